@@ -1,0 +1,2 @@
+// Package dsp computes spectral features and resamples audio.
+package dsp
