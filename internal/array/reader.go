@@ -1,0 +1,136 @@
+package array
+
+import (
+	"bytes"
+	"compress/flate"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/array/internal/file"
+)
+
+// Reader decodes arrays, and keeps its buffers between calls. The zero value
+// is ready. It serves one goroutine at a time.
+type Reader struct {
+	stored, inflated []byte
+	floats           []float32
+	ints             []int64
+	inflater         io.Reader
+}
+
+// Floats reads ref from src into dst, row by row. The length of dst must be
+// Rows × Columns. Integers and float64 values are rounded to float32.
+func (r *Reader) Floats(src io.ReaderAt, ref Ref, dst []float32) error {
+	data, err := r.load(src, ref, len(dst))
+	if err != nil || len(dst) == 0 {
+		return err
+	}
+	inRowOrder(ref, dst, &r.floats, func(values []float32) {
+		switch element := ref.Encoding.element(); element {
+		case kaldiCM, kaldiCM2, kaldiCM3:
+			decompress(values, data, ref)
+		case typeFloat16, typeFloat32, typeFloat64:
+			decodeFloats(values, data, element)
+		default:
+			decodeIntegers(values, data, element)
+		}
+	})
+	return nil
+}
+
+// Ints is like [Reader.Floats] for an array of integers. An empty array may be
+// of any type, since NumPy makes floats of an empty list.
+func (r *Reader) Ints(src io.ReaderAt, ref Ref, dst []int64) error {
+	data, err := r.load(src, ref, len(dst))
+	if err != nil || len(dst) == 0 {
+		return err
+	}
+	if !ref.Encoding.Integer() {
+		return file.Invalid("the array holds floating-point numbers: save it with an integer dtype")
+	}
+	inRowOrder(ref, dst, &r.ints, func(values []int64) { decodeIntegers(values, data, ref.Encoding.element()) })
+	if ref.Encoding.element() == typeUint64 && slices.Min(dst) < 0 {
+		return file.Invalid("the array holds %d, which is too large for int64", uint64(slices.Min(dst)))
+	}
+	return nil
+}
+
+// load returns the array's bytes, inflated and little-endian.
+func (r *Reader) load(src io.ReaderAt, ref Ref, count int) ([]byte, error) {
+	if count != ref.Rows*ref.Columns {
+		panic(fmt.Sprintf("array: %d values cannot hold a %s array", count, ref.shape()))
+	}
+	if count == 0 {
+		return nil, nil
+	}
+	if !ref.consistent() {
+		return nil, file.Invalid("%d bytes at %d in encoding %#x are not a %s array: index the data again",
+			ref.Size, ref.Offset, ref.Encoding, ref.shape())
+	}
+	data := resize(&r.stored, int(ref.Size))
+	err := file.ReadAt(src, data, ref.Offset)
+	if err == nil && ref.Encoding&deflatedNPY != 0 {
+		data, err = r.inflate(data, ref)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if ref.Encoding&bigEndian != 0 {
+		for value := range slices.Chunk(data, ref.Encoding.width()) {
+			slices.Reverse(value)
+		}
+	}
+	return data, nil
+}
+
+// consistent guards against a Ref from a damaged catalog.
+func (ref Ref) consistent() bool {
+	if ref.Encoding.width() == 0 || ref.Offset < 0 {
+		return false
+	}
+	if ref.Encoding&deflatedNPY != 0 {
+		return 0 < ref.Size && ref.Size <= maxDeflatedSize(ref.plainSize())
+	}
+	return ref.Size == ref.plainSize()
+}
+
+// inflate returns the values of a deflated npy file.
+func (r *Reader) inflate(stored []byte, ref Ref) ([]byte, error) {
+	if r.inflater == nil {
+		r.inflater = flate.NewReader(nil)
+	}
+	err := r.inflater.(flate.Resetter).Reset(bytes.NewReader(stored), nil)
+	if err == nil {
+		_, _, err = readNPYHeader(r.inflater)
+	}
+	data := resize(&r.inflated, int(ref.plainSize()))
+	if err == nil {
+		_, err = io.ReadFull(r.inflater, data)
+	}
+	if err != nil {
+		return nil, file.Invalid("the compressed npz member is damaged: %w", err)
+	}
+	return data, nil
+}
+
+// inRowOrder fills dst by rows, given a decode that fills in storage order.
+func inRowOrder[T any](ref Ref, dst []T, scratch *[]T, decode func([]T)) {
+	if ref.Encoding&columnMajor == 0 || ref.Rows == 1 || ref.Columns == 1 {
+		decode(dst)
+		return
+	}
+	columns := resize(scratch, len(dst))
+	decode(columns)
+	for i := range ref.Rows {
+		row := dst[i*ref.Columns:][:ref.Columns]
+		for j := range row {
+			row[j] = columns[j*ref.Rows+i]
+		}
+	}
+}
+
+func resize[T any](buffer *[]T, n int) []T {
+	*buffer = slices.Grow((*buffer)[:0], n)[:n]
+	return *buffer
+}
