@@ -1,0 +1,188 @@
+// Package batch holds the two forms of a batch.
+//
+// The payload is what workers make and trainers receive: a repeated field is
+// stored once and 16-bit audio as int16. The safetensors form is its expansion,
+// and is what "the same bytes" refers to.
+//
+// A payload is little-endian: "SFBATCH", a version byte, the header's length and
+// the data's offset as uint32, the header as JSON, then the tensors.
+package batch
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+)
+
+const (
+	magic      = "SFBATCH"
+	version    = 1
+	prefixSize = 16
+	alignment  = 64
+
+	// MaxBytes limits one payload.
+	MaxBytes = 1 << 30
+)
+
+// The element types, by their safetensors names.
+const (
+	Float32  = "F32"
+	Float16  = "F16"
+	BFloat16 = "BF16"
+	Int64    = "I64"
+	Int32    = "I32"
+	Int16    = "I16"
+)
+
+// ElementSize returns the bytes in one element, or 0 for an unknown type.
+func ElementSize(dtype string) int {
+	switch dtype {
+	case Int64:
+		return 8
+	case Float32, Int32:
+		return 4
+	case Float16, BFloat16, Int16:
+		return 2
+	default:
+		return 0
+	}
+}
+
+// Batch is a payload's header, with views of its tensors.
+type Batch struct {
+	Epoch   int                 `json:"epoch"`
+	Step    int                 `json:"step"`
+	Rank    int                 `json:"rank"`
+	Strings map[string][]string `json:"strings"`
+	Tensors []Tensor            `json:"tensors"`
+	BadRows []BadRow            `json:"bad_rows,omitempty"`
+	// Seconds is the audio in the valid rows, as it was read.
+	Seconds float64 `json:"seconds"`
+}
+
+// Tensor is one field. Tensors with one offset and size share their data.
+type Tensor struct {
+	Name   string `json:"name"`
+	DType  string `json:"dtype"`
+	Shape  []int  `json:"shape"`
+	Offset int    `json:"offset"`
+	Size   int    `json:"size"`
+	// Stored is Int16 where float32 samples travel as 32768 times their value.
+	Stored string `json:"stored,omitempty"`
+
+	// SameAs names an earlier tensor that this one repeats; only Allocate reads it.
+	SameAs string `json:"-"`
+	Data   []byte `json:"-"`
+}
+
+// BadRow is an utterance that could not be made, and was replaced.
+type BadRow struct {
+	Key    string `json:"key"`
+	Reason string `json:"reason"`
+}
+
+// Keys returns the utterances' keys, row by row.
+func (b *Batch) Keys() []string { return b.Strings["keys"] }
+
+// Tensor returns the named tensor, or nil.
+func (b *Batch) Tensor(name string) *Tensor {
+	for i := range b.Tensors {
+		if b.Tensors[i].Name == name {
+			return &b.Tensors[i]
+		}
+	}
+	return nil
+}
+
+// storedSize is negative for an unknown type, and over MaxBytes without overflowing.
+func (t *Tensor) storedSize() float64 {
+	size := float64(ElementSize(t.DType))
+	if t.Stored == Int16 && t.DType == Float32 {
+		size = 2
+	} else if size == 0 || t.Stored != "" {
+		return -1
+	}
+	for _, extent := range t.Shape {
+		if extent < 0 {
+			return -1
+		}
+		size = math.Min(size*float64(extent), math.MaxInt64/2)
+	}
+	return size
+}
+
+// Allocate lays b out in buf, or in a new buffer if that is too small, and
+// points each tensor's Data at its place. The caller fills all of each Data.
+func (b *Batch) Allocate(buf []byte) (payload []byte, err error) {
+	dataSize := 0
+	for i := range b.Tensors {
+		t := &b.Tensors[i]
+		if t.SameAs != "" {
+			original := b.Tensor(t.SameAs)
+			t.Offset, t.Size = original.Offset, original.Size
+			continue
+		}
+		size := t.storedSize()
+		if float64(dataSize)+size > MaxBytes {
+			return nil, fmt.Errorf("field %s of shape %v takes the batch past the limit of %d MiB: make batches smaller",
+				t.Name, t.Shape, MaxBytes>>20)
+		}
+		t.Offset, t.Size = dataSize, int(size)
+		// An empty tensor still takes room, so that only repeats share an offset.
+		dataSize += align(max(t.Size, 1))
+	}
+	header, err := json.Marshal(b)
+	if err != nil {
+		return nil, err
+	}
+	dataStart := align(prefixSize + len(header))
+	if size := dataStart + dataSize; cap(buf) < size {
+		buf = make([]byte, size, size+size/8)
+	}
+	payload = append(append(buf[:0], magic...), version)
+	payload = binary.LittleEndian.AppendUint32(payload, uint32(len(header)))
+	payload = binary.LittleEndian.AppendUint32(payload, uint32(dataStart))
+	payload = append(payload, header...)[:dataStart+dataSize]
+	clear(payload[prefixSize+len(header) : dataStart])
+	data := payload[dataStart:]
+	for i := range b.Tensors {
+		t := &b.Tensors[i]
+		t.Data = data[t.Offset:][:t.Size]
+		clear(data[t.Offset:][t.Size:align(max(t.Size, 1))])
+	}
+	return payload, nil
+}
+
+// Decode reads a payload's header. The tensors' Data are views of payload.
+func Decode(payload []byte) (*Batch, error) {
+	if len(payload) < prefixSize || string(payload[:len(magic)]) != magic {
+		return nil, errors.New("not a speechfeed batch")
+	}
+	if got := payload[len(magic)]; got != version {
+		return nil, fmt.Errorf("the batch has format version %d, but this build reads %d: upgrade it", got, version)
+	}
+	headerEnd := prefixSize + int(binary.LittleEndian.Uint32(payload[8:]))
+	dataStart := int(binary.LittleEndian.Uint32(payload[12:]))
+	if headerEnd > dataStart || dataStart > len(payload) {
+		return nil, errors.New("the batch is cut short")
+	}
+	b := new(Batch)
+	if err := json.Unmarshal(payload[prefixSize:headerEnd], b); err != nil {
+		return nil, fmt.Errorf("the batch's header is damaged: %w", err)
+	}
+	data := payload[dataStart:]
+	for i := range b.Tensors {
+		t := &b.Tensors[i]
+		if t.Size < 0 || t.storedSize() != float64(t.Size) || t.Offset < 0 || t.Offset > len(data)-t.Size {
+			return nil, fmt.Errorf("the batch's field %q does not match its data", t.Name)
+		}
+		t.Data = data[t.Offset:][:t.Size]
+	}
+	return b, nil
+}
+
+func align(size int) int {
+	return (size + alignment - 1) / alignment * alignment
+}

@@ -1,0 +1,190 @@
+package strict
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Decoder is a type that is written in more than one form.
+type Decoder interface {
+	DecodeValue(value any) error
+}
+
+// OpenEnded, embedded in a struct, lets that level of a file hold other keys.
+// Toolkit configs need it where they mix the loader's keys with the model's.
+type OpenEnded struct{}
+
+func (OpenEnded) allowsOtherKeys() {}
+
+// Decode stores value in what into points to, by the fields' yaml tags. Absent
+// and null keys leave a field as it is, so into may hold defaults. One item
+// stands for a list of one.
+func Decode(value, into any) error {
+	return decode(value, reflect.ValueOf(into).Elem())
+}
+
+func decode(value any, into reflect.Value) error {
+	if value == nil {
+		return nil
+	}
+	if decoder, ok := reflect.TypeAssert[Decoder](into.Addr()); ok {
+		return decoder.DecodeValue(value)
+	}
+	switch into.Kind() {
+	case reflect.Interface:
+		into.Set(reflect.ValueOf(value))
+		return nil
+	case reflect.Pointer:
+		if into.IsNil() {
+			into.Set(reflect.New(into.Type().Elem()))
+		}
+		return decode(value, into.Elem())
+	case reflect.Slice:
+		return decodeList(asList(value), into)
+	case reflect.Struct, reflect.Map:
+		entries, ok := value.(map[string]any)
+		if !ok {
+			return fmt.Errorf("expected keys and values, got %s", describe(value))
+		}
+		if into.Kind() == reflect.Map {
+			return decodeMap(entries, into)
+		}
+		return decodeStruct(entries, into)
+	default:
+		return decodeScalar(value, into)
+	}
+}
+
+func asList(value any) []any {
+	items := reflect.ValueOf(value)
+	if items.Kind() != reflect.Slice {
+		return []any{value}
+	}
+	list := make([]any, items.Len())
+	for i := range list {
+		list[i] = items.Index(i).Interface()
+	}
+	return list
+}
+
+func decodeList(items []any, into reflect.Value) error {
+	into.Set(reflect.MakeSlice(into.Type(), len(items), len(items)))
+	for i, item := range items {
+		if item == nil {
+			return At(fmt.Errorf("the list has an empty item: remove it"), i)
+		}
+		if err := decode(item, into.Index(i)); err != nil {
+			return At(err, i)
+		}
+	}
+	return nil
+}
+
+func decodeMap(entries map[string]any, into reflect.Value) error {
+	into.Set(reflect.MakeMap(into.Type()))
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		item := reflect.New(into.Type().Elem()).Elem()
+		if err := decode(entries[key], item); err != nil {
+			return At(err, key)
+		}
+		into.SetMapIndex(reflect.ValueOf(key), item)
+	}
+	return nil
+}
+
+func decodeStruct(entries map[string]any, into reflect.Value) error {
+	fields := make(map[string]reflect.Value)
+	for _, field := range reflect.VisibleFields(into.Type()) {
+		if key, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); key != "" && key != "-" {
+			fields[key] = into.FieldByIndex(field.Index)
+		}
+	}
+	_, openEnded := reflect.TypeAssert[interface{ allowsOtherKeys() }](into)
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		field, known := fields[key]
+		switch {
+		case known:
+			if err := decode(entries[key], field); err != nil {
+				return At(err, key)
+			}
+		case !openEnded:
+			return At(Unknown("key", key, slices.Collect(maps.Keys(fields))), key)
+		}
+	}
+	return nil
+}
+
+func decodeScalar(value any, into reflect.Value) error {
+	if kind := reflect.ValueOf(value).Kind(); kind == reflect.Map || kind == reflect.Slice {
+		return fmt.Errorf("expected a single value, got %s", describe(value))
+	}
+	text := fmt.Sprint(value)
+	switch into.Kind() {
+	case reflect.String:
+		into.SetString(text)
+	case reflect.Bool:
+		truth, known := booleans[strings.ToLower(strings.TrimSpace(text))]
+		if !known {
+			return fmt.Errorf("expected true or false, got %q", text)
+		}
+		into.SetBool(truth)
+	case reflect.Float32, reflect.Float64:
+		number, err := parseNumber(text)
+		into.SetFloat(number)
+		return err
+	default:
+		return decodeInteger(text, into)
+	}
+	return nil
+}
+
+// The toolkits' configs are YAML 1.1, which has more spellings than true and false.
+var booleans = map[string]bool{
+	"true": true, "yes": true, "on": true, "1": true,
+	"false": false, "no": false, "off": false, "0": false,
+}
+
+func parseNumber(text string) (float64, error) {
+	spelt := strings.Replace(strings.ToLower(strings.TrimSpace(text)), ".inf", "inf", 1)
+	number, err := strconv.ParseFloat(strings.ReplaceAll(spelt, "_", ""), 64)
+	if err != nil || math.IsNaN(number) {
+		return 0, fmt.Errorf("expected a number, got %q", text)
+	}
+	return number, nil
+}
+
+func decodeInteger(text string, into reflect.Value) error {
+	whole, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
+	if err != nil {
+		number, err := parseNumber(text)
+		if err != nil || number != math.Trunc(number) || math.Abs(number) > 1<<53 {
+			return fmt.Errorf("expected a whole number, got %q", text)
+		}
+		whole = int64(number)
+	}
+	switch {
+	case into.CanInt() && !into.OverflowInt(whole):
+		into.SetInt(whole)
+	case into.CanUint() && whole >= 0 && !into.OverflowUint(uint64(whole)):
+		into.SetUint(uint64(whole))
+	default:
+		return fmt.Errorf("%d is out of range", whole)
+	}
+	return nil
+}
+
+func describe(value any) string {
+	switch reflect.ValueOf(value).Kind() {
+	case reflect.Map:
+		return "keys and values"
+	case reflect.Slice:
+		return "a list"
+	default:
+		return strconv.Quote(fmt.Sprint(value))
+	}
+}

@@ -1,0 +1,158 @@
+// Package strict reads the YAML that users write: jobs and toolkit configs.
+//
+// Keys keep their case, an unknown key is an error that suggests the nearest
+// known one, and a quoted number means the same as a bare one. Errors carry the
+// path of keys, which the document turns into a line number.
+package strict
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strconv"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Limits on a document, counted after its aliases are expanded.
+const (
+	maxBytes  = 4 << 20
+	maxValues = 500_000
+	maxDepth  = 64
+)
+
+// Document is a parsed YAML file.
+type Document struct {
+	// Value is made of map[string]any, []any, nil and scalars.
+	Value any
+
+	name string
+	root *yaml.Node
+}
+
+// bare is an unquoted scalar. It stays text until a field gives it a type, so
+// that a folder named 007 keeps its zeros.
+type bare string
+
+func (b bare) MarshalYAML() (any, error) {
+	return &yaml.Node{Kind: yaml.ScalarNode, Value: string(b)}, nil
+}
+
+// Parse reads data, which errors call name.
+func Parse(name string, data []byte) (*Document, error) {
+	if len(data) > maxBytes {
+		return nil, fmt.Errorf("%s has %d bytes, over the limit of %d for a YAML file", name, len(data), maxBytes)
+	}
+	var file yaml.Node
+	if err := yaml.Unmarshal(data, &file); err != nil {
+		return nil, fmt.Errorf("%s is not valid YAML: %w", name, err)
+	}
+	if len(file.Content) == 0 {
+		return nil, fmt.Errorf("%s is empty", name)
+	}
+	document := &Document{name: name, root: file.Content[0]}
+	var err error
+	document.Value, err = (&expander{}).expand(document.root, 0)
+	if err != nil {
+		return nil, fmt.Errorf("%s:%w", name, err)
+	}
+	return document, nil
+}
+
+// Decode is the package's [Decode] on the whole document, with located errors.
+func (d *Document) Decode(into any) error {
+	return d.Locate(Decode(d.Value, into))
+}
+
+// Locate puts the file, and the line that err's path of keys leads to, before err.
+func (d *Document) Locate(err error) error {
+	if err == nil {
+		return nil
+	}
+	var keyed *keyError
+	if !errors.As(err, &keyed) {
+		return fmt.Errorf("%s: %w", d.name, err)
+	}
+	node, line := d.root, d.root.Line
+	for _, step := range keyed.path {
+		if label, value := child(node, step); value != nil {
+			node, line = value, label.Line
+		}
+	}
+	return fmt.Errorf("%s:%d: %w", d.name, line, err)
+}
+
+func child(node *yaml.Node, step string) (label, value *yaml.Node) {
+	if node.Kind == yaml.SequenceNode {
+		if i, err := strconv.Atoi(step); err == nil && i < len(node.Content) {
+			return node.Content[i], node.Content[i]
+		}
+		return nil, nil
+	}
+	for i := 0; i+1 < len(node.Content); i += 2 {
+		if node.Content[i].Value == step {
+			return node.Content[i], node.Content[i+1]
+		}
+	}
+	return nil, nil
+}
+
+type expander struct {
+	values int
+}
+
+func (e *expander) expand(node *yaml.Node, depth int) (any, error) {
+	if e.values++; e.values > maxValues || depth > maxDepth {
+		return nil, fmt.Errorf("%d: over the limit of %d values or %d levels of nesting", node.Line, maxValues, maxDepth)
+	}
+	switch {
+	case node.Kind == yaml.AliasNode:
+		return e.expand(node.Alias, depth+1)
+	case node.Kind == yaml.MappingNode:
+		return e.expandMap(node, depth)
+	case node.Kind == yaml.SequenceNode:
+		list := make([]any, len(node.Content))
+		for i, item := range node.Content {
+			var err error
+			if list[i], err = e.expand(item, depth+1); err != nil {
+				return nil, err
+			}
+		}
+		return list, nil
+	case node.ShortTag() == "!!null":
+		return nil, nil
+	case node.Style == 0:
+		return bare(node.Value), nil
+	default:
+		return node.Value, nil
+	}
+}
+
+func (e *expander) expandMap(node *yaml.Node, depth int) (any, error) {
+	entries := make(map[string]any)
+	var inherited []any
+	for i := 0; i+1 < len(node.Content); i += 2 {
+		key := node.Content[i]
+		value, err := e.expand(node.Content[i+1], depth+1)
+		if err != nil {
+			return nil, err
+		}
+		if key.ShortTag() == "!!merge" {
+			inherited = append(inherited, asList(value)...)
+			continue
+		}
+		if earlier, twice := entries[key.Value]; twice && !reflect.DeepEqual(earlier, value) {
+			return nil, fmt.Errorf("%d: key %q is set twice, to different values: keep one", key.Line, key.Value)
+		}
+		entries[key.Value] = value
+	}
+	for _, parent := range inherited {
+		defaults, _ := parent.(map[string]any)
+		for key, value := range defaults {
+			if _, set := entries[key]; !set {
+				entries[key] = value
+			}
+		}
+	}
+	return entries, nil
+}

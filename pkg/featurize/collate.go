@@ -1,0 +1,188 @@
+package featurize
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/batch"
+	"github.com/speechfeed/speechfeed/internal/strict"
+)
+
+// Take is what a field takes from each row's value.
+type Take string
+
+// The ways to make a field.
+const (
+	// Padded fills each row to the batch's longest. It is the default.
+	Padded Take = "padded"
+	// Cropped cuts each row, at a random offset, to the batch's shortest.
+	Cropped Take = "cropped"
+	// Length is each row's own length.
+	Length Take = "length"
+	// Shortest is the batch's shortest length, in every row.
+	Shortest Take = "shortest"
+	// First is the value's first number, such as a speaker's id.
+	First Take = "first"
+)
+
+// Field describes one tensor of a batch or, from a text value, a list of strings.
+type Field struct {
+	Name string `yaml:"name"`
+	// From names the value; the default is Name.
+	From string `yaml:"from,omitempty"`
+	Take Take   `yaml:"take,omitempty"`
+	// Type is float32, float16, bfloat16, int32 or int64. Integers and lengths
+	// default to int64, and floats to [CollateOptions.FloatType].
+	Type string  `yaml:"type,omitempty"`
+	Pad  float64 `yaml:"pad,omitempty"`
+	// TimeLast gives [B, D, T] in place of [B, T, D].
+	TimeLast bool `yaml:"time_last,omitempty"`
+}
+
+// CollateOptions describe a batch. An error from them starts with the field's position.
+type CollateOptions struct {
+	Fields []Field
+	// FloatType is float32 (the default), float16 or bfloat16.
+	FloatType string
+}
+
+// Tensor is a field's place in one batch.
+type Tensor struct {
+	Name string
+	// DType is the element type, by its safetensors name.
+	DType string
+	Shape []int
+	// PCM16 says that Data holds int16 samples, 32768 times the float32 values.
+	PCM16 bool
+	// SameAs names an earlier tensor with the same content. This one then needs no Data.
+	SameAs string
+	// Data is the caller's memory for the tensor: little-endian, and aligned for its type.
+	Data []byte
+
+	field *field
+	// length is the time axis that all rows are fitted to.
+	length int
+}
+
+// Collator lays out batches and writes rows into them. It is safe for concurrent use.
+type Collator struct {
+	tensors, strings []field
+}
+
+type field struct {
+	Field
+	value slot
+	kind  Kind
+}
+
+var elementTypes = map[string]string{
+	"float32": batch.Float32, "float16": batch.Float16, "bfloat16": batch.BFloat16,
+	"int32": batch.Int32, "int64": batch.Int64,
+}
+
+// Collator checks the fields against the pipeline's values.
+func (p *Pipeline) Collator(options CollateOptions) (*Collator, error) {
+	c := new(Collator)
+	taken := map[string]bool{}
+	for i, config := range options.Fields {
+		if taken[config.Name] {
+			return nil, strict.At(fmt.Errorf("two fields are named %q: rename one", config.Name), i)
+		}
+		taken[config.Name] = true
+		f, err := p.bindField(config, cmp.Or(options.FloatType, "float32"))
+		switch {
+		case err != nil:
+			return nil, strict.At(err, i)
+		case f.kind == Text:
+			c.strings = append(c.strings, f)
+		default:
+			c.tensors = append(c.tensors, f)
+		}
+	}
+	return c, nil
+}
+
+func (p *Pipeline) bindField(config Field, floatType string) (field, error) {
+	if config.Name == "" {
+		return field{}, fmt.Errorf("a field needs a name")
+	}
+	index, err := p.Index(cmp.Or(config.From, config.Name))
+	if err != nil {
+		return field{}, strict.At(err, "from")
+	}
+	f := field{Field: config, value: slot(index), kind: p.values[index].Kind}
+	if f.kind == Text {
+		if config != (Field{Name: config.Name, From: config.From}) {
+			return f, fmt.Errorf("%q is text, so it takes only name and from", config.Name)
+		}
+		return f, nil
+	}
+	f.From, f.Take = "", cmp.Or(f.Take, Padded)
+	types := []string{"float32", "float16", "bfloat16"}
+	if f.kind == Integers || f.Take == Length || f.Take == Shortest {
+		f.Type, types = cmp.Or(f.Type, "int64"), []string{"int32", "int64", "float32"}
+	}
+	f.Type = cmp.Or(f.Type, floatType)
+	return f, cmp.Or(
+		strict.OneOf("take", f.Take, Padded, Cropped, Length, Shortest, First),
+		strict.OneOf("type", f.Type, types...))
+}
+
+// Layout returns the tensors and strings of a batch, given each row's predicted shapes.
+func (c *Collator) Layout(rows [][]Shape) ([]Tensor, map[string][]string, error) {
+	tensors := make([]Tensor, len(c.tensors))
+	for i := range c.tensors {
+		var err error
+		if tensors[i], err = c.tensors[i].layout(rows); err != nil {
+			return nil, nil, err
+		}
+		if earlier := slices.IndexFunc(c.tensors[:i], c.tensors[i].repeats); earlier >= 0 {
+			tensors[i].SameAs = tensors[earlier].Name
+		}
+	}
+	strings := make(map[string][]string, len(c.strings))
+	for _, f := range c.strings {
+		for _, shapes := range rows {
+			strings[f.Name] = append(strings[f.Name], shapes[f.value].Text)
+		}
+	}
+	return tensors, strings, nil
+}
+
+func (f field) repeats(other field) bool {
+	other.Name = f.Name
+	return f == other
+}
+
+func (f *field) layout(rows [][]Shape) (Tensor, error) {
+	first := rows[0][f.value]
+	shortest, longest, pcm16 := first.Length, first.Length, true
+	for _, shapes := range rows {
+		shape := shapes[f.value]
+		if shape.Width != first.Width {
+			return Tensor{}, fmt.Errorf("field %s has rows %d and %d wide in one batch", f.Name, first.Width, shape.Width)
+		}
+		shortest, longest, pcm16 = min(shortest, shape.Length), max(longest, shape.Length), pcm16 && shape.PCM16
+	}
+	t := Tensor{Name: f.Name, DType: elementTypes[f.Type], Shape: []int{len(rows)}, field: f, length: shortest}
+	switch f.Take {
+	case First:
+		t.length = 1
+		return t, nil
+	case Length, Shortest:
+		return t, nil
+	case Padded:
+		t.length = longest
+	}
+	t.PCM16 = pcm16 && t.DType == batch.Float32 && f.Pad == 0
+	switch {
+	case f.kind != Frames && first.Width == 1:
+		t.Shape = append(t.Shape, t.length)
+	case f.TimeLast:
+		t.Shape = append(t.Shape, first.Width, t.length)
+	default:
+		t.Shape = append(t.Shape, t.length, first.Width)
+	}
+	return t, nil
+}

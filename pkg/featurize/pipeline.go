@@ -1,0 +1,183 @@
+// Package featurize turns decoded utterances into the tensors of a batch.
+//
+// A [Pipeline] runs stages over a row's named values and collates rows into
+// fields. It touches no file or socket. Every stage predicts its output's shape
+// from shapes alone, so a plan can be made without reading audio, and every draw
+// is addressed by seed, epoch, utterance, occurrence and stage, so a row comes
+// out the same wherever and whenever it is made.
+package featurize
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/speechfeed/speechfeed/internal/rng"
+	"github.com/speechfeed/speechfeed/internal/strict"
+)
+
+const maxStages = 64
+
+// Options describe a pipeline.
+type Options struct {
+	// Inputs are the values that the caller puts in each row.
+	Inputs []Input
+	Stages []Stage
+	// Train turns on augmentation and dither.
+	Train bool
+	// ReadFile returns a file that a stage's options name, such as a tokenizer.
+	ReadFile func(path string) ([]byte, error)
+}
+
+// Input names a value and its kind.
+type Input struct {
+	Name string
+	Kind Kind
+}
+
+// Stage is one of [StageNames], with its options as a job file gives them.
+type Stage struct {
+	Name    string
+	Options map[string]any
+}
+
+// Pipeline is a checked list of stages. It is safe for concurrent use.
+type Pipeline struct {
+	values       []Input
+	steps        []*step
+	vocabularies map[slot]int
+
+	mu       sync.Mutex
+	warnings []string
+}
+
+type step struct {
+	stage
+	name string
+	// drawKey does not depend on the stage's position, so adding a stage leaves the others' draws alone.
+	drawKey     uint64
+	writes      []slot
+	readsSignal bool
+	augments    bool
+	drawsLength bool
+}
+
+// New checks the stages against the inputs. An error starts with the stage's position and name.
+func New(options Options) (*Pipeline, error) {
+	if len(options.Stages) > maxStages {
+		return nil, fmt.Errorf("%d stages are over the limit of %d", len(options.Stages), maxStages)
+	}
+	if options.ReadFile == nil {
+		options.ReadFile = func(string) ([]byte, error) { return nil, errors.New("this pipeline has no ReadFile") }
+	}
+	p := &Pipeline{values: slices.Clone(options.Inputs), vocabularies: map[slot]int{}}
+	seen := map[string]uint64{}
+	for i, config := range options.Stages {
+		defaults, known := stageDefaults[config.Name]
+		if !known {
+			return nil, strict.At(strict.Unknown("stage", config.Name, StageNames()), i)
+		}
+		s := &step{stage: defaults(), name: config.Name, drawKey: rng.Hash(config.Name) + seen[config.Name]}
+		seen[config.Name]++
+		b := &binder{train: options.Train, pipeline: p, step: s, readFile: options.ReadFile}
+		if b.err = strict.Decode(config.Options, s.stage); b.err == nil {
+			s.setup(b)
+		}
+		if b.err != nil {
+			return nil, strict.At(b.err, i, config.Name)
+		}
+		if options.Train || !s.augments {
+			p.steps = append(p.steps, s)
+		}
+	}
+	return p, nil
+}
+
+// Values lists a row's values: the inputs, then what the stages add.
+func (p *Pipeline) Values() []Input { return slices.Clone(p.values) }
+
+// Index returns the place in [Row.Values] of the last value with that name.
+func (p *Pipeline) Index(name string) (int, error) {
+	var names []string
+	for i, value := range slices.Backward(p.values) {
+		if value.Name == name {
+			return i, nil
+		}
+		names = append(names, value.Name)
+	}
+	slices.Sort(names)
+	return 0, strict.Unknown("value", name, slices.Compact(names))
+}
+
+// Vocabulary returns how many different ids the value at index can hold, or 0 if that is unknown.
+func (p *Pipeline) Vocabulary(index int) int { return p.vocabularies[slot(index)] }
+
+// DrawsLengths reports whether a row's shapes can differ from epoch to epoch.
+func (p *Pipeline) DrawsLengths() bool {
+	return slices.ContainsFunc(p.steps, func(s *step) bool { return s.drawsLength })
+}
+
+// Warnings lists the doubtful options found so far. Some show only once a row has been predicted.
+func (p *Pipeline) Warnings() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.warnings)
+}
+
+func (p *Pipeline) warn(warning string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !slices.Contains(p.warnings, warning) {
+		p.warnings = append(p.warnings, warning)
+	}
+}
+
+// NewRow returns an empty row for this pipeline.
+func (p *Pipeline) NewRow() *Row {
+	return &Row{Values: make([]Value, len(p.values))}
+}
+
+// Predict turns the inputs' shapes into the shapes that [Pipeline.Apply] will
+// make. The error is an [*Unusable] if the row should be left out.
+func (p *Pipeline) Predict(r *Row) error {
+	return p.run(r, stage.predict, true)
+}
+
+// PredictSignals is Predict without the stages that read only text, whose results never change.
+func (p *Pipeline) PredictSignals(r *Row) error {
+	return p.run(r, stage.predict, false)
+}
+
+// Apply runs the stages on a row that Predict accepts. The caller sets the
+// inputs' shapes and data first: Predict has changed the shapes.
+func (p *Pipeline) Apply(r *Row) error {
+	for i := range r.Values {
+		r.Values[i].padding = nil
+	}
+	return p.run(r, stage.apply, true)
+}
+
+func (p *Pipeline) run(r *Row, do func(stage, *Row, rng.Stream) error, withText bool) error {
+	draws := r.draws()
+	for _, s := range p.steps {
+		if !withText && !s.readsSignal {
+			continue
+		}
+		draw := draws.Fork(s.drawKey)
+		if optional, ok := s.stage.(skipper); ok && optional.skips(r, draw) {
+			continue
+		}
+		if err := do(s.stage, r, draw); err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+		for _, written := range s.writes {
+			written.in(r).PCM16 = false
+		}
+	}
+	return nil
+}
+
+func (r *Row) draws() rng.Stream {
+	return rng.New(r.Seed, uint64(r.Epoch), rng.Hash(r.Key), uint64(r.Occurrence))
+}

@@ -1,0 +1,54 @@
+package featurize
+
+import "github.com/speechfeed/speechfeed/internal/rng"
+
+const maxMasks = 1000
+
+func init() {
+	register("spec_aug", func() stage {
+		return &specAug{Value: featuresValue, TimeMasks: 2, FreqMasks: 2, MaxFrames: 50, MaxBins: 10}
+	})
+}
+
+// specAug zeroes runs of frames and then runs of bins. A mask starts anywhere,
+// is at least one wide, and is cut off at the edge.
+type specAug struct {
+	keepsShape
+	Value     string `yaml:"value"`
+	TimeMasks int    `yaml:"time_masks"`
+	FreqMasks int    `yaml:"freq_masks"`
+	MaxFrames int    `yaml:"max_frames"`
+	MaxBins   int    `yaml:"max_bins"`
+
+	features slot
+}
+
+func (s *specAug) setup(b *binder) {
+	b.augments()
+	s.features = b.edit(s.Value, Frames)
+	b.require(0 <= s.TimeMasks && s.TimeMasks <= maxMasks, "time_masks", "must be from 0 to %d", maxMasks)
+	b.require(0 <= s.FreqMasks && s.FreqMasks <= maxMasks, "freq_masks", "must be from 0 to %d", maxMasks)
+	b.require(s.MaxFrames >= 1 || s.TimeMasks == 0, "max_frames", "must be at least 1; time_masks: 0 turns these masks off")
+	b.require(s.MaxBins >= 1 || s.FreqMasks == 0, "max_bins", "must be at least 1; freq_masks: 0 turns these masks off")
+}
+
+func (s *specAug) apply(r *Row, draw rng.Stream) error {
+	v := s.features.in(r)
+	for range s.TimeMasks {
+		start, end := drawSpan(&draw, v.Length, s.MaxFrames)
+		clear(v.Floats[start*v.Width : end*v.Width])
+	}
+	for range s.FreqMasks {
+		start, end := drawSpan(&draw, v.Width, s.MaxBins)
+		for frame := range v.Length {
+			clear(v.Floats[frame*v.Width:][start:end])
+		}
+	}
+	return nil
+}
+
+// drawSpan draws a start below size and a width from 1 to widest, and cuts the span off at size.
+func drawSpan(draw *rng.Stream, size, widest int) (start, end int) {
+	start = draw.Below(size)
+	return start, start + min(draw.Between(1, widest), size-start)
+}

@@ -1,0 +1,157 @@
+package featurize
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/rng"
+	"github.com/speechfeed/speechfeed/internal/strict"
+)
+
+// A stage is a struct whose yaml-tagged fields are its options. One that
+// changes a value names it with the option "value"; one that makes a new value
+// has "from" and "to". After setup it is shared by all goroutines.
+type stage interface {
+	// setup checks the options and binds the values that the stage uses.
+	setup(b *binder)
+	// predict sets the shapes (text values whole) that apply will make, from
+	// shapes alone. An [*Unusable] leaves the row out; other errors fail the job.
+	predict(r *Row, draw rng.Stream) error
+	// apply makes the values and sets their shapes. It starts from the same
+	// shapes and draws as predict did, and runs only on rows that predict accepted.
+	apply(r *Row, draw rng.Stream) error
+}
+
+// A skipper is a stage that does nothing to some rows, which then stay 16-bit.
+type skipper interface {
+	skips(r *Row, draw rng.Stream) bool
+}
+
+// keepsShape gives predict to a stage that changes no shape.
+type keepsShape struct{}
+
+func (keepsShape) predict(*Row, rng.Stream) error { return nil }
+
+var stageDefaults = map[string]func() stage{}
+
+// register adds a stage under its name in job files; defaults returns it with its default options.
+func register(name string, defaults func() stage) {
+	stageDefaults[name] = defaults
+}
+
+// StageNames lists the stages that a pipeline can have.
+func StageNames() []string {
+	return slices.Sorted(maps.Keys(stageDefaults))
+}
+
+// Unusable says that a stage cannot work on an utterance, which is then left out of the plan.
+type Unusable struct {
+	// Reason is the same for all utterances that are left out for one cause.
+	Reason string
+}
+
+func (u *Unusable) Error() string { return u.Reason }
+
+// The names that stages use unless their options say otherwise.
+const (
+	audioValue    = "audio"
+	featuresValue = "features"
+	textValue     = "text"
+	tokensValue   = "tokens"
+)
+
+// A slot is a value's place in every row.
+type slot int
+
+func (s slot) in(r *Row) *Value { return &r.Values[s] }
+
+// binder connects one stage to its pipeline. It keeps the first error, so that
+// setup reads as a list of statements; a slot is only good while err is nil.
+type binder struct {
+	// train is false in validation and testing.
+	train bool
+	err   error
+
+	pipeline *Pipeline
+	step     *step
+	readFile func(path string) ([]byte, error)
+}
+
+// check records err against an option, and reports whether all is well so far.
+func (b *binder) check(option string, err error) bool {
+	if b.err == nil {
+		b.err = strict.At(err, option)
+	}
+	return b.err == nil
+}
+
+// require refuses an option unless the condition holds, and reports whether all is well so far.
+func (b *binder) require(holds bool, option, format string, args ...any) bool {
+	if holds {
+		return b.err == nil
+	}
+	return b.check(option, fmt.Errorf(format, args...))
+}
+
+// oneOf refuses an option that is not among the choices.
+func (b *binder) oneOf(option, value string, choices ...string) {
+	if b.err == nil {
+		b.err = strict.OneOf(option, value, choices...)
+	}
+}
+
+// warn tells the user of options that work, but are probably not what was meant.
+// It may be called later too, from any goroutine; a repeated warning is given once.
+func (b *binder) warn(format string, args ...any) {
+	b.pipeline.warn(b.step.name + ": " + fmt.Sprintf(format, args...))
+}
+
+// file returns the side file that an option names, or nil after an error.
+func (b *binder) file(option, path string) []byte {
+	if !b.require(path != "", option, "a file is required") {
+		return nil
+	}
+	data, err := b.readFile(path)
+	b.check(option, err)
+	return data
+}
+
+// read binds a value that the stage only reads, of one of the given kinds.
+func (b *binder) read(option, name string, kinds ...Kind) slot {
+	index, err := b.pipeline.Index(name)
+	if !b.check(option, err) {
+		return 0
+	}
+	kind := b.pipeline.values[index].Kind
+	b.require(slices.Contains(kinds, kind), option, "%q holds %s, but this stage needs %s", name, kind, kinds[0])
+	b.step.readsSignal = b.step.readsSignal || kind != Text
+	return slot(index)
+}
+
+// edit binds the value that the stage changes, which its option "value" names.
+func (b *binder) edit(name string, kinds ...Kind) slot {
+	s := b.read("value", name, kinds...)
+	b.step.writes = append(b.step.writes, s)
+	return s
+}
+
+// write binds a new value. It hides an earlier one of that name from later stages and fields.
+func (b *binder) write(name string, kind Kind) slot {
+	b.pipeline.values = append(b.pipeline.values, Input{Name: name, Kind: kind})
+	s := slot(len(b.pipeline.values) - 1)
+	b.step.writes = append(b.step.writes, s)
+	return s
+}
+
+// kind returns the kind of a bound value.
+func (b *binder) kind(s slot) Kind { return b.pipeline.values[s].Kind }
+
+// augments says that the stage runs in training only.
+func (b *binder) augments() { b.step.augments = true }
+
+// drawsLength says that predict depends on the draws, so lengths differ between epochs.
+func (b *binder) drawsLength() { b.step.drawsLength = true }
+
+// vocabulary says how many different ids the value s can hold.
+func (b *binder) vocabulary(s slot, size int) { b.pipeline.vocabularies[s] = size }

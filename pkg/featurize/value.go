@@ -1,0 +1,100 @@
+package featurize
+
+import "slices"
+
+// Kind is the type of a row's value.
+type Kind uint8
+
+// The kinds of value.
+const (
+	// Audio is one channel of samples in [-1, 1].
+	Audio Kind = iota
+	// Frames is a matrix of floats, time first.
+	Frames
+	// Integers is a matrix of ids or codes, time first.
+	Integers
+	// Text is a string.
+	Text
+)
+
+func (k Kind) String() string {
+	return [...]string{"audio", "frames", "integers", "text"}[k]
+}
+
+// Shape is what is known of a value without reading or computing it.
+type Shape struct {
+	// Length counts samples, frames or ids.
+	Length int
+	// Width counts the numbers at each step; it is 1 for audio and tokens.
+	Width int
+	// Rate is the samples a second of audio, and 0 for other kinds.
+	Rate int
+	// PCM16 says that the samples are 16-bit values, so int16 carries them whole.
+	PCM16 bool
+	// Text is the whole of a text value.
+	Text string
+}
+
+// Value is one named part of a row, such as its audio, features or tokens.
+type Value struct {
+	Shape
+	// Floats holds Length x Width numbers of audio or frames.
+	Floats []float32
+	// Ints holds Length x Width integers.
+	Ints []int64
+	// Unknown counts the tokens that the vocabulary lacked.
+	Unknown int
+
+	// padding, when set, is the frame that fills the row past its length.
+	padding []float32
+	spare   []float32
+}
+
+// SizeFloats makes Floats fit the shape, and returns it to be filled.
+func (v *Value) SizeFloats() []float32 {
+	v.Floats = resize(v.Floats, v.Length*v.Width)
+	return v.Floats
+}
+
+// SizeInts makes Ints fit the shape, and returns it to be filled.
+func (v *Value) SizeInts() []int64 {
+	v.Ints = resize(v.Ints, v.Length*v.Width)
+	return v.Ints
+}
+
+// rewrite gives the value a new length and fresh Floats, for a stage that cannot work in place.
+func (v *Value) rewrite(length int) (before, after []float32) {
+	v.Floats, v.spare, v.Length = v.spare, v.Floats, length
+	return v.spare, v.SizeFloats()
+}
+
+func resize[T any](buffer []T, n int) []T {
+	return slices.Grow(buffer[:0], n)[:n]
+}
+
+// Row holds one utterance's values, and scratch memory that later utterances
+// reuse. It serves one goroutine at a time.
+type Row struct {
+	// Key, Seed, Epoch and Occurrence address the row's random draws.
+	Key  string
+	Seed uint64
+	// Occurrence tells apart the repeats of an utterance within an epoch.
+	Epoch, Occurrence int
+
+	// Values starts with the pipeline's inputs, in their order; see [Pipeline.Index].
+	Values []Value
+
+	scratch []any
+}
+
+// scratchOf returns the row's one T, which all stages that ask for a T share.
+func scratchOf[T any](r *Row) *T {
+	for _, held := range r.scratch {
+		if found, ok := held.(*T); ok {
+			return found
+		}
+	}
+	fresh := new(T)
+	r.scratch = append(r.scratch, fresh)
+	return fresh
+}
