@@ -1,0 +1,137 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+const (
+	// CheckpointFormat is the version of a [Checkpoint]'s JSON form.
+	CheckpointFormat = 1
+	// MaxStepBatches is the most batches in an optimizer step: ranks × accumulation.
+	MaxStepBatches = 1 << 20
+	// MaxSegments is the most layouts that one epoch may go through.
+	MaxSegments = 4096
+
+	maxDigestBytes = 256
+)
+
+// Layout is the shape of an optimizer step. A zero field counts as 1.
+type Layout struct {
+	// WorldSize is the number of ranks that take different data.
+	WorldSize int `json:"world_size"`
+	// Accumulate is the number of batches that each rank takes for one optimizer step.
+	Accumulate int `json:"accumulate"`
+}
+
+// Validate reports a layout that is negative or past [MaxStepBatches].
+func (l Layout) Validate() error {
+	l = l.withDefaults()
+	if l.WorldSize < 1 || l.Accumulate < 1 || l.WorldSize > MaxStepBatches/l.Accumulate {
+		return fmt.Errorf("the world size is %d and the accumulation %d, but both must be positive and their product at most %d",
+			l.WorldSize, l.Accumulate, MaxStepBatches)
+	}
+	return nil
+}
+
+func (l Layout) withDefaults() Layout {
+	if l.WorldSize == 0 {
+		l.WorldSize = 1
+	}
+	if l.Accumulate == 0 {
+		l.Accumulate = 1
+	}
+	return l
+}
+
+func (l Layout) stepBatches() int {
+	return l.WorldSize * l.Accumulate
+}
+
+// Segment is a stretch of an epoch whose optimizer steps had one size.
+type Segment struct {
+	// Batches is the size of each optimizer step: ranks × accumulation.
+	Batches int `json:"batches"`
+	// Steps counts the optimizer steps that were completed.
+	Steps int `json:"steps"`
+}
+
+// Checkpoint is a position in training, the same on every rank. The zero value
+// with Epoch set is the start of that epoch.
+type Checkpoint struct {
+	Format      int `json:"format"`
+	PlanVersion int `json:"plan_version"`
+	// Digest identifies the job and its data. The caller sets and compares it.
+	Digest string `json:"digest"`
+	Epoch  int    `json:"epoch"`
+	// Segments are the optimizer steps taken in this epoch.
+	Segments []Segment `json:"segments,omitempty"`
+	// MicroStep counts the batches that each rank has taken since the last
+	// optimizer step. While it is not 0, Layout holds the layout, which cannot change.
+	MicroStep int    `json:"micro_step"`
+	Layout    Layout `json:"layout,omitzero"`
+}
+
+// Start returns the start of an epoch, with the versions filled in for saving.
+func Start(digest string, epoch int) Checkpoint {
+	return Checkpoint{Format: CheckpointFormat, PlanVersion: Version, Digest: digest, Epoch: epoch}
+}
+
+// Advance returns the position after one more batch on each rank. It does not
+// know where the epoch ends: see [Checkpoint.NextEpoch].
+func (c Checkpoint) Advance(l Layout) Checkpoint {
+	l = l.withDefaults()
+	next := Start(c.Digest, c.Epoch)
+	next.Segments = slices.Clone(c.Segments)
+	if c.MicroStep+1 < l.Accumulate {
+		next.MicroStep, next.Layout = c.MicroStep+1, l
+		return next
+	}
+	if n := len(next.Segments); n == 0 || next.Segments[n-1].Batches != l.stepBatches() {
+		next.Segments = append(next.Segments, Segment{Batches: l.stepBatches()})
+	}
+	next.Segments[len(next.Segments)-1].Steps++
+	return next
+}
+
+// NextEpoch returns the start of the following epoch.
+func (c Checkpoint) NextEpoch() Checkpoint {
+	return Start(c.Digest, c.Epoch+1)
+}
+
+// Validate reports a checkpoint that this version cannot have written. Whether
+// it lies inside its epoch is for [Deal] to say.
+func (c Checkpoint) Validate() error {
+	unversioned := c.Format == 0 && c.PlanVersion == 0 && len(c.Segments) == 0 && c.MicroStep == 0
+	if !unversioned && (c.Format != CheckpointFormat || c.PlanVersion != Version) {
+		return fmt.Errorf("the checkpoint has format %d and plan version %d, but this release reads format %d and plan version %d: "+
+			"resume with the release that wrote it", c.Format, c.PlanVersion, CheckpointFormat, Version)
+	}
+	if err := c.validatePosition(); err != nil {
+		return fmt.Errorf("the checkpoint is damaged: %w", err)
+	}
+	return nil
+}
+
+func (c Checkpoint) validatePosition() error {
+	switch {
+	case len(c.Digest) > maxDigestBytes:
+		return fmt.Errorf("its digest has %d bytes, more than %d", len(c.Digest), maxDigestBytes)
+	case c.Epoch < 0 || c.Epoch > MaxItems:
+		return fmt.Errorf("its epoch is %d", c.Epoch)
+	case len(c.Segments) > MaxSegments:
+		return fmt.Errorf("it has %d segments, more than %d", len(c.Segments), MaxSegments)
+	case c.MicroStep < 0 || c.MicroStep > 0 && c.MicroStep >= c.Layout.Accumulate:
+		return fmt.Errorf("its micro-step is %d with an accumulation of %d", c.MicroStep, c.Layout.Accumulate)
+	}
+	for i, s := range c.Segments {
+		if s.Batches < 1 || s.Batches > MaxStepBatches || s.Steps < 1 || s.Steps > MaxItems {
+			return fmt.Errorf("segment %d has %d steps of %d batches", i, s.Steps, s.Batches)
+		}
+		if i > 0 && s.Batches == c.Segments[i-1].Batches {
+			return errors.New("two neighbouring segments have steps of one size")
+		}
+	}
+	return c.Layout.Validate()
+}

@@ -1,0 +1,169 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/rng"
+)
+
+// Last says how to even out a last optimizer step that is short of batches.
+type Last string
+
+const (
+	// LastSplit divides its batches, and adds filler if their rows are too few.
+	// It is the default.
+	LastSplit Last = "split"
+	// LastFill adds filler batches.
+	LastFill Last = "fill"
+	// LastDrop leaves the step out.
+	LastDrop Last = "drop"
+)
+
+// Validate reports an unknown value. The empty one means [LastSplit].
+func (l Last) Validate() error {
+	if l != "" && l != LastSplit && l != LastFill && l != LastDrop {
+		return fmt.Errorf("unknown way to end an epoch %q: use %s, %s or %s", l, LastSplit, LastFill, LastDrop)
+	}
+	return nil
+}
+
+// ErrNoSteps is wrapped by the error for an epoch that has not one step.
+var ErrNoSteps = errors.New("the epoch has no steps")
+
+// DealOptions say who takes the batches, and from where in the epoch.
+type DealOptions struct {
+	Layout Layout
+	// From is a position in the packing's epoch, reached with the same Last.
+	From Checkpoint
+	Last Last
+}
+
+// Deal gives the batches that remain after o.From to the ranks. What an
+// optimizer step holds depends on the layout only through WorldSize × Accumulate.
+// A resumed epoch may have no step left; a fresh one without steps is an error.
+func Deal(p *Packing, o DealOptions) (*Schedule, error) {
+	if err := errors.Join(o.Layout.Validate(), o.Last.Validate(), o.From.Validate()); err != nil {
+		return nil, err
+	}
+	layout, from := o.Layout.withDefaults(), o.From
+	if err := checkResume(p, layout, from); err != nil {
+		return nil, err
+	}
+	// The layout carries on the last segment if their steps have one size.
+	past, current := from.Segments, Segment{Batches: layout.stepBatches()}
+	if n := len(past); n > 0 && past[n-1].Batches == current.Batches {
+		past, current = past[:n-1], past[n-1]
+	}
+	d := dealer{Packing: p, drop: o.Last == LastDrop, left: slices.Clone(p.batches)}
+	s := &Schedule{packing: p, layout: layout}
+	for _, segment := range past {
+		d.begin(segment.Batches)
+		if segment.Steps > d.steps {
+			return nil, errPastEnd
+		}
+		d.skip(segment.Steps)
+		s.offset += segment.Steps * layout.Accumulate
+	}
+	d.begin(current.Batches)
+	if d.steps == 0 && len(past) == 0 {
+		return nil, explainNoSteps(p, layout)
+	}
+	s.first = s.offset + current.Steps*layout.Accumulate + from.MicroStep
+	s.steps = s.offset + d.steps*layout.Accumulate
+	if s.first > s.steps {
+		return nil, errPastEnd
+	}
+	d.regroupFrom(current.Steps)
+	s.endWith(d.left, o.Last)
+	return s, nil
+}
+
+var errPastEnd = errors.New("the checkpoint lies past the end of its epoch: resume with the job and data that it was saved with")
+
+func checkResume(p *Packing, layout Layout, from Checkpoint) error {
+	if from.Epoch != p.epoch {
+		return fmt.Errorf("the checkpoint is in epoch %d, but the batches are those of epoch %d", from.Epoch, p.epoch)
+	}
+	if saved := from.Layout.withDefaults(); from.MicroStep > 0 && saved != layout {
+		return fmt.Errorf("the checkpoint was saved inside an optimizer step, after %d of %d batches on each of %d ranks, "+
+			"and cannot resume on %d ranks with accumulation %d: keep the layout, or save right after an optimizer step",
+			from.MicroStep, saved.Accumulate, saved.WorldSize, layout.WorldSize, layout.Accumulate)
+	}
+	return nil
+}
+
+func explainNoSteps(p *Packing, layout Layout) error {
+	switch items := len(p.lengths); {
+	case items == 0:
+		return fmt.Errorf("%w: it has no utterances; check the data and the filter", ErrNoSteps)
+	case p.Len() > 0:
+		return fmt.Errorf("%w: its %d batches are fewer than the %d of one step (%d ranks, accumulation %d), and a short step is dropped; "+
+			"use smaller batches or fewer ranks, or %s or %s the last step",
+			ErrNoSteps, p.Len(), layout.stepBatches(), layout.WorldSize, layout.Accumulate, LastSplit, LastFill)
+	case p.omitted > 0:
+		return fmt.Errorf("%w: all %d utterances in its batches were removed after planning", ErrNoSteps, p.omitted)
+	default:
+		return fmt.Errorf("%w: its %d utterances do not fill a batch, and a short batch is dropped; lower the batch size", ErrNoSteps, items)
+	}
+}
+
+// dealer goes through the segments of an epoch.
+type dealer struct {
+	*Packing
+	drop     bool
+	left     []span // The batches that no earlier segment took, in the packing's order.
+	segments uint64 // How many have begun.
+
+	size, steps, runs int // Of the current segment, were it to last the epoch.
+	random            rng.Stream
+	sorter            sorter
+}
+
+func (d *dealer) begin(size int) {
+	d.size, d.steps = size, ceilDiv(len(d.left), size)
+	if d.drop {
+		d.steps = len(d.left) / size
+	}
+	d.runs = ceilDiv(d.steps, maxRunSteps)
+	d.random = rng.New(d.seed, uint64(d.epoch), rng.Hash("deal"), d.segments)
+	d.segments++
+}
+
+// skip removes the batches of the segment's first steps. It regroups only the
+// run in which they end, so a late resume costs no more than an early one.
+func (d *dealer) skip(steps int) {
+	taken := min(steps*d.size, len(d.left))
+	if !d.ordered && taken < len(d.left) {
+		run := d.runOf(min(steps, d.steps-1))
+		start, batches := d.run(run)
+		gone := make([]bool, len(batches))
+		for _, i := range d.regroup(run, batches)[:taken-start] {
+			gone[i] = true
+		}
+		to := len(batches)
+		for i, b := range slices.Backward(batches) {
+			if !gone[i] {
+				to--
+				batches[to] = b
+			}
+		}
+	}
+	d.left = d.left[taken:]
+}
+
+// regroupFrom puts the batches left in the order of their steps, from the given one on.
+func (d *dealer) regroupFrom(step int) {
+	if d.ordered || d.steps == 0 {
+		return
+	}
+	var before []span
+	for run := d.runOf(min(step, d.steps-1)); run < d.runs; run++ {
+		_, batches := d.run(run)
+		before = append(before[:0], batches...)
+		for to, from := range d.regroup(run, before) {
+			batches[to] = before[from]
+		}
+	}
+}

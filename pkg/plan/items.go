@@ -1,0 +1,67 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// MaxItems is the most items that one epoch may hold.
+const MaxItems = math.MaxInt32
+
+// Items are the rows of one epoch, known by their index. Every column but
+// Lengths is optional. They must not change while a plan of them is in use.
+type Items struct {
+	// Lengths are in any one unit, which the budgets share. They may be 0.
+	Lengths []uint32
+	// Labels is a second length, such as the number of tokens.
+	Labels []uint32
+	// SortKeys take the place of Lengths in sorting.
+	SortKeys []uint32
+	// Groups never share a batch. They are planned in order of first appearance.
+	Groups []uint32
+	// Widths and LabelWidths are the values in one unit of a length and of a
+	// label, for [PackOptions.MaxElements]. Those of a group's first item, after
+	// sorting, hold for the whole group. They default to 1.
+	Widths, LabelWidths []uint32
+	// Omit marks items that take their place in planning and are then removed.
+	// A batch left empty vanishes.
+	Omit []bool
+	// PassStarts lists, in ascending order, the index at which each pass over a
+	// repeated corpus begins. Shuffling keeps an item inside its pass.
+	PassStarts []int
+}
+
+func (it *Items) validate() error {
+	n := len(it.Lengths)
+	if n > MaxItems {
+		return fmt.Errorf("an epoch has %d utterances, but a plan holds %d: split the data", n, MaxItems)
+	}
+	for _, size := range []int{
+		len(it.Labels), len(it.SortKeys), len(it.Groups), len(it.Widths), len(it.LabelWidths), len(it.Omit),
+	} {
+		if size != 0 && size != n {
+			return fmt.Errorf("there are %d lengths, but another column of the items has %d entries", n, size)
+		}
+	}
+	if starts := it.PassStarts; len(starts) > 0 && (!slices.IsSorted(starts) || starts[0] < 0 || starts[len(starts)-1] > n) {
+		return errors.New("the starts of the passes must ascend and lie among the items")
+	}
+	return nil
+}
+
+func (it *Items) sortKeys() []uint32 {
+	if len(it.SortKeys) > 0 {
+		return it.SortKeys
+	}
+	return it.Lengths
+}
+
+// valueOr reads an optional column.
+func valueOr(column []uint32, item uint32, absent uint64) uint64 {
+	if len(column) == 0 {
+		return absent
+	}
+	return uint64(column[item])
+}

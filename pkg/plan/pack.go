@@ -1,0 +1,94 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/rng"
+)
+
+// Pack makes one epoch's batches. It returns an [*OversizeError] for an item
+// that fits in none.
+func Pack(items Items, options PackOptions) (*Packing, error) {
+	if err := options.Validate(); err != nil {
+		return nil, err
+	}
+	if err := items.validate(); err != nil {
+		return nil, err
+	}
+	oversize, err := findOversize(&items, &options)
+	if err != nil {
+		return nil, err
+	}
+	p := packer{
+		Packing: &Packing{
+			lengths:  items.Lengths,
+			rows:     make([]uint32, len(items.Lengths)),
+			oversize: oversize,
+			seed:     options.Seed,
+			epoch:    options.Epoch,
+			ordered:  options.ordered(),
+		},
+		items:   items,
+		options: options,
+		random:  rng.New(options.Seed, uint64(options.Epoch), rng.Hash("pack")),
+	}
+	start := 0
+	if options.Sort == SortAuto {
+		// A sort across passes would put an item beside its own repeats.
+		for _, end := range items.PassStarts {
+			p.pack(start, end)
+			start = end
+		}
+	}
+	p.pack(start, len(p.rows))
+	p.omit()
+	return p.Packing, nil
+}
+
+// packer holds what only the making of a Packing needs.
+type packer struct {
+	*Packing
+	items   Items
+	options PackOptions
+	random  rng.Stream
+	sorter  sorter
+}
+
+// pack appends the batches of the items from start to end.
+func (p *packer) pack(start, end int) {
+	before := len(p.batches)
+	for _, groupEnd := range p.group(start, end) {
+		p.cut(start, start+p.order(p.rows[start:groupEnd]))
+		start = groupEnd
+	}
+	if limit := p.options.MaxBatches; limit > 0 && len(p.batches) > limit {
+		p.batches = p.batches[:limit]
+	}
+	p.arrange(p.batches[before:])
+}
+
+func (p *packer) arrange(batches []span) {
+	switch o := &p.options; {
+	case p.ordered || len(batches) == 0:
+	case o.ShuffleBatches && o.Sort != SortAuto:
+		rng.Shuffle(&p.random, batches)
+	case o.Sort == SortAuto:
+		// The part-filled batch stays last, where it unbalances only the last step.
+		rng.Shuffle(&p.random, batches[:len(batches)-1])
+	}
+}
+
+func (p *packer) omit() {
+	if len(p.items.Omit) == 0 {
+		return
+	}
+	kept := p.batches[:0]
+	for _, b := range p.batches {
+		count := len(slices.DeleteFunc(p.members(b), func(item uint32) bool { return p.items.Omit[item] }))
+		p.omitted += int(b.count) - count
+		if count > 0 {
+			kept = append(kept, p.measure(int(b.start), count))
+		}
+	}
+	p.batches = kept
+}

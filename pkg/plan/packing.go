@@ -1,0 +1,56 @@
+package plan
+
+// Packing is one epoch's batches, before they are dealt to ranks.
+type Packing struct {
+	lengths  []uint32
+	rows     []uint32 // Items; each batch is a span of them.
+	batches  []span
+	oversize []uint32
+	omitted  int
+	seed     uint64
+	epoch    int
+	ordered  bool
+}
+
+// span is a batch: count of a Packing's rows, from start.
+type span struct {
+	start, count, longest uint32
+}
+
+// cost is the padded size, which the time of a training step follows.
+func (b span) cost() uint64 {
+	return uint64(b.count) * uint64(b.longest)
+}
+
+// Len returns the number of batches.
+func (p *Packing) Len() int { return len(p.batches) }
+
+// Batch returns the items of batch i.
+func (p *Packing) Batch(i int) []uint32 { return p.members(p.batches[i]) }
+
+// Ordered reports whether [Deal] keeps the batches in their order.
+func (p *Packing) Ordered() bool { return p.ordered }
+
+// Oversize lists the items that [PackOptions.AllowOversize] let in.
+func (p *Packing) Oversize() []uint32 { return p.oversize }
+
+func (p *Packing) members(b span) []uint32 {
+	end := b.start + b.count
+	return p.rows[b.start:end:end]
+}
+
+func (p *Packing) measure(start, count int) span {
+	b := span{start: uint32(start), count: uint32(count)}
+	for _, item := range p.members(b) {
+		b.longest = max(b.longest, p.lengths[item])
+	}
+	return b
+}
+
+func countRows(batches []span) int {
+	rows := 0
+	for _, b := range batches {
+		rows += int(b.count)
+	}
+	return rows
+}

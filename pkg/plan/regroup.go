@@ -1,0 +1,74 @@
+package plan
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/rng"
+)
+
+const (
+	// maxRunSteps bounds how far a batch moves from its place in the packing.
+	maxRunSteps = 1024
+
+	costKeyBits = 14
+	// costJitter, under 0.8% of a cost, lets batches that are the same in every
+	// epoch meet different ones.
+	costJitter = 1 << (costKeyBits - 7)
+)
+
+// run returns the batches of a run and the position of the first. Runs are of
+// equal length, since a short last one would have few batches to choose from.
+func (d *dealer) run(run int) (start int, batches []span) {
+	start = run * d.steps / d.runs * d.size
+	if run == d.runs-1 {
+		return start, d.left[start:]
+	}
+	return start, d.left[start : (run+1)*d.steps/d.runs*d.size]
+}
+
+func (d *dealer) runOf(step int) int {
+	return ((step+1)*d.runs - 1) / d.steps
+}
+
+// regroup returns the positions of a run's batches in the order in which they
+// are dealt: steps of similar cost, shuffled. The epoch's last step gets the
+// cheapest batches, which match no others; batches to drop are drawn, and come last.
+func (d *dealer) regroup(run int, batches []span) []uint32 {
+	random := d.random.Fork(uint64(run))
+	keys := make([]uint32, len(batches))
+	for i, b := range batches {
+		keys[i] = costKey(b.cost()) + uint32(random.Below(costJitter))
+	}
+	order := make([]uint32, len(batches))
+	countFrom(order, 0)
+	rng.Shuffle(&random, order)
+	dealt := order
+	if d.drop {
+		dealt = order[:len(order)-len(order)%d.size]
+	}
+	d.sorter.sort(dealt, keys, true)
+
+	steps := ceilDiv(len(dealt), d.size)
+	if run == d.runs-1 && d.size > 1 {
+		steps--
+	}
+	for i := steps - 1; i > 0; i-- {
+		a, b := dealt[i*d.size:], dealt[random.Below(i+1)*d.size:]
+		for slot := range d.size {
+			a[slot], b[slot] = b[slot], a[slot]
+		}
+	}
+	// Otherwise rank 0 would always have the dearest batch of its step.
+	for step := range slices.Chunk(dealt, d.size) {
+		rng.Shuffle(&random, step)
+	}
+	return order
+}
+
+// costKey grows with the logarithm of cost: an exponent, then the leading bits.
+func costKey(cost uint64) uint32 {
+	exponent := bits.Len64(cost)
+	fraction := cost << (65 - exponent) >> (64 - costKeyBits)
+	return uint32(exponent)<<costKeyBits | uint32(fraction)
+}

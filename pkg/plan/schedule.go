@@ -1,0 +1,59 @@
+package plan
+
+import "fmt"
+
+// Schedule says which batch each rank takes at each step of one epoch. A step
+// is one batch on each rank; [Layout.Accumulate] steps make an optimizer step.
+type Schedule struct {
+	packing      *Packing
+	layout       Layout
+	offset       int // The step of batches[0].
+	first, steps int
+	batches      []span // Step by step, then rank by rank. Filler follows them.
+	filler       span
+	dropped      []span
+	split        int
+}
+
+// Batch is what one rank takes at one step.
+type Batch struct {
+	// Items index the [Items] that were packed. There is at least one.
+	Items []uint32
+	// Filler marks a repeat of one item that only keeps the rank in step, and
+	// must not count in a loss or a metric.
+	Filler bool
+}
+
+// First returns the first step to take: 0, or after a resume the optimizer
+// steps already taken × Accumulate + the micro-step.
+func (s *Schedule) First() int { return s.first }
+
+// Steps returns the step at which the epoch ends, a multiple of Accumulate.
+func (s *Schedule) Steps() int { return s.steps }
+
+// Batch returns a rank's batch at a step from First to Steps-1, in constant
+// time. It panics outside those steps and the layout's ranks.
+func (s *Schedule) Batch(rank, step int) Batch {
+	if rank < 0 || rank >= s.layout.WorldSize || step < s.first || step >= s.steps {
+		panic(fmt.Sprintf("plan: rank %d, step %d is outside %d ranks and steps [%d, %d)",
+			rank, step, s.layout.WorldSize, s.first, s.steps))
+	}
+	b, filler := s.at(rank, step)
+	return Batch{Items: s.packing.members(b), Filler: filler}
+}
+
+func (s *Schedule) at(rank, step int) (b span, filler bool) {
+	if i := (step-s.offset)*s.layout.WorldSize + rank; i < len(s.batches) {
+		return s.batches[i], false
+	}
+	return s.filler, true
+}
+
+// Dropped lists the items of the batches that [LastDrop] left out.
+func (s *Schedule) Dropped() []uint32 {
+	var items []uint32
+	for _, b := range s.dropped {
+		items = append(items, s.packing.members(b)...)
+	}
+	return items
+}

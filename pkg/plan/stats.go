@@ -1,0 +1,109 @@
+package plan
+
+import (
+	"bufio"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"math"
+)
+
+// Stats describe the steps of a [Schedule] from its first on, over all ranks.
+// The cost of a batch is its rows × its longest length.
+type Stats struct {
+	// Batches and Rows are those delivered, filler aside.
+	Batches, Rows int
+	// Filler counts the filler batches, and Split the batches gained by splitting.
+	Filler, Split int
+	// DroppedBatches and DroppedRows are what [LastDrop] left out.
+	DroppedBatches, DroppedRows int
+	// UnbatchedRows are those that DropShort and MaxBatches left out.
+	UnbatchedRows int
+	// OmittedRows are those that [Items.Omit] removed.
+	OmittedRows int
+	// Length sums the lengths of the rows, and Padded the costs of the batches.
+	Length, Padded uint64
+	// Padding is the share of Padded that is not Length.
+	Padding float64
+	// MeanSpread and MaxSpread tell how far the cheapest batch of a step falls
+	// short of the dearest, as a share of it. The last optimizer step is not counted.
+	MeanSpread, MaxSpread float64
+}
+
+// Stats goes through every row that remains.
+func (s *Schedule) Stats() Stats {
+	p := s.packing
+	stats := Stats{
+		Split:          s.split,
+		DroppedBatches: len(s.dropped),
+		DroppedRows:    countRows(s.dropped),
+		UnbatchedRows:  len(p.lengths) - countRows(p.batches) - p.omitted,
+		OmittedRows:    p.omitted,
+	}
+	balancedSteps := s.steps - s.layout.Accumulate - s.first
+	for i := range s.steps - s.first {
+		cheapest, dearest := s.addStep(&stats, s.first+i)
+		if i < balancedSteps {
+			spread := shortfall(cheapest, dearest)
+			stats.MeanSpread += spread / float64(balancedSteps)
+			stats.MaxSpread = max(stats.MaxSpread, spread)
+		}
+	}
+	stats.Padding = shortfall(stats.Length, stats.Padded)
+	return stats
+}
+
+func (s *Schedule) addStep(stats *Stats, step int) (cheapest, dearest uint64) {
+	cheapest = math.MaxUint64
+	for rank := range s.layout.WorldSize {
+		b, filler := s.at(rank, step)
+		if filler {
+			stats.Filler++
+			continue
+		}
+		stats.Batches++
+		stats.Rows += int(b.count)
+		stats.Padded += b.cost()
+		for _, item := range s.packing.members(b) {
+			stats.Length += uint64(s.packing.lengths[item])
+		}
+		cheapest, dearest = min(cheapest, b.cost()), max(dearest, b.cost())
+	}
+	return cheapest, dearest
+}
+
+func shortfall(part, whole uint64) float64 {
+	if whole == 0 {
+		return 0
+	}
+	return float64(whole-part) / float64(whole)
+}
+
+// Digest identifies the batches, their rows and their order.
+func (p *Packing) Digest() string {
+	return p.digest(p.batches, 0)
+}
+
+// Digest identifies the batches that remain and their order. Layouts with the
+// same WorldSize × Accumulate share it.
+func (s *Schedule) Digest() string {
+	taken := min((s.first-s.offset)*s.layout.WorldSize, len(s.batches))
+	return s.packing.digest(s.batches[taken:], s.layout.stepBatches())
+}
+
+func (p *Packing) digest(batches []span, stepBatches int) string {
+	hash := sha256.New()
+	out := bufio.NewWriter(hash)
+	// Writing to a hash cannot fail.
+	put := func(word uint32) { _, _ = out.Write(binary.LittleEndian.AppendUint32(out.AvailableBuffer(), word)) }
+	put(Version)
+	put(uint32(stepBatches))
+	for _, b := range batches {
+		put(b.count)
+		for _, item := range p.members(b) {
+			put(item)
+		}
+	}
+	_ = out.Flush()
+	return hex.EncodeToString(hash.Sum(nil))
+}
