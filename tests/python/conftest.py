@@ -1,0 +1,115 @@
+"""Fixtures and helpers for tests that drive the built binary: `from conftest import dump`."""
+
+import json
+import os
+import subprocess
+import time
+import wave
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BINARY = Path(os.environ.get("SPEECHFEED_BIN") or ROOT / "bin" / "speechfeed").resolve()
+
+_LAUNCHER_PREFIXES = ("RANK", "WORLD_SIZE", "MASTER_", "TORCHELASTIC_", "SLURM_", "PADDLE_")
+
+
+@pytest.fixture(scope="session")
+def speechfeed_bin():
+    """The path of the binary under test."""
+    if not BINARY.is_file():
+        pytest.fail(f"{BINARY} is missing: run `make build`, or set SPEECHFEED_BIN")
+    return BINARY
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(tmp_path_factory):
+    """Keeps the tests from the user's cache, server and launcher."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith((*_LAUNCHER_PREFIXES, "SPEECHFEED_")):
+                patch.delenv(name)
+        patch.setenv("SPEECHFEED_BIN", str(BINARY))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PYTHONPATH", str(ROOT / "python"), prepend=os.pathsep)
+        yield
+
+
+def voice(seconds, rate=16000, seed=0):
+    """Returns int16 samples of a buzz over noise, different for each seed."""
+    rng = np.random.default_rng(seed)
+    t = np.arange(round(seconds * rate)) / rate
+    pitch = rng.uniform(90, 250)
+    buzz = sum(np.sin(2 * np.pi * k * pitch * t) / k for k in range(1, 9))
+    return (5000 * buzz + 300 * rng.standard_normal(t.size)).astype(np.int16)
+
+
+def write_wav(path, samples, rate=16000):
+    """Writes int16 samples, [frames] or [frames, channels], and returns the path."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with wave.open(str(path), "wb") as out:
+        out.setparams((samples.shape[1] if samples.ndim == 2 else 1, 2, rate, 0, "NONE", ""))
+        out.writeframes(samples.astype("<i2").tobytes())
+    return path
+
+
+def write_corpus(folder, durations, rate=16000):
+    """Writes a WAV file for each duration and their list, data.list, and returns the keys."""
+    keys = [f"utt{i:04d}" for i in range(len(durations))]
+    lines = []
+    for i, (key, seconds) in enumerate(zip(keys, durations, strict=True)):
+        write_wav(folder / f"{key}.wav", voice(seconds, rate, seed=i), rate)
+        lines.append(json.dumps({"key": key, "wav": f"{key}.wav", "txt": f"text {i}"}) + "\n")
+    (folder / "data.list").write_text("".join(lines))
+    return keys
+
+
+def write_job(folder, name="job.yaml", **job):
+    """Writes the keyword arguments as a job (JSON is YAML) and returns its path."""
+    path = folder / name
+    path.write_text(json.dumps(job))
+    return path
+
+
+def run_cli(*args):
+    """Runs the binary and returns the finished process, with its output as text."""
+    return subprocess.run([BINARY, *map(str, args)], capture_output=True, text=True, timeout=120)
+
+
+def read_batch(path):
+    """Reads a dumped batch into a dict like the Loader's."""
+    from safetensors import safe_open
+
+    with safe_open(path, "numpy") as file:
+        batch = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        return batch | {name: json.loads(value) for name, value in file.metadata().items()}
+
+
+def dump(job, out, *flags):
+    """Runs `speechfeed dump` and returns the batches, ordered by epoch, rank and step."""
+    done = run_cli("dump", job, "--out", out, *flags)
+    assert done.returncode == 0, done.stderr
+    batches = map(read_batch, Path(out).glob("epoch-*/rank-*/step-*.safetensors"))
+    return sorted(batches, key=lambda batch: (batch["epoch"], batch["rank"], batch["step"]))
+
+
+def assert_same_batches(got, want):
+    """Asserts that two lists of batches have the same fields, types, shapes and bytes."""
+    assert len(got) == len(want) > 0
+    for ours, theirs in zip(got, want, strict=True):
+        assert ours.keys() == theirs.keys()
+        for name, value in theirs.items():
+            if isinstance(value, np.ndarray):
+                np.testing.assert_array_equal(ours[name], value, err_msg=name, strict=True)
+            else:
+                assert ours[name] == value, name
+
+
+def wait_until(condition, what, seconds=30):
+    """Polls until `condition()` holds."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.02)
