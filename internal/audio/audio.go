@@ -1,0 +1,102 @@
+// Package audio turns audio files, or segments of them, into mono float32 samples.
+//
+// The content decides the format, never the name. An n-bit integer is divided by
+// 2^(n-1); floats are clipped to [-1, 1]. A segment holds exactly the samples that
+// a full decode has there, on every CPU, and costs little more than its own bytes
+// to read. Memory does not grow with the length of a file.
+//
+// An error that matches [ErrInvalid] is the file's fault, and trying again will
+// not help. Errors of the reader pass through wrapped.
+package audio
+
+import (
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/speechfeed/speechfeed/internal/audio/source"
+)
+
+// ErrInvalid matches the errors of a file that is empty, corrupt, truncated, in a
+// format that we lack, or without the frames or channels that were asked for.
+var ErrInvalid = source.ErrInvalid
+
+// Info describes a file.
+type Info struct {
+	Rate, Channels int
+	// Frames counts the samples of one channel.
+	Frames int64
+	// Int16 says that every sample is an exact multiple of 1/32768 in [-1, 1).
+	Int16 bool
+}
+
+// Span selects a part of a file.
+type Span struct {
+	Start, Frames int64
+	// Channels are averaged, so one entry picks that channel. None means channel 0.
+	Channels []int
+}
+
+// Decoder holds the scratch memory of decoding. The zero value is ready. It
+// serves one goroutine at a time, and stops allocating once it is warm.
+type Decoder struct {
+	file source.File
+	wav  wavFormat
+	flac flacFormat
+}
+
+var (
+	probers      = sync.Pool{New: func() any { return new(Decoder) }}
+	firstChannel = []int{0}
+)
+
+// Probe describes a file from its headers, and checks that its end is there.
+func Probe(r io.ReaderAt, size int64) (Info, error) {
+	d := probers.Get().(*Decoder)
+	defer probers.Put(d)
+	defer d.file.Reset(nil, 0)
+	f, info, err := d.open(r, size, source.SmallRead)
+	if err != nil {
+		return Info{}, err
+	}
+	if err := f.checkEnd(); err != nil {
+		return Info{}, err
+	}
+	return info, nil
+}
+
+// Decode fills dst[:span.Frames] with the span's samples.
+func (d *Decoder) Decode(r io.ReaderAt, size int64, span Span, dst []float32) error {
+	if span.Start < 0 || span.Frames < 0 || span.Frames > int64(len(dst)) {
+		return fmt.Errorf("cannot decode %d frames from frame %d into room for %d", span.Frames, span.Start, len(dst))
+	}
+	if len(span.Channels) == 0 {
+		span.Channels = firstChannel
+	}
+	ahead := source.SmallRead
+	if span.Start == 0 {
+		// The samples follow the headers, so one read serves a short utterance.
+		ahead = int(min(source.SmallRead+2*span.Frames, source.LargeRead))
+	}
+	defer d.file.Reset(nil, 0)
+	f, info, err := d.open(r, size, ahead)
+	if err != nil {
+		return err
+	}
+	if err := span.check(info); err != nil || span.Frames == 0 {
+		return err
+	}
+	return f.read(dst[:span.Frames], span.Start, span.Channels)
+}
+
+func (s Span) check(info Info) error {
+	if s.Frames > info.Frames-s.Start {
+		return source.Invalidf("the audio has %d frames, too few for %d from frame %d", info.Frames, s.Frames, s.Start)
+	}
+	for _, c := range s.Channels {
+		if c < 0 || c >= info.Channels {
+			return source.Invalidf("the audio has no channel %d: it has %d, counted from 0", c, info.Channels)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,160 @@
+// Package flac decodes FLAC streams (RFC 9639) of every depth and block size.
+//
+// Each frame that it decodes has passed its CRC and carries the sample number that
+// is due, so damage is an error and never noise. It does not check the MD5 sum.
+//
+// Rice codes are read one frame after another. Prediction, which is serial within
+// a subframe, then runs over eight subframes at once, one in each vector lane.
+// Plain Go defines each kernel, and the assembly gives the same bits.
+package flac
+
+import (
+	"encoding/binary"
+
+	"github.com/speechfeed/speechfeed/internal/audio/source"
+)
+
+// Magic begins every stream.
+const Magic = "fLaC"
+
+const (
+	maxChannels       = 8
+	maxMetadataBlocks = 4096
+	streamInfoSize    = 34
+)
+
+// Info describes a stream.
+type Info struct {
+	Rate, Channels, Depth int
+	// Samples counts the samples of one channel.
+	Samples int64
+}
+
+// stream is what the metadata says.
+type stream struct {
+	Info
+	minBlock, maxBlock int   // in samples
+	frameSize          int   // the bytes that the largest frame is expected to have
+	audioStart         int64 // the offset of the first frame
+}
+
+// Decoder reads one stream at a time, and keeps its scratch memory for the next.
+// The zero value is ready to open one.
+type Decoder struct {
+	file       *source.File
+	stream     stream
+	endChecked bool
+	batch      batch
+}
+
+// Open reads the metadata of the stream whose [Magic] is at byte start.
+func (d *Decoder) Open(file *source.File, start int64) (Info, error) {
+	d.file, d.endChecked = file, false
+	if err := d.readMetadata(start + int64(len(Magic))); err != nil {
+		return Info{}, err
+	}
+	d.batch.reset()
+	if d.stream.Samples == 0 {
+		// An encoder that wrote to a pipe could not fill in the length.
+		samples, err := d.measure()
+		if err != nil {
+			return Info{}, err
+		}
+		d.stream.Samples, d.endChecked = samples, true
+	}
+	return d.stream.Info, nil
+}
+
+func (d *Decoder) readMetadata(off int64) error {
+	const headerSize, lastBlock = 4, 0x80
+	for i := range maxMetadataBlocks {
+		need := headerSize
+		if i == 0 {
+			need += streamInfoSize
+		}
+		b, err := d.file.At(off, need, source.SmallRead)
+		if err != nil {
+			return err
+		}
+		if len(b) < need {
+			return errMetadataCut
+		}
+		size := int64(binary.BigEndian.Uint32(b) & 0xFFFFFF)
+		if i == 0 {
+			if b[0]&^lastBlock != 0 || size < streamInfoSize {
+				return source.Invalidf("the FLAC file is corrupt: it does not begin with STREAMINFO")
+			}
+			if err := d.stream.parse(b[headerSize:]); err != nil {
+				return err
+			}
+		}
+		if off += headerSize + size; off > d.file.Size() {
+			return errMetadataCut
+		}
+		if b[0]&lastBlock != 0 {
+			d.stream.audioStart = off
+			return nil
+		}
+	}
+	return source.Invalidf("the FLAC file has more than %d metadata blocks", maxMetadataBlocks)
+}
+
+var errMetadataCut = source.Invalidf("the FLAC file is truncated: it ends within its metadata")
+
+func (s *stream) parse(b []byte) error {
+	packed := binary.BigEndian.Uint64(b[10:])
+	*s = stream{
+		Info: Info{
+			Rate:     int(packed >> 44),
+			Channels: int(packed>>41&7) + 1,
+			Depth:    int(packed>>36&31) + 1,
+			Samples:  int64(packed & (1<<36 - 1)),
+		},
+		minBlock:  int(binary.BigEndian.Uint16(b)),
+		maxBlock:  int(binary.BigEndian.Uint16(b[2:])),
+		frameSize: int(binary.BigEndian.Uint32(b[6:]) & 0xFFFFFF),
+	}
+	if s.Rate == 0 || s.Depth < 4 || s.maxBlock == 0 {
+		return source.Invalidf("the FLAC file is corrupt: it declares %d bits at %d Hz in blocks of %d", s.Depth, s.Rate, s.maxBlock)
+	}
+	// The declared size is optional, and no sane frame is larger than a verbatim one.
+	verbatim := maxHeaderSize + s.Channels*(s.maxBlock*(s.Depth+1)/8+8)
+	if s.frameSize < maxHeaderSize || s.frameSize > verbatim {
+		s.frameSize = verbatim
+	}
+	return nil
+}
+
+// Read fills dst with the mean of the channels from sample start on. The stream
+// must declare those samples and channels.
+func (d *Decoder) Read(dst []float32, start int64, channels []int) error {
+	at, err := d.seek(start)
+	if err != nil {
+		return err
+	}
+	d.batch.reset()
+	for end := start + int64(len(dst)); at.sample < end; {
+		f := d.batch.next(&d.stream)
+		size, err := d.readFrame(f, at.offset, d.bytesFor(end-at.sample))
+		if err != nil {
+			return describe(err, at)
+		}
+		if f.sample != at.sample {
+			return describe(errOutOfOrder, at)
+		}
+		at = point{at.offset + int64(size), at.sample + int64(f.samples)}
+		if at.sample > start {
+			d.batch.keep()
+		}
+		if d.batch.full(&d.stream) || at.sample >= end {
+			d.batch.flush(dst, start, channels)
+		}
+	}
+	return nil
+}
+
+// bytesFor guesses how much to read for so many samples.
+func (d *Decoder) bytesFor(samples int64) int {
+	perSample := float64(d.file.Size()-d.stream.audioStart) / float64(d.stream.Samples)
+	return int(min(1.1*perSample*float64(samples), source.LargeRead)) + 2*d.stream.frameSize
+}

@@ -1,0 +1,117 @@
+package flac
+
+import (
+	"encoding/binary"
+	"math/bits"
+)
+
+const maxHeaderSize = 16
+
+// stereo says which of two subframes is the difference of the channels.
+type stereo uint8
+
+const (
+	independent stereo = iota
+	leftSide
+	sideRight
+	midSide
+)
+
+func (s stereo) isSide(channel int) bool {
+	if s == sideRight {
+		return channel == 0
+	}
+	return s != independent && channel == 1
+}
+
+// header is a frame's header.
+type header struct {
+	sample  int64 // the number of the first sample
+	samples int
+	stereo  stereo
+}
+
+var (
+	depthCodes = [8]int{0, 8, 12, -1, 16, 20, 24, 32}
+	rateCodes  = [16]int{0, 88200, 176400, 192000, 8000, 16000, 22050, 24000, 32000, 44100, 48000, 96000, 15: -1}
+)
+
+func hasSync(b []byte) bool { return len(b) >= 2 && b[0] == 0xFF && b[1]&^1 == 0xF8 }
+
+// parse reads the header at the start of data, and returns its size.
+func (h *header) parse(data []byte, s *stream) (int, error) {
+	if len(data) < 2 {
+		return 0, errShort
+	}
+	if !hasSync(data) {
+		return 0, errNoSync
+	}
+	var b [maxHeaderSize]byte
+	copy(b[:], data)
+	number, rest, ok := codedNumber(b[4:])
+	h.samples, rest = blockSize(b[2]>>4, rest)
+	rate, rest := sampleRate(b[2]&15, rest)
+	size := len(b) - len(rest) + 1
+	if size > len(data) {
+		return 0, errShort
+	}
+	if !ok || h.samples == 0 || b[3]&1 != 0 || b[3]>>4 > 10 || crc8(b[:size]) != 0 {
+		return 0, errHeader
+	}
+	channels := int(b[3]>>4) + 1
+	h.stereo = independent
+	if channels > maxChannels {
+		h.stereo, channels = stereo(channels-maxChannels), 2
+	}
+	depth := depthCodes[b[3]>>1&7]
+	if channels != s.Channels || h.samples > s.maxBlock || depth != 0 && depth != s.Depth || rate != 0 && rate != s.Rate {
+		return 0, errMismatch
+	}
+	// Old encoders numbered variable blocks by sample without setting the flag.
+	h.sample = number
+	if b[1]&1 == 0 && s.minBlock == s.maxBlock {
+		h.sample *= int64(s.maxBlock)
+	}
+	return size, nil
+}
+
+// codedNumber reads up to 36 bits that are stored in the manner of UTF-8.
+func codedNumber(b []byte) (n int64, rest []byte, ok bool) {
+	size := bits.LeadingZeros8(^b[0])
+	if size == 0 || size == 1 || size == 8 {
+		return int64(b[0]), b[1:], size == 0
+	}
+	n, ok = int64(b[0]&(0x7F>>size)), true
+	for _, c := range b[1:size] {
+		n, ok = n<<6|int64(c&0x3F), ok && c>>6 == 2
+	}
+	return n, b[size:], ok
+}
+
+func blockSize(code byte, b []byte) (samples int, rest []byte) {
+	switch code {
+	case 0:
+		return 0, b
+	case 1:
+		return 192, b
+	case 2, 3, 4, 5:
+		return 144 << code, b
+	case 6:
+		return int(b[0]) + 1, b[1:]
+	case 7:
+		return int(binary.BigEndian.Uint16(b)) + 1, b[2:]
+	}
+	return 1 << code, b
+}
+
+func sampleRate(code byte, b []byte) (rate int, rest []byte) {
+	switch code {
+	case 12:
+		return int(b[0]) * 1000, b[1:]
+	case 13:
+		return int(binary.BigEndian.Uint16(b)), b[2:]
+	case 14:
+		return int(binary.BigEndian.Uint16(b)) * 10, b[2:]
+	}
+	return rateCodes[code], b
+}

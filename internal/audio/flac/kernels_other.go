@@ -1,0 +1,13 @@
+package flac
+
+func riceRun(dst []int32, data []byte, pos, k int) (n, end int) { return riceRunGo(dst, data, pos, k) }
+
+func crc16(b []byte) uint16 { return crc16Go(0, b) }
+
+func toFloat(dst []float32, row []int32) { toFloatGo(dst, row) }
+
+func restoreGroup(group []*subframe) {
+	for _, s := range group {
+		s.restoreGo()
+	}
+}

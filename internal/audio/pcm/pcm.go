@@ -1,0 +1,95 @@
+// Package pcm reads uncompressed, interleaved samples as float32 in [-1, 1].
+package pcm
+
+import (
+	"math"
+
+	"github.com/speechfeed/speechfeed/internal/audio/source"
+)
+
+// Encoding is how one sample is stored.
+type Encoding int
+
+// The encodings.
+const (
+	Uint8 Encoding = iota
+	MuLaw
+	ALaw
+	Int16
+	Int24
+	Int32
+	Float32
+	Float64
+)
+
+var widths = [...]int{Uint8: 1, MuLaw: 1, ALaw: 1, Int16: 2, Int24: 3, Int32: 4, Float32: 4, Float64: 8}
+
+// FitsInt16 reports whether every sample is a multiple of 1/32768 in [-1, 1).
+func (e Encoding) FitsInt16() bool { return widths[e] <= 2 }
+
+// Layout is how a run of frames is stored.
+type Layout struct {
+	Encoding  Encoding
+	Channels  int
+	BigEndian bool
+}
+
+// FrameSize returns the bytes that one sample of every channel takes.
+func (l Layout) FrameSize() int { return widths[l.Encoding] * l.Channels }
+
+// Read fills dst with the mean of the channels of the frames at byte off.
+func Read(dst []float32, file *source.File, off int64, l Layout, channels []int) error {
+	size := l.FrameSize()
+	for len(dst) > 0 {
+		b, err := file.At(off, size, min(len(dst), source.LargeRead/size)*size)
+		if err != nil {
+			return err
+		}
+		n := min(len(dst), len(b)/size)
+		if n == 0 {
+			return source.Invalidf("the file is truncated: its last %d frames are missing", len(dst))
+		}
+		l.mix(dst[:n], b, channels)
+		if l.Encoding >= Float32 && !clip(dst[:n]) {
+			return source.Invalidf("the audio has samples that are NaN or infinite")
+		}
+		dst, off = dst[n:], off+int64(n*size)
+	}
+	return nil
+}
+
+func (l Layout) mix(dst []float32, src []byte, channels []int) {
+	width := widths[l.Encoding]
+	l.convert(dst, src[channels[0]*width:])
+	if len(channels) == 1 {
+		return
+	}
+	var scratch [512]float32
+	for len(dst) > 0 {
+		sum := dst[:min(len(dst), len(scratch))]
+		for _, c := range channels[1:] {
+			l.convert(scratch[:len(sum)], src[c*width:])
+			for i := range sum {
+				sum[i] += scratch[i]
+			}
+		}
+		for i := range sum {
+			sum[i] /= float32(len(channels))
+		}
+		dst, src = dst[len(sum):], src[len(sum)*l.FrameSize():]
+	}
+}
+
+// clip limits samples to [-1, 1], and reports whether all were finite.
+func clip(samples []float32) bool {
+	const sign, one, infinity = 1 << 31, 0x3F800000, 0x7F800000
+	for i, v := range samples {
+		if bits := math.Float32bits(v); bits&^sign > one {
+			if bits&^sign >= infinity {
+				return false
+			}
+			samples[i] = math.Float32frombits(bits&sign | one)
+		}
+	}
+	return true
+}

@@ -1,0 +1,99 @@
+package audio_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/speechfeed/speechfeed/internal/audio"
+)
+
+const sharedDir = "../../../shared"
+
+// readShared returns a file of the reference data, and skips the test without it.
+func readShared(t testing.TB, path ...string) []byte {
+	t.Helper()
+	if _, err := os.Stat(sharedDir); errors.Is(err, fs.ErrNotExist) {
+		t.Skip("no reference data")
+	}
+	b, err := os.ReadFile(filepath.Join(sharedDir, filepath.Join(path...)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return b
+}
+
+type reference struct {
+	File     string
+	Rate     int `json:"sample_rate"`
+	Channels int
+	Frames   int64
+	Lossless bool
+	Probe    [][2]float64
+}
+
+func TestReferenceFiles(t *testing.T) {
+	for line := range bytes.Lines(readShared(t, "formats", "expected.jsonl")) {
+		var want reference
+		if err := json.Unmarshal(line, &want); err != nil {
+			t.Fatal(err)
+		}
+		t.Run(want.File, func(t *testing.T) {
+			file := readShared(t, "formats", want.File)
+			if want.Lossless && !bytes.HasPrefix(file, []byte("NIST")) {
+				want.check(t, file)
+				return
+			}
+			_, err := probe(file)
+			wantInvalid(t, err, "is not supported: convert it to WAV")
+		})
+	}
+}
+
+func (want reference) check(t *testing.T, file []byte) {
+	info, err := probe(file)
+	if err != nil || info.Rate != want.Rate || info.Channels != want.Channels || info.Frames != want.Frames {
+		t.Fatalf("Probe() = %+v, %v; want %d Hz, %d channels, %d frames", info, err, want.Rate, want.Channels, want.Frames)
+	}
+	all := mustDecode(t, file, audio.Span{Frames: info.Frames})
+	for _, p := range want.Probe {
+		i := int64(p[0])
+		alone := mustDecode(t, file, audio.Span{Start: i, Frames: 1})[0]
+		if math.Abs(float64(all[i])-p[1]) > 1e-6 || alone != all[i] {
+			t.Errorf("sample %d = %v, and %v as a segment; want %v", i, all[i], alone, p[1])
+		}
+	}
+}
+
+var decoder audio.Decoder // shared, so that what one file leaves behind meets the next
+
+func probe(file []byte) (audio.Info, error) {
+	return audio.Probe(bytes.NewReader(file), int64(len(file)))
+}
+
+func decode(file []byte, span audio.Span) ([]float32, error) {
+	dst := make([]float32, span.Frames)
+	return dst, decoder.Decode(bytes.NewReader(file), int64(len(file)), span, dst)
+}
+
+func mustDecode(t testing.TB, file []byte, span audio.Span) []float32 {
+	t.Helper()
+	dst, err := decode(file, span)
+	if err != nil {
+		t.Fatalf("Decode(%+v): %v", span, err)
+	}
+	return dst
+}
+
+func wantInvalid(t *testing.T, err error, reason string) {
+	t.Helper()
+	if !errors.Is(err, audio.ErrInvalid) || !strings.Contains(err.Error(), reason) {
+		t.Errorf("got error %v, want ErrInvalid with %q", err, reason)
+	}
+}

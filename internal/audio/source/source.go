@@ -1,0 +1,77 @@
+// Package source reads an audio file through one reusable buffer, and tells a
+// bad file from a failed read.
+package source
+
+import (
+	"errors"
+	"fmt"
+	"io"
+)
+
+// ErrInvalid matches every error that is the file's fault.
+var ErrInvalid = errors.New("invalid audio")
+
+type invalidError string
+
+func (e invalidError) Error() string      { return string(e) }
+func (invalidError) Is(target error) bool { return target == ErrInvalid }
+
+// Invalidf returns an error that matches [ErrInvalid] and reads as the reason alone.
+func Invalidf(format string, args ...any) error {
+	return invalidError(fmt.Sprintf(format, args...))
+}
+
+const (
+	// SmallRead is enough for the headers of most files.
+	SmallRead = 4 << 10
+	// LargeRead is the most that is worth reading ahead: it stays in the CPU's cache.
+	LargeRead = 256 << 10
+)
+
+// File is a window that slides over a file. The zero value is an empty file.
+type File struct {
+	r     io.ReaderAt
+	size  int64
+	start int64 // where buf lies in the file
+	buf   []byte
+}
+
+// Reset points f at another file, and keeps the buffer.
+func (f *File) Reset(r io.ReaderAt, size int64) {
+	*f = File{r: r, size: size, buf: f.buf[:0]}
+}
+
+// Size returns the length of the file in bytes.
+func (f *File) Size() int64 { return f.size }
+
+// At returns at least need bytes from offset off, or all that the file has left.
+// If it must read, it takes ahead bytes where that is more. The bytes are good
+// until the next call.
+func (f *File) At(off int64, need, ahead int) ([]byte, error) {
+	left := f.size - off
+	if left <= 0 {
+		return nil, nil
+	}
+	var held []byte
+	if i := off - f.start; i >= 0 && i < int64(len(f.buf)) {
+		held = f.buf[i:]
+	}
+	if int64(len(held)) >= min(int64(need), left) {
+		return held, nil
+	}
+	n := int(min(int64(max(need, ahead)), left))
+	if n > cap(f.buf) {
+		f.buf = make([]byte, max(n, min(2*cap(f.buf), LargeRead)))
+	}
+	f.start, f.buf = off, f.buf[:n]
+	have := copy(f.buf, held)
+	got, err := f.r.ReadAt(f.buf[have:], off+int64(have))
+	if have+got == n {
+		return f.buf, nil
+	}
+	f.buf = f.buf[:0]
+	if err == nil {
+		err = io.ErrUnexpectedEOF
+	}
+	return nil, fmt.Errorf("reading byte %d of %d: %w", off+int64(have+got), f.size, err)
+}
