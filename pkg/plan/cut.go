@@ -11,7 +11,7 @@ func (p *packer) cut(start, end int) {
 		return
 	}
 	o, first := &p.options, p.rows[start]
-	r := &rule{&p.items, o, valueOr(p.items.Widths, first, 1), valueOr(p.items.LabelWidths, first, 1)}
+	r := &rule{o, valueOr(p.items.Widths, first, 1), valueOr(p.items.LabelWidths, first, 1)}
 	before := len(p.batches)
 	if len(o.Boundaries) > 0 {
 		p.cutBuckets(r, start, end)
@@ -28,10 +28,10 @@ func (p *packer) cut(start, end int) {
 
 func (p *packer) cutInOrder(r *rule, start, end int) {
 	var b openBatch
-	for _, item := range p.rows[start:end] {
-		if b.full() || !r.add(&b, item, 0) {
+	for row := range p.items.rows(p.rows[start:end]) {
+		if b.full() || !r.add(&b, row, 0) {
 			start = p.emit(start, &b)
-			r.add(&b, item, 0)
+			r.add(&b, row, 0)
 		}
 	}
 	p.emitLeftover(start, &b)
@@ -48,14 +48,13 @@ func (p *packer) cutBuckets(r *rule, start, end int) {
 		held[bucket] = held[bucket][:0]
 		start = p.emit(start, &open[bucket])
 	}
-	for _, item := range p.rows[start:end] {
-		length := p.items.Lengths[item]
-		bucket := sort.Search(len(boundaries), func(i int) bool { return boundaries[i] > length })
-		if !r.add(&open[bucket], item, bucket) {
+	for row := range p.items.rows(p.rows[start:end]) {
+		bucket := sort.Search(len(boundaries), func(i int) bool { return boundaries[i] > row.length })
+		if !r.add(&open[bucket], row, bucket) {
 			flush(bucket)
-			r.add(&open[bucket], item, bucket)
+			r.add(&open[bucket], row, bucket)
 		}
-		held[bucket] = append(held[bucket], item)
+		held[bucket] = append(held[bucket], row.item)
 		if open[bucket].full() {
 			flush(bucket)
 		}

@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 )
@@ -56,6 +57,26 @@ func (it *Items) sortKeys() []uint32 {
 		return it.SortKeys
 	}
 	return it.Lengths
+}
+
+// row is an item with its lengths.
+type row struct {
+	item, length, label uint32
+}
+
+func (it *Items) rows(indices []uint32) iter.Seq[row] {
+	return func(yield func(row) bool) {
+		var lengths, labels blockBuffer
+		for block := range slices.Chunk(indices, blockSize) {
+			lengths.gather(it.Lengths, block)
+			labels.gather(it.Labels, block)
+			for i, item := range block {
+				if !yield(row{item, lengths[i], labels[i]}) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // valueOr reads an optional column.

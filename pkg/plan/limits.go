@@ -75,7 +75,6 @@ func (l load) exceeded(o *PackOptions) (budget Budget, needs, limit uint64) {
 
 // rule applies the limits to the batches of one group.
 type rule struct {
-	items             *Items
 	options           *PackOptions
 	width, labelWidth uint64
 }
@@ -90,10 +89,10 @@ func (b *openBatch) full() bool {
 	return b.rows > 0 && b.rows >= b.size
 }
 
-// add puts item into b unless a budget refuses it. An empty batch takes any item.
-func (r *rule) add(b *openBatch, item uint32, bucket int) bool {
+// add puts a row into b unless a budget refuses it. An empty batch takes any row.
+func (r *rule) add(b *openBatch, row row, bucket int) bool {
 	o := r.options
-	length, label := uint64(r.items.Lengths[item]), valueOr(r.items.Labels, item, 0)
+	length, label := uint64(row.length), uint64(row.label)
 	next := b.with(length, label)
 	if b.rows == 0 {
 		b.size = r.size(length, label, bucket)

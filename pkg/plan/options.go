@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -172,6 +173,11 @@ func (o *PackOptions) validateBuckets() error {
 
 func (o *PackOptions) hasBudget() bool {
 	return o.MaxPadded|o.MaxPaddedLabels|o.MaxPaddedBoth|o.MaxTotal|o.MaxElements != 0
+}
+
+// lengthBudget is a bound on the sum of a batch's lengths, or 0.
+func (o *PackOptions) lengthBudget() uint64 {
+	return cmp.Or(o.MaxPadded, o.MaxTotal, o.MaxPaddedBoth)
 }
 
 func (o *PackOptions) shrinks() bool {

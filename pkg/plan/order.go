@@ -13,7 +13,7 @@ import (
 // epoch, but never to more than twice that key.
 const (
 	autoWidthDivisor = 100
-	autoBatchDivisor = 4
+	autoBatchDivisor = 6
 	autoMinItems     = 4
 )
 
@@ -35,11 +35,7 @@ func (p *packer) group(start, end int) []int {
 		}
 		next[i]++
 	}
-	offset := start
-	for i, count := range next {
-		next[i] = offset
-		offset += count
-	}
+	countsToOffsets(next, start)
 	for i, group := range groups {
 		slot := &next[position[group]]
 		p.rows[*slot] = uint32(start + i)
@@ -104,16 +100,21 @@ func (b EqualBuckets) of(key uint32) uint64 {
 func (p *packer) orderAuto(rows []uint32) int {
 	o := &p.options
 	if o.Shuffle && o.DropShort && o.Size > 0 {
-		// Dropping after the sort would lose the longest items in every epoch.
+		// Dropping after the sort would lose the shortest items in every epoch.
 		rng.Shuffle(&p.random, rows)
 		rows = rows[:len(rows)-len(rows)%o.Size]
 	}
 	p.sorter.sort(rows, p.items.sortKeys(), false)
-	for rest := rows; o.Shuffle && len(rest) > 0; {
+	if !o.Shuffle {
+		return len(rows)
+	}
+	for rest := rows; len(rest) > 0; {
 		size := p.autoBucketSize(rest)
 		rng.Shuffle(&p.random, rest[:size])
 		rest = rest[size:]
 	}
+	// The shortest items pad most, so they get the part-filled batch.
+	slices.Reverse(rows)
 	return len(rows)
 }
 
@@ -133,7 +134,7 @@ func (p *packer) autoBucketSize(sorted []uint32) int {
 func (p *packer) expectedRows(item uint32) uint64 {
 	o := &p.options
 	rows := uint64(o.Size)
-	if budget := cmp.Or(o.MaxPadded, o.MaxTotal, o.MaxPaddedBoth); budget > 0 {
+	if budget := o.lengthBudget(); budget > 0 {
 		rows = min(cmp.Or(rows, MaxItems), budget/uint64(max(p.items.Lengths[item], 1)))
 	}
 	return rows

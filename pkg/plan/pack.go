@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/speechfeed/speechfeed/internal/rng"
@@ -23,6 +24,7 @@ func Pack(items Items, options PackOptions) (*Packing, error) {
 		Packing: &Packing{
 			lengths:  items.Lengths,
 			rows:     make([]uint32, len(items.Lengths)),
+			batches:  make([]span, 0, estimateBatches(items.Lengths, &options)),
 			oversize: oversize,
 			seed:     options.Seed,
 			epoch:    options.Epoch,
@@ -43,6 +45,19 @@ func Pack(items Items, options PackOptions) (*Packing, error) {
 	p.pack(start, len(p.rows))
 	p.omit()
 	return p.Packing, nil
+}
+
+// estimateBatches spares a large plan the copies of a growing slice.
+func estimateBatches(lengths []uint32, o *PackOptions) int {
+	estimate := len(lengths) / cmp.Or(o.Size, MaxItems)
+	if budget := o.lengthBudget(); budget > 0 {
+		var total uint64
+		for _, length := range lengths {
+			total += min(uint64(length), budget)
+		}
+		estimate = max(estimate, int(total/budget))
+	}
+	return min(estimate+estimate/8+1, len(lengths))
 }
 
 // packer holds what only the making of a Packing needs.

@@ -9,7 +9,7 @@ import (
 
 const (
 	// maxRunSteps bounds how far a batch moves from its place in the packing.
-	maxRunSteps = 1024
+	maxRunSteps = 2048
 
 	costKeyBits = 14
 	// costJitter, under 0.8% of a cost, lets batches that are the same in every

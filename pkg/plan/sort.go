@@ -9,6 +9,8 @@ import (
 
 const (
 	maxDigitBits = 11
+	maxPasses    = 3
+	blockSize    = 1024
 	// Under this many indices, counting costs more than comparing.
 	minRadixSort = 64
 )
@@ -16,6 +18,7 @@ const (
 // sorter sorts indices by their keys, stably and in linear time.
 type sorter struct {
 	scratch []uint32
+	keys    blockBuffer
 }
 
 func (s *sorter) sort(indices, keys []uint32, descending bool) {
@@ -27,41 +30,72 @@ func (s *sorter) sort(indices, keys []uint32, descending bool) {
 		slices.SortStableFunc(indices, func(a, b uint32) int { return cmp.Compare(keys[a]^flip, keys[b]^flip) })
 		return
 	}
-	var varying uint32
-	first := keys[indices[0]]
-	for _, index := range indices {
-		varying |= keys[index] ^ first
-	}
+	varying := varyingBits(indices, keys)
 	if varying == 0 {
 		return
 	}
 	low, high := bits.TrailingZeros32(varying), bits.Len32(varying)
-	digitBits := ceilDiv(high-low, ceilDiv(high-low, maxDigitBits))
+	passes := ceilDiv(high-low, maxDigitBits)
+	digitBits := ceilDiv(high-low, passes)
+	mask := uint32(1)<<digitBits - 1
+
+	var counts [maxPasses][1 << maxDigitBits]uint32
+	for block := range slices.Chunk(indices, blockSize) {
+		for _, key := range s.keys.gather(keys, block) {
+			for pass := range passes {
+				counts[pass][(key^flip)>>(low+pass*digitBits)&mask]++
+			}
+		}
+	}
 	if len(s.scratch) < len(indices) {
 		s.scratch = make([]uint32, len(indices))
 	}
 	from, to := indices, s.scratch[:len(indices)]
-	for shift := low; shift < high; shift += digitBits {
-		sortByDigit(to, from, keys, flip, uint(shift), 1<<digitBits-1)
+	for pass := range passes {
+		next, shift := counts[pass][:mask+1], low+pass*digitBits
+		countsToOffsets(next, 0)
+		for block := range slices.Chunk(from, blockSize) {
+			for i, key := range s.keys.gather(keys, block) {
+				slot := &next[(key^flip)>>shift&mask]
+				to[*slot] = block[i]
+				*slot++
+			}
+		}
 		from, to = to, from
 	}
 	copy(indices, from)
 }
 
-func sortByDigit(to, from, keys []uint32, flip uint32, shift uint, mask uint32) {
-	var next [1 << maxDigitBits]uint32
-	for _, index := range from {
-		next[(keys[index]^flip)>>shift&mask]++
+func varyingBits(indices, keys []uint32) uint32 {
+	var varying uint32
+	first := keys[indices[0]]
+	for _, index := range indices {
+		varying |= keys[index] ^ first
 	}
-	var position uint32
-	for digit, count := range next[:mask+1] {
-		next[digit] = position
-		position += count
+	return varying
+}
+
+// blockBuffer holds a column's values for a block of scattered indices. Read in
+// a loop of their own, their cache misses overlap, which is several times faster.
+type blockBuffer [blockSize]uint32
+
+func (b *blockBuffer) gather(column, indices []uint32) []uint32 {
+	values := b[:len(indices)]
+	if len(column) == 0 {
+		clear(values)
+		return values
 	}
-	for _, index := range from {
-		digit := (keys[index] ^ flip) >> shift & mask
-		to[next[digit]] = index
-		next[digit]++
+	for i, index := range indices {
+		values[i] = column[index]
+	}
+	return values
+}
+
+// countsToOffsets replaces each count by first + the sum of those before it.
+func countsToOffsets[T int | uint32](counts []T, first T) {
+	for i, count := range counts {
+		counts[i] = first
+		first += count
 	}
 }
 

@@ -28,6 +28,8 @@ type Stats struct {
 	// MeanSpread and MaxSpread tell how far the cheapest batch of a step falls
 	// short of the dearest, as a share of it. The last optimizer step is not counted.
 	MeanSpread, MaxSpread float64
+	// Idle is the share of those steps' time in which ranks wait for the dearest batch.
+	Idle float64
 }
 
 // Stats goes through every row that remains.
@@ -41,12 +43,15 @@ func (s *Schedule) Stats() Stats {
 		OmittedRows:    p.omitted,
 	}
 	balancedSteps := s.steps - s.layout.Accumulate - s.first
+	var held uint64 // The cost if every batch were its step's dearest.
 	for i := range s.steps - s.first {
 		cheapest, dearest := s.addStep(&stats, s.first+i)
 		if i < balancedSteps {
 			spread := shortfall(cheapest, dearest)
 			stats.MeanSpread += spread / float64(balancedSteps)
 			stats.MaxSpread = max(stats.MaxSpread, spread)
+			held += dearest * uint64(s.layout.WorldSize)
+			stats.Idle = shortfall(stats.Padded, held)
 		}
 	}
 	stats.Padding = shortfall(stats.Length, stats.Padded)
