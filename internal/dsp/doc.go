@@ -1,2 +1,9 @@
 // Package dsp computes spectral features and resamples audio.
+//
+// The work runs on AVX-512, AVX2 or plain Go kernels, chosen when the program
+// starts. All three come from one description and give the same bits, so a
+// change to any result must raise the output version. Everything here is safe
+// for concurrent use, and allocates nothing once its tables and scratch exist.
 package dsp
+
+//go:generate go run -C gen . ..

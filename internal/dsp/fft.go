@@ -1,0 +1,115 @@
+package dsp
+
+import (
+	"math"
+	"math/cmplx"
+)
+
+// MaxFFT is the longest frame and the largest transform, in samples.
+const MaxFFT = 1 << 15
+
+// An fft is a complex transform whose size has no prime factor above 5. It
+// works in place and leaves frequency k at place(k).
+type fft struct {
+	size   int
+	passes []fftPass
+}
+
+type fftPass struct {
+	radix, span int
+	twiddles    []float32
+}
+
+// newFFT returns nil for a size that it cannot split.
+func newFFT(size int) *fft {
+	f, block := &fft{size: size}, size
+	for _, radix := range [...]int{4, 2, 3, 5} {
+		for ; block%radix == 0; block /= radix {
+			pass := fftPass{radix: radix, span: block / radix}
+			for j := range pass.span {
+				for leg := 1; leg < radix; leg++ {
+					pass.twiddles = appendComplex(pass.twiddles, rootOfUnity(j*leg, block))
+				}
+			}
+			f.passes = append(f.passes, pass)
+		}
+	}
+	if block != 1 {
+		return nil
+	}
+	return f
+}
+
+// place counts vectors, of which a complex value takes two.
+func (f *fft) place(k int) int32 {
+	at := 0
+	for _, pass := range f.passes {
+		at += k % pass.radix * pass.span
+		k /= pass.radix
+	}
+	return int32(2 * at)
+}
+
+func (f *fft) transform(k *kernels, z []float32) {
+	for _, p := range f.passes {
+		pass, lastPass := k.passesOf(p.radix)
+		if blocks := f.size / (p.radix * p.span); p.span > 1 {
+			pass(z, p.twiddles, blocks, p.span)
+		} else {
+			lastPass(z, blocks)
+		}
+	}
+}
+
+func (k *kernels) passesOf(radix int) (pass func(z, twiddles []float32, blocks, span int), last func(z []float32, blocks int)) {
+	switch radix {
+	case 2:
+		return k.pass2, k.lastPass2
+	case 3:
+		return k.pass3, k.lastPass3
+	case 4:
+		return k.pass4, k.lastPass4
+	default:
+		return k.pass5, k.lastPass5
+	}
+}
+
+// rootOfUnity is exp(-2 pi i k/n).
+func rootOfUnity(k, n int) complex128 { return cmplx.Rect(1, -2*math.Pi*float64(k%n)/float64(n)) }
+
+func appendComplex(table []float32, z complex128) []float32 {
+	return append(table, float32(real(z)), float32(imag(z)))
+}
+
+// A powerSpectrum takes a real frame of n vectors, which it may overwrite, and
+// stores 4|X[k]|^2 for k up to n/2. Filter banks take the 4 out for free.
+type powerSpectrum interface {
+	compute(w *workspace, dst, frame []float32)
+}
+
+const powerGain = 4
+
+func newPowerSpectrum(n int) powerSpectrum {
+	half := newFFT(n / 2)
+	if n%2 == 1 || half == nil {
+		return newChirpSpectrum(n)
+	}
+	s := &packedSpectrum{fft: half}
+	for k := range half.size/2 + 1 {
+		s.places = append(s.places, half.place(k), half.place((half.size-k)%half.size))
+		s.twiddles = appendComplex(s.twiddles, rootOfUnity(k, n))
+	}
+	return s
+}
+
+// packedSpectrum reads each two samples as one complex value, which halves the transform.
+type packedSpectrum struct {
+	fft      *fft
+	places   []int32
+	twiddles []float32
+}
+
+func (s *packedSpectrum) compute(w *workspace, dst, frame []float32) {
+	s.fft.transform(w.kernels, frame)
+	w.realPower(dst, frame, s.places, s.twiddles, s.fft.size, len(s.places)/2)
+}

@@ -1,0 +1,60 @@
+package dsp
+
+// A framing cuts a signal into frames, and mirrors the signal where they reach past it.
+type framing struct {
+	length, hop int
+	// first is where frame 0 starts.
+	first int
+	// repeatEdge says that the mirror lies beyond the edge sample, and not on it.
+	repeatEdge bool
+}
+
+// rows returns the frames from index frame on, one for each lane, as rows that
+// lie stride apart. Each can be read to the next multiple of four samples. The
+// signal is x followed by zeros, n in all. Rows from count on hold anything.
+func (f framing) rows(w *workspace, x []float32, n, frame, count int) (rows []float32, stride int) {
+	start, padded := f.first+frame*f.hop, roundUp(f.length, 4)
+	if end := start + (w.lanes-1)*f.hop + padded; start >= 0 && end <= len(x) {
+		return x[start:end], f.hop
+	}
+	rows = w.vectors(&w.input, padded)
+	clear(rows)
+	for lane := range min(count, w.lanes) {
+		f.copyFrame(rows[lane*padded:][:f.length], x, n, start+lane*f.hop)
+	}
+	return rows, padded
+}
+
+// copyFrame fills dst, which holds zeros, with the signal from start on.
+func (f framing) copyFrame(dst, x []float32, n, start int) {
+	before, inside := min(max(-start, 0), len(dst)), min(max(n-start, 0), len(dst))
+	if start+before >= 0 && start+before < len(x) {
+		copy(dst[before:], x[start+before:])
+	}
+	for _, outside := range [2][2]int{{0, before}, {inside, len(dst)}} {
+		for i := outside[0]; i < outside[1]; i++ {
+			if at := f.mirror(start+i, n); at < len(x) {
+				dst[i] = x[at]
+			}
+		}
+	}
+}
+
+// mirror folds a position into [0, n).
+func (f framing) mirror(at, n int) int {
+	if n == 1 {
+		return 0
+	}
+	gap := 0
+	if f.repeatEdge {
+		gap = 1
+	}
+	for at < 0 || at >= n {
+		if at < 0 {
+			at = -at - gap
+		} else {
+			at = 2*(n-1) + gap - at
+		}
+	}
+	return at
+}

@@ -1,0 +1,81 @@
+package main
+
+import "math"
+
+const infinityBits = 0x7f800000
+
+// valueKernels treat each value alone.
+func valueKernels() []description {
+	return []description{
+		{"logarithm", "replaces 4*quads vectors by ln(max(x, floor)). What is not finite becomes NaN.", logarithm},
+		{"squareRoot", "replaces n vectors by their square roots.", squareRoot},
+		{"scaleAndClip", "replaces n vectors by x*factor + offset, held between low and high.", scaleAndClip},
+		{"maximum", "raises the vector peak to the largest of n vectors, passing over NaN.", maximum},
+		{"toFloat16", "converts n vectors.", conversion("uint16", float16, func(x vec) vec { return x })},
+		{"toBFloat16", "converts n vectors.", conversion("uint16", low16, roundToBFloat16)},
+		{"toInt16", "converts n vectors, times 32768.", conversion("int16", low16, func(x vec) vec {
+			return x.mul(x.k.float(32768)).toInt().and(x.k.bits(0xffff))
+		})},
+	}
+}
+
+func logarithm(k *kernel) {
+	// An exponent times ln2High is exact.
+	const ln2High = 45426.0 / 65536
+	curve := fit(7, lowestFraction, highestFraction, func(f float64) float64 { return (math.Log1p(f) - f) / (f * f) })
+	x, quads, floor := k.vectors("x"), k.count("quads"), k.scalar("floor")
+	k.repeat(quads, func() {
+		// Loading x again for each use leaves registers for four logarithms at once.
+		f := x.loadMany(4).atLeast(floor).fraction()
+		y := f.polynomial(curve).mul(f).mul(f).add(f)
+		exponent := x.loadMany(4).atLeast(floor).exponent(0)
+		y = y.add(exponent.mul(k.float(math.Ln2 - ln2High))).add(exponent.mul(k.float(ln2High)))
+		x.store(0, y.or(x.loadMany(4).magnitudeAbove(infinityBits-1)))
+		x.advance(4)
+	})
+}
+
+func squareRoot(k *kernel) {
+	x := k.vectors("x")
+	k.repeat(k.count("n"), func() {
+		x.store(0, x.load(0).sqrt())
+		x.advance(1)
+	})
+}
+
+func scaleAndClip(k *kernel) {
+	x, n := k.vectors("x"), k.count("n")
+	factor, offset, low, high := k.scalar("factor"), k.scalar("offset"), k.scalar("low"), k.scalar("high")
+	k.repeat(n, func() {
+		x.store(0, x.load(0).mul(factor).add(offset).atLeast(low).atMost(high))
+		x.advance(1)
+	})
+}
+
+func maximum(k *kernel) {
+	peak, x, n := k.vectors("peak"), k.vectors("x"), k.count("n")
+	largest := peak.load(0).variable()
+	k.repeat(n, func() {
+		largest.set(largest.atLeast(x.load(0)))
+		x.advance(1)
+	})
+	peak.store(0, largest)
+}
+
+func conversion(element string, format storeFormat, convert func(vec) vec) func(*kernel) {
+	return func(k *kernel) {
+		dst, src := k.vectorsOf("dst", element), k.vectors("src")
+		k.repeat(k.count("n"), func() {
+			dst.storeAs(format, 0, convert(src.load(0)))
+			dst.advance(1)
+			src.advance(1)
+		})
+	}
+}
+
+func roundToBFloat16(x vec) vec {
+	const quietNaN = 0x7fc0
+	k := x.k
+	rounded := x.intAdd(x.shiftRight(16).and(k.bits(1))).intAdd(k.bits(0x7fff)).shiftRight(16)
+	return rounded.xor(rounded.xor(k.bits(quietNaN)).and(x.magnitudeAbove(infinityBits)))
+}

@@ -1,0 +1,81 @@
+package main
+
+// Handles that only the target that made them can read.
+type (
+	value    any // 32 bits in each lane
+	integer  any // a count, the same for all lanes
+	distance any // a number of elements, ready to be added to a cursor
+	cursor   any // a place in a slice
+)
+
+// An op works on each lane alone, and reads its 32 bits as the type that it needs.
+type op int
+
+const (
+	opAdd op = iota
+	opSub
+	opMul
+	opDiv
+	opMax // a if a > b, else b; so b if either is NaN
+	opMin // a if a < b, else b
+	opIntAdd
+	opIntSub
+	opIntMul
+	opAnd
+	opOr
+	opXor
+
+	opSqrt
+	opToFloat // from int32
+	opToInt   // to int32, towards zero
+
+	opShiftLeft
+	opShiftRight
+	opShiftRightSigned
+)
+
+// A storeFormat says what a store keeps of each lane.
+type storeFormat int
+
+const (
+	whole   storeFormat = iota
+	low16               // the value must be below 65536
+	float16             // rounded to nearest even
+)
+
+// A target spells one kernel. Offsets count elements of the slice.
+type target interface {
+	lanes() int
+
+	sliceParam(name, element string) cursor
+	intParam(name string) integer
+	floatParam(name string) value
+
+	floatConstant(v float32) value
+	intConstant(v uint32) value
+	unary(o op, a value) value
+	binary(o op, a, b value) value
+	shift(o op, a value, bits int) value
+
+	// variable copies a into a value that assign and update may change.
+	variable(a value) value
+	assign(variable, a value)
+	update(o op, variable, a value)
+
+	load(c cursor, offset int) value
+	broadcast(c cursor, offset int) value
+	loadInt(c cursor, offset int) integer
+	store(c cursor, offset int, a value, format storeFormat)
+	// loadColumns reads four adjacent floats from one row for each lane.
+	loadColumns(c cursor, rowStride distance) [4]value
+	storeColumns(c cursor, rowStride distance, columns [4]value)
+
+	// distance is n times a power of two of 32-bit elements.
+	distance(n integer, elements int) distance
+	// fork returns a new cursor at c, or d past it if d is not nil.
+	fork(c cursor, d distance) cursor
+	advance(c cursor, elements int)
+	skip(c cursor, d distance)
+
+	repeat(n integer, body func())
+}

@@ -1,0 +1,81 @@
+package dsp
+
+import (
+	"sync"
+	"unsafe"
+)
+
+const maxLanes = 16
+
+// A workspace is the kernels and the scratch memory of one call.
+type workspace struct {
+	*kernels
+	input, frame, spectrum, bands, cepstra, rows buffer
+	chirped, filtered, coefficients              buffer
+	means, energies                              buffer
+	keys                                         [2 * maxLanes]uint32
+}
+
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
+
+func borrowWorkspace() *workspace {
+	w := workspaces.Get().(*workspace)
+	w.kernels = active
+	return w
+}
+
+func (w *workspace) release() { workspaces.Put(w) }
+
+// A buffer is scratch memory that starts on a cache line.
+type buffer []float32
+
+// floats returns n floats of any content.
+func (b *buffer) floats(n int) []float32 {
+	const cacheLine = 64
+	if len(*b) < n {
+		memory := make([]float32, n+cacheLine/4)
+		*b = memory[-uintptr(unsafe.Pointer(&memory[0]))%cacheLine/4:]
+	}
+	return (*b)[:n]
+}
+
+func (w *workspace) vectors(b *buffer, n int) []float32 { return b.floats(n * w.lanes) }
+
+// storeRows writes each lane of width vectors as one row, until dst or the lanes
+// run out. src must hold a multiple of four vectors.
+func (w *workspace) storeRows(dst, src []float32, width int) {
+	if width%4 == 0 && len(dst) >= width*w.lanes {
+		w.lanesToRows(dst, src, width, width/4)
+		return
+	}
+	stride := roundUp(width, 4)
+	rows := w.vectors(&w.rows, stride)
+	w.lanesToRows(rows, src, stride, stride/4)
+	for lane := range w.lanes {
+		dst = dst[copy(dst, rows[lane*stride:][:width]):]
+	}
+}
+
+// stretch returns the n samples of x from start on, with zeros outside x.
+func (w *workspace) stretch(x []float32, start, n int) []float32 {
+	if start >= 0 && start+n <= len(x) {
+		return x[start : start+n]
+	}
+	padded := w.input.floats(n)
+	clear(padded)
+	if start < len(x) && start+n > 0 {
+		copy(padded[max(0, -start):], x[max(0, start):])
+	}
+	return padded
+}
+
+// rescale replaces x by x*factor + offset, held between low and high.
+func (w *workspace) rescale(x []float32, factor, offset, low, high float32) {
+	n := len(x) / w.lanes
+	w.scaleAndClip(x, n, factor, offset, low, high)
+	rest := x[n*w.lanes:]
+	scaleAndClipGo(rest, len(rest), factor, offset, low, high)
+}
+
+func ceilDiv(n, d int) int { return (n + d - 1) / d }
+func roundUp(n, d int) int { return ceilDiv(n, d) * d }
