@@ -1,0 +1,81 @@
+package featurize
+
+import (
+	"fmt"
+
+	"github.com/speechfeed/speechfeed/internal/dsp"
+)
+
+// Limits that the signal stages share.
+const (
+	maxSampleRate            = 1 << 20
+	maxHop                   = 1 << 20
+	minLogFloor, maxLogFloor = 1e-37, 1e37
+)
+
+var errShorterThanFrame = &Unusable{Reason: "shorter than one frame"}
+
+// An analyser holds the tables that turn audio at one rate into frames.
+type analyser interface {
+	Frames(samples int) int
+	Width() int
+	EmptyFilters() int
+}
+
+// analysis is the part of a spectral stage that keeps tables for each rate that the rows have.
+type analysis[A analyser] struct {
+	audio, features slot
+	tables          dsp.Cache[int, builtTables[A]]
+	build           func(rate int) builtTables[A]
+}
+
+type builtTables[A analyser] struct {
+	analyser A
+	err      error
+}
+
+func (a *analysis[A]) bindValues(b *binder, from, to string) {
+	a.audio = b.read("from", from, Audio)
+	a.features = b.write(to, Frames)
+}
+
+// bindTables says how tables are built. If the options name the rate, its tables are checked at once.
+func (a *analysis[A]) bindTables(b *binder, knownRate int, build func(rate int) (A, error)) {
+	a.build = func(rate int) builtTables[A] {
+		built, err := build(rate)
+		if err != nil {
+			return builtTables[A]{err: fmt.Errorf("at %d Hz %w: change the options, or resample first", rate, err)}
+		}
+		if empty := built.EmptyFilters(); empty > 0 {
+			b.warn("at %d Hz, %d of the mel filters are empty and give a constant: use fewer bins or longer frames", rate, empty)
+		}
+		return builtTables[A]{analyser: built}
+	}
+	if knownRate != 0 && b.err == nil {
+		b.check("rate", a.tables.Get(knownRate, a.build).err)
+	}
+}
+
+// shapeFor gives the features the shape that this many samples make, and returns the tables for the row's rate.
+func (a *analysis[A]) shapeFor(r *Row, samples int) (A, error) {
+	built := a.tables.Get(a.audio.in(r).Rate, a.build)
+	if built.err != nil {
+		return built.analyser, built.err
+	}
+	frames := built.analyser.Frames(samples)
+	if frames == 0 {
+		return built.analyser, errShorterThanFrame
+	}
+	a.features.in(r).Shape = Shape{Length: frames, Width: built.analyser.Width()}
+	return built.analyser, nil
+}
+
+func requireWithin[N int | float64](b *binder, option string, value, low, high N) bool {
+	return b.require(low <= value && value <= high, option, "must be from %v to %v, not %v", low, high, value)
+}
+
+// requireBand checks as much of a mel bank's range as is known without the rate.
+func requireBand(b *binder, low, high float64) {
+	requireWithin(b, "low_freq", low, 0, maxSampleRate)
+	b.require(high <= 0 || high > low, "high_freq", "must be above low_freq (%g), or at most 0 to count down from half the rate", low)
+}

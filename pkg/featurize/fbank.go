@@ -1,0 +1,158 @@
+package featurize
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/speechfeed/speechfeed/internal/dsp"
+	"github.com/speechfeed/speechfeed/internal/rng"
+)
+
+func init() {
+	register("fbank", func() stage { return &fbank{kaldiFrames: kaldiDefaults(), UsePower: true, UseLog: true} })
+}
+
+// fbank makes Kaldi's filter bank features, as torchaudio does.
+type fbank struct {
+	kaldiFrames
+	UsePower bool `yaml:"use_power"`
+	UseLog   bool `yaml:"use_log"`
+}
+
+func (s *fbank) setup(b *binder) {
+	options := s.bind(b)
+	options.UsePower, options.UseLog = s.UsePower, s.UseLog
+	s.buildOnDemand(b, options)
+}
+
+// kaldiFrames is what fbank and mfcc share.
+type kaldiFrames struct {
+	From string `yaml:"from"`
+	To   string `yaml:"to"`
+	// Rate, if set, leaves out audio at any other rate.
+	Rate int `yaml:"rate"`
+
+	// A size in samples, if set, replaces the one in milliseconds.
+	FrameLength        float64 `yaml:"frame_length"`
+	FrameShift         float64 `yaml:"frame_shift"`
+	FrameLengthSamples int     `yaml:"frame_length_samples"`
+	FrameShiftSamples  int     `yaml:"frame_shift_samples"`
+	SnipEdges          bool    `yaml:"snip_edges"`
+	RoundToPowerOfTwo  bool    `yaml:"round_to_power_of_two"`
+	MinDuration        float64 `yaml:"min_duration"`
+
+	Scale         float64 `yaml:"scale"`
+	Dither        float64 `yaml:"dither"`
+	DitherInEval  bool    `yaml:"dither_in_eval"`
+	RemoveDC      bool    `yaml:"remove_dc_offset"`
+	Preemphasis   float64 `yaml:"preemphasis"`
+	Window        string  `yaml:"window"`
+	BlackmanCoeff float64 `yaml:"blackman_coeff"`
+
+	Bins     int     `yaml:"bins"`
+	LowFreq  float64 `yaml:"low_freq"`
+	HighFreq float64 `yaml:"high_freq"`
+	VTLNWarp float64 `yaml:"vtln_warp"`
+	VTLNLow  float64 `yaml:"vtln_low"`
+	VTLNHigh float64 `yaml:"vtln_high"`
+	LogFloor float64 `yaml:"log_floor"`
+
+	UseEnergy    bool    `yaml:"use_energy"`
+	RawEnergy    bool    `yaml:"raw_energy"`
+	EnergyFloor  float64 `yaml:"energy_floor"`
+	HTKCompat    bool    `yaml:"htk_compat"`
+	SubtractMean bool    `yaml:"subtract_mean"`
+
+	analysis[*dsp.Fbank]
+}
+
+func kaldiDefaults() kaldiFrames {
+	return kaldiFrames{
+		From: audioValue, To: featuresValue,
+		FrameLength: 25, FrameShift: 10, SnipEdges: true, RoundToPowerOfTwo: true,
+		Scale: 32768, RemoveDC: true, Preemphasis: 0.97, Window: "povey", BlackmanCoeff: 0.42,
+		Bins: 80, LowFreq: 20, VTLNWarp: 1, VTLNLow: 100, VTLNHigh: -500, LogFloor: dsp.Epsilon,
+		RawEnergy: true, EnergyFloor: 1,
+	}
+}
+
+// bind checks the options, and returns all that do not depend on the rate.
+func (s *kaldiFrames) bind(b *binder) dsp.FbankOptions {
+	const maxMilliseconds, maxScale = 60_000, 1 << 31
+	s.bindValues(b, s.From, s.To)
+	requireWithin(b, "rate", s.Rate, 0, maxSampleRate)
+	requireWithin(b, "frame_length", s.FrameLength, 0.001, maxMilliseconds)
+	requireWithin(b, "frame_shift", s.FrameShift, 0.001, maxMilliseconds)
+	requireWithin(b, "frame_length_samples", s.FrameLengthSamples, 0, dsp.MaxFFT)
+	requireWithin(b, "frame_shift_samples", s.FrameShiftSamples, 0, maxHop)
+	b.require(s.MinDuration >= 0, "min_duration", "must not be negative")
+	requireWithin(b, "scale", s.Scale, 1.0/maxScale, maxScale)
+	requireWithin(b, "dither", s.Dither, 0, maxScale)
+	requireWithin(b, "preemphasis", s.Preemphasis, 0, 1)
+	b.oneOf("window", s.Window, dsp.KaldiWindows...)
+	requireWithin(b, "blackman_coeff", s.BlackmanCoeff, 0, 1)
+	requireWithin(b, "bins", s.Bins, 4, dsp.MaxBins)
+	requireBand(b, s.LowFreq, s.HighFreq)
+	requireWithin(b, "vtln_warp", s.VTLNWarp, 0.1, 10)
+	requireWithin(b, "log_floor", s.LogFloor, minLogFloor, maxLogFloor)
+	requireWithin(b, "energy_floor", s.EnergyFloor, 0, maxLogFloor)
+
+	dither := s.Dither
+	if !b.train && !s.DitherInEval {
+		dither = 0
+	}
+	if dither >= s.Scale/100 {
+		b.warn("dither %g drowns samples at scale %g: use scale: 32768, or dither: %.3g", dither, s.Scale, dither*s.Scale/32768)
+	}
+	return dsp.FbankOptions{
+		SnipEdges: s.SnipEdges, RoundToPowerOfTwo: s.RoundToPowerOfTwo,
+		Scale: s.Scale, Dither: dither, Preemphasis: s.Preemphasis, RemoveDC: s.RemoveDC,
+		Window: s.Window, BlackmanCoefficient: s.BlackmanCoeff,
+		Bins: s.Bins, LowFreq: s.LowFreq, HighFreq: s.HighFreq,
+		VTLNWarp: s.VTLNWarp, VTLNLow: s.VTLNLow, VTLNHigh: s.VTLNHigh,
+		UsePower: true, UseLog: true, LogFloor: s.LogFloor,
+		UseEnergy: s.UseEnergy, RawEnergy: s.RawEnergy, EnergyFloor: s.EnergyFloor,
+		HTKCompat: s.HTKCompat, SubtractMean: s.SubtractMean,
+	}
+}
+
+func (s *kaldiFrames) buildOnDemand(b *binder, options dsp.FbankOptions) {
+	s.bindTables(b, s.Rate, func(rate int) (*dsp.Fbank, error) {
+		atRate := options
+		atRate.Rate = rate
+		atRate.FrameLength = kaldiSamples(s.FrameLengthSamples, s.FrameLength, rate)
+		atRate.FrameShift = kaldiSamples(s.FrameShiftSamples, s.FrameShift, rate)
+		return dsp.NewFbank(atRate)
+	})
+}
+
+func kaldiSamples(samples int, milliseconds float64, rate int) int {
+	if samples > 0 {
+		return samples
+	}
+	return int(math.Trunc(float64(rate) * milliseconds * 0.001))
+}
+
+func (s *kaldiFrames) predict(r *Row, _ rng.Stream) error {
+	_, err := s.shape(r)
+	return err
+}
+
+func (s *kaldiFrames) shape(r *Row) (*dsp.Fbank, error) {
+	audio := s.audio.in(r)
+	if s.Rate != 0 && audio.Rate != s.Rate {
+		return nil, &Unusable{Reason: fmt.Sprintf("sample rate is not %d Hz", s.Rate)}
+	}
+	if float64(audio.Length) < s.MinDuration*float64(audio.Rate) {
+		return nil, &Unusable{Reason: "shorter than min_duration"}
+	}
+	return s.shapeFor(r, audio.Length)
+}
+
+func (s *kaldiFrames) apply(r *Row, draw rng.Stream) error {
+	tables, err := s.shape(r)
+	if err == nil {
+		tables.Compute(s.features.in(r).SizeFloats(), s.audio.in(r).Floats, draw.Uint64())
+	}
+	return err
+}

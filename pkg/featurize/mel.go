@@ -1,0 +1,74 @@
+package featurize
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/speechfeed/speechfeed/internal/dsp"
+	"github.com/speechfeed/speechfeed/internal/rng"
+)
+
+func init() {
+	register("mel", func() stage {
+		return &mel{From: audioValue, To: featuresValue, Bins: 80, FFTSize: 1024, Hop: 256, Center: true, LogFloor: 1e-5, Scale: "ln"}
+	})
+}
+
+// mel makes the log-mel spectrogram of speech synthesis: Slaney filters over magnitudes, as librosa has them.
+type mel struct {
+	From string `yaml:"from"`
+	To   string `yaml:"to"`
+	// Rate, if set, makes audio at any other rate an error.
+	Rate    int `yaml:"rate"`
+	Bins    int `yaml:"bins"`
+	FFTSize int `yaml:"n_fft"`
+	// WindowLength is FFTSize unless it is set.
+	WindowLength int `yaml:"win_length"`
+	Hop          int `yaml:"hop_length"`
+	// Center mirrors half an FFT of samples at each end.
+	Center   bool    `yaml:"center"`
+	LowFreq  float64 `yaml:"low_freq"`
+	HighFreq float64 `yaml:"high_freq"`
+	LogFloor float64 `yaml:"log_floor"`
+	// Scale is "ln", or "decibel" for (20 log10 v + 80)/100 clipped to [0, 1].
+	Scale string `yaml:"scale"`
+
+	analysis[*dsp.Mel]
+}
+
+func (s *mel) setup(b *binder) {
+	s.bindValues(b, s.From, s.To)
+	requireWithin(b, "rate", s.Rate, 0, maxSampleRate)
+	requireWithin(b, "bins", s.Bins, 1, dsp.MaxBins)
+	requireWithin(b, "n_fft", s.FFTSize, 2, dsp.MaxFFT)
+	window := cmp.Or(s.WindowLength, s.FFTSize)
+	b.require(2 <= window && window <= s.FFTSize, "win_length", "must be from 2 to n_fft (%d), not %d", s.FFTSize, window)
+	requireWithin(b, "hop_length", s.Hop, 1, maxHop)
+	requireBand(b, s.LowFreq, s.HighFreq)
+	requireWithin(b, "log_floor", s.LogFloor, minLogFloor, maxLogFloor)
+	b.oneOf("scale", s.Scale, "ln", "decibel")
+	s.bindTables(b, s.Rate, func(rate int) (*dsp.Mel, error) {
+		return dsp.NewMel(dsp.MelOptions{
+			Rate: rate, FFTSize: s.FFTSize, WindowLength: window, Hop: s.Hop, Bins: s.Bins, Center: s.Center,
+			LowFreq: s.LowFreq, HighFreq: s.HighFreq, LogFloor: s.LogFloor, Decibels: s.Scale == "decibel",
+		})
+	})
+}
+
+func (s *mel) predict(r *Row, _ rng.Stream) error {
+	audio := s.audio.in(r)
+	if s.Rate != 0 && audio.Rate != s.Rate {
+		return fmt.Errorf("the audio is at %d Hz, but must be at %d Hz: resample it, or change the rate", audio.Rate, s.Rate)
+	}
+	_, err := s.shapeFor(r, audio.Length)
+	return err
+}
+
+func (s *mel) apply(r *Row, _ rng.Stream) error {
+	audio := s.audio.in(r)
+	tables, err := s.shapeFor(r, audio.Length)
+	if err == nil {
+		tables.Compute(s.features.in(r).SizeFloats(), audio.Floats)
+	}
+	return err
+}

@@ -1,0 +1,25 @@
+package featurize
+
+func init() {
+	register("mfcc", func() stage {
+		s := &mfcc{kaldiFrames: kaldiDefaults(), Cepstra: 13, Lifter: 22}
+		s.Bins = 23
+		return s
+	})
+}
+
+// mfcc makes Kaldi's cepstral coefficients, as torchaudio does.
+type mfcc struct {
+	kaldiFrames
+	Cepstra int     `yaml:"ceps"`
+	Lifter  float64 `yaml:"lifter"`
+}
+
+func (s *mfcc) setup(b *binder) {
+	const maxLifter = 1e6
+	options := s.bind(b)
+	b.require(1 <= s.Cepstra && s.Cepstra <= s.Bins, "ceps", "must be from 1 to bins (%d), not %d", s.Bins, s.Cepstra)
+	requireWithin(b, "lifter", s.Lifter, 0, maxLifter)
+	options.Cepstra, options.Lifter = s.Cepstra, s.Lifter
+	s.buildOnDemand(b, options)
+}

@@ -1,0 +1,45 @@
+package featurize
+
+import (
+	"fmt"
+
+	"github.com/speechfeed/speechfeed/internal/dsp"
+	"github.com/speechfeed/speechfeed/internal/rng"
+)
+
+func init() {
+	register("resample", func() stage { return &resample{Value: audioValue, Rate: 16000} })
+}
+
+// resample changes the sample rate with torchaudio's sinc filter.
+type resample struct {
+	Value string `yaml:"value"`
+	Rate  int    `yaml:"rate"`
+
+	audio slot
+}
+
+func (s *resample) setup(b *binder) {
+	const minRate = 1000
+	s.audio = b.edit(s.Value, Audio)
+	b.require(minRate <= s.Rate && s.Rate <= maxSampleRate, "rate", "must be from %d to %d Hz, not %d", minRate, maxSampleRate, s.Rate)
+}
+
+func (s *resample) skips(r *Row, _ rng.Stream) bool { return s.audio.in(r).Rate == s.Rate }
+
+func (s *resample) predict(r *Row, _ rng.Stream) error {
+	v := s.audio.in(r)
+	if max(v.Rate, s.Rate) > dsp.MaxRateRatio*min(v.Rate, s.Rate) {
+		return &Unusable{Reason: fmt.Sprintf("sample rate is over %d times above or below %d Hz", dsp.MaxRateRatio, s.Rate)}
+	}
+	v.Length, v.Rate = dsp.ResampledLength(v.Length, v.Rate, s.Rate), s.Rate
+	return nil
+}
+
+func (s *resample) apply(r *Row, _ rng.Stream) error {
+	v := s.audio.in(r)
+	before, after := v.rewrite(dsp.ResampledLength(v.Length, v.Rate, s.Rate))
+	dsp.Resample(after, before, v.Rate, s.Rate)
+	v.Rate = s.Rate
+	return nil
+}

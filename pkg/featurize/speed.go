@@ -1,0 +1,138 @@
+package featurize
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/speechfeed/speechfeed/internal/dsp"
+	"github.com/speechfeed/speechfeed/internal/rng"
+)
+
+const minSpeed, maxSpeed = 0.1, 10.0
+
+func init() {
+	register("speed", func() stage { return &speed{Value: audioValue, Filter: "sinc"} })
+}
+
+// speed plays audio faster or slower, so that pitch and tempo change together.
+// Without options it draws 0.9, 1 or 1.1. A factor of 1 changes nothing.
+type speed struct {
+	Value string `yaml:"value"`
+	// Factors are equally likely.
+	Factors []float64 `yaml:"factors"`
+	// Range is the lowest and the highest of a uniform factor.
+	Range []float64 `yaml:"range"`
+	// File has lines "KEY FACTOR". Other utterances draw from Factors or Range, if one is given.
+	File string `yaml:"file"`
+	// Filter is "sinc", which makes ceil(n/factor) samples, or "sox", which rounds and clips.
+	Filter string `yaml:"filter"`
+	// KeepLength crops or zero-fills both ends to the old length.
+	KeepLength bool `yaml:"keep_length"`
+
+	audio  slot
+	filter dsp.Filter
+	listed map[string]float64
+}
+
+func (s *speed) setup(b *binder) {
+	b.augments()
+	s.audio = b.edit(s.Value, Audio)
+	b.oneOf("filter", s.Filter, "sinc", "sox")
+	if s.Filter == "sox" {
+		s.filter = dsp.SoX
+	}
+	if s.Factors == nil && s.Range == nil && s.File == "" {
+		s.Factors = []float64{0.9, 1, 1.1}
+	}
+	b.require(s.Factors == nil || s.Range == nil, "range", "give factors or range, not both")
+	b.require(s.Factors == nil || len(s.Factors) > 0, "factors", "needs at least one factor")
+	b.require(s.Range == nil || len(s.Range) == 2 && s.Range[0] <= s.Range[1], "range", "must be [lowest, highest]")
+	for _, factor := range s.Factors {
+		requireWithin(b, "factors", factor, minSpeed, maxSpeed)
+	}
+	for _, factor := range s.Range {
+		requireWithin(b, "range", factor, minSpeed, maxSpeed)
+	}
+	if s.File != "" {
+		listed, err := parseSpeeds(s.File, b.file("file", s.File))
+		s.listed = listed
+		b.check("file", err)
+	}
+	if !s.KeepLength && (len(s.Factors) > 1 || s.Range != nil) {
+		b.drawsLength()
+	}
+}
+
+func parseSpeeds(path string, data []byte) (map[string]float64, error) {
+	speeds := map[string]float64{}
+	for i, line := range strings.Split(strings.TrimPrefix(string(data), "\ufeff"), "\n") {
+		words := strings.Fields(line)
+		if len(words) == 0 {
+			continue
+		}
+		factor, err := strconv.ParseFloat(words[len(words)-1], 64)
+		inRange := minSpeed <= factor && factor <= maxSpeed
+		if len(words) != 2 || err != nil || !inRange {
+			return nil, fmt.Errorf("%s:%d: expected a key and a factor from %g to %g, got %.80q", path, i+1, minSpeed, maxSpeed, strings.TrimSpace(line))
+		}
+		if earlier, repeated := speeds[words[0]]; repeated && earlier != factor {
+			return nil, fmt.Errorf("%s:%d: %q already has the factor %g: keep one line", path, i+1, words[0], earlier)
+		}
+		speeds[words[0]] = factor
+	}
+	return speeds, nil
+}
+
+// factor returns 0 for an utterance that has none.
+func (s *speed) factor(r *Row, draw rng.Stream) float64 {
+	switch factor, isListed := s.listed[r.Key]; {
+	case isListed:
+		return factor
+	case s.Factors != nil:
+		return s.Factors[draw.Below(len(s.Factors))]
+	case s.Range != nil:
+		return s.Range[0] + float64((s.Range[1]-s.Range[0])*draw.Float())
+	default:
+		return 0
+	}
+}
+
+func (s *speed) changedLength(n int, factor float64) int {
+	if s.filter == dsp.SoX {
+		return int(float64(n)/factor + 0.5)
+	}
+	return int(math.Ceil(float64(n) / factor))
+}
+
+func (s *speed) skips(r *Row, draw rng.Stream) bool { return s.factor(r, draw) == 1 }
+
+func (s *speed) predict(r *Row, draw rng.Stream) error {
+	factor := s.factor(r, draw)
+	if factor == 0 {
+		return fmt.Errorf("%s has no line for %q: add one, or give factors or range for such utterances", s.File, r.Key)
+	}
+	if v := s.audio.in(r); !s.KeepLength {
+		v.Length = s.changedLength(v.Length, factor)
+	}
+	return nil
+}
+
+func (s *speed) apply(r *Row, draw rng.Stream) error {
+	v, factor := s.audio.in(r), s.factor(r, draw)
+	old, changed := v.Length, s.changedLength(v.Length, factor)
+	if s.KeepLength && changed < old {
+		before, after := v.rewrite(old)
+		clear(after)
+		dsp.ChangeSpeed(after[(old-changed)/2:][:changed], before, factor, s.filter)
+		return nil
+	}
+	before, after := v.rewrite(changed)
+	dsp.ChangeSpeed(after, before, factor, s.filter)
+	if s.KeepLength {
+		copy(after, after[(changed-old)/2:])
+		v.Length, v.Floats = old, after[:old]
+	}
+	return nil
+}
