@@ -8,7 +8,6 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/speechfeed/speechfeed/internal/audio"
@@ -68,32 +67,5 @@ func (want reference) check(t *testing.T, file []byte) {
 		if math.Abs(float64(all[i])-p[1]) > 1e-6 || alone != all[i] {
 			t.Errorf("sample %d = %v, and %v as a segment; want %v", i, all[i], alone, p[1])
 		}
-	}
-}
-
-var decoder audio.Decoder // shared, so that what one file leaves behind meets the next
-
-func probe(file []byte) (audio.Info, error) {
-	return audio.Probe(bytes.NewReader(file), int64(len(file)))
-}
-
-func decode(file []byte, span audio.Span) ([]float32, error) {
-	dst := make([]float32, span.Frames)
-	return dst, decoder.Decode(bytes.NewReader(file), int64(len(file)), span, dst)
-}
-
-func mustDecode(t testing.TB, file []byte, span audio.Span) []float32 {
-	t.Helper()
-	dst, err := decode(file, span)
-	if err != nil {
-		t.Fatalf("Decode(%+v): %v", span, err)
-	}
-	return dst
-}
-
-func wantInvalid(t *testing.T, err error, reason string) {
-	t.Helper()
-	if !errors.Is(err, audio.ErrInvalid) || !strings.Contains(err.Error(), reason) {
-		t.Errorf("got error %v, want ErrInvalid with %q", err, reason)
 	}
 }

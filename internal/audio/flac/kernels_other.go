@@ -1,3 +1,5 @@
+//go:build !amd64 || purego
+
 package flac
 
 func riceRun(dst []int32, data []byte, pos, k int) (n, end int) { return riceRunGo(dst, data, pos, k) }
