@@ -30,6 +30,23 @@ func At(err error, path ...any) error {
 	return outer
 }
 
+// Under undoes [At]: it returns what happened under the given keys, or nil if err happened elsewhere.
+func Under(err error, path ...any) error {
+	keyed, ok := errors.AsType[*keyError](err)
+	if !ok || len(keyed.path) < len(path) {
+		return nil
+	}
+	for i, step := range path {
+		if keyed.path[i] != fmt.Sprint(step) {
+			return nil
+		}
+	}
+	if len(keyed.path) == len(path) {
+		return keyed.err
+	}
+	return &keyError{path: keyed.path[len(path):], err: keyed.err}
+}
+
 // Errorf reports a wrong value of one key.
 func Errorf(key, format string, args ...any) error {
 	return At(fmt.Errorf(format, args...), key)

@@ -38,6 +38,8 @@ type Field struct {
 	Pad  float64 `yaml:"pad,omitempty"`
 	// TimeLast gives [B, D, T] in place of [B, T, D].
 	TimeLast bool `yaml:"time_last,omitempty"`
+	// When, if set, leaves the field out unless there is a value of this name.
+	When string `yaml:"when,omitempty"`
 }
 
 // CollateOptions describe a batch. An error from them starts with the field's position.
@@ -45,6 +47,8 @@ type CollateOptions struct {
 	Fields []Field
 	// FloatType is float32 (the default), float16 or bfloat16.
 	FloatType string
+	// Only, if not empty, keeps just the fields with these names.
+	Only []string
 }
 
 // Tensor is a field's place in one batch.
@@ -67,6 +71,7 @@ type Tensor struct {
 
 // Collator lays out batches and writes rows into them. It is safe for concurrent use.
 type Collator struct {
+	pipeline         *Pipeline
 	tensors, strings []field
 }
 
@@ -83,9 +88,13 @@ var elementTypes = map[string]string{
 
 // Collator checks the fields against the pipeline's values.
 func (p *Pipeline) Collator(options CollateOptions) (*Collator, error) {
-	c := new(Collator)
+	c := &Collator{pipeline: p}
 	taken := map[string]bool{}
 	for i, config := range options.Fields {
+		if p.lacks(config.When) || len(options.Only) > 0 && !slices.Contains(options.Only, config.Name) {
+			continue
+		}
+		config.When = ""
 		if taken[config.Name] {
 			return nil, strict.At(fmt.Errorf("two fields are named %q: rename one", config.Name), i)
 		}
@@ -101,6 +110,12 @@ func (p *Pipeline) Collator(options CollateOptions) (*Collator, error) {
 		}
 	}
 	return c, nil
+}
+
+// Uses reports whether a stage or a field reads the value at index. An input that none reads need not be set.
+func (c *Collator) Uses(index int) bool {
+	reads := func(f field) bool { return f.value == slot(index) }
+	return c.pipeline.used[slot(index)] || slices.ContainsFunc(c.tensors, reads) || slices.ContainsFunc(c.strings, reads)
 }
 
 func (p *Pipeline) bindField(config Field, floatType string) (field, error) {

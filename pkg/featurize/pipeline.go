@@ -23,7 +23,10 @@ const maxStages = 64
 type Options struct {
 	// Inputs are the values that the caller puts in each row.
 	Inputs []Input
-	Stages []Stage
+	// AnyInputs takes every unknown value for an input, so that the stages' options
+	// can be checked before the data is known. Such a pipeline is not for running.
+	AnyInputs bool
+	Stages    []Stage
 	// Train turns on augmentation and dither.
 	Train bool
 	// ReadFile returns a file that a stage's options name, such as a tokenizer.
@@ -40,12 +43,17 @@ type Input struct {
 type Stage struct {
 	Name    string
 	Options map[string]any
+	// When, if set, leaves the stage out unless there is a value of this name.
+	When string
 }
 
 // Pipeline is a checked list of stages. It is safe for concurrent use.
 type Pipeline struct {
 	values       []Input
+	used         map[slot]bool
 	steps        []*step
+	textSteps    []*step
+	signalSteps  []*step
 	vocabularies map[slot]int
 
 	mu       sync.Mutex
@@ -71,16 +79,19 @@ func New(options Options) (*Pipeline, error) {
 	if options.ReadFile == nil {
 		options.ReadFile = func(string) ([]byte, error) { return nil, errors.New("this pipeline has no ReadFile") }
 	}
-	p := &Pipeline{values: slices.Clone(options.Inputs), vocabularies: map[slot]int{}}
+	p := &Pipeline{values: slices.Clone(options.Inputs), used: map[slot]bool{}, vocabularies: map[slot]int{}}
 	seen := map[string]uint64{}
 	for i, config := range options.Stages {
 		defaults, known := stageDefaults[config.Name]
 		if !known {
 			return nil, strict.At(strict.Unknown("stage", config.Name, StageNames()), i)
 		}
+		if !options.AnyInputs && p.lacks(config.When) {
+			continue
+		}
 		s := &step{stage: defaults(), name: config.Name, drawKey: rng.Hash(config.Name) + seen[config.Name]}
 		seen[config.Name]++
-		b := &binder{train: options.Train, pipeline: p, step: s, readFile: options.ReadFile}
+		b := &binder{train: options.Train, pipeline: p, step: s, readFile: options.ReadFile, anyInputs: options.AnyInputs}
 		if b.err = strict.Decode(config.Options, s.stage); b.err == nil {
 			s.setup(b)
 		}
@@ -88,10 +99,19 @@ func New(options Options) (*Pipeline, error) {
 			return nil, strict.At(b.err, i, config.Name)
 		}
 		if options.Train || !s.augments {
-			p.steps = append(p.steps, s)
+			p.add(s)
 		}
 	}
 	return p, nil
+}
+
+func (p *Pipeline) add(s *step) {
+	p.steps = append(p.steps, s)
+	if s.readsSignal {
+		p.signalSteps = append(p.signalSteps, s)
+	} else {
+		p.textSteps = append(p.textSteps, s)
+	}
 }
 
 // Values lists a row's values: the inputs, then what the stages add.
@@ -108,6 +128,10 @@ func (p *Pipeline) Index(name string) (int, error) {
 	}
 	slices.Sort(names)
 	return 0, strict.Unknown("value", name, slices.Compact(names))
+}
+
+func (p *Pipeline) lacks(name string) bool {
+	return name != "" && !slices.ContainsFunc(p.values, func(value Input) bool { return value.Name == name })
 }
 
 // Vocabulary returns how many different ids the value at index can hold, or 0 if that is unknown.
@@ -141,12 +165,22 @@ func (p *Pipeline) NewRow() *Row {
 // Predict turns the inputs' shapes into the shapes that [Pipeline.Apply] will
 // make. The error is an [*Unusable] if the row should be left out.
 func (p *Pipeline) Predict(r *Row) error {
-	return p.run(r, stage.predict, true)
+	return p.run(r, stage.predict, p.steps)
 }
 
-// PredictSignals is Predict without the stages that read only text, whose results never change.
+// PredictText is the part of Predict that reads only text. Its results are the same in every epoch.
+func (p *Pipeline) PredictText(r *Row) error {
+	return p.run(r, stage.predict, p.textSteps)
+}
+
+// PredictSignals is the rest of Predict.
 func (p *Pipeline) PredictSignals(r *Row) error {
-	return p.run(r, stage.predict, false)
+	return p.run(r, stage.predict, p.signalSteps)
+}
+
+// FromText reports whether PredictText, rather than PredictSignals, gives the value at index its shape.
+func (p *Pipeline) FromText(index int) bool {
+	return slices.ContainsFunc(p.textSteps, func(s *step) bool { return slices.Contains(s.writes, slot(index)) })
 }
 
 // Apply runs the stages on a row that Predict accepts. The caller sets the
@@ -155,15 +189,12 @@ func (p *Pipeline) Apply(r *Row) error {
 	for i := range r.Values {
 		r.Values[i].padding = nil
 	}
-	return p.run(r, stage.apply, true)
+	return p.run(r, stage.apply, p.steps)
 }
 
-func (p *Pipeline) run(r *Row, do func(stage, *Row, rng.Stream) error, withText bool) error {
+func (p *Pipeline) run(r *Row, do func(stage, *Row, rng.Stream) error, steps []*step) error {
 	draws := r.draws()
-	for _, s := range p.steps {
-		if !withText && !s.readsSignal {
-			continue
-		}
+	for _, s := range steps {
 		draw := draws.Fork(s.drawKey)
 		if optional, ok := s.stage.(skipper); ok && optional.skips(r, draw) {
 			continue

@@ -73,9 +73,10 @@ type binder struct {
 	train bool
 	err   error
 
-	pipeline *Pipeline
-	step     *step
-	readFile func(path string) ([]byte, error)
+	pipeline  *Pipeline
+	anyInputs bool
+	step      *step
+	readFile  func(path string) ([]byte, error)
 }
 
 // check records err against an option, and reports whether all is well so far.
@@ -119,13 +120,17 @@ func (b *binder) file(option, path string) []byte {
 
 // read binds a value that the stage only reads, of one of the given kinds.
 func (b *binder) read(option, name string, kinds ...Kind) slot {
+	if b.anyInputs && b.pipeline.lacks(name) {
+		b.pipeline.values = append(b.pipeline.values, Input{Name: name, Kind: kinds[0]})
+	}
 	index, err := b.pipeline.Index(name)
 	if !b.check(option, err) {
 		return 0
 	}
 	kind := b.pipeline.values[index].Kind
-	b.require(slices.Contains(kinds, kind), option, "%q holds %s, but this stage needs %s", name, kind, kinds[0])
+	b.require(b.anyInputs || slices.Contains(kinds, kind), option, "%q holds %s, but this stage needs %s", name, kind, kinds[0])
 	b.step.readsSignal = b.step.readsSignal || kind != Text
+	b.pipeline.used[slot(index)] = true
 	return slot(index)
 }
 

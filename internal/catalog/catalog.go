@@ -1,0 +1,233 @@
+package catalog
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/speechfeed/speechfeed/internal/storage"
+)
+
+// Version is raised when the layout changes, or when a manifest would give other rows.
+const Version = 1
+
+// A file is its sections, each padded to sectionAlignment, then the footer as
+// JSON, then a trailer: the footer's length and CRC-32 as uint32, and the magic.
+const (
+	magic            = "SFCATLOG"
+	trailerSize      = 8 + len(magic)
+	sectionAlignment = 8
+
+	// absent marks the end offset of a string that its row lacks.
+	absent = 1 << 63
+)
+
+// Header is what a catalog knows beside its rows.
+type Header struct {
+	Manifests []string `json:"manifests"`
+	// Notes tell the user what indexing passed over or did on their behalf.
+	Notes []string `json:"notes"`
+	// Witnesses are files whose change makes the catalog stale.
+	Witnesses []Witness `json:"witnesses"`
+}
+
+// Witness is a file as it was when indexed. Info is zero if it could not be read.
+type Witness struct {
+	Path string       `json:"path"`
+	Info storage.Info `json:"info"`
+}
+
+type footer struct {
+	Header
+	Version int      `json:"version"`
+	Digest  string   `json:"digest"`
+	Columns []Column `json:"columns"`
+	// Sections holds sizes in bytes, in the order in which Open takes them.
+	Sections []int `json:"sections"`
+}
+
+// Catalog is a mapped catalog. It is safe for concurrent use. The strings that
+// it returns are views of the mapping, and end with Close.
+type Catalog struct {
+	Header
+	// Digest covers keys, texts and lengths, but no path, so it survives a move of the data.
+	Digest  string
+	Columns []Column
+
+	mapped     []byte
+	keys       stringList
+	origins    []Origin
+	unreadable stringList
+	columns    []columnData
+}
+
+type columnData struct {
+	// strings holds the texts, or the sources' paths.
+	strings   stringList
+	extents   []Extent
+	locations []Location
+}
+
+type stringList struct {
+	ends  []uint64
+	bytes []byte
+}
+
+func (l stringList) at(i int) (text string, present bool) {
+	var start uint64
+	if i > 0 {
+		start = l.ends[i-1] &^ absent
+	}
+	end := l.ends[i]
+	if start > end || end > uint64(len(l.bytes)) {
+		return "", false
+	}
+	return unsafe.String(unsafe.SliceData(l.bytes[start:end]), end-start), true
+}
+
+// Open maps a catalog file.
+func Open(path string) (*Catalog, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	mapped, err := unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		return nil, fmt.Errorf("map catalog %s: %w", path, err)
+	}
+	c, err := parse(mapped)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("catalog %s: %w", path, err), unix.Munmap(mapped))
+	}
+	return c, nil
+}
+
+var errDamaged = errors.New("it is cut short or damaged")
+
+func parse(data []byte) (*Catalog, error) {
+	footerEnd := len(data) - trailerSize
+	if footerEnd < 0 || string(data[len(data)-len(magic):]) != magic {
+		return nil, errDamaged
+	}
+	footerStart := footerEnd - int(binary.LittleEndian.Uint32(data[footerEnd:]))
+	if footerStart < 0 || crc32.ChecksumIEEE(data[footerStart:footerEnd]) != binary.LittleEndian.Uint32(data[footerEnd+4:]) {
+		return nil, errDamaged
+	}
+	var f footer
+	if err := json.Unmarshal(data[footerStart:footerEnd], &f); err != nil {
+		return nil, errDamaged
+	}
+	if f.Version != Version {
+		return nil, fmt.Errorf("it has version %d, and this build reads %d", f.Version, Version)
+	}
+
+	sections := &sectionReader{data: data[:footerStart], sizes: f.Sections}
+	c := &Catalog{Header: f.Header, Digest: f.Digest, Columns: f.Columns, mapped: data}
+	c.keys, c.origins, c.unreadable = sections.strings(), records[Origin](sections), sections.strings()
+	counts := []int{len(c.keys.ends)}
+	for _, column := range f.Columns {
+		stored := columnData{strings: sections.strings()}
+		counts = append(counts, len(stored.strings.ends))
+		if column.Kind != Text {
+			stored.extents, stored.locations = records[Extent](sections), records[Location](sections)
+			counts = append(counts, len(stored.extents), len(stored.locations))
+		}
+		c.columns = append(c.columns, stored)
+	}
+	if sections.damaged || len(sections.data) > 0 || slices.ContainsFunc(counts, func(n int) bool { return n != c.Len() }) {
+		return nil, errDamaged
+	}
+	return c, nil
+}
+
+type sectionReader struct {
+	data    []byte
+	sizes   []int
+	damaged bool
+}
+
+func (s *sectionReader) strings() stringList {
+	return stringList{ends: records[uint64](s), bytes: records[byte](s)}
+}
+
+func records[T any](s *sectionReader) []T {
+	if len(s.sizes) == 0 || s.sizes[0] < 0 || s.sizes[0] > len(s.data) || padded(s.sizes[0]) > len(s.data) {
+		s.damaged = true
+		return nil
+	}
+	var record T
+	section := s.data[:s.sizes[0]]
+	s.data, s.sizes = s.data[padded(len(section)):], s.sizes[1:]
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(section))), len(section)/int(unsafe.Sizeof(record)))
+}
+
+func padded(size int) int {
+	return (size + sectionAlignment - 1) / sectionAlignment * sectionAlignment
+}
+
+// Close unmaps the catalog.
+func (c *Catalog) Close() error { return unix.Munmap(c.mapped) }
+
+// Len counts the rows.
+func (c *Catalog) Len() int { return len(c.origins) }
+
+// Key returns a row's key.
+func (c *Catalog) Key(row int) string {
+	key, _ := c.keys.at(row)
+	return key
+}
+
+// Origin returns where a row was listed.
+func (c *Catalog) Origin(row int) Origin { return c.origins[row] }
+
+// Describe names a row for a message: its manifest, line and key.
+func (c *Catalog) Describe(row int) string {
+	return c.Header.Describe(c.Origin(row), c.Key(row))
+}
+
+// Describe names an utterance for a message: its manifest, line and key.
+func (h *Header) Describe(origin Origin, key string) string {
+	place := "catalog"
+	if int(origin.Manifest) < len(h.Manifests) {
+		place = h.Manifests[origin.Manifest]
+	}
+	if origin.Line > 0 {
+		place = fmt.Sprintf("%s:%d", place, origin.Line)
+	}
+	return fmt.Sprintf("%s: utterance %q", place, key)
+}
+
+// Text returns a row's text in a text column, or its path in any other.
+func (c *Catalog) Text(column, row int) (text string, present bool) {
+	return c.columns[column].strings.at(row)
+}
+
+// Extent returns the size of a row's source.
+func (c *Catalog) Extent(column, row int) Extent { return c.columns[column].extents[row] }
+
+// Source returns a row's source.
+func (c *Catalog) Source(column, row int) Source {
+	path, _ := c.Text(column, row)
+	return Source{Path: path, Extent: c.Extent(column, row), Location: c.columns[column].locations[row]}
+}
+
+// Unreadable counts the utterances that indexing left out.
+func (c *Catalog) Unreadable() int { return len(c.unreadable.ends) }
+
+// WhyUnreadable names one of them, and the reason.
+func (c *Catalog) WhyUnreadable(i int) string {
+	message, _ := c.unreadable.at(i)
+	return message
+}

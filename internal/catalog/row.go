@@ -1,0 +1,88 @@
+// Package catalog stores what is known of each utterance without decoding it:
+// its key, its texts, and where its audio and arrays lie and how long they are.
+//
+// A catalog is one immutable, versioned, columnar file that is mapped into
+// memory. It is a cache: one of another version is built again.
+package catalog
+
+// Kind is the type of a column.
+type Kind string
+
+// The kinds of column. All but Text hold a [Source].
+const (
+	Audio    Kind = "audio"
+	Frames   Kind = "frames"
+	Integers Kind = "integers"
+	Text     Kind = "text"
+)
+
+// Column names one thing that utterances have. A row may lack it.
+type Column struct {
+	Name string `json:"name"`
+	Kind Kind   `json:"kind"`
+}
+
+// Row is one utterance, as a manifest reader gives it.
+type Row struct {
+	Key string
+	Origin
+	Cells []Cell
+}
+
+// Origin says where a row was listed.
+type Origin struct {
+	// Manifest is a position in [Header.Manifests].
+	Manifest uint32
+	// Line counts from 1; it is 0 for a file found in a folder.
+	Line uint32
+	// Repeat counts the earlier rows with the same key.
+	Repeat uint32
+}
+
+// Cell is a row's content in one column.
+type Cell struct {
+	Column
+	Text   string
+	Source Source
+}
+
+// SetText gives the row a text.
+func (r *Row) SetText(column, text string) {
+	r.Cells = append(r.Cells, Cell{Column: Column{column, Text}, Text: text})
+}
+
+// SetSource gives the row audio or an array.
+func (r *Row) SetSource(column string, kind Kind, source Source) {
+	r.Cells = append(r.Cells, Cell{Column: Column{column, kind}, Source: source})
+}
+
+// Source is audio or an array, stored in a range of a file.
+type Source struct {
+	Path string
+	Extent
+	Location
+}
+
+// Extent is the part of a source that planning reads. Its layout is the stored one.
+type Extent struct {
+	// Length counts the samples of one channel, or an array's rows.
+	Length uint32
+	// Width counts channels, or an array's columns. It is 0 where a row lacks the column.
+	Width uint32
+	// Rate is the samples a second, or 0 for an array.
+	Rate uint32
+	// Encoding is an array.Encoding, or 0 for an audio file.
+	Encoding uint16
+	// PCM16 is 1 if every sample is a 16-bit value.
+	PCM16 uint16
+}
+
+// Location is the part of a source that only reading needs. Its layout is the stored one.
+type Location struct {
+	// FileSize lets a reader notice that the file has changed since it was indexed.
+	FileSize int64
+	// Offset and Size give the bytes within the file, such as a tar member.
+	Offset, Size int64
+	// Start is the first sample of a segment.
+	Start int64
+}

@@ -1,0 +1,221 @@
+package catalog
+
+import (
+	"bufio"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash"
+	"hash/crc32"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"unsafe"
+)
+
+const (
+	maxRows    = math.MaxInt32
+	maxColumns = 64
+)
+
+// Writer builds a catalog. It spills each column to disk, so its memory does not grow with the rows.
+type Writer struct {
+	path       string
+	rows       int
+	keys       *stringWriter
+	origins    *section
+	unreadable *stringWriter
+	columns    []*columnWriter
+	// sections is in the order in which Open takes them.
+	sections []*section
+	digest   hash.Hash
+	digested []byte
+	// err is the first failure to make a section; later calls report it.
+	err error
+}
+
+type columnWriter struct {
+	Column
+	strings            *stringWriter
+	extents, locations *section
+}
+
+type section struct {
+	file   *os.File
+	buffer *bufio.Writer
+	size   int
+}
+
+type stringWriter struct {
+	ends, bytes *section
+}
+
+// NewWriter starts a catalog that Commit will put at path. Close it in any case.
+func NewWriter(path string) *Writer {
+	w := &Writer{path: path, digest: sha256.New()}
+	w.keys, w.origins, w.unreadable = w.newStrings(), w.newSection(), w.newStrings()
+	return w
+}
+
+func (w *Writer) newSection() *section {
+	file, err := os.CreateTemp(filepath.Dir(w.path), "section-*")
+	if err == nil {
+		// Unlinked at once, so that a killed process leaves nothing behind.
+		err = os.Remove(file.Name())
+	}
+	if w.err == nil {
+		w.err = err
+	}
+	s := &section{file: file, buffer: bufio.NewWriterSize(file, 64<<10)}
+	w.sections = append(w.sections, s)
+	return s
+}
+
+func (w *Writer) newStrings() *stringWriter {
+	return &stringWriter{ends: w.newSection(), bytes: w.newSection()}
+}
+
+// put leaves errors in the buffer, which reports them on Flush.
+func put[T uint64 | Origin | Extent | Location](s *section, record T) {
+	bytes := append(s.buffer.AvailableBuffer(), unsafe.Slice((*byte)(unsafe.Pointer(&record)), unsafe.Sizeof(record))...)
+	n, _ := s.buffer.Write(bytes)
+	s.size += n
+}
+
+func (s *stringWriter) put(text string, flags uint64) {
+	n, _ := s.bytes.buffer.WriteString(text)
+	s.bytes.size += n
+	put(s.ends, uint64(s.bytes.size)|flags)
+}
+
+func (c *columnWriter) put(cell *Cell) {
+	switch {
+	case cell == nil:
+		cell = new(Cell)
+		c.strings.put("", absent)
+	case c.Kind == Text:
+		c.strings.put(cell.Text, 0)
+	default:
+		c.strings.put(cell.Source.Path, 0)
+	}
+	if c.Kind != Text {
+		put(c.extents, cell.Source.Extent)
+		put(c.locations, cell.Source.Location)
+	}
+}
+
+// Add appends a row. A column that earlier rows lacked begins here.
+func (w *Writer) Add(row *Row) error {
+	if w.rows == maxRows {
+		return fmt.Errorf("over the limit of %d utterances in one job", maxRows)
+	}
+	for _, cell := range row.Cells {
+		if err := w.ensureColumn(cell.Column); err != nil {
+			return err
+		}
+	}
+	w.keys.put(row.Key, 0)
+	put(w.origins, row.Origin)
+	w.digested = appendDigested(w.digested[:0], row.Key)
+	for _, column := range w.columns {
+		var cell *Cell
+		if i := slices.IndexFunc(row.Cells, func(c Cell) bool { return c.Name == column.Name }); i >= 0 {
+			cell = &row.Cells[i]
+			s := &cell.Source
+			w.digested = appendDigested(w.digested, cell.Name)
+			w.digested = appendDigested(w.digested, cell.Text, uint64(s.Length), uint64(s.Width), uint64(s.Rate), uint64(s.Start))
+		}
+		column.put(cell)
+	}
+	w.digest.Write(w.digested)
+	w.rows++
+	return w.err
+}
+
+func appendDigested(out []byte, text string, numbers ...uint64) []byte {
+	out = append(binary.AppendUvarint(out, uint64(len(text))), text...)
+	for _, number := range numbers {
+		out = binary.AppendUvarint(out, number)
+	}
+	return out
+}
+
+func (w *Writer) ensureColumn(want Column) error {
+	for _, column := range w.columns {
+		if column.Name != want.Name {
+			continue
+		}
+		if column.Kind != want.Kind {
+			return fmt.Errorf("its %s is %s, but earlier utterances have %s there: list one kind in a job", want.Name, want.Kind, column.Kind)
+		}
+		return nil
+	}
+	if len(w.columns) == maxColumns {
+		return fmt.Errorf("over the limit of %d columns", maxColumns)
+	}
+	column := &columnWriter{Column: want, strings: w.newStrings()}
+	if want.Kind != Text {
+		column.extents, column.locations = w.newSection(), w.newSection()
+	}
+	for range w.rows {
+		column.put(nil)
+	}
+	w.columns = append(w.columns, column)
+	return nil
+}
+
+// AddUnreadable lists an utterance that is left out.
+func (w *Writer) AddUnreadable(message string) { w.unreadable.put(message, 0) }
+
+// Commit puts the finished catalog in place in one step. The caller holds the catalog's lock.
+func (w *Writer) Commit(header Header) error {
+	if w.err != nil {
+		return w.err
+	}
+	partial := w.path + ".partial"
+	out, err := os.Create(partial)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(w.writeTo(out, header), out.Sync(), out.Close()); err != nil {
+		return errors.Join(err, os.Remove(partial))
+	}
+	return os.Rename(partial, w.path)
+}
+
+func (w *Writer) writeTo(out io.Writer, header Header) error {
+	f := footer{Header: header, Version: Version, Digest: hex.EncodeToString(w.digest.Sum(nil))}
+	for _, column := range w.columns {
+		f.Columns = append(f.Columns, column.Column)
+	}
+	for _, s := range w.sections {
+		f.Sections = append(f.Sections, s.size)
+		_, _ = s.buffer.Write(make([]byte, padded(s.size)-s.size))
+		if err := s.buffer.Flush(); err != nil {
+			return err
+		}
+		if _, err := io.Copy(out, io.NewSectionReader(s.file, 0, int64(padded(s.size)))); err != nil {
+			return err
+		}
+	}
+	encoded, err := json.Marshal(f)
+	if err != nil {
+		return err
+	}
+	tail := binary.LittleEndian.AppendUint32(encoded, uint32(len(encoded)))
+	tail = binary.LittleEndian.AppendUint32(tail, crc32.ChecksumIEEE(encoded))
+	_, err = out.Write(append(tail, magic...))
+	return err
+}
+
+// Close frees the spilled columns.
+func (w *Writer) Close() {
+	for _, s := range w.sections {
+		s.file.Close()
+	}
+}

@@ -1,0 +1,48 @@
+// Package cli is the speechfeed command. Each subcommand is one file.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// Run runs the command line and returns its exit status. One signal ends the command in good order; a second kills it.
+func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+
+	root := &cobra.Command{
+		Use:           "speechfeed",
+		Short:         "A distributed data loader for speech training",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.AddCommand(
+		planCommand(),
+		dumpCommand(),
+		explainCommand(),
+		indexCommand(),
+	)
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	if err := root.ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(stderr, "speechfeed:", err)
+		return 1
+	}
+	return 0
+}
+
+// oneJob is the argument check of the commands that take a job file.
+func oneJob(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("give one job file: speechfeed %s", cmd.Use)
+	}
+	return nil
+}

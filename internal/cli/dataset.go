@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+
+	"github.com/speechfeed/speechfeed/internal/engine"
+	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/recipe"
+	"github.com/speechfeed/speechfeed/internal/storage"
+	"github.com/speechfeed/speechfeed/pkg/plan"
+)
+
+// datasetFlags open a job's data in this process.
+type datasetFlags struct {
+	options engine.Options
+}
+
+func (f *datasetFlags) register(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.options.CacheDir, "cache", "", "folder for catalogs (default $SPEECHFEED_CACHE, else the user's cache folder)")
+}
+
+// open prints the dataset's warnings. The caller closes it.
+func (f *datasetFlags) open(cmd *cobra.Command, j *job.Job) (*engine.Dataset, error) {
+	f.options.Store = storage.Unrestricted()
+	f.options.Log = hclog.New(&hclog.LoggerOptions{Output: cmd.ErrOrStderr(), DisableTime: true})
+	dataset, err := engine.Open(cmd.Context(), j, f.options)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range dataset.Summary().Warnings {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
+	}
+	return dataset, nil
+}
+
+// epochFlags pick an epoch of a run.
+type epochFlags struct {
+	datasetFlags
+	layout plan.Layout
+	epoch  int
+	state  string
+}
+
+func (f *epochFlags) register(cmd *cobra.Command) {
+	f.datasetFlags.register(cmd)
+	flags := cmd.Flags()
+	flags.IntVar(&f.epoch, "epoch", 0, "the epoch, counted from 0")
+	flags.IntVar(&f.layout.WorldSize, "world-size", 0, "the number of ranks (default: the job's world_size)")
+	flags.IntVar(&f.layout.Accumulate, "accumulate", 1, "batches that each rank takes for one optimizer step")
+	flags.StringVar(&f.state, "state", "", "start where this JSON file of a loader's state_dict() points")
+	cmd.MarkFlagsMutuallyExclusive("epoch", "state")
+}
+
+// planned is an epoch, with what it was planned from.
+type planned struct {
+	*engine.Epoch
+	job     *job.Job
+	dataset *engine.Dataset
+}
+
+// withEpoch plans the chosen epoch of the job file at path, for use.
+func (f *epochFlags) withEpoch(cmd *cobra.Command, path string, use func(planned) error) error {
+	from, err := f.start()
+	if err != nil {
+		return err
+	}
+	j, err := recipe.Load(path, os.ReadFile)
+	if err != nil {
+		return err
+	}
+	dataset, err := f.open(cmd, j)
+	if err != nil {
+		return err
+	}
+	defer dataset.Close()
+	f.layout.WorldSize = cmp.Or(f.layout.WorldSize, j.WorldSize)
+	epoch, err := dataset.Epoch(from, f.layout)
+	if err != nil {
+		return err
+	}
+	return use(planned{Epoch: epoch, job: j, dataset: dataset})
+}
+
+func (f *epochFlags) start() (plan.Checkpoint, error) {
+	from := plan.Checkpoint{Epoch: f.epoch}
+	if f.state == "" {
+		return from, nil
+	}
+	saved, err := os.ReadFile(f.state)
+	if err != nil {
+		return from, err
+	}
+	if err := json.Unmarshal(saved, &from); err != nil || from.Digest == "" {
+		return from, fmt.Errorf("%s is not a loader's state: write it with json.dump(loader.state_dict(), file)", f.state)
+	}
+	return from, nil
+}

@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/speechfeed/speechfeed/internal/batch"
+	"github.com/speechfeed/speechfeed/internal/engine"
+)
+
+type dumpFlags struct {
+	epochFlags
+	out        string
+	rank, step int
+}
+
+func dumpCommand() *cobra.Command {
+	var flags dumpFlags
+	cmd := &cobra.Command{
+		Use:   "dump JOB --out DIR",
+		Short: "Write an epoch's batches as DIR/epoch-E/rank-R/step-S.safetensors",
+		Args:  oneJob,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return flags.withEpoch(cmd, args[0], func(epoch planned) error { return flags.dump(cmd, epoch) })
+		},
+	}
+	flags.register(cmd)
+	cmd.Flags().StringVar(&flags.out, "out", "", "the folder to write to")
+	cmd.Flags().IntVar(&flags.rank, "rank", 0, "only this rank (default: all)")
+	cmd.Flags().IntVar(&flags.step, "step", 0, "only this step, counted from 0 (default: all)")
+	cobra.CheckErr(cmd.MarkFlagRequired("out"))
+	return cmd
+}
+
+// narrow cuts the span [from, to) down to the flag's value, if it was given.
+func narrow(cmd *cobra.Command, flag string, value, from, to int) (int, int, error) {
+	if !cmd.Flags().Changed(flag) {
+		return from, to, nil
+	}
+	if value < from || value >= to {
+		return 0, 0, fmt.Errorf("--%s %d is out of range: this epoch has %ss %d to %d", flag, value, flag, from, to-1)
+	}
+	return value, value + 1, nil
+}
+
+func (f *dumpFlags) dump(cmd *cobra.Command, epoch planned) error {
+	firstRank, endRank, err := narrow(cmd, "rank", f.rank, 0, f.layout.WorldSize)
+	if err != nil {
+		return err
+	}
+	firstStep, endStep, err := narrow(cmd, "step", f.step, epoch.First(), epoch.Steps())
+	if err != nil {
+		return err
+	}
+	maker, err := engine.NewMaker(epoch.job, f.options.Store)
+	if err != nil {
+		return err
+	}
+	errorsLeft := epoch.dataset.Summary().ErrorsLeft
+	var payload []byte
+	for step := firstStep; step < endStep; step++ {
+		for rank := firstRank; rank < endRank; rank++ {
+			if payload, err = maker.Make(cmd.Context(), epoch.Order(rank, step), payload); err != nil {
+				return err
+			}
+			badRows, err := f.write(payload)
+			if err != nil {
+				return err
+			}
+			for _, bad := range badRows {
+				if errorsLeft--; errorsLeft < 0 {
+					return fmt.Errorf("more utterances are unreadable than max_errors allows; the last is %q: %s", bad.Key, bad.Reason)
+				}
+				fmt.Fprintf(cmd.ErrOrStderr(), "warning: replaced utterance %q: %s\n", bad.Key, bad.Reason)
+			}
+		}
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "wrote %d batches to %s\n", (endStep-firstStep)*(endRank-firstRank), f.out)
+	return nil
+}
+
+func (f *dumpFlags) write(payload []byte) ([]batch.BadRow, error) {
+	b, err := batch.Decode(payload)
+	if err != nil {
+		return nil, err
+	}
+	folder := filepath.Join(f.out, fmt.Sprintf("epoch-%d", b.Epoch), fmt.Sprintf("rank-%d", b.Rank))
+	if err := os.MkdirAll(folder, 0o755); err != nil {
+		return nil, err
+	}
+	return b.BadRows, os.WriteFile(filepath.Join(folder, fmt.Sprintf("step-%06d.safetensors", b.Step)), b.Safetensors(), 0o644)
+}

@@ -1,0 +1,203 @@
+// Package engine turns a job into batches.
+//
+// A [Dataset] plans epochs and writes an [Order] for each step; a [Maker] turns
+// an order into a batch. The two may be in different processes. A batch is a
+// pure function of the job and its order, so it can be made again anywhere.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/speechfeed/speechfeed/internal/catalog"
+	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/manifest"
+	"github.com/speechfeed/speechfeed/internal/storage"
+)
+
+// OutputVersion is raised whenever an order would give other bytes.
+const OutputVersion = 1
+
+// examplesShown bounds the utterances that a warning or an error names.
+const examplesShown = 10
+
+// Options say where a dataset may read and write.
+type Options struct {
+	Store *storage.Store
+	// CacheDir holds catalogs. The default is $SPEECHFEED_CACHE, or else speechfeed in the user's cache folder.
+	CacheDir string
+	Log      hclog.Logger
+	// Reindex ignores a cached catalog.
+	Reindex bool
+}
+
+// Dataset is a job with its catalog. It is safe for concurrent use.
+type Dataset struct {
+	*program
+	catalog  *catalog.Catalog
+	measures measures
+	survey   *survey
+	summary  Summary
+
+	mu sync.Mutex
+	// latest serves every epoch unless the stages draw lengths.
+	latest *measurement
+}
+
+// Summary is what a trainer learns when it opens a job.
+type Summary struct {
+	// Digest identifies the job and its data in checkpoints.
+	Digest string `json:"digest"`
+	// FeatDim and VocabSize are 0 where the job has no features or no vocabulary.
+	FeatDim   int      `json:"feat_dim"`
+	VocabSize int      `json:"vocab_size"`
+	Warnings  []string `json:"warnings"`
+	// ErrorsLeft is how many more bad rows an epoch may meet before the job fails.
+	ErrorsLeft int `json:"errors_left"`
+}
+
+// Open indexes the job's data, or maps its cached catalog, and checks the job against it.
+func Open(ctx context.Context, j *job.Job, options Options) (*Dataset, error) {
+	cacheDir, err := cacheFolder(options.CacheDir)
+	if err != nil {
+		return nil, err
+	}
+	if options.Log == nil {
+		options.Log = hclog.NewNullLogger()
+	}
+	indexed, err := manifest.Index(ctx, manifest.Corpus{Root: j.Root, Data: j.Data},
+		manifest.Options{Store: options.Store, CacheDir: cacheDir, Log: options.Log, Rebuild: options.Reindex})
+	if err != nil {
+		return nil, err
+	}
+	d := &Dataset{catalog: indexed}
+	if err := d.prepare(j); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+func cacheFolder(given string) (string, error) {
+	if folder := cmp.Or(given, os.Getenv("SPEECHFEED_CACHE")); folder != "" {
+		return filepath.Abs(folder)
+	}
+	home, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("no folder for the cache: %w: set SPEECHFEED_CACHE", err)
+	}
+	return filepath.Join(home, "speechfeed"), nil
+}
+
+func (d *Dataset) prepare(j *job.Job) (err error) {
+	d.survey = new(survey)
+	if _, err := d.errorsLeft(j); err != nil {
+		return err
+	}
+	if d.catalog.Len() == 0 {
+		return fmt.Errorf("%s lists no utterance", strings.Join(d.catalog.Manifests, ", "))
+	}
+	if d.program, err = compile(j, d.catalog.Columns); err != nil {
+		return err
+	}
+	if d.measures, err = d.bindMeasures(); err != nil {
+		return err
+	}
+	if d.survey, err = d.surveyRows(); err != nil {
+		return err
+	}
+	if d.summary.ErrorsLeft, err = d.errorsLeft(j); err != nil {
+		return err
+	}
+	first, err := d.measurementOf(0)
+	if err != nil {
+		return err
+	}
+	jobDigest, err := j.Digest()
+	d.summary.Digest = fmt.Sprintf("%.16x", sha256.Sum256([]byte(jobDigest+d.catalog.Digest)))
+	d.summary.FeatDim, d.summary.VocabSize = d.dimensions(first)
+	d.summary.Warnings = d.warnings(first)
+	return err
+}
+
+// errorsLeft fails the job if more utterances are unreadable than it allows.
+func (d *Dataset) errorsLeft(j *job.Job) (int, error) {
+	total := d.catalog.Len() + d.catalog.Unreadable()
+	left := j.ErrorsAllowed(total) - d.unreadableCount()
+	if left >= 0 {
+		return left, nil
+	}
+	mend := fmt.Sprintf("max_errors allows %d: mend them, or raise it", j.ErrorsAllowed(total))
+	if d.unreadableCount() == total {
+		mend = "none is left: check the paths, which start at " + j.Root
+	}
+	return 0, fmt.Errorf("%d of %d utterances cannot be read, and %s\n  %s",
+		d.unreadableCount(), total, mend, strings.Join(d.Unreadable(examplesShown), "\n  "))
+}
+
+func (d *Dataset) unreadableCount() int { return d.catalog.Unreadable() + len(d.survey.faults) }
+
+// Unreadable names, with their reasons, up to limit of the utterances that cannot be read.
+func (d *Dataset) Unreadable(limit int) []string {
+	messages := make([]string, min(limit, d.unreadableCount()))
+	for i := range messages {
+		if i < d.catalog.Unreadable() {
+			messages[i] = strings.Clone(d.catalog.WhyUnreadable(i))
+		} else {
+			fault := d.survey.faults[i-d.catalog.Unreadable()]
+			messages[i] = d.catalog.Describe(fault.row) + ": " + fault.reason
+		}
+	}
+	return messages
+}
+
+func (d *Dataset) dimensions(first *measurement) (featDim, vocabSize int) {
+	if features := d.firstValue(job.FeaturesValue); features != absent {
+		featDim = first.shapes[features].Width
+	}
+	if tokens := d.measures.tokens; tokens != absent {
+		vocabSize = d.pipeline.Vocabulary(tokens)
+	}
+	if vocabSize == 0 && first.items.LabelWidths != nil {
+		vocabSize = int(first.items.LabelWidths[0])
+	}
+	return featDim, vocabSize
+}
+
+func (d *Dataset) warnings(first *measurement) []string {
+	warnings := slices.Concat(d.catalog.Notes, d.pipeline.Warnings())
+	for _, message := range d.Unreadable(examplesShown) {
+		warnings = append(warnings, "left out "+message)
+	}
+	if more := d.unreadableCount() - examplesShown; more > 0 {
+		warnings = append(warnings, fmt.Sprintf("left out %d more unreadable utterances: speechfeed plan lists them", more))
+	}
+	for _, group := range first.leftOut {
+		if group.unusable {
+			warnings = append(warnings, fmt.Sprintf("left out %d utterances: %s; the first is %s",
+				group.count, group.reason, d.catalog.Describe(group.firstRow)))
+		}
+	}
+	if first.oversize != "" {
+		warnings = append(warnings, first.oversize)
+	}
+	return warnings
+}
+
+// Summary returns what a trainer learns when it opens the job.
+func (d *Dataset) Summary() Summary { return d.summary }
+
+// Close unmaps the catalog. The dataset's epochs must not be used afterwards; their orders may.
+func (d *Dataset) Close() error { return d.catalog.Close() }
+
+// Readable counts the utterances that can be read, before any filter.
+func (d *Dataset) Readable() int { return d.catalog.Len() - len(d.survey.faults) }

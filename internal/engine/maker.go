@@ -1,0 +1,217 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/speechfeed/speechfeed/internal/batch"
+	"github.com/speechfeed/speechfeed/internal/catalog"
+	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/storage"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
+)
+
+// Maker makes the batches of one job. It is safe for concurrent use.
+type Maker struct {
+	job   *job.Job
+	store *storage.Store
+
+	mu sync.Mutex
+	// workshop is fitted to the columns of the latest order.
+	workshop *workshop
+}
+
+// A workshop is a program, with the scratch memory of the goroutines that run it.
+type workshop struct {
+	*program
+	store   *storage.Store
+	benches sync.Pool
+}
+
+func newWorkshop(p *program, store *storage.Store) *workshop {
+	return &workshop{program: p, store: store, benches: sync.Pool{New: func() any { return &bench{row: p.pipeline.NewRow()} }}}
+}
+
+// A placed row is an order's row on its way into a batch.
+type placed struct {
+	*OrderRow
+	shapes  []featurize.Shape
+	sortKey int
+	valid   bool
+	// silent rows are made from zeros, where a batch has no good row to repeat.
+	silent bool
+	err    error
+}
+
+// NewMaker returns a maker that reads through store.
+func NewMaker(j *job.Job, store *storage.Store) (*Maker, error) {
+	return &Maker{job: j, store: store}, nil
+}
+
+// Retryable reports whether Make failed for its environment's sake, so that a later try or another worker may succeed.
+func Retryable(err error) bool {
+	_, fromStorage := errors.AsType[*storage.Error](err)
+	return fromStorage
+}
+
+func (m *Maker) workshopFor(columns []catalog.Column) (*workshop, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.workshop == nil || !slices.Equal(m.workshop.columns, columns) {
+		p, err := compile(m.job, columns)
+		if err != nil {
+			return nil, err
+		}
+		m.workshop = newWorkshop(p, m.store)
+	}
+	return m.workshop, nil
+}
+
+// Make returns the order's batch as a payload, in buf if that is large enough.
+// In training, a row with bad bytes is replaced by a good one with valid = 0,
+// and listed in the batch; in evaluation it is an error.
+func (m *Maker) Make(ctx context.Context, order Order, buf []byte) (payload []byte, err error) {
+	w, err := m.workshopFor(order.Columns)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := w.predict(order)
+	if err != nil {
+		return nil, err
+	}
+	header := order.header()
+	for {
+		if w.sortRows != absent {
+			slices.SortStableFunc(rows, func(a, b placed) int { return cmp.Compare(b.sortKey, a.sortKey) })
+		}
+		var tensors []featurize.Tensor
+		if buf, tensors, err = w.allocate(header, rows, buf); err != nil {
+			return nil, err
+		}
+		if err := w.makeRows(ctx, order.Epoch, rows, tensors); err != nil {
+			return nil, err
+		}
+		replaced, err := w.replaceBad(&header, rows)
+		if err != nil {
+			return nil, err
+		}
+		if !replaced {
+			return buf, nil
+		}
+	}
+}
+
+func (w *workshop) predict(order Order) ([]placed, error) {
+	if len(order.Rows) == 0 {
+		return nil, errors.New("the work order has no rows")
+	}
+	b := w.benches.Get().(*bench)
+	defer w.benches.Put(b)
+	rows := make([]placed, len(order.Rows))
+	for i := range rows {
+		row := &rows[i]
+		row.OrderRow, row.valid = &order.Rows[i], !order.Filler
+		if len(row.Cells) != len(w.loaded) {
+			return nil, fmt.Errorf("utterance %q: the work order does not fit the job", row.Key)
+		}
+		w.setShapes(b.row, order.Epoch, row.OrderRow)
+		if w.job.Batch.SortRowsAsStored {
+			row.sortKey = b.row.Values[w.sortRows].Length
+		}
+		if err := w.pipeline.Predict(b.row); err != nil {
+			return nil, fmt.Errorf("utterance %q: %w", row.Key, err)
+		}
+		row.shapes = shapesOf(b.row)
+		if w.sortRows != absent && !w.job.Batch.SortRowsAsStored {
+			row.sortKey = row.shapes[w.sortRows].Length
+		}
+	}
+	return rows, nil
+}
+
+func (w *workshop) setShapes(r *featurize.Row, epoch int, row *OrderRow) {
+	w.address(r, row.Key, epoch, row.Occurrence)
+	for k, column := range w.loaded {
+		r.Values[column].Shape = w.shapeOf(row.Cells[k].Source.Extent)
+		r.Values[column].Text = row.Cells[k].Text
+	}
+}
+
+// allocate lays the batch out from the predicted shapes, so that rows can be written to it side by side.
+func (w *workshop) allocate(b batch.Batch, rows []placed, buf []byte) (payload []byte, tensors []featurize.Tensor, err error) {
+	shapes, keys := make([][]featurize.Shape, len(rows)), make([]string, len(rows))
+	for i, row := range rows {
+		shapes[i], keys[i] = row.shapes, row.Key
+		if row.valid {
+			b.Seconds += row.seconds()
+		}
+	}
+	if tensors, b.Strings, err = w.collator.Layout(shapes); err != nil {
+		return nil, nil, err
+	}
+	b.Strings[job.KeysField] = keys
+	for _, t := range tensors {
+		b.Tensors = append(b.Tensors, batch.Tensor{Name: t.Name, DType: t.DType, Shape: t.Shape, SameAs: t.SameAs})
+		if t.PCM16 {
+			b.Tensors[len(b.Tensors)-1].Stored = batch.Int16
+		}
+	}
+	b.Tensors = append(b.Tensors, batch.Tensor{Name: job.ValidField, DType: batch.Int32, Shape: []int{len(rows)}})
+	if payload, err = b.Allocate(buf); err != nil {
+		return nil, nil, err
+	}
+	for i := range tensors {
+		tensors[i].Data = b.Tensors[i].Data
+	}
+	valid := b.Tensor(job.ValidField).Data
+	clear(valid)
+	for i, row := range rows {
+		if row.valid {
+			binary.LittleEndian.PutUint32(valid[4*i:], 1)
+		}
+	}
+	return payload, tensors, nil
+}
+
+func (r *OrderRow) seconds() float64 {
+	for _, cell := range r.Cells {
+		if cell.Source.Rate > 0 {
+			return secondsOf(cell.Source.Extent)
+		}
+	}
+	return 0
+}
+
+// replaceBad puts a good row in the place of each one with bad bytes. It repeats the
+// shortest, so that every budget still holds.
+func (w *workshop) replaceBad(header *batch.Batch, rows []placed) (replaced bool, err error) {
+	var good *placed
+	for i := range rows {
+		row := &rows[i]
+		switch _, bad := errors.AsType[*badBytes](row.err); {
+		case row.err == nil && (good == nil || row.seconds() < good.seconds()):
+			good = row
+		case row.err != nil && (!bad || !w.job.Training()):
+			return false, fmt.Errorf("utterance %q: %w", row.Key, row.err)
+		}
+	}
+	for i := range rows {
+		row := &rows[i]
+		if row.err == nil {
+			continue
+		}
+		if row.valid {
+			header.BadRows = append(header.BadRows, batch.BadRow{Key: row.Key, Reason: row.err.Error()})
+		}
+		if good != nil {
+			*row = *good
+		}
+		row.valid, row.silent, row.err, replaced = false, good == nil, nil, true
+	}
+	return replaced, nil
+}

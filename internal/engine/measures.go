@@ -1,0 +1,99 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/strict"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
+)
+
+// measures holds the indices of the values that filters and budgets look at. Each may be absent but length.
+type measures struct {
+	limits job.Limits
+	// seconds is a column: audio, or numbers.
+	seconds             int
+	tokens, frames      int
+	length, labels      int
+	widths, labelWidths int
+	groupBy, omitEmpty  int
+}
+
+func (d *Dataset) bindMeasures() (measures, error) {
+	filter, batch := &d.job.Filter, &d.job.Batch
+	m := measures{
+		limits:  filter.Limits(),
+		seconds: d.column(cmp.Or(filter.SecondsFrom, job.AudioValue)),
+		tokens:  d.firstValue(job.TokensValue),
+		frames:  d.firstValue(job.FeaturesValue),
+		groupBy: d.column(batch.GroupBy),
+	}
+	if err := m.checkFilter(); err != nil {
+		return m, strict.At(err, "filter")
+	}
+	for _, named := range []struct {
+		key, name string
+		index     *int
+	}{
+		{"length", batch.Length, &m.length}, {"labels", batch.Labels, &m.labels},
+		{"widths", batch.Widths, &m.widths}, {"label_widths", batch.LabelWidths, &m.labelWidths},
+		{"omit_empty", batch.OmitEmpty, &m.omitEmpty},
+	} {
+		var err error
+		if *named.index, err = d.value(named.name); err != nil {
+			return m, strict.At(err, "batch", named.key)
+		}
+	}
+	if m.labels == absent && (batch.MaxPaddedLabels > 0 || batch.MaxPaddedBoth > 0 || batch.ShrinkLabels > 0) {
+		if m.labels = m.tokens; m.labels == absent {
+			return m, strict.Errorf("batch", "it limits labels, but the job makes no tokens: add text, or name batch.labels")
+		}
+	}
+	if m.length != absent {
+		return m, nil
+	}
+	var missing string
+	switch {
+	case batch.MaxSeconds > 0:
+		m.length, missing = d.firstValue(job.AudioValue), "max_seconds needs audio, which the data lacks: use max_frames"
+	case batch.MaxFrames > 0:
+		m.length, missing = m.frames, "max_frames needs features: add a stage such as fbank, or use max_seconds"
+	default:
+		m.length, missing = d.firstValue(job.FeaturesValue, job.AudioValue), "there are neither features nor audio to measure: set length"
+	}
+	if m.length == absent {
+		return m, strict.At(errors.New(missing), "batch")
+	}
+	return m, nil
+}
+
+func (m *measures) checkFilter() error {
+	l := &m.limits
+	switch {
+	case m.seconds == absent && (l.Seconds.Set() || l.Samples.Set() || l.Ticks.Set() || l.TokensPerTick.Set()):
+		return errors.New("it bounds the audio's length, but the data has no audio: bound frames, or set seconds_from to a column of numbers")
+	case m.tokens == absent && (l.Tokens.Set() || l.TokensPerTick.Set()):
+		return errors.New("it bounds tokens, but the job makes none: add text: {tokenizer: ...}")
+	case m.frames == absent && l.Frames.Set():
+		return errors.New("it bounds frames, but the job makes no features: add a stage such as fbank, or bound seconds")
+	}
+	return nil
+}
+
+// quantity is a value's length or, for a text, the number that it spells.
+func (p *program) quantity(r *featurize.Row, index int) (float64, error) {
+	value := &r.Values[index]
+	if p.values[index].Kind != featurize.Text {
+		return float64(value.Length), nil
+	}
+	number, err := strconv.ParseFloat(strings.TrimSpace(value.Text), 64)
+	if err != nil || !(0 <= number && number <= math.MaxUint32) {
+		return 0, fmt.Errorf("its %s is %.40q, but planning needs a number from 0 to %d", p.values[index].Name, value.Text, uint32(math.MaxUint32))
+	}
+	return number, nil
+}

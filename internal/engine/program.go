@@ -1,0 +1,110 @@
+package engine
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/speechfeed/speechfeed/internal/catalog"
+	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/strict"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
+)
+
+// absent is the index of a value that a job does not have.
+const absent = -1
+
+// A program is a job fitted to a catalog's columns, which are its pipeline's inputs, in order.
+type program struct {
+	job      *job.Job
+	columns  []catalog.Column
+	pipeline *featurize.Pipeline
+	collator *featurize.Collator
+	values   []featurize.Input
+	// loaded lists the columns that making a batch needs.
+	loaded   []int
+	sortRows int
+}
+
+var valueKinds = map[catalog.Kind]featurize.Kind{
+	catalog.Audio: featurize.Audio, catalog.Frames: featurize.Frames, catalog.Integers: featurize.Integers, catalog.Text: featurize.Text,
+}
+
+func compile(j *job.Job, columns []catalog.Column) (*program, error) {
+	inputs, names := make([]featurize.Input, len(columns)), make([]string, len(columns))
+	for i, column := range columns {
+		inputs[i], names[i] = featurize.Input{Name: column.Name, Kind: valueKinds[column.Kind]}, column.Name
+	}
+	p := &program{job: j, columns: columns}
+	var err error
+	if p.pipeline, p.collator, err = j.Compile(inputs); err != nil {
+		return nil, fmt.Errorf("the job does not fit its data, whose utterances have %s: %w", strings.Join(names, ", "), err)
+	}
+	p.values = p.pipeline.Values()
+	if p.sortRows, err = p.value(j.Batch.SortRows); err != nil {
+		return nil, strict.At(err, "batch", "sort_rows")
+	}
+	if j.Batch.SortRowsAsStored {
+		if p.sortRows = p.column(j.Batch.SortRows); p.sortRows == absent {
+			return nil, strict.At(strict.Unknown("column", j.Batch.SortRows, names), "batch", "sort_rows")
+		}
+	}
+	for i := range columns {
+		if p.collator.Uses(i) || i == p.sortRows {
+			p.loaded = append(p.loaded, i)
+		}
+	}
+	return p, nil
+}
+
+// value returns the index of the named value after all stages, or absent for no name.
+func (p *program) value(name string) (int, error) {
+	if name == "" {
+		return absent, nil
+	}
+	return p.pipeline.Index(name)
+}
+
+// firstValue returns the index of the first of the named values that exists, or absent.
+func (p *program) firstValue(names ...string) int {
+	for _, name := range names {
+		if index, err := p.pipeline.Index(name); err == nil {
+			return index
+		}
+	}
+	return absent
+}
+
+func (p *program) column(name string) int {
+	for i, column := range p.columns {
+		if column.Name == name {
+			return i
+		}
+	}
+	return absent
+}
+
+// address points a row's draws at one utterance. Evaluation draws alike in every epoch.
+func (p *program) address(r *featurize.Row, key string, epoch, occurrence int) {
+	r.Key, r.Seed, r.Epoch, r.Occurrence = key, uint64(p.job.Seed), epoch, occurrence
+	if !p.job.Training() {
+		r.Epoch = 0
+	}
+}
+
+// shapeOf returns the shape in which a source enters the pipeline. Its width is 0 if the file lacks the job's channel.
+func (p *program) shapeOf(extent catalog.Extent) featurize.Shape {
+	shape := featurize.Shape{Length: int(extent.Length), Width: int(extent.Width), Rate: int(extent.Rate)}
+	if extent.Encoding == 0 && extent.Width > 0 {
+		var room [8]int
+		channels := len(p.job.Channel.AppendFor(room[:0], int(extent.Width)))
+		shape.Width, shape.PCM16 = min(channels, 1), channels == 1 && extent.PCM16 == 1
+	}
+	return shape
+}
+
+func secondsOf(extent catalog.Extent) float64 {
+	if extent.Rate == 0 {
+		return 0
+	}
+	return float64(extent.Length) / float64(extent.Rate)
+}

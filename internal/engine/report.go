@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// Report describes an epoch without making it. Its JSON keys are those of `speechfeed plan --json`.
+type Report struct {
+	// Utterances counts the rows that are delivered, filler aside.
+	Utterances int `json:"utterances"`
+	// Steps counts the batches that each rank takes.
+	Steps         int `json:"steps"`
+	WorldSize     int `json:"world_size"`
+	Batches       int `json:"batches"`
+	FillerBatches int `json:"filler_batches"`
+	// Hours is the stored audio of the utterances that were planned.
+	Hours float64 `json:"hours"`
+	// Padding is the share of the batches' padded lengths that is padding.
+	Padding float64 `json:"padding"`
+	// RankSpread is the mean share by which a step's cheapest batch falls short of its dearest.
+	RankSpread float64 `json:"rank_spread"`
+	// BatchBytes is the mean size of a batch on the wire, from a sample of steps.
+	BatchBytes int            `json:"batch_bytes"`
+	LeftOut    []LeftOut      `json:"left_out"`
+	Unreadable []string       `json:"unreadable"`
+	Unknown    []UnknownShare `json:"unknown_tokens"`
+	PlanDigest string         `json:"plan_digest"`
+	Summary
+}
+
+// LeftOut counts the utterances that one reason keeps out of the epoch.
+type LeftOut struct {
+	Reason string `json:"reason"`
+	Count  int    `json:"count"`
+}
+
+// UnknownShare is the share of a manifest's tokens that the vocabulary lacks.
+type UnknownShare struct {
+	Manifest string  `json:"manifest"`
+	Share    float64 `json:"share"`
+}
+
+const sampledSteps = 32
+
+// Report goes through the whole epoch's plan.
+func (e *Epoch) Report() (Report, error) {
+	d, stats := e.dataset, e.schedule.Stats()
+	report := Report{
+		Utterances: stats.Rows, Steps: e.Steps() - e.First(), WorldSize: cmp.Or(e.layout.WorldSize, 1),
+		Batches: stats.Batches, FillerBatches: stats.Filler, Hours: e.measured.seconds / 3600,
+		Padding: stats.Padding, RankSpread: stats.MeanSpread, Unreadable: d.Unreadable(math.MaxInt),
+		Unknown: []UnknownShare{}, PlanDigest: e.schedule.Digest(), Summary: d.summary,
+	}
+	for _, group := range e.measured.leftOut {
+		report.LeftOut = append(report.LeftOut, LeftOut{group.reason, group.count})
+	}
+	report.LeftOut = slices.DeleteFunc(append(report.LeftOut,
+		LeftOut{"unreadable", d.unreadableCount()},
+		LeftOut{"empty, by batch.omit_empty", stats.OmittedRows},
+		LeftOut{"past batch.max_batches, or in a short batch under batch.drop_short", stats.UnbatchedRows},
+		LeftOut{"in an incomplete last step, by batch.last: drop", stats.DroppedRows},
+	), func(group LeftOut) bool { return group.Count == 0 })
+	for i, manifest := range d.catalog.Manifests {
+		if tokens := d.survey.tokens[i]; tokens > 0 {
+			report.Unknown = append(report.Unknown, UnknownShare{manifest, min(1, float64(d.survey.unknown[i])/float64(tokens))})
+		}
+	}
+	var err error
+	report.BatchBytes, err = e.meanBatchBytes()
+	return report, err
+}
+
+func (e *Epoch) meanBatchBytes() (int, error) {
+	w, steps := newWorkshop(e.dataset.program, nil), e.Steps()-e.First()
+	samples, total := min(steps, sampledSteps), 0
+	var buf []byte
+	for i := range samples {
+		order := e.Order(0, e.First()+i*steps/samples)
+		rows, err := w.predict(order)
+		if err != nil {
+			return 0, err
+		}
+		if buf, _, err = w.allocate(order.header(), rows, buf); err != nil {
+			return 0, err
+		}
+		total += len(buf)
+	}
+	return total / max(samples, 1), nil
+}

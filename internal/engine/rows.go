@@ -1,0 +1,116 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/speechfeed/speechfeed/internal/array"
+	"github.com/speechfeed/speechfeed/internal/audio"
+	"github.com/speechfeed/speechfeed/internal/catalog"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
+)
+
+// cores is shared by all makers of a process, so that the batch that was started first is finished first.
+var cores = make(chan struct{}, runtime.GOMAXPROCS(0))
+
+// A bench is the scratch memory for making one row at a time.
+type bench struct {
+	row      *featurize.Row
+	decoder  audio.Decoder
+	arrays   array.Reader
+	channels []int
+}
+
+// badBytes is a fault in a file's content, which no retry can mend.
+type badBytes struct {
+	path string
+	err  error
+}
+
+func (e *badBytes) Error() string { return e.path + ": " + e.err.Error() }
+
+// makeRows writes the rows into the tensors, on all cores, and leaves each row's own error in it.
+func (w *workshop) makeRows(ctx context.Context, epoch int, rows []placed, tensors []featurize.Tensor) error {
+	var next atomic.Int64
+	var running sync.WaitGroup
+	defer running.Wait()
+	for started := 0; started < cap(cores) && int(next.Load()) < len(rows); started++ {
+		select {
+		case cores <- struct{}{}:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		running.Go(func() {
+			defer func() { <-cores }()
+			b := w.benches.Get().(*bench)
+			defer w.benches.Put(b)
+			for i := int(next.Add(1)) - 1; i < len(rows) && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
+				rows[i].err = w.makeRow(ctx, b, epoch, &rows[i], i, tensors)
+			}
+		})
+	}
+	running.Wait()
+	return ctx.Err()
+}
+
+func (w *workshop) makeRow(ctx context.Context, b *bench, epoch int, row *placed, position int, tensors []featurize.Tensor) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a bug in speechfeed: %v", cause)
+		}
+	}()
+	w.setShapes(b.row, epoch, row.OrderRow)
+	for k, column := range w.loaded {
+		value := &b.row.Values[column]
+		switch kind := w.columns[column].Kind; {
+		case kind == catalog.Text:
+		case row.silent:
+			clear(value.SizeFloats())
+			clear(value.SizeInts())
+		default:
+			if err := w.load(ctx, b, kind, &row.Cells[k].Source, value); err != nil {
+				return err
+			}
+		}
+	}
+	if err := w.pipeline.Apply(b.row); err != nil {
+		return err
+	}
+	for i, planned := range row.shapes {
+		if made := &b.row.Values[i]; w.collator.Uses(i) && (made.Length != planned.Length || made.Width != planned.Width) {
+			return fmt.Errorf("a bug in speechfeed: %s is %d x %d, but was planned as %d x %d",
+				w.values[i].Name, made.Length, made.Width, planned.Length, planned.Width)
+		}
+	}
+	w.collator.Write(tensors, position, b.row)
+	return nil
+}
+
+func (w *workshop) load(ctx context.Context, b *bench, kind catalog.Kind, source *catalog.Source, into *featurize.Value) error {
+	file, err := w.store.Open(ctx, source.Path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	ref := array.Ref{Offset: source.Offset, Size: source.Size, Encoding: array.Encoding(source.Encoding), Rows: into.Length, Columns: into.Width}
+	switch size := file.Info().Size; {
+	case size != source.FileSize:
+		err = fmt.Errorf("it has %d bytes, but had %d when it was indexed: run speechfeed index --rebuild", size, source.FileSize)
+	case source.Encoding == 0:
+		b.channels = w.job.Channel.AppendFor(b.channels[:0], int(source.Width))
+		span := audio.Span{Start: source.Start, Frames: int64(source.Length), Channels: b.channels}
+		err = b.decoder.Decode(io.NewSectionReader(file, source.Offset, source.Size), source.Size, span, into.SizeFloats())
+	case kind == catalog.Integers:
+		err = b.arrays.Ints(file, ref, into.SizeInts())
+	default:
+		err = b.arrays.Floats(file, ref, into.SizeFloats())
+	}
+	if err != nil && !Retryable(err) {
+		return &badBytes{source.Path, err}
+	}
+	return err
+}

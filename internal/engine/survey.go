@@ -1,0 +1,221 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/speechfeed/speechfeed/internal/catalog"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
+)
+
+const (
+	// maxRowValues bounds what a worker allocates for one source: 1 GiB of floats.
+	maxRowValues = 1 << 28
+	leastPerPart = 4096
+)
+
+// A survey holds what is true of the catalog's rows in every epoch.
+type survey struct {
+	// rows lists those that are neither faulty nor filtered.
+	rows []uint32
+	// textLengths has, for each of rows, the lengths of the values in fromText.
+	textLengths []uint32
+	fromText    []int
+	faults      []fault
+	leftOut     leftOut
+	// tokens and unknown are counted for each manifest.
+	tokens, unknown []int
+}
+
+// A fault is a row that lacks something that the job needs. It counts as unreadable.
+type fault struct {
+	row    int
+	reason string
+}
+
+// leftOut counts the rows that each reason keeps out of the plan.
+type leftOut []leftOutGroup
+
+type leftOutGroup struct {
+	reason          string
+	count, firstRow int
+	// unusable is false where the job's own filter is the reason.
+	unusable bool
+}
+
+func (l *leftOut) add(group leftOutGroup) {
+	for i := range *l {
+		if known := &(*l)[i]; known.reason == group.reason {
+			known.count += group.count
+			return
+		}
+	}
+	*l = append(*l, group)
+}
+
+// admits counts the row and returns false if there is a reason, or an [*featurize.Unusable], to leave it out.
+func (l *leftOut) admits(row int, reason string, err error) (bool, error) {
+	if err != nil {
+		unusable, ok := errors.AsType[*featurize.Unusable](err)
+		if !ok {
+			return false, err
+		}
+		reason = unusable.Reason
+	}
+	if reason != "" {
+		l.add(leftOutGroup{reason: reason, count: 1, firstRow: row, unusable: err != nil})
+	}
+	return reason == "", nil
+}
+
+// inParts runs work over [0, n) on all cores. The results and the error do not depend on how many there are.
+func inParts[T any](n int, work func(from, to int) (T, error)) ([]T, error) {
+	count := max(1, min(runtime.GOMAXPROCS(0), n/leastPerPart))
+	results, errs := make([]T, count), make([]error, count)
+	var running sync.WaitGroup
+	for i := range count {
+		running.Go(func() { results[i], errs[i] = work(n*i/count, n*(i+1)/count) })
+	}
+	running.Wait()
+	return results, cmp.Or(errs...)
+}
+
+func (d *Dataset) newSurvey() *survey {
+	s := &survey{tokens: make([]int, len(d.catalog.Manifests)), unknown: make([]int, len(d.catalog.Manifests))}
+	for _, index := range []int{d.measures.length, d.measures.labels, d.measures.omitEmpty} {
+		if index != absent && d.pipeline.FromText(index) && !slices.Contains(s.fromText, index) {
+			s.fromText = append(s.fromText, index)
+		}
+	}
+	return s
+}
+
+func (d *Dataset) surveyRows() (*survey, error) {
+	parts, err := inParts(d.catalog.Len(), func(from, to int) (*survey, error) {
+		part, r := d.newSurvey(), d.pipeline.NewRow()
+		part.rows = make([]uint32, 0, to-from)
+		for row := from; row < to; row++ {
+			if err := d.surveyRow(part, r, row); err != nil {
+				return nil, fmt.Errorf("%s: %w", d.catalog.Describe(row), err)
+			}
+		}
+		return part, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	whole := parts[0]
+	for _, part := range parts[1:] {
+		whole.rows = append(whole.rows, part.rows...)
+		whole.textLengths = append(whole.textLengths, part.textLengths...)
+		whole.faults = append(whole.faults, part.faults...)
+		for _, group := range part.leftOut {
+			whole.leftOut.add(group)
+		}
+		for i := range whole.tokens {
+			whole.tokens[i] += part.tokens[i]
+			whole.unknown[i] += part.unknown[i]
+		}
+	}
+	return whole, nil
+}
+
+func (d *Dataset) surveyRow(s *survey, r *featurize.Row, row int) error {
+	d.setShapes(r, row, 0, 0)
+	reason, ticks, err := d.filterStored(r, row)
+	if admitted, err := s.leftOut.admits(row, reason, err); !admitted {
+		return err
+	}
+	if reason := d.faultOf(r, row); reason != "" {
+		s.faults = append(s.faults, fault{row, reason})
+		return nil
+	}
+	if err = d.pipeline.PredictText(r); err == nil {
+		reason = d.filterTokens(r, ticks)
+	}
+	if admitted, err := s.leftOut.admits(row, reason, err); !admitted {
+		return err
+	}
+	s.rows = append(s.rows, uint32(row))
+	for _, index := range s.fromText {
+		s.textLengths = append(s.textLengths, uint32(r.Values[index].Length))
+	}
+	if d.measures.tokens != absent {
+		manifest, tokens := d.catalog.Origin(row).Manifest, &r.Values[d.measures.tokens]
+		s.tokens[manifest] += tokens.Length
+		s.unknown[manifest] += tokens.Unknown
+	}
+	return nil
+}
+
+// setShapes starts a prediction for a catalog row in one pass of an epoch.
+func (d *Dataset) setShapes(r *featurize.Row, row, epoch, pass int) {
+	d.address(r, d.catalog.Key(row), epoch, d.occurrence(row, pass))
+	for i, column := range d.columns {
+		if column.Kind == catalog.Text {
+			r.Values[i].Text, _ = d.catalog.Text(i, row)
+		} else {
+			r.Values[i].Shape = d.shapeOf(d.catalog.Extent(i, row))
+		}
+	}
+}
+
+// occurrence tells a key's repeats apart, whether the manifest or the job's cycle repeats it.
+func (d *Dataset) occurrence(row, pass int) int {
+	return pass<<32 | int(d.catalog.Origin(row).Repeat)
+}
+
+func (d *Dataset) faultOf(r *featurize.Row, row int) (reason string) {
+	for _, i := range d.loaded {
+		path, present := d.catalog.Text(i, row)
+		switch value := &r.Values[i]; {
+		case !present:
+			return "it has no " + d.columns[i].Name
+		case d.columns[i].Kind == catalog.Audio && value.Width == 0:
+			return fmt.Sprintf("%s has %d channels, counted from 0, and the job takes channel %v",
+				path, d.catalog.Extent(i, row).Width, d.job.Channel.Numbers)
+		case d.columns[i].Kind == catalog.Audio && value.Length == 0:
+			return path + " holds no samples"
+		case value.Length*value.Width > maxRowValues:
+			return fmt.Sprintf("%s is over the limit of %d values in one utterance: list segments of it", path, maxRowValues)
+		}
+	}
+	return ""
+}
+
+// filterStored judges a row by its audio as it is stored.
+func (d *Dataset) filterStored(r *featurize.Row, row int) (reason string, ticks float64, err error) {
+	column, limits := d.measures.seconds, &d.measures.limits
+	if column == absent {
+		return "", 0, nil
+	}
+	seconds, err := d.storedSeconds(r, row)
+	ticks = seconds * limits.TicksPerSecond
+	return cmp.Or(limits.Seconds.Refuses(seconds), limits.Ticks.Refuses(ticks), limits.Samples.Refuses(float64(r.Values[column].Length))), ticks, err
+}
+
+func (d *Dataset) storedSeconds(r *featurize.Row, row int) (float64, error) {
+	switch column := d.measures.seconds; {
+	case column == absent:
+		return 0, nil
+	case d.columns[column].Kind == catalog.Text:
+		return d.quantity(r, column)
+	default:
+		return secondsOf(d.catalog.Extent(column, row)), nil
+	}
+}
+
+func (d *Dataset) filterTokens(r *featurize.Row, ticks float64) (reason string) {
+	if d.measures.tokens == absent {
+		return ""
+	}
+	tokens, limits := float64(r.Values[d.measures.tokens].Length), &d.measures.limits
+	if reason = limits.Tokens.Refuses(tokens); reason == "" && ticks > 0 {
+		reason = limits.TokensPerTick.Refuses(tokens / ticks)
+	}
+	return reason
+}

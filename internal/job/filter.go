@@ -1,0 +1,93 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/speechfeed/speechfeed/internal/strict"
+)
+
+// Filter leaves utterances out of the plan. All bounds are inclusive.
+type Filter struct {
+	// Seconds and samples are those of the audio as it is stored, before any stage.
+	MinSeconds float64  `yaml:"min_seconds,omitempty"`
+	MaxSeconds *float64 `yaml:"max_seconds,omitempty"`
+	MinSamples float64  `yaml:"min_samples,omitempty"`
+	MaxSamples *float64 `yaml:"max_samples,omitempty"`
+	// SecondsFrom names the audio, or a column of numbers, that gives the seconds.
+	SecondsFrom string `yaml:"seconds_from,omitempty"`
+
+	// Ticks are seconds times TicksPerSecond (100), in float64 and not rounded.
+	// Toolkits bound this product, and at the edges it differs from bounding the seconds.
+	TicksPerSecond   float64  `yaml:"ticks_per_second,omitempty"`
+	MinTicks         float64  `yaml:"min_ticks,omitempty"`
+	MaxTicks         *float64 `yaml:"max_ticks,omitempty"`
+	MinTokensPerTick float64  `yaml:"min_tokens_per_tick,omitempty"`
+	MaxTokensPerTick *float64 `yaml:"max_tokens_per_tick,omitempty"`
+
+	// Tokens and frames are those that the stages make.
+	MinTokens float64  `yaml:"min_tokens,omitempty"`
+	MaxTokens *float64 `yaml:"max_tokens,omitempty"`
+	MinFrames float64  `yaml:"min_frames,omitempty"`
+	MaxFrames *float64 `yaml:"max_frames,omitempty"`
+}
+
+// Bounds are a filter's limits on one quantity.
+type Bounds struct {
+	min float64
+	max *float64
+	// name completes the keys min_ and max_.
+	name, below, above string
+}
+
+func newBounds(name string, least float64, most *float64) Bounds {
+	return Bounds{min: least, max: most, name: name, below: "below filter.min_" + name, above: "above filter.max_" + name}
+}
+
+// Set reports whether the bounds can refuse anything.
+func (b *Bounds) Set() bool { return b.min > 0 || b.max != nil }
+
+// Refuses returns why the quantity is out of bounds, or "".
+func (b *Bounds) Refuses(quantity float64) (reason string) {
+	switch {
+	case quantity < b.min:
+		return b.below
+	case b.max != nil && quantity > *b.max:
+		return b.above
+	default:
+		return ""
+	}
+}
+
+// Limits is a filter, by quantity.
+type Limits struct {
+	Seconds, Samples, Ticks, TokensPerTick, Tokens, Frames Bounds
+
+	TicksPerSecond float64
+}
+
+// Limits returns the filter by quantity.
+func (f *Filter) Limits() Limits {
+	return Limits{
+		Seconds:        newBounds("seconds", f.MinSeconds, f.MaxSeconds),
+		Samples:        newBounds("samples", f.MinSamples, f.MaxSamples),
+		Ticks:          newBounds("ticks", f.MinTicks, f.MaxTicks),
+		TokensPerTick:  newBounds("tokens_per_tick", f.MinTokensPerTick, f.MaxTokensPerTick),
+		Tokens:         newBounds("tokens", f.MinTokens, f.MaxTokens),
+		Frames:         newBounds("frames", f.MinFrames, f.MaxFrames),
+		TicksPerSecond: cmp.Or(f.TicksPerSecond, 100),
+	}
+}
+
+func (f *Filter) check() error {
+	if f.TicksPerSecond < 0 {
+		return strict.Errorf("ticks_per_second", "must be above 0")
+	}
+	l := f.Limits()
+	for _, b := range []Bounds{l.Seconds, l.Samples, l.Ticks, l.TokensPerTick, l.Tokens, l.Frames} {
+		if b.max != nil && *b.max < b.min {
+			return strict.At(fmt.Errorf("%g is below min_%s, %g, so nothing would be kept", *b.max, b.name, b.min), "max_"+b.name)
+		}
+	}
+	return nil
+}

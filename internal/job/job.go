@@ -1,0 +1,125 @@
+// Package job defines the native job: what to load, and how.
+//
+// A checked job carries its side files, such as a tokenizer, so it can travel
+// to hosts that do not see the trainer's folders. It is not changed afterwards.
+package job
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/speechfeed/speechfeed/internal/manifest"
+	"github.com/speechfeed/speechfeed/internal/storage"
+	"github.com/speechfeed/speechfeed/internal/strict"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
+	"github.com/speechfeed/speechfeed/pkg/plan"
+)
+
+// Version is that of the job file's format. A file without the key has version 1.
+const Version = 1
+
+const (
+	maxSideBytes = 32 << 20
+	maxCycle     = 10_000
+)
+
+// Mode says what a job's batches are for.
+type Mode string
+
+// Only training shuffles and augments.
+const (
+	Train Mode = "train"
+	Valid Mode = "valid"
+	Test  Mode = "test"
+)
+
+// Common holds the keys that native jobs share with recipes.
+type Common struct {
+	Version int `yaml:"version,omitempty"`
+	// Root is where relative paths start.
+	Root string `yaml:"root,omitempty"`
+	Mode Mode   `yaml:"mode,omitempty"`
+	Seed int64  `yaml:"seed,omitempty"`
+	// WorldSize is used where no trainer gives one.
+	WorldSize int    `yaml:"world_size,omitempty"`
+	DType     string `yaml:"dtype,omitempty"`
+	// Fields, if given, are the only ones delivered beside keys and valid.
+	Fields    []string        `yaml:"fields,omitempty"`
+	MaxErrors *int            `yaml:"max_errors,omitempty"`
+	Data      []manifest.Data `yaml:"data,omitempty"`
+}
+
+// Job is a native job, with the keys of its file.
+type Job struct {
+	Common  `yaml:",inline"`
+	Channel Channel `yaml:"channel,omitempty"`
+	// Cycle is the number of passes over the data in one epoch.
+	Cycle  int     `yaml:"cycle,omitempty"`
+	Filter Filter  `yaml:"filter,omitempty"`
+	Stages []Stage `yaml:"stages,omitempty"`
+	// Text holds the options of a tokenize stage that follows the others.
+	Text    map[string]any    `yaml:"text,omitempty"`
+	Batch   Batch             `yaml:"batch"`
+	Collate []featurize.Field `yaml:"collate,omitempty"`
+
+	// sideFiles is keyed by the paths as the job writes them.
+	sideFiles map[string][]byte
+}
+
+// Training reports whether the job shuffles and augments.
+func (c *Common) Training() bool { return cmp.Or(c.Mode, Train) == Train }
+
+// Check refuses a job that cannot work with any data, and takes in its side
+// files through read. Its errors carry the path of keys.
+func (j *Job) Check(read func(path string) ([]byte, error)) error {
+	j.WorldSize = cmp.Or(j.WorldSize, 1)
+	if err := cmp.Or(j.check(), strict.At(j.Filter.check(), "filter"), strict.At(j.Batch.check(j.Training()), "batch")); err != nil {
+		return err
+	}
+	j.sideFiles = map[string][]byte{}
+	total := 0
+	_, err := j.pipeline(featurize.Options{AnyInputs: true, ReadFile: func(path string) ([]byte, error) {
+		if data, held := j.sideFiles[path]; held {
+			return data, nil
+		}
+		data, err := read(storage.Resolve(j.Root, path))
+		if total += len(data); total > maxSideBytes {
+			return nil, fmt.Errorf("%s takes the job's side files past the limit of %d MiB", path, maxSideBytes>>20)
+		}
+		j.sideFiles[path] = data
+		return data, err
+	}})
+	return err
+}
+
+func (j *Job) check() error {
+	switch {
+	case j.Version < 0 || j.Version > Version:
+		return strict.Errorf("version", "this build reads job files up to version %d: upgrade speechfeed", Version)
+	case len(j.Data) == 0:
+		return errors.New("the key data is missing: name a manifest or a folder of audio")
+	case j.MaxErrors != nil && *j.MaxErrors < 0:
+		return strict.Errorf("max_errors", "must be 0 or more")
+	case j.Cycle < 0 || j.Cycle > maxCycle:
+		return strict.Errorf("cycle", "must be from 1 to %d", maxCycle)
+	}
+	for i, data := range j.Data {
+		if data.Path == "" {
+			return strict.At(errors.New("the key path is missing"), "data", i)
+		}
+	}
+	return cmp.Or(
+		strict.OneOf("mode", j.Mode, "", Train, Valid, Test),
+		strict.OneOf("dtype", j.DType, "", "float32", "float16", "bfloat16"),
+		strict.At(plan.Layout{WorldSize: j.WorldSize}.Validate(), "world_size"))
+}
+
+// ErrorsAllowed returns how many of so many utterances may be unreadable.
+func (j *Job) ErrorsAllowed(utterances int) int {
+	allowed := max(10, utterances/100)
+	if j.MaxErrors != nil {
+		allowed = *j.MaxErrors
+	}
+	return max(0, min(allowed, utterances-1))
+}

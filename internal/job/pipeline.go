@@ -1,0 +1,131 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/strict"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
+)
+
+// The values that a job's keys refer to when they name none.
+const (
+	AudioValue    = "audio"
+	FeaturesValue = "features"
+	TextValue     = "text"
+	TokensValue   = "tokens"
+)
+
+// Every batch has these fields.
+const (
+	KeysField  = "keys"
+	ValidField = "valid"
+)
+
+var reservedFields = []string{KeysField, ValidField, "epoch", "step", "rank", "__metadata__"}
+
+// Stage is a [featurize.Stage] in a job file: a name, alone or with its options.
+type Stage featurize.Stage
+
+// DecodeValue reads "name" or "name: {options}". The option "when" is common to all stages.
+func (s *Stage) DecodeValue(value any) error {
+	entry, isMap := value.(map[string]any)
+	if !isMap {
+		return strict.Decode(value, &s.Name)
+	}
+	names := slices.Sorted(maps.Keys(entry))
+	if len(names) != 1 {
+		return fmt.Errorf("a stage is one name with its options, such as fbank: {bins: 80}, but this has the keys %v: check its indentation", names)
+	}
+	s.Name = names[0]
+	if err := strict.Decode(entry[s.Name], &s.Options); err != nil {
+		return strict.At(err, s.Name)
+	}
+	defer delete(s.Options, "when")
+	return strict.At(strict.Decode(s.Options["when"], &s.When), s.Name, "when")
+}
+
+// MarshalYAML writes what DecodeValue reads.
+func (s Stage) MarshalYAML() (any, error) {
+	options := map[string]any{}
+	maps.Copy(options, s.Options)
+	if s.When != "" {
+		options["when"] = s.When
+	}
+	return map[string]any{s.Name: options}, nil
+}
+
+func (j *Job) pipeline(options featurize.Options) (*featurize.Pipeline, error) {
+	options.Train = j.Training()
+	for _, stage := range j.Stages {
+		options.Stages = append(options.Stages, featurize.Stage(stage))
+	}
+	if j.Text != nil {
+		options.Stages = append(options.Stages, featurize.Stage{Name: "tokenize", Options: j.Text})
+	}
+	pipeline, err := featurize.New(options)
+	if inText := strict.Under(err, len(j.Stages), "tokenize"); inText != nil {
+		return nil, strict.At(inText, "text")
+	}
+	return pipeline, strict.At(err, "stages")
+}
+
+// Compile fits a checked job to the values that its data has.
+func (j *Job) Compile(inputs []featurize.Input) (*featurize.Pipeline, *featurize.Collator, error) {
+	pipeline, err := j.pipeline(featurize.Options{Inputs: inputs, ReadFile: func(path string) ([]byte, error) {
+		data, held := j.sideFiles[path]
+		if !held {
+			return nil, fmt.Errorf("%s did not come with the job", path)
+		}
+		return data, nil
+	}})
+	if err != nil {
+		return nil, nil, err
+	}
+	fields := j.Collate
+	if fields == nil {
+		fields = defaultFields(pipeline, j.Fields)
+	}
+	known := []string{KeysField, ValidField}
+	for i, field := range fields {
+		if slices.Contains(reservedFields, field.Name) {
+			return nil, nil, strict.At(errors.New("every batch has a field of this name: choose another"), "collate", i, "name")
+		}
+		known = append(known, field.Name)
+	}
+	for _, name := range j.Fields {
+		if !slices.Contains(known, name) {
+			return nil, nil, strict.At(strict.Unknown("field", name, known), "fields")
+		}
+	}
+	collator, err := pipeline.Collator(featurize.CollateOptions{Fields: fields, FloatType: j.DType, Only: j.Fields})
+	return pipeline, collator, strict.At(err, "collate")
+}
+
+// defaultFields delivers the features, or else the audio, and the tokens with
+// their text. A job that lists its fields may also pick the others.
+func defaultFields(pipeline *featurize.Pipeline, listed []string) []featurize.Field {
+	has := func(name string) bool {
+		_, err := pipeline.Index(name)
+		return err == nil
+	}
+	var fields []featurize.Field
+	add := func(value, lengths string) {
+		fields = append(fields, featurize.Field{Name: value}, featurize.Field{Name: lengths, From: value, Take: featurize.Length})
+	}
+	if has(FeaturesValue) {
+		add(FeaturesValue, "feature_lengths")
+	}
+	if has(AudioValue) && (!has(FeaturesValue) || listed != nil) {
+		add(AudioValue, "audio_lengths")
+	}
+	if has(TokensValue) {
+		add(TokensValue, "token_lengths")
+	}
+	if has(TextValue) && (has(TokensValue) || listed != nil) {
+		fields = append(fields, featurize.Field{Name: TextValue})
+	}
+	return fields
+}

@@ -1,0 +1,107 @@
+package manifest
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sys/unix"
+
+	"github.com/speechfeed/speechfeed/internal/catalog"
+	"github.com/speechfeed/speechfeed/internal/storage"
+)
+
+const lockRetry = 50 * time.Millisecond
+
+// Corpus is what a catalog is built from.
+type Corpus struct {
+	// Root is where relative paths start, in Data and in the manifests.
+	Root string
+	Data []Data
+}
+
+// Options say where indexing may read and write.
+type Options struct {
+	Store    *storage.Store
+	CacheDir string
+	Log      hclog.Logger
+	// Rebuild ignores a cached catalog.
+	Rebuild bool
+}
+
+// Index returns the corpus's catalog from the cache, building it if it is
+// missing or stale. One process builds it while the others wait.
+func Index(ctx context.Context, corpus Corpus, options Options) (*catalog.Catalog, error) {
+	identity, err := json.Marshal(corpus)
+	if err != nil {
+		return nil, err
+	}
+	folder := filepath.Join(options.CacheDir, "catalogs")
+	path := filepath.Join(folder, fmt.Sprintf("%.16x.v%d", sha256.Sum256(identity), catalog.Version))
+	if cached := openFresh(ctx, path, options); cached != nil {
+		return cached, nil
+	}
+	if err := os.MkdirAll(folder, 0o755); err != nil {
+		return nil, fmt.Errorf("cannot write the cache: %w: set --cache or SPEECHFEED_CACHE to a writable folder", err)
+	}
+	held, err := lock(ctx, path+".lock")
+	if err != nil {
+		return nil, err
+	}
+	defer held.Close()
+	if cached := openFresh(ctx, path, options); cached != nil {
+		return cached, nil
+	}
+	if err := build(ctx, path, corpus, options); err != nil {
+		return nil, err
+	}
+	return catalog.Open(path)
+}
+
+// openFresh returns nil unless the catalog is whole and all its witnesses are as they were.
+func openFresh(ctx context.Context, path string, options Options) *catalog.Catalog {
+	if options.Rebuild {
+		return nil
+	}
+	cached, err := catalog.Open(path)
+	if err != nil {
+		if !errors.Is(err, fs.ErrNotExist) {
+			options.Log.Warn("indexing again", "because", err)
+		}
+		return nil
+	}
+	for _, witness := range cached.Witnesses {
+		if now, _ := options.Store.Stat(ctx, witness.Path); now != witness.Info {
+			options.Log.Debug("the catalog is stale", "changed", witness.Path)
+			cached.Close()
+			return nil
+		}
+	}
+	return cached
+}
+
+// lock waits until no other process holds path. Closing the file releases it.
+func lock(ctx context.Context, path string) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		if err == nil {
+			return file, nil
+		}
+		if !errors.Is(err, unix.EWOULDBLOCK) || ctx.Err() != nil {
+			file.Close()
+			return nil, fmt.Errorf("lock %s: %w", path, errors.Join(ctx.Err(), err))
+		}
+		time.Sleep(lockRetry)
+	}
+}

@@ -1,0 +1,98 @@
+package manifest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/speechfeed/speechfeed/internal/catalog"
+)
+
+// The columns that most formats give.
+const (
+	audioColumn   = "audio"
+	textColumn    = "text"
+	speakerColumn = "speaker"
+)
+
+func init() {
+	register("jsonl", format{
+		defaults:   func() reader { return new(jsonl) },
+		recognises: func(g glimpse) bool { return strings.HasPrefix(g.firstLine, "{") },
+	})
+}
+
+// jsonl is WeNet's raw list: one JSON object a line.
+type jsonl struct{}
+
+type jsonlLine struct {
+	Key     *scalar `json:"key"`
+	Wav     string  `json:"wav"`
+	Txt     *scalar `json:"txt"`
+	Speaker *scalar `json:"speaker"`
+	Start   *scalar `json:"start"`
+	End     *scalar `json:"end"`
+}
+
+// scalar is a JSON string or number, as text.
+type scalar string
+
+func (s *scalar) UnmarshalJSON(data []byte) error {
+	switch data[0] {
+	case '"':
+		return json.Unmarshal(data, (*string)(s))
+	case '{', '[':
+		return fmt.Errorf("expected a string or a number, got %.40s", data)
+	default:
+		*s = scalar(data)
+		return nil
+	}
+}
+
+func (jsonl) read(s *scan) error {
+	return s.parseLines(s.path, func(t *task, number int, text string) error {
+		var line jsonlLine
+		if err := json.Unmarshal([]byte(text), &line); err != nil {
+			return fmt.Errorf(`%w: each line must be one JSON object, such as {"key": "a", "wav": "a.wav"}`, err)
+		}
+		if line.Key == nil || line.Wav == "" {
+			return errors.New(`the line needs both "key" and "wav", such as {"key": "a", "wav": "a.wav"}`)
+		}
+		t.emit(number, string(*line.Key), func(row *catalog.Row) error { return line.fill(t, row) })
+		return nil
+	})
+}
+
+func (line *jsonlLine) fill(t *task, row *catalog.Row) error {
+	start, end, err := line.times()
+	if err != nil {
+		return err
+	}
+	source, err := t.audio(t.scan.resolve(line.Wav))
+	if err == nil && line.Start != nil {
+		source, err = segment(source, start, end)
+	}
+	row.SetSource(audioColumn, catalog.Audio, source)
+	if line.Txt != nil {
+		row.SetText(textColumn, string(*line.Txt))
+	}
+	if line.Speaker != nil {
+		row.SetText(speakerColumn, string(*line.Speaker))
+	}
+	return err
+}
+
+func (line *jsonlLine) times() (start, end float64, err error) {
+	switch {
+	case line.Start == nil && line.End == nil:
+		return 0, 0, nil
+	case line.Start == nil || line.End == nil:
+		return 0, 0, errors.New(`a segment needs both "start" and "end"`)
+	}
+	if start, err = parseNumber("start", string(*line.Start)); err != nil {
+		return 0, 0, err
+	}
+	end, err = parseNumber("end", string(*line.End))
+	return start, end, err
+}

@@ -1,0 +1,116 @@
+// Package recipe loads job files. A recipe translates a toolkit's own config
+// into a native job, and does nothing else: no later code knows its name.
+// Each recipe is one file.
+package recipe
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/storage"
+	"github.com/speechfeed/speechfeed/internal/strict"
+)
+
+// A recipe is a struct whose yaml-tagged fields are its toolkit's config keys.
+type recipe interface {
+	// translate completes j, which holds the keys that all jobs share. Its errors
+	// carry the path of the config's keys, unless they come from inJobFile.
+	translate(j *job.Job, read readFile) error
+}
+
+// readFile returns the file at an absolute path.
+type readFile = func(path string) ([]byte, error)
+
+var recipeDefaults = map[string]func() recipe{}
+
+// register adds a recipe; defaults returns it with the toolkit's default config.
+func register(name string, defaults func() recipe) { recipeDefaults[name] = defaults }
+
+type recipeFile struct {
+	job.Common
+	Recipe string `yaml:"recipe"`
+	// Config is a file's path, or the config itself.
+	Config any `yaml:"config"`
+}
+
+// Load reads the job file at path, native or a recipe, and checks it. All files
+// come through read, which is never asked for a manifest or for audio.
+func Load(path string, read func(path string) ([]byte, error)) (*job.Job, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	document, err := parseFile(path, read)
+	if err != nil {
+		return nil, err
+	}
+	keys, _ := document.Value.(map[string]any)
+	if keys["recipe"] != nil {
+		return loadRecipe(document, filepath.Dir(path), read)
+	}
+	j := new(job.Job)
+	if err := document.Decode(j); err != nil {
+		return nil, err
+	}
+	j.Root = storage.Resolve(filepath.Dir(path), j.Root)
+	return j, document.Locate(j.Check(read))
+}
+
+func parseFile(path string, read readFile) (*strict.Document, error) {
+	data, err := read(path)
+	if err != nil {
+		return nil, err
+	}
+	return strict.Parse(path, data)
+}
+
+func loadRecipe(document *strict.Document, folder string, read readFile) (*job.Job, error) {
+	var file recipeFile
+	if err := document.Decode(&file); err != nil {
+		return nil, err
+	}
+	defaults, known := recipeDefaults[file.Recipe]
+	if !known {
+		return nil, document.Locate(strict.At(strict.Unknown("recipe", file.Recipe, slices.Collect(maps.Keys(recipeDefaults))), "recipe"))
+	}
+	j := &job.Job{Common: file.Common}
+	j.Root, j.WorldSize = storage.Resolve(folder, j.Root), max(j.WorldSize, 1)
+
+	config, locate := file.Config, func(err error) error { return document.Locate(strict.At(err, "config")) }
+	if _, inline := config.(map[string]any); config != nil && !inline {
+		configFile, err := parseFile(storage.Resolve(j.Root, fmt.Sprint(config)), read)
+		if err != nil {
+			return nil, locate(err)
+		}
+		config, locate = configFile.Value, configFile.Locate
+	}
+	r := defaults()
+	if err := strict.Decode(config, r); err != nil {
+		return nil, locate(err)
+	}
+	if err := r.translate(j, read); err != nil {
+		if own := strict.Under(err, jobFileKeys); own != nil {
+			return nil, document.Locate(own)
+		}
+		return nil, locate(err)
+	}
+	if err := j.Check(read); err != nil {
+		return nil, document.Locate(fmt.Errorf("%w (in the native job that the recipe %s stands for)", err, file.Recipe))
+	}
+	return j, nil
+}
+
+const jobFileKeys = "(job file)"
+
+// inJobFile says that err is about the job file's own keys, such as mode, and not the config's.
+func inJobFile(err error) error { return strict.At(err, jobFileKeys) }
+
+// options are a stage's or a format's, as a job file would give them.
+type options = map[string]any
+
+func addStage(j *job.Job, name string, with options) {
+	j.Stages = append(j.Stages, job.Stage{Name: name, Options: with})
+}

@@ -1,0 +1,147 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+type local struct {
+	unrestricted bool
+	roots        []root
+}
+
+// root is an allowed folder, under the name that was given or under its real one.
+type root struct {
+	name   string
+	folder *os.Root
+}
+
+func confinedTo(folders []string) (*local, error) {
+	l := new(local)
+	for _, given := range folders {
+		name, err := filepath.Abs(given)
+		if err != nil {
+			return nil, err
+		}
+		folder, err := os.OpenRoot(name)
+		if err != nil {
+			return nil, fmt.Errorf("--allow: %w", failure(given, err))
+		}
+		l.roots = append(l.roots, root{name, folder})
+		if target, err := filepath.EvalSymlinks(name); err == nil && target != name {
+			l.roots = append(l.roots, root{target, folder})
+		}
+	}
+	return l, nil
+}
+
+// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+const openFlags = os.O_RDONLY | syscall.O_NONBLOCK
+
+func (l *local) openAny(path string) (file *os.File, info fs.FileInfo, err error) {
+	if l.unrestricted {
+		file, err = os.OpenFile(path, openFlags, 0)
+	} else {
+		file, err = l.openConfined(path)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if info, err = file.Stat(); err != nil {
+		file.Close()
+		return nil, nil, err
+	}
+	return file, info, nil
+}
+
+func (l *local) openConfined(path string) (*os.File, error) {
+	file, err := l.openUnderRoot(filepath.Clean(path))
+	if _, fromSystem := errors.AsType[syscall.Errno](err); err == nil || fromSystem {
+		return file, err
+	}
+	// os.Root refuses every absolute link, but corpora are full of them: follow
+	// it, and allow it if it ends in an allowed folder.
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return nil, ErrNotAllowed
+	}
+	return l.openUnderRoot(target)
+}
+
+func (l *local) openUnderRoot(path string) (*os.File, error) {
+	for _, r := range l.roots {
+		if relative, err := filepath.Rel(r.name, path); err == nil && filepath.IsLocal(relative) {
+			return r.folder.OpenFile(relative, openFlags, 0)
+		}
+	}
+	return nil, ErrNotAllowed
+}
+
+func (l *local) open(_ context.Context, path string) (File, error) {
+	file, info, err := l.openAny(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		file.Close()
+		return nil, fmt.Errorf("it is not a plain file: %w", fs.ErrInvalid)
+	}
+	return &localFile{file: file, path: path, info: infoOf(info)}, nil
+}
+
+func (l *local) stat(_ context.Context, path string) (Info, error) {
+	file, info, err := l.openAny(path)
+	if err != nil {
+		return Info{}, err
+	}
+	return infoOf(info), file.Close()
+}
+
+func (l *local) list(ctx context.Context, folder string) ([]Entry, error) {
+	file, _, err := l.openAny(folder)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	members, err := file.ReadDir(-1)
+	entries := make([]Entry, len(members))
+	for i, member := range members {
+		entries[i] = Entry{Name: member.Name(), Folder: member.IsDir()}
+		if member.Type()&fs.ModeSymlink != 0 {
+			// A broken link counts as a file, and is reported when it is opened.
+			target, _ := l.stat(ctx, filepath.Join(folder, member.Name()))
+			entries[i].Folder = target.Folder
+		}
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	return entries, err
+}
+
+func infoOf(info fs.FileInfo) Info {
+	return Info{Size: info.Size(), Modified: info.ModTime().UnixNano(), Folder: info.IsDir()}
+}
+
+type localFile struct {
+	file *os.File
+	path string
+	info Info
+}
+
+func (f *localFile) Info() Info   { return f.info }
+func (f *localFile) Close() error { return f.file.Close() }
+
+func (f *localFile) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := f.file.ReadAt(p, offset)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = failure(f.path, err)
+	}
+	return n, err
+}
