@@ -1,0 +1,157 @@
+package socket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/speechfeed/speechfeed/internal/batch"
+)
+
+// Client is one rank's feed, for one goroutine. After an error, a context's
+// too, it is good only for Close; to go on, Open another from the last
+// checkpoint.
+type Client struct {
+	// Timeout limits each wait, time spent on indexing aside. Zero is no limit.
+	Timeout time.Duration
+
+	conn    net.Conn
+	epoch   *Epoch // Nil between epochs.
+	waiting string
+	buf     []byte
+}
+
+// Open connects to the server at path and asks for a feed. What is wrong with
+// the job is an error of Epoch and Next.
+func Open(ctx context.Context, path string, req Request) (*Client, error) {
+	path, err := address(path)
+	if err != nil {
+		return nil, err
+	}
+	if req.Job, err = filepath.Abs(req.Job); err != nil {
+		return nil, err
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach the server: %w: start `speechfeed serve` or a consumer on that socket", err)
+	}
+	if err := writeFrame(conn, message{Type: typeOpen, Version: Version, Request: &req}, nil); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return &Client{conn: conn}, nil
+}
+
+// Epoch describes the epoch that Next serves next. Past the last epoch of the
+// request it returns io.EOF.
+func (c *Client) Epoch(ctx context.Context) (Epoch, error) {
+	if c.epoch == nil {
+		m, err := c.await(ctx)
+		if err != nil {
+			return Epoch{}, err
+		}
+		if m.Epoch == nil {
+			return Epoch{}, fmt.Errorf("the server sent %q in place of an epoch", m.Type)
+		}
+		c.epoch = m.Epoch
+	}
+	return *c.epoch, nil
+}
+
+// Next returns the next batch, or io.EOF past the last epoch of the request.
+// The payload is valid until the next call of Epoch or Next.
+func (c *Client) Next(ctx context.Context) (Batch, error) {
+	if _, err := c.Epoch(ctx); err != nil {
+		return Batch{}, err
+	}
+	m, err := c.await(ctx)
+	if err != nil {
+		return Batch{}, err
+	}
+	if m.Batch == nil {
+		return Batch{}, fmt.Errorf("the server sent %q in place of a batch", m.Type)
+	}
+	if m.Batch.Last {
+		c.epoch = nil
+	}
+	m.Batch.Payload = c.buf
+	return *m.Batch, nil
+}
+
+// Close ends the feed.
+func (c *Client) Close() error { return c.conn.Close() }
+
+// await returns the next epoch or batch, and deals with the other messages.
+func (c *Client) await(ctx context.Context) (message, error) {
+	defer context.AfterFunc(ctx, func() { c.conn.Close() })()
+	c.waiting = "the server to answer"
+	c.restartTimeout()
+	for {
+		m, body, err := readFrame(c.conn, c.buf, batch.MaxBytes)
+		if err != nil {
+			return m, c.explain(ctx, err)
+		}
+		c.buf = body
+		switch m.Type {
+		case typeRead:
+			if err := c.sendFile(m.Path, m.Limit); err != nil {
+				return m, c.explain(ctx, err)
+			}
+		case typeWaiting:
+			c.waiting = m.For
+			if m.Progressing {
+				c.restartTimeout()
+			}
+		case typeEnd:
+			return m, io.EOF
+		case typeError:
+			return m, errors.New(m.Error)
+		default:
+			return m, nil
+		}
+	}
+}
+
+func (c *Client) restartTimeout() {
+	if c.Timeout > 0 {
+		// It fails only on a closed connection, as the read that follows will say.
+		_ = c.conn.SetDeadline(time.Now().Add(c.Timeout))
+	}
+}
+
+// explain words a failure of the connection. It never wraps io.EOF, which
+// callers take for the feed's end.
+func (c *Client) explain(ctx context.Context, err error) error {
+	switch {
+	case ctx.Err() != nil:
+		return fmt.Errorf("%w while waiting for %s", ctx.Err(), c.waiting)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("nothing came for %s: waiting for %s", c.Timeout, c.waiting)
+	case errors.Is(err, io.EOF):
+		err = io.ErrUnexpectedEOF
+	}
+	return fmt.Errorf("lost the server at %s: %w", c.conn.RemoteAddr(), err)
+}
+
+func (c *Client) sendFile(path string, limit int) error {
+	reply := message{Type: typeFile}
+	data, err := readAtMost(path, limit)
+	if err != nil {
+		reply.Error = err.Error()
+	}
+	return writeFrame(c.conn, reply, data)
+}
+
+func readAtMost(path string, limit int) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, int64(limit)))
+}

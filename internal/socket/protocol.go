@@ -1,0 +1,164 @@
+// Package socket carries one rank's feed over a Unix socket, from a consumer to
+// a trainer. docs/protocol.md describes the frames.
+//
+// A connection is a feed: it delivers every step once and in order, each with
+// the checkpoint behind it, and the feed ends when the connection does. The
+// server never opens the job's own files; it asks the client for them. Payloads
+// pass through untouched.
+package socket
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/pkg/plan"
+)
+
+// Version is the protocol's. Fields may be added to messages without raising it.
+const Version = 1
+
+const (
+	magic       = "SFED"
+	prefixBytes = len(magic) + 4 + 8
+
+	maxMessageBytes = 1 << 20
+	// maxJobBytes and maxJobFiles limit a job together with its side files.
+	maxJobBytes = 64 << 20
+	maxJobFiles = 256
+)
+
+// The types of message. The client sends the first two.
+const (
+	typeOpen    = "open"
+	typeFile    = "file"
+	typeRead    = "read"
+	typeWaiting = "waiting"
+	typeEpoch   = "epoch"
+	typeBatch   = "batch"
+	typeEnd     = "end"
+	typeError   = "error"
+)
+
+// The kinds of error, by which a client picks its exception.
+const (
+	kindProtocol   = "protocol"
+	kindJob        = "job"
+	kindCheckpoint = "checkpoint"
+	kindRank       = "rank"
+	kindFeed       = "feed"
+)
+
+var errFrame = errors.New("bad frame")
+
+// Request says which batches a client wants.
+type Request struct {
+	// Job is the job file's path on the client's side.
+	Job  string `json:"job"`
+	Rank int    `json:"rank"`
+	// WorldSize is the job's when 0.
+	WorldSize  int `json:"world_size"`
+	Accumulate int `json:"accumulate"`
+	// From is where to start. The zero value with Epoch set is that epoch's start.
+	From plan.Checkpoint `json:"from"`
+	// Epochs ends the feed after so many epochs. Zero runs on for ever.
+	Epochs int `json:"epochs"`
+	// RunID names the training and Owner the process. Two owners with one RunID,
+	// job and rank clash.
+	RunID string `json:"run_id"`
+	Owner string `json:"owner"`
+}
+
+// Epoch describes the batches that follow it: steps First to Steps-1.
+type Epoch struct {
+	Epoch int `json:"epoch"`
+	First int `json:"first"`
+	Steps int `json:"steps"`
+	// Start resumes at step First.
+	Start     plan.Checkpoint `json:"start"`
+	WorldSize int             `json:"world_size"`
+	// Digest is equal on ranks that have the same job and data.
+	Digest string `json:"digest"`
+	// FeatDim and VocabSize are 0 for a job without features or tokens.
+	FeatDim   int `json:"feat_dim"`
+	VocabSize int `json:"vocab_size"`
+	// Warnings are for the trainer's log, and tell of left-out rows too.
+	Warnings []string `json:"warnings"`
+}
+
+// Batch is one step of one rank.
+type Batch struct {
+	Epoch int `json:"epoch"`
+	Step  int `json:"step"`
+	// Last marks the end of the epoch.
+	Last bool `json:"last"`
+	// After resumes behind this batch.
+	After   plan.Checkpoint `json:"after"`
+	Payload []byte          `json:"-"`
+}
+
+// message is the JSON of a frame. Type says which other fields count.
+type message struct {
+	Type    string   `json:"type"`
+	Version int      `json:"version,omitempty"`
+	Request *Request `json:"request,omitempty"`
+	Epoch   *Epoch   `json:"epoch,omitempty"`
+	Batch   *Batch   `json:"batch,omitempty"`
+
+	Path  string `json:"path,omitempty"`
+	Limit int    `json:"limit,omitempty"`
+
+	For         string `json:"for,omitempty"`
+	Progressing bool   `json:"progressing,omitempty"`
+
+	Kind  string `json:"kind,omitempty"`
+	Error string `json:"error,omitempty"`
+}
+
+// writeFrame sends the message and its body without copying the body.
+func writeFrame(w io.Writer, m message, body []byte) error {
+	text, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	head := append(make([]byte, 0, prefixBytes+len(text)), magic...)
+	head = binary.LittleEndian.AppendUint32(head, uint32(len(text)))
+	head = binary.LittleEndian.AppendUint64(head, uint64(len(body)))
+	buffers := net.Buffers{append(head, text...), body}
+	_, err = buffers.WriteTo(w)
+	return err
+}
+
+// readFrame reads one frame, its body into buf if that has room. What is not a
+// frame within the limits is an errFrame.
+func readFrame(r io.Reader, buf []byte, maxBody int) (m message, body []byte, err error) {
+	var prefix [prefixBytes]byte
+	if _, err := io.ReadFull(r, prefix[:]); err != nil {
+		return m, nil, err
+	}
+	textBytes, bodyBytes := binary.LittleEndian.Uint32(prefix[4:]), binary.LittleEndian.Uint64(prefix[8:])
+	switch {
+	case string(prefix[:len(magic)]) != magic:
+		return m, nil, fmt.Errorf("%w: it starts with %q, not %q", errFrame, prefix[:len(magic)], magic)
+	case textBytes > maxMessageBytes:
+		return m, nil, fmt.Errorf("%w: its message has %d bytes, past the limit of %d", errFrame, textBytes, maxMessageBytes)
+	case bodyBytes > uint64(maxBody):
+		return m, nil, fmt.Errorf("%w: its body has %d bytes, past the limit of %d", errFrame, bodyBytes, maxBody)
+	}
+	text := make([]byte, textBytes)
+	if _, err := io.ReadFull(r, text); err != nil {
+		return m, nil, err
+	}
+	body = slices.Grow(buf[:0], int(bodyBytes))[:bodyBytes]
+	if _, err := io.ReadFull(r, body); err != nil {
+		return m, nil, err
+	}
+	if err := json.Unmarshal(text, &m); err != nil {
+		return m, nil, fmt.Errorf("%w: %w", errFrame, err)
+	}
+	return m, body, nil
+}

@@ -1,0 +1,80 @@
+package socket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/speechfeed/speechfeed/internal/consumer"
+)
+
+const (
+	// sendBufferBytes lets a usual batch cross in one write. The kernel may grant less.
+	sendBufferBytes = 4 << 20
+	// answerTimeout limits how long a client may take over a request or a file.
+	answerTimeout = time.Minute
+	// waitingInterval is how often a stalled feed says what it waits for.
+	waitingInterval = 250 * time.Millisecond
+)
+
+// Serve gives each connection to listener a feed of c, until ctx ends. It then
+// closes the listener and the connections, and returns nil once their feeds are
+// closed. Clients see a lost connection, and so may wait for a restart.
+func Serve(ctx context.Context, listener net.Listener, c *consumer.Consumer, log hclog.Logger) error {
+	var sessions sync.WaitGroup
+	defer sessions.Wait()
+	defer listener.Close()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(ctx, func() { listener.Close() })
+	for {
+		conn, err := listener.Accept()
+		switch {
+		case err == nil:
+			sessions.Go(func() { serveConn(ctx, conn, c, log) })
+		case ctx.Err() != nil:
+			return nil
+		case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+			log.Warn("cannot accept a trainer until another leaves", "error", err)
+			time.Sleep(time.Second)
+		default:
+			return fmt.Errorf("accepting trainers: %w", err)
+		}
+	}
+}
+
+func serveConn(ctx context.Context, conn net.Conn, c *consumer.Consumer, log hclog.Logger) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(ctx, func() { conn.Close() })
+	if unix, ok := conn.(*net.UnixConn); ok {
+		if err := unix.SetWriteBuffer(sendBufferBytes); err != nil {
+			log.Debug("keeping the default socket buffer", "error", err)
+		}
+	}
+
+	s := &session{conn: conn}
+	err := s.open(ctx, c)
+	if err == nil {
+		defer s.feed.Close()
+		go func() {
+			// The client has nothing more to say, so this returns when it leaves.
+			_, _ = io.Copy(io.Discard, conn)
+			cancel()
+		}()
+		err = s.stream(ctx)
+	}
+	// Any other error is the connection's or a shutdown, and the client may come back.
+	if refused, ok := errors.AsType[*refusal](err); ok && ctx.Err() == nil {
+		log.Warn("a feed failed", "job", s.request.Job, "rank", s.request.Rank, "error", refused.err)
+		// If this is lost, so is the client.
+		_ = writeFrame(conn, message{Type: typeError, Kind: refused.kind, Error: refused.err.Error()}, nil)
+	}
+}

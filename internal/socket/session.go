@@ -1,0 +1,210 @@
+package socket
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/speechfeed/speechfeed/internal/consumer"
+	"github.com/speechfeed/speechfeed/internal/recipe"
+	"github.com/speechfeed/speechfeed/pkg/plan"
+)
+
+// refusal is an error that another try would meet again, so the client is told.
+type refusal struct {
+	kind string
+	err  error
+}
+
+func (r *refusal) Error() string { return r.err.Error() }
+func (r *refusal) Unwrap() error { return r.err }
+
+// session is the server's side of one connection.
+type session struct {
+	conn    net.Conn
+	request Request
+	feed    *consumer.Feed
+
+	filesRead, bytesRead int
+	// lost is the connection's failure while the job was being read.
+	lost error
+}
+
+// open reads the request, loads its job from the client and opens the feed.
+func (s *session) open(ctx context.Context, c *consumer.Consumer) error {
+	if err := s.readRequest(); err != nil {
+		return err
+	}
+	r := &s.request
+	j, err := recipe.Load(r.Job, s.readFile)
+	if s.lost != nil {
+		return s.lost
+	}
+	if err != nil {
+		return &refusal{kindJob, err}
+	}
+	r.WorldSize = cmp.Or(r.WorldSize, j.WorldSize, 1)
+	if r.Rank < 0 || r.Rank >= r.WorldSize {
+		return &refusal{kindRank, fmt.Errorf("rank %d is not one of %d ranks: give the world size too", r.Rank, r.WorldSize)}
+	}
+	if err := r.From.Validate(); err != nil {
+		return &refusal{kindCheckpoint, err}
+	}
+	s.feed, err = c.Open(ctx, consumer.Request{
+		Job:    j,
+		Layout: plan.Layout{WorldSize: r.WorldSize, Accumulate: cmp.Or(r.Accumulate, 1)},
+		Rank:   r.Rank,
+		From:   r.From,
+		Epochs: r.Epochs,
+		RunID:  r.RunID,
+		Owner:  r.Owner,
+	})
+	if err != nil {
+		return classify(err, kindJob)
+	}
+	return s.conn.SetReadDeadline(time.Time{})
+}
+
+func (s *session) readRequest() error {
+	m, _, err := s.receive(typeOpen, 0)
+	if bad, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && strings.HasPrefix(bad.Field, "request.from") {
+		return &refusal{kindCheckpoint, fmt.Errorf("the checkpoint is malformed: %w", bad)}
+	}
+	switch {
+	case err != nil:
+		return err
+	case m.Version != Version:
+		return &refusal{kindProtocol, fmt.Errorf("the client speaks protocol %d, but the server speaks %d: "+
+			"install both from one version", m.Version, Version)}
+	case m.Request == nil:
+		return &refusal{kindProtocol, errors.New(`the "open" message has no request`)}
+	}
+	s.request = *m.Request
+	return nil
+}
+
+func (s *session) receive(want string, maxBody int) (message, []byte, error) {
+	if err := s.conn.SetReadDeadline(time.Now().Add(answerTimeout)); err != nil {
+		return message{}, nil, err
+	}
+	m, body, err := readFrame(s.conn, nil, maxBody)
+	switch {
+	case errors.Is(err, errFrame):
+		err = &refusal{kindProtocol, err}
+	case err == nil && m.Type != want:
+		err = &refusal{kindProtocol, fmt.Errorf("the client sent %q in place of %q", m.Type, want)}
+	}
+	return m, body, err
+}
+
+// readFile asks the client for a file, since the server may not see its folders.
+func (s *session) readFile(path string) ([]byte, error) {
+	if s.filesRead++; s.filesRead > maxJobFiles {
+		return nil, fmt.Errorf("%s: a job may name at most %d side files", path, maxJobFiles)
+	}
+	// One byte more than there is room for tells a file that is too large.
+	limit := maxJobBytes - s.bytesRead + 1
+	if s.lost = writeFrame(s.conn, message{Type: typeRead, Path: path, Limit: limit}, nil); s.lost != nil {
+		return nil, s.lost
+	}
+	m, data, err := s.receive(typeFile, limit)
+	switch {
+	case err != nil:
+		s.lost = err
+		return nil, err
+	case m.Error != "":
+		return nil, errors.New(m.Error)
+	case len(data) == limit:
+		return nil, fmt.Errorf("%s is too large: a job and its side files may have %d MiB together", path, maxJobBytes>>20)
+	}
+	s.bytesRead += len(data)
+	return data, nil
+}
+
+// stream sends epochs until the request's last. The client sets the pace by
+// how fast it reads.
+func (s *session) stream(ctx context.Context) error {
+	for {
+		info, err := await(ctx, s, kindJob, s.feed.Epoch)
+		if errors.Is(err, errFeedEnded) {
+			return writeFrame(s.conn, message{Type: typeEnd}, nil)
+		}
+		if err != nil {
+			return err
+		}
+		if err := writeFrame(s.conn, message{Type: typeEpoch, Epoch: s.describe(info)}, nil); err != nil {
+			return err
+		}
+		for step := info.First; step < info.Steps; step++ {
+			if err := s.sendBatch(ctx, step == info.Steps-1); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (s *session) describe(info consumer.EpochInfo) *Epoch {
+	return &Epoch{
+		Epoch:     info.Start.Epoch,
+		First:     info.First,
+		Steps:     info.Steps,
+		Start:     info.Start,
+		WorldSize: s.request.WorldSize,
+		Digest:    info.Summary.Digest,
+		FeatDim:   info.Summary.FeatDim,
+		VocabSize: info.Summary.VocabSize,
+		Warnings:  info.Summary.Warnings,
+	}
+}
+
+func (s *session) sendBatch(ctx context.Context, last bool) error {
+	b, err := await(ctx, s, kindFeed, s.feed.Next)
+	if err != nil {
+		return err
+	}
+	defer b.Release()
+	head := &Batch{Epoch: b.Epoch, Step: b.Step, Last: last, After: b.After}
+	return writeFrame(s.conn, message{Type: typeBatch, Batch: head}, b.Payload)
+}
+
+// await returns what get does, and meanwhile tells the client why it waits.
+// kind is that of an error about which nothing more is known.
+func await[T any](ctx context.Context, s *session, kind string, get func(context.Context) (T, error)) (T, error) {
+	for {
+		brief, cancel := context.WithTimeout(ctx, waitingInterval)
+		value, err := get(brief)
+		expired := brief.Err()
+		cancel()
+		if err == nil {
+			return value, nil
+		}
+		if ctx.Err() != nil || !errors.Is(err, expired) {
+			return value, classify(err, kind)
+		}
+		cause := s.feed.Waiting()
+		waiting := message{Type: typeWaiting, For: cause, Progressing: false}
+		if err := writeFrame(s.conn, waiting, nil); err != nil {
+			return value, err
+		}
+	}
+}
+
+// errFeedEnded keeps the feed's io.EOF apart from the connection's.
+var errFeedEnded = errors.New("the feed has ended")
+
+// classify says what a feed's error means to the client.
+func classify(err error, kind string) error {
+	switch {
+	case err == io.EOF: //nolint:errorlint // A wrapped EOF is a failure.
+		return errFeedEnded
+	case errors.Is(err, consumer.ErrClosed):
+		return err
+	}
+	return &refusal{kind, err}
+}
