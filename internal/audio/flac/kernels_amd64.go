@@ -40,17 +40,44 @@ var foldFactors = [4]uint64{
 //go:noescape
 func foldCLMUL(folded *[16]byte, b []byte, factors *[4]uint64)
 
-func toFloat(dst []float32, row []int32) {
-	n := len(dst) &^ 15
-	if !vector || n == 0 {
-		toFloatGo(dst, row)
-		return
+// inVectors returns how many of n samples the kernels below should take. They
+// need slices of equal length, a positive multiple of 16.
+func inVectors(n int) int {
+	if !vector {
+		return 0
 	}
-	toFloatAVX2(dst[:n], row[:n])
+	return n &^ 15
+}
+
+func toFloat(dst []float32, row []int32) {
+	n := inVectors(len(dst))
+	if n > 0 {
+		toFloatAVX2(dst[:n], row[:n])
+	}
 	toFloatGo(dst[n:], row[n:])
 }
 
-// toFloatAVX2 needs equal lengths that are a positive multiple of 16.
-//
+func addFloat(dst []float32, row []int32, divisor float32) {
+	n := inVectors(len(dst))
+	if n > 0 {
+		addFloatAVX2(dst[:n], row[:n], divisor)
+	}
+	addFloatGo(dst[n:], row[n:], divisor)
+}
+
+func splitSide(base, side []int32, shift int, mask int32) {
+	n := inVectors(len(base))
+	if n > 0 {
+		splitSideAVX2(base[:n], side[:n], shift, mask)
+	}
+	splitSideGo(base[n:], side[n:], shift, mask)
+}
+
 //go:noescape
 func toFloatAVX2(dst []float32, row []int32)
+
+//go:noescape
+func addFloatAVX2(dst []float32, row []int32, divisor float32)
+
+//go:noescape
+func splitSideAVX2(base, side []int32, shift int, mask int32)

@@ -99,17 +99,26 @@ func TestCRC16(t *testing.T) {
 	}
 }
 
-func TestToFloatMatchesPlainGo(t *testing.T) {
+func TestMixingMatchesPlainGo(t *testing.T) {
+	const most = 100
 	random := rand.New(rand.NewPCG(4, 0))
-	row, got, want := audiotest.Guarded[int32](t, 100), audiotest.Guarded[float32](t, 100), make([]float32, 100)
-	for i := range row {
-		row[i] = int32(random.Uint32())
-	}
-	toFloatGo(want, row)
-	for i := range row {
-		clear(got)
-		if toFloat(got[i:], row[i:]); !slices.Equal(got[i:], want[i:]) {
-			t.Fatalf("%d samples: got %v, want %v", len(row)-i, got[i:], want[i:])
+	a, b := audiotest.Guarded[int32](t, most), audiotest.Guarded[int32](t, most)
+	out := audiotest.Guarded[float32](t, most)
+	for skip := range most {
+		a, b, got := a[skip:], b[skip:], out[skip:]
+		for i := range a {
+			a[i], b[i] = int32(random.Uint32()), int32(random.Uint32())
+		}
+		wantA, wantB, want := slices.Clone(a), slices.Clone(b), make([]float32, len(a))
+		shift, mask := random.IntN(2), int32(random.Uint32())
+		splitSide(a, b, shift, mask)
+		toFloat(got, a)
+		addFloat(got, b, 3)
+		splitSideGo(wantA, wantB, shift, mask)
+		toFloatGo(want, wantA)
+		addFloatGo(want, wantB, 3)
+		if !slices.Equal(a, wantA) || !slices.Equal(b, wantB) || !slices.Equal(got, want) {
+			t.Fatalf("%d samples: got %v, want %v", len(a), got, want)
 		}
 	}
 }

@@ -17,17 +17,21 @@ func (f *frame) mix(dst []float32, skip int, channels []int) {
 	if f.needsSide(channels) {
 		f.undoStereo()
 	}
-	toFloat(dst, f.subframes[channels[0]].row[skip:])
-	if len(channels) == 1 {
-		return
-	}
-	for _, c := range channels[1:] {
-		for i, v := range f.subframes[c].row[skip:][:len(dst)] {
-			dst[i] += float32(float32(v) * 0x1p-31)
+	row := func(i int) []int32 { return f.subframes[channels[i]].row[skip:][:len(dst)] }
+	toFloat(dst, row(0))
+	for i := 1; i < len(channels); i++ {
+		divisor := 1
+		if i == len(channels)-1 {
+			divisor = len(channels)
 		}
+		addFloat(dst, row(i), float32(divisor))
 	}
-	for i := range dst {
-		dst[i] /= float32(len(channels))
+}
+
+// addFloatGo adds a row to dst, and divides the sums.
+func addFloatGo(dst []float32, row []int32, divisor float32) {
+	for i, v := range row[:len(dst)] {
+		dst[i] = (dst[i] + float32(float32(v)*0x1p-31)) / divisor
 	}
 }
 
@@ -37,27 +41,29 @@ func toFloatGo(dst []float32, row []int32) {
 	}
 }
 
-// undoStereo turns the two rows into left and right. The side channel has one
-// bit more, so its row is at half the scale of the other.
+// undoStereo turns the two rows into left and right.
 func (f *frame) undoStereo() {
-	a, b := f.subframes[0].row[:f.samples], f.subframes[1].row[:f.samples]
+	a, b := &f.subframes[0].row, &f.subframes[1].row
 	switch {
 	case f.depth == 32:
-		f.undoLongStereo(a, b)
+		f.undoLongStereo(*a, *b)
 	case f.stereo == leftSide:
-		for i, left := range a {
-			b[i] = left - b[i]<<1
-		}
-	case f.stereo == sideRight:
-		for i, right := range b {
-			a[i] = right + a[i]<<1
-		}
+		splitSide((*a)[:f.samples], *b, 1, -1)
+	case f.stereo == midSide:
+		splitSide((*a)[:f.samples], *b, 0, -1<<(32-f.depth))
 	default:
-		whole := int32(-1) << (32 - f.depth)
-		for i, side := range b {
-			right := a[i] - side&whole
-			a[i], b[i] = right+side<<1, right
-		}
+		*a, *b = *b, *a
+		splitSide((*a)[:f.samples], *b, 0, 0)
+	}
+}
+
+// splitSideGo turns base into left and side into right. The part of the side by
+// which base exceeds right is side<<shift&mask: all, half or none of it. A side
+// channel has one bit more, so its row is at half the scale of the others.
+func splitSideGo(base, side []int32, shift int, mask int32) {
+	for i, s := range side[:len(base)] {
+		right := base[i] - s<<(shift&1)&mask
+		base[i], side[i] = right+s<<1, right
 	}
 }
 

@@ -18,43 +18,45 @@
 
 // CODE takes a code from the top of AX, and subtracts its zeros from DX.
 #define CODE(offset) \
-	LZCNTQ AX, CX;       \
-	SHLXQ  CX, AX, R15;  \
-	SHLXQ  R10, R15, AX; \
-	SUBQ   CX, DX;       \
-	IMULL  R12, CX;      \
+	LZCNTQ AX, CX;        \
+	SHLXQ  CX, AX, R15;   \
+	SHLXQ  R10, R15, AX;  \
+	SUBQ   CX, DX;        \
+	IMULL  R12, CX;       \
 	BEXTRQ R11, R15, R15; \
-	ADDL   CX, R15;      \
+	ADDL   CX, R15;       \
 	MOVL   R15, offset(DI)
 
-#define CODES2 CODE(0); CODE(4)
-#define CODES3 CODES2; CODE(8)
-#define CODES4 CODES3; CODE(12)
-#define CODES6 CODES4; CODE(16); CODE(20)
+#define CODES2 CODE(-8); CODE(-4)
+#define CODES3 CODE(-12); CODES2
+#define CODES4 CODE(-16); CODES3
 
-// GROUPS decodes count codes at a time, with all 64 bits of AX valid at the start
-// of each group. The bits that follow are loaded meanwhile, so that only a shift
-// and an OR stand between groups. DX is minus the bits taken. A group that took
-// too many is done again, one code at a time.
-#define GROUPS(loop, count, CODES) \
-	IMUL3Q $-count, R10, R13;  \
+// GROUPS decodes count codes at a time, with DI just past the group and all 64
+// bits of AX valid at its start. The bits that follow are loaded meanwhile, so
+// that only a shift and an OR stand between groups. DX is minus the bits taken.
+// A group that took too many is done again, one code at a time.
+#define GROUPS(count, CODES, loop, next, leave) \
+	IMUL3Q  $-count, R10, R13; \
+	JMP     next;              \
 	PCALIGN $32;               \
 loop:                          \
-	LEAQ  (4*count)(DI), CX;   \
-	CMPQ  CX, R14;             \
-	JA    single;              \
-	CMPQ  R8, R9;              \
-	JG    single;              \
 	WINDOW(8, BX);             \
-	MOVQ  R13, DX;             \
+	MOVQ    R13, DX;           \
 	CODES;                     \
-	SHRXQ DX, BX, BX;          \
-	ORQ   BX, AX;              \
-	CMPQ  DX, $-57;            \
-	JL    single;              \
-	SUBQ  DX, R8;              \
-	ADDQ  $(4*count), DI;      \
-	JMP   loop
+	SHRXQ   DX, BX, BX;        \
+	ORQ     BX, AX;            \
+	CMPQ    DX, $-57;          \
+	JL      leave;             \
+	SUBQ    DX, R8;            \
+	CMPQ    R8, R9;            \
+	JG      done;              \
+next:                          \
+	ADDQ    $(4*count), DI;    \
+	CMPQ    DI, R14;           \
+	JBE     loop;              \
+leave:                         \
+	SUBQ    $(4*count), DI;    \
+	JMP     single
 
 // func riceRunBMI2(dst []int32, data []byte, pos, k int) (n, end int)
 TEXT ·riceRunBMI2(SB), NOSPLIT, $0-80
@@ -85,29 +87,23 @@ start:
 	SHRL    $8, BX
 	ORQ     BX, AX
 
-	// Take as many codes a group as will nearly always fit.
-	CMPQ R10, $6
-	JBE  by6
+	// Take as many codes a group as will nearly always fit. More than four
+	// lose as much to mispredicted branches as they gain.
 	CMPQ R10, $11
-	JBE  by4
-	CMPQ R10, $15
-	JBE  by3
-	GROUPS(loop2, 2, CODES2)
+	JA   by3
+	GROUPS(4, CODES4, loop4, next4, leave4)
 
 by3:
-	GROUPS(loop3, 3, CODES3)
+	CMPQ R10, $15
+	JA   by2
+	GROUPS(3, CODES3, loop3, next3, leave3)
 
-by4:
-	GROUPS(loop4, 4, CODES4)
-
-by6:
-	GROUPS(loop6, 6, CODES6)
+by2:
+	GROUPS(2, CODES2, loop2, next2, leave2)
 
 single:
 	CMPQ DI, R14
 	JAE  done
-	CMPQ R8, R9
-	JG   done
 	WINDOW(0, AX)
 	MOVQ R10, DX
 	NEGQ DX

@@ -16,10 +16,6 @@ func (l Layout) convert(dst []float32, src []byte) {
 			dst[i] = table[src[i*stride]]
 		}
 	case Int16:
-		if !l.BigEndian {
-			n := int16Vector(dst, src, stride)
-			dst, src = dst[n:], src[n*stride:]
-		}
 		convertInt16(dst, src, stride, l.BigEndian)
 	case Int24:
 		convertInt24(dst, src, stride, l.BigEndian)

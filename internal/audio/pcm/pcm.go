@@ -59,6 +59,11 @@ func Read(dst []float32, file *source.File, off int64, l Layout, channels []int)
 }
 
 func (l Layout) mix(dst []float32, src []byte, channels []int) {
+	n := l.mixVector(dst, src, channels)
+	dst, src = dst[n:], src[n*l.FrameSize():]
+	if len(dst) == 0 {
+		return
+	}
 	width := widths[l.Encoding]
 	l.convert(dst, src[channels[0]*width:])
 	if len(channels) == 1 {

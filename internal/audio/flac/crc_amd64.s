@@ -63,26 +63,3 @@ done:
 	VPSHUFB X7, X0, X0
 	VMOVDQU X0, (DI)
 	RET
-
-// func toFloatAVX2(dst []float32, row []int32)
-TEXT ·toFloatAVX2(SB), NOSPLIT, $0-48
-	MOVQ         dst_base+0(FP), DI
-	MOVQ         dst_len+8(FP), CX
-	MOVQ         row_base+24(FP), SI
-	MOVL         $0x30000000, AX // 2^-31
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
-
-loop:
-	VCVTDQ2PS (SI), Y0
-	VCVTDQ2PS 32(SI), Y1
-	VMULPS    Y2, Y0, Y0
-	VMULPS    Y2, Y1, Y1
-	VMOVUPS   Y0, (DI)
-	VMOVUPS   Y1, 32(DI)
-	ADDQ      $64, SI
-	ADDQ      $64, DI
-	SUBQ      $16, CX
-	JNZ       loop
-	VZEROUPPER
-	RET

@@ -34,21 +34,20 @@ loop:
 	VZEROUPPER
 	RET
 
-// func stereoInt16AVX2(dst []float32, src []byte)
-TEXT ·stereoInt16AVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), DI
-	MOVQ dst_len+8(FP), CX
-	MOVQ src_base+24(FP), SI
-	BROADCAST(0x30000000) // 2^-31
+// func stereoInt16AVX2(dst []float32, src []byte, weights uint32)
+TEXT ·stereoInt16AVX2(SB), NOSPLIT, $0-52
+	MOVQ         dst_base+0(FP), DI
+	MOVQ         dst_len+8(FP), CX
+	MOVQ         src_base+24(FP), SI
+	VBROADCASTSS weights+48(FP), Y3
+	BROADCAST(0x37800000) // 2^-16
 
 loop:
-	VMOVDQU (SI), Y0
-	VMOVDQU 32(SI), Y1
-	VPSLLD  $16, Y0, Y0
-	VPSLLD  $16, Y1, Y1
+	VPMADDWD (SI), Y3, Y0
+	VPMADDWD 32(SI), Y3, Y1
 	STORE
-	ADDQ    $64, SI
-	SUBQ    $16, CX
-	JNZ     loop
+	ADDQ     $64, SI
+	SUBQ     $16, CX
+	JNZ      loop
 	VZEROUPPER
 	RET
