@@ -210,7 +210,7 @@ func (f *Fbank) condition(w *workspace, frame []float32) (energy []float32) {
 	if o.UseEnergy && o.RawEnergy {
 		energy = f.logEnergy(w, frame, mean)
 	}
-	w.emphasize(frame, mean, f.window, length, float32(o.Preemphasis))
+	w.emphasize(frame, mean, f.window, len(f.window)/4, float32(o.Preemphasis))
 	if o.UseEnergy && !o.RawEnergy {
 		clear(mean)
 		energy = f.logEnergy(w, frame, mean)

@@ -20,8 +20,8 @@ type kernels struct {
 	mean func(dst []float32, x []float32, quads int, length float32)
 	// energy stores the sum of (x - mean)^2 over n vectors in dst.
 	energy func(dst []float32, x []float32, mean []float32, n int)
-	// emphasize subtracts mean from n vectors, then pre-emphasises and windows them.
-	emphasize func(x []float32, mean []float32, window []float32, n int, coefficient float32)
+	// emphasize subtracts mean from 4*quads vectors, then pre-emphasises and windows them.
+	emphasize func(x []float32, mean []float32, window []float32, quads int, coefficient float32)
 	// windowRows is rowsToLanes with a factor for each column.
 	windowRows func(dst []float32, src []float32, window []float32, rowStride int, quads int)
 	// realPower stores 4|X[k]|^2 of a real signal in dst[k] and dst[half-k], for k < pairs. z is the FFT of
@@ -52,11 +52,11 @@ type kernels struct {
 	// bandSums stores 4*quads weighted sums of runs of src. For each four, layout holds their
 	// common length and their starts, and weights holds their weights interleaved.
 	bandSums func(dst []float32, src []float32, layout []int32, weights []float32, quads int)
-	// filterEights stores 8*eights weighted sums. Each eight share the taps vectors from their
-	// entry of starts on, and have their weights interleaved.
-	filterEights func(dst []float32, src []float32, starts []int32, weights []float32, eights int, taps int)
-	// slideEight runs eight filters along x, with adjacent positions in adjacent lanes.
-	// It stores eight vectors for each of n vectors of positions.
+	// filterFours stores 4*quads weighted sums of srcA in dstA, and the same of srcB in dstB. Each four
+	// share the taps vectors from their entry of starts on, and have their weights interleaved.
+	filterFours func(dstA []float32, dstB []float32, srcA []float32, srcB []float32, starts []int32, weights []float32, quads int, taps int)
+	// slideEight runs eight filters, whose weights are interleaved, along x. It stores their
+	// eight results side by side for each position in n vectors of positions.
 	slideEight func(dst []float32, x []float32, weights []float32, n int, taps int)
 	// logarithm replaces 4*quads vectors by ln(max(x, floor)). What is not finite becomes NaN.
 	logarithm func(x []float32, quads int, floor float32)
@@ -97,7 +97,7 @@ var goKernels = kernels{
 	pass5:          pass5Go,
 	lastPass5:      lastPass5Go,
 	bandSums:       bandSumsGo,
-	filterEights:   filterEightsGo,
+	filterFours:    filterFoursGo,
 	slideEight:     slideEightGo,
 	logarithm:      logarithmGo,
 	squareRoot:     squareRootGo,
@@ -379,7 +379,7 @@ func energyGo(dst []float32, x []float32, mean []float32, n int) {
 	dst[i1] = v5
 }
 
-func emphasizeGo(x []float32, mean []float32, window []float32, n int, coefficient float32) {
+func emphasizeGo(x []float32, mean []float32, window []float32, quads int, coefficient float32) {
 	i1 := 0
 	i2 := 0
 	v3 := mean[i2]
@@ -387,17 +387,38 @@ func emphasizeGo(x []float32, mean []float32, window []float32, n int, coefficie
 	v5 := x[i1]
 	v6 := v5 - v3
 	v7 := v6
-	for range n {
+	for range quads {
 		v8 := x[i1]
-		v9 := v8 - v3
-		v10 := float32(v7 * coefficient)
-		v11 := v9 - v10
-		v12 := window[i4]
-		v13 := float32(v11 * v12)
-		x[i1] = v13
-		v7 = v9
-		i1 += 1
-		i4 += 1
+		v9 := x[i1+1]
+		v10 := x[i1+2]
+		v11 := x[i1+3]
+		v12 := v8 - v3
+		v13 := v9 - v3
+		v14 := v10 - v3
+		v15 := v11 - v3
+		v16 := float32(v7 * coefficient)
+		v17 := float32(v12 * coefficient)
+		v18 := float32(v13 * coefficient)
+		v19 := float32(v14 * coefficient)
+		v20 := v12 - v16
+		v21 := v13 - v17
+		v22 := v14 - v18
+		v23 := v15 - v19
+		v24 := window[i4]
+		v25 := window[i4+1]
+		v26 := window[i4+2]
+		v27 := window[i4+3]
+		v28 := float32(v20 * v24)
+		v29 := float32(v21 * v25)
+		v30 := float32(v22 * v26)
+		v31 := float32(v23 * v27)
+		x[i1] = v28
+		x[i1+1] = v29
+		x[i1+2] = v30
+		x[i1+3] = v31
+		v7 = v15
+		i1 += 4
+		i4 += 4
 	}
 }
 
@@ -1045,61 +1066,63 @@ func bandSumsGo(dst []float32, src []float32, layout []int32, weights []float32,
 	}
 }
 
-func filterEightsGo(dst []float32, src []float32, starts []int32, weights []float32, eights int, taps int) {
+func filterFoursGo(dstA []float32, dstB []float32, srcA []float32, srcB []float32, starts []int32, weights []float32, quads int, taps int) {
 	i1 := 0
 	i2 := 0
 	i3 := 0
 	i4 := 0
-	for range eights {
-		n5 := int(starts[i3])
-		i6 := i2 + n5
-		v7 := float32(0)
-		v8 := float32(0)
-		v9 := float32(0)
+	i5 := 0
+	i6 := 0
+	for range quads {
+		n7 := int(starts[i5])
+		i8 := i3 + n7
+		i9 := i4 + n7
 		v10 := float32(0)
 		v11 := float32(0)
 		v12 := float32(0)
 		v13 := float32(0)
 		v14 := float32(0)
+		v15 := float32(0)
+		v16 := float32(0)
+		v17 := float32(0)
 		for range taps {
-			v15 := src[i6]
-			v16 := weights[i4]
-			v17 := float32(v15 * v16)
-			v7 = v7 + v17
-			v18 := weights[i4+1]
-			v19 := float32(v15 * v18)
-			v8 = v8 + v19
-			v20 := weights[i4+2]
-			v21 := float32(v15 * v20)
-			v9 = v9 + v21
-			v22 := weights[i4+3]
-			v23 := float32(v15 * v22)
-			v10 = v10 + v23
-			v24 := weights[i4+4]
-			v25 := float32(v15 * v24)
-			v11 = v11 + v25
-			v26 := weights[i4+5]
-			v27 := float32(v15 * v26)
+			v18 := srcA[i8]
+			v19 := srcB[i9]
+			v20 := weights[i6]
+			v21 := float32(v18 * v20)
+			v10 = v10 + v21
+			v22 := float32(v19 * v20)
+			v14 = v14 + v22
+			v23 := weights[i6+1]
+			v24 := float32(v18 * v23)
+			v11 = v11 + v24
+			v25 := float32(v19 * v23)
+			v15 = v15 + v25
+			v26 := weights[i6+2]
+			v27 := float32(v18 * v26)
 			v12 = v12 + v27
-			v28 := weights[i4+6]
-			v29 := float32(v15 * v28)
-			v13 = v13 + v29
-			v30 := weights[i4+7]
-			v31 := float32(v15 * v30)
-			v14 = v14 + v31
-			i6 += 1
-			i4 += 8
+			v28 := float32(v19 * v26)
+			v16 = v16 + v28
+			v29 := weights[i6+3]
+			v30 := float32(v18 * v29)
+			v13 = v13 + v30
+			v31 := float32(v19 * v29)
+			v17 = v17 + v31
+			i8 += 1
+			i9 += 1
+			i6 += 4
 		}
-		dst[i1] = v7
-		dst[i1+1] = v8
-		dst[i1+2] = v9
-		dst[i1+3] = v10
-		dst[i1+4] = v11
-		dst[i1+5] = v12
-		dst[i1+6] = v13
-		dst[i1+7] = v14
-		i1 += 8
-		i3 += 1
+		dstA[i1] = v10
+		dstA[i1+1] = v11
+		dstA[i1+2] = v12
+		dstA[i1+3] = v13
+		dstB[i2] = v14
+		dstB[i2+1] = v15
+		dstB[i2+2] = v16
+		dstB[i2+3] = v17
+		i1 += 4
+		i2 += 4
+		i5 += 1
 	}
 }
 
@@ -1108,54 +1131,55 @@ func slideEightGo(dst []float32, x []float32, weights []float32, n int, taps int
 	i2 := 0
 	i3 := 0
 	for range n {
-		i4 := i2
-		i5 := i3
+		v4 := float32(0)
+		v5 := float32(0)
 		v6 := float32(0)
 		v7 := float32(0)
 		v8 := float32(0)
 		v9 := float32(0)
 		v10 := float32(0)
 		v11 := float32(0)
-		v12 := float32(0)
-		v13 := float32(0)
+		i12 := i2
+		i13 := i3
 		for range taps {
-			v14 := x[i4]
-			v15 := weights[i5]
+			v14 := x[i12]
+			v15 := weights[i13]
 			v16 := float32(v14 * v15)
-			v6 = v6 + v16
-			v17 := weights[i5+1]
+			v4 = v4 + v16
+			v17 := weights[i13+1]
 			v18 := float32(v14 * v17)
-			v7 = v7 + v18
-			v19 := weights[i5+2]
+			v5 = v5 + v18
+			v19 := weights[i13+2]
 			v20 := float32(v14 * v19)
-			v8 = v8 + v20
-			v21 := weights[i5+3]
+			v6 = v6 + v20
+			v21 := weights[i13+3]
 			v22 := float32(v14 * v21)
-			v9 = v9 + v22
-			v23 := weights[i5+4]
+			v7 = v7 + v22
+			v23 := weights[i13+4]
 			v24 := float32(v14 * v23)
-			v10 = v10 + v24
-			v25 := weights[i5+5]
+			v8 = v8 + v24
+			v25 := weights[i13+5]
 			v26 := float32(v14 * v25)
-			v11 = v11 + v26
-			v27 := weights[i5+6]
+			v9 = v9 + v26
+			v27 := weights[i13+6]
 			v28 := float32(v14 * v27)
-			v12 = v12 + v28
-			v29 := weights[i5+7]
+			v10 = v10 + v28
+			v29 := weights[i13+7]
 			v30 := float32(v14 * v29)
-			v13 = v13 + v30
-			i4 += 1
-			i5 += 8
+			v11 = v11 + v30
+			i12 += 1
+			i13 += 8
 		}
-		dst[i1] = v6
-		dst[i1+1] = v7
-		dst[i1+2] = v8
-		dst[i1+3] = v9
-		dst[i1+4] = v10
-		dst[i1+5] = v11
-		dst[i1+6] = v12
-		dst[i1+7] = v13
-		i1 += 8
+		dst[i1] = v4
+		dst[i1+1] = v5
+		dst[i1+2] = v6
+		dst[i1+3] = v7
+		i1 += 4
+		dst[i1] = v8
+		dst[i1+1] = v9
+		dst[i1+2] = v10
+		dst[i1+3] = v11
+		i1 += 4
 		i2 += 1
 	}
 }

@@ -27,7 +27,7 @@ var avx2Kernels = kernels{
 	pass5:          pass5AVX2,
 	lastPass5:      lastPass5AVX2,
 	bandSums:       bandSumsAVX2,
-	filterEights:   filterEightsAVX2,
+	filterFours:    filterFoursAVX2,
 	slideEight:     slideEightAVX2,
 	logarithm:      logarithmAVX2,
 	squareRoot:     squareRootAVX2,
@@ -54,7 +54,7 @@ func meanAVX2(dst []float32, x []float32, quads int, length float32)
 func energyAVX2(dst []float32, x []float32, mean []float32, n int)
 
 //go:noescape
-func emphasizeAVX2(x []float32, mean []float32, window []float32, n int, coefficient float32)
+func emphasizeAVX2(x []float32, mean []float32, window []float32, quads int, coefficient float32)
 
 //go:noescape
 func windowRowsAVX2(dst []float32, src []float32, window []float32, rowStride int, quads int)
@@ -99,7 +99,7 @@ func lastPass5AVX2(z []float32, blocks int)
 func bandSumsAVX2(dst []float32, src []float32, layout []int32, weights []float32, quads int)
 
 //go:noescape
-func filterEightsAVX2(dst []float32, src []float32, starts []int32, weights []float32, eights int, taps int)
+func filterFoursAVX2(dstA []float32, dstB []float32, srcA []float32, srcB []float32, starts []int32, weights []float32, quads int, taps int)
 
 //go:noescape
 func slideEightAVX2(dst []float32, x []float32, weights []float32, n int, taps int)
@@ -148,7 +148,7 @@ var avx512Kernels = kernels{
 	pass5:          pass5AVX512,
 	lastPass5:      lastPass5AVX512,
 	bandSums:       bandSumsAVX512,
-	filterEights:   filterEightsAVX512,
+	filterFours:    filterFoursAVX512,
 	slideEight:     slideEightAVX512,
 	logarithm:      logarithmAVX512,
 	squareRoot:     squareRootAVX512,
@@ -175,7 +175,7 @@ func meanAVX512(dst []float32, x []float32, quads int, length float32)
 func energyAVX512(dst []float32, x []float32, mean []float32, n int)
 
 //go:noescape
-func emphasizeAVX512(x []float32, mean []float32, window []float32, n int, coefficient float32)
+func emphasizeAVX512(x []float32, mean []float32, window []float32, quads int, coefficient float32)
 
 //go:noescape
 func windowRowsAVX512(dst []float32, src []float32, window []float32, rowStride int, quads int)
@@ -220,7 +220,7 @@ func lastPass5AVX512(z []float32, blocks int)
 func bandSumsAVX512(dst []float32, src []float32, layout []int32, weights []float32, quads int)
 
 //go:noescape
-func filterEightsAVX512(dst []float32, src []float32, starts []int32, weights []float32, eights int, taps int)
+func filterFoursAVX512(dstA []float32, dstB []float32, srcA []float32, srcB []float32, starts []int32, weights []float32, quads int, taps int)
 
 //go:noescape
 func slideEightAVX512(dst []float32, x []float32, weights []float32, n int, taps int)

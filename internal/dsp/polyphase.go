@@ -9,40 +9,40 @@ type polyphase struct {
 	periods         int // in a lane
 	// before is how far the taps reach in front of a period, and span how many inputs they cover.
 	before, span int
-	// Each eight outputs read taps inputs from their entry of starts on.
+	// Each four outputs read taps inputs from their entry of starts on.
 	taps    int
 	starts  []int32
 	weights []float32
 }
 
-// tapsOfEight is the number of inputs that eight adjacent outputs can reach.
-func (c conversion) tapsOfEight() int { return int(2*c.reach()+7*c.step) + 2 }
+// tapsOfFour bounds the number of inputs that four adjacent outputs can reach.
+func (c *conversion) tapsOfFour() int { return int(2*c.reach()+3*c.step) + 2 }
 
 // suitsTable reports whether a table of all phases stays small.
-func (c conversion) suitsTable() bool {
+func (c *conversion) suitsTable() bool {
 	const maxWeights, maxPeriod = 1 << 17, 4096
-	return c.out > 0 && max(c.in, c.out) <= maxPeriod && roundUp(c.out, 8)*c.tapsOfEight() <= maxWeights
+	return c.out > 0 && max(c.in, c.out) <= maxPeriod && roundUp(c.out, 4)*c.tapsOfFour() <= maxWeights
 }
 
 func newPolyphase(c conversion) *polyphase {
-	// Longer periods fill the eights and pay for a kernel call; longer lanes pay for their overlap.
-	const shortPeriod, fewWeights, shortLane = 256, 2048, 256
-	p := &polyphase{inputs: c.in, outputs: c.out, taps: c.tapsOfEight(), before: int(c.reach()) + 1}
-	for max(p.inputs, p.outputs) < shortPeriod && (p.outputs%8 != 0 || p.outputs*p.taps < fewWeights) {
+	// Longer periods fill the fours and pay for a kernel call; longer lanes pay for their overlap.
+	const shortPeriod, fewWeights, shortLane = 128, 1024, 128
+	p := &polyphase{inputs: c.in, outputs: c.out, taps: c.tapsOfFour(), before: int(c.reach()) + 1}
+	for max(p.inputs, p.outputs) < shortPeriod && (p.outputs%4 != 0 || p.outputs*p.taps < fewWeights) {
 		p.inputs, p.outputs = 2*p.inputs, 2*p.outputs
 	}
 	p.periods = ceilDiv(max(shortLane, 2*p.taps), max(p.inputs, p.outputs))
 
 	p.taps = 0
-	for first := 0; first < p.outputs; first += 8 {
+	for first := 0; first < p.outputs; first += 4 {
 		start := int(math.Floor(c.position(first)-c.reach())) + 1
-		p.taps = max(p.taps, int(math.Ceil(c.position(first+7)+c.reach()))-start)
+		p.taps = max(p.taps, int(math.Ceil(c.position(first+3)+c.reach()))-start)
 		p.starts = append(p.starts, int32(p.before+start))
 	}
-	for eight, start := range p.starts {
+	for quad, start := range p.starts {
 		for k := range p.taps {
-			for j := range 8 {
-				p.weights = append(p.weights, float32(c.tap(float64(int(start)-p.before+k)-c.position(8*eight+j))))
+			for j := range 4 {
+				p.weights = append(p.weights, float32(c.tap(float64(int(start)-p.before+k)-c.position(4*quad+j))))
 			}
 		}
 		p.span = int(start) + p.taps
@@ -53,13 +53,20 @@ func newPolyphase(c conversion) *polyphase {
 func (p *polyphase) run(w *workspace, dst, src []float32) {
 	inputs, outputs := p.periods*p.inputs, p.periods*p.outputs
 	span := roundUp(inputs-p.inputs+p.span, 4)
-	x, y := w.vectors(&w.frame, span), w.vectors(&w.bands, outputs+8)
-	for start := -p.before; len(dst) > 0; start += w.lanes * inputs {
-		w.rowsToLanes(x, w.stretch(src, start, (w.lanes-1)*inputs+span), inputs, span/4, 1)
-		for period := range p.periods {
-			w.filterEights(y[period*p.outputs*w.lanes:], x[period*p.inputs*w.lanes:], p.starts, p.weights, len(p.starts), p.taps)
+	xA, xB := w.vectors(&w.sources[0], span), w.vectors(&w.sources[1], span)
+	yA, yB := w.vectors(&w.sums[0], outputs+4), w.vectors(&w.sums[1], outputs+4)
+	for start := -p.before; len(dst) > 0; {
+		for _, x := range [...][]float32{xA, xB} {
+			w.rowsToLanes(x, w.stretch(src, start, (w.lanes-1)*inputs+span), inputs, span/4, 1)
+			start += w.lanes * inputs
 		}
-		w.storeRows(dst, y, outputs)
-		dst = dst[min(len(dst), w.lanes*outputs):]
+		for period := range p.periods {
+			in, out := period*p.inputs*w.lanes, period*p.outputs*w.lanes
+			w.filterFours(yA[out:], yB[out:], xA[in:], xB[in:], p.starts, p.weights, len(p.starts), p.taps)
+		}
+		for _, y := range [...][]float32{yA, yB} {
+			w.storeRows(dst, y, outputs)
+			dst = dst[min(len(dst), w.lanes*outputs):]
+		}
 	}
 }

@@ -44,7 +44,10 @@ func ResampledLength(n, from, to int) int {
 }
 
 // Resample fills dst with src at another rate, as torchaudio's Resample does. src is zero outside itself.
-func Resample(dst, src []float32, from, to int) { newConversion(from, to, Sinc).run(dst, src) }
+func Resample(dst, src []float32, from, to int) {
+	c := newConversion(from, to, Sinc)
+	c.run(dst, src)
+}
 
 // ChangeSpeed fills dst with src played factor times as fast. src is zero outside itself.
 // Multiples of 0.005 are several times faster than other factors.
@@ -59,11 +62,11 @@ func ChangeSpeed(dst, src []float32, factor float64, filter Filter) {
 
 var polyphases Cache[conversion, *polyphase]
 
-func (c conversion) run(dst, src []float32) {
+func (c *conversion) run(dst, src []float32) {
 	w := borrowWorkspace()
 	defer w.release()
 	if c.suitsTable() {
-		polyphases.Get(c, newPolyphase).run(w, dst, src)
+		polyphases.Get(*c, newPolyphase).run(w, dst, src)
 	} else {
 		c.interpolate(w, dst, src)
 	}
@@ -73,7 +76,7 @@ func (c conversion) run(dst, src []float32) {
 }
 
 // position returns where output j lies in the input.
-func (c conversion) position(j int) float64 {
+func (c *conversion) position(j int) float64 {
 	if c.out == 0 {
 		return float64(float64(j) * c.step)
 	}
@@ -93,7 +96,7 @@ const (
 var soxWindowPeak = besselI0(soxBeta)
 
 // reach is the distance, in input samples, from which on a tap is zero.
-func (c conversion) reach() float64 {
+func (c *conversion) reach() float64 {
 	if c.filter == SoX {
 		return soxReach * max(1, c.step)
 	}
@@ -101,7 +104,7 @@ func (c conversion) reach() float64 {
 }
 
 // tap weighs the input sample at that distance from an output.
-func (c conversion) tap(distance float64) float64 {
+func (c *conversion) tap(distance float64) float64 {
 	edge := distance / c.reach()
 	if math.Abs(edge) >= 1 {
 		return 0

@@ -12,9 +12,10 @@ func cosine32(i, period int) float32 {
 
 func hann32(i, period int) float32 { return 0.5 - float32(0.5*cosine32(i, period)) }
 
+// kaldiWindow is filled with zeros to a multiple of four.
 func kaldiWindow(name string, length int, blackman float64) []float32 {
-	window, period := make([]float32, length), length-1
-	for i := range window {
+	window, period := make([]float32, roundUp(length, 4)), length-1
+	for i := range length {
 		switch name {
 		case "povey":
 			if hann := hann32(i, period); hann > 0 {

@@ -13,6 +13,7 @@ type workspace struct {
 	input, frame, spectrum, bands, cepstra, rows buffer
 	chirped, filtered, coefficients              buffer
 	means, energies                              buffer
+	sources, sums                                [2]buffer
 	keys                                         [2 * maxLanes]uint32
 }
 

@@ -5,10 +5,10 @@ func filterKernels() []description {
 	return []description{
 		{"bandSums", "stores 4*quads weighted sums of runs of src. For each four, layout holds their\n" +
 			"common length and their starts, and weights holds their weights interleaved.", bandSums},
-		{"filterEights", "stores 8*eights weighted sums. Each eight share the taps vectors from their\n" +
-			"entry of starts on, and have their weights interleaved.", filterEights},
-		{"slideEight", "runs eight filters along x, with adjacent positions in adjacent lanes.\n" +
-			"It stores eight vectors for each of n vectors of positions.", slideEight},
+		{"filterFours", "stores 4*quads weighted sums of srcA in dstA, and the same of srcB in dstB. Each four\n" +
+			"share the taps vectors from their entry of starts on, and have their weights interleaved.", filterFours},
+		{"slideEight", "runs eight filters, whose weights are interleaved, along x. It stores their\n" +
+			"eight results side by side for each position in n vectors of positions.", slideEight},
 	}
 }
 
@@ -34,35 +34,52 @@ func bandSums(k *kernel) {
 	})
 }
 
-// eightSums advances x and weights past the taps, and dst past the sums.
-func eightSums(dst, x, weights pointer, taps integer) {
-	const filters = 8
-	sums := dst.k.zeros(filters)
-	dst.k.repeat(taps, func() {
-		sample := x.load(0)
-		for i := range filters {
-			sums.part(i).increase(sample.mul(weights.broadcast(i)))
-		}
-		x.advance(1)
-		weights.advance(filters)
-	})
-	dst.store(0, sums)
-	dst.advance(filters)
-}
-
-func filterEights(k *kernel) {
-	dst, src, starts, weights := k.vectors("dst"), k.vectors("src"), k.ints("starts"), k.floats("weights")
-	eights, taps := k.count("eights"), k.count("taps")
-	k.repeat(eights, func() {
-		eightSums(dst, src.plus(src.steps(starts.loadInt(0))), weights, taps)
+// filterFours works on two sources at once, so that six loads feed eight products.
+func filterFours(k *kernel) {
+	const filters = 4
+	dstA, dstB, srcA, srcB := k.vectors("dstA"), k.vectors("dstB"), k.vectors("srcA"), k.vectors("srcB")
+	starts, weights, quads, taps := k.ints("starts"), k.floats("weights"), k.count("quads"), k.count("taps")
+	k.repeat(quads, func() {
+		start := srcA.steps(starts.loadInt(0))
+		a, b := srcA.plus(start), srcB.plus(start)
+		sumsA, sumsB := k.zeros(filters), k.zeros(filters)
+		k.repeat(taps, func() {
+			sampleA, sampleB := a.load(0), b.load(0)
+			for i := range filters {
+				weight := weights.broadcast(i)
+				sumsA.part(i).increase(sampleA.mul(weight))
+				sumsB.part(i).increase(sampleB.mul(weight))
+			}
+			a.advance(1)
+			b.advance(1)
+			weights.advance(filters)
+		})
+		dstA.store(0, sumsA)
+		dstB.store(0, sumsB)
+		dstA.advance(filters)
+		dstB.advance(filters)
 		starts.advance(1)
 	})
 }
 
 func slideEight(k *kernel) {
-	dst, x, weights, n, taps := k.vectors("dst"), k.floats("x"), k.floats("weights"), k.count("n"), k.count("taps")
+	const filters = 8
+	dst, x, weights, n, taps := k.floats("dst"), k.floats("x"), k.floats("weights"), k.count("n"), k.count("taps")
+	rowStride := dst.steps(k.fixedInt(filters))
 	k.repeat(n, func() {
-		eightSums(dst, x.clone(), weights.clone(), taps)
+		sums, samples, tap := k.zeros(filters), x.clone(), weights.clone()
+		k.repeat(taps, func() {
+			sample := samples.load(0)
+			for i := range filters {
+				sums.part(i).increase(sample.mul(tap.broadcast(i)))
+			}
+			samples.advance(1)
+			tap.advance(filters)
+		})
+		k.storeColumns(dst.at, rowStride, [4]value(sums.parts[:4]))
+		dst.advance(4)
+		k.storeColumns(dst.at, rowStride, [4]value(sums.parts[4:]))
+		dst.advance(filters*k.lanes() - 4)
 		x.advance(k.lanes())
 	})
 }

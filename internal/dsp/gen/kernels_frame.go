@@ -10,7 +10,7 @@ func frameKernels() []description {
 		{"dither", "adds normal noise to 6*sixes vectors. Two vectors of keys give each lane its stream.", dither},
 		{"mean", "stores the sum of 4*quads vectors, divided by length, in dst.", mean},
 		{"energy", "stores the sum of (x - mean)^2 over n vectors in dst.", energy},
-		{"emphasize", "subtracts mean from n vectors, then pre-emphasises and windows them.", emphasize},
+		{"emphasize", "subtracts mean from 4*quads vectors, then pre-emphasises and windows them.", emphasize},
 		{"windowRows", "is rowsToLanes with a factor for each column.", windowRows},
 	}
 }
@@ -74,14 +74,15 @@ func energy(k *kernel) {
 
 func emphasize(k *kernel) {
 	x, mean, window := k.vectors("x"), k.vectors("mean").load(0), k.floats("window")
-	n, coefficient := k.count("n"), k.scalar("coefficient")
-	previous := x.load(0).sub(mean).variable()
-	k.repeat(n, func() {
-		centred := x.load(0).sub(mean)
-		x.store(0, centred.sub(previous.mul(coefficient)).mul(window.broadcast(0)))
-		previous.set(centred)
-		x.advance(1)
-		window.advance(1)
+	quads, coefficient := k.count("quads"), k.scalar("coefficient")
+	last := x.load(0).sub(mean).variable()
+	k.repeat(quads, func() {
+		centred := x.loadMany(4).sub(mean)
+		previous := k.vec(append(last.parts[:1:1], centred.parts[:3]...)...)
+		x.store(0, centred.sub(previous.mul(coefficient)).mul(k.bundle(4, window.broadcast)))
+		last.set(centred.part(3))
+		x.advance(4)
+		window.advance(4)
 	})
 }
 

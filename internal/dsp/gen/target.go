@@ -51,6 +51,7 @@ type target interface {
 	intParam(name string) integer
 	floatParam(name string) value
 
+	fixedInt(n int) integer
 	floatConstant(v float32) value
 	intConstant(v uint32) value
 	unary(o op, a value) value

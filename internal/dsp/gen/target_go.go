@@ -90,6 +90,8 @@ func (t *goTarget) sliceParam(name, element string) cursor {
 func (t *goTarget) intParam(name string) integer { return name }
 func (t *goTarget) floatParam(name string) value { return goValue{name, true} }
 
+func (t *goTarget) fixedInt(n int) integer { return fmt.Sprint(n) }
+
 func (t *goTarget) floatConstant(v float32) value {
 	return goValue{fmt.Sprintf("float32(%v)", v), true}
 }

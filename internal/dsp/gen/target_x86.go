@@ -74,6 +74,7 @@ func (t *x86Target) floatParam(name string) value {
 	return t.vector("VBROADCASTSS %s", t.param(name, 4))
 }
 
+func (t *x86Target) fixedInt(n int) integer        { return t.general("MOVQ $%d", n) }
 func (t *x86Target) floatConstant(v float32) value { return math.Float32bits(v) }
 func (t *x86Target) intConstant(v uint32) value    { return v }
 

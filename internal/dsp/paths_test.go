@@ -1,0 +1,106 @@
+package dsp
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+
+	"github.com/speechfeed/speechfeed/internal/rng"
+)
+
+// An operation makes size(n) values from n samples.
+type operation struct {
+	name, digest string
+	size         func(n int) int
+	run          func(dst, x []float32)
+}
+
+func operations() []operation {
+	dithered, mfcc, chirped := kaldiOptions(), kaldiOptions(), melOptions()
+	dithered.Dither, dithered.SnipEdges, dithered.FrameLength = 1, false, 399
+	mfcc.Bins, mfcc.Cepstra, mfcc.Lifter, mfcc.UseEnergy, mfcc.SubtractMean = 23, 13, 22, true, true
+	chirped.FFTSize, chirped.WindowLength, chirped.Hop, chirped.Decibels = 301, 221, 99, true
+	kaldi := func(name, digest string, o FbankOptions) operation {
+		f := must(NewFbank(o))
+		return operation{name, digest, func(n int) int { return f.Frames(n) * f.Width() }, func(dst, x []float32) { f.Compute(dst, x, 1) }}
+	}
+	mel := func(name, digest string, o MelOptions) operation {
+		m := must(NewMel(o))
+		return operation{name, digest, func(n int) int { return m.Frames(n) * m.Width() }, m.Compute}
+	}
+	speed := func(name, digest string, factor float64, filter Filter) operation {
+		return operation{name, digest, func(n int) int { return int(float64(n) / factor) }, func(dst, x []float32) { ChangeSpeed(dst, x, factor, filter) }}
+	}
+	whisper := NewWhisper(16000, 400, 160, 80)
+	return []operation{
+		kaldi("fbank", "f27537dd0ced", kaldiOptions()),
+		kaldi("dither", "83df0966ece6", dithered),
+		kaldi("mfcc", "4000b59810cf", mfcc),
+		mel("mel", "53e4c58aa72e", melOptions()),
+		mel("chirp", "1496d08b5109", chirped),
+		{"whisper", "ff45afeafb22", func(n int) int { return whisper.Frames(n) * 80 }, func(dst, x []float32) { whisper.Compute(dst, x, len(x)) }},
+		{"resample", "9abb9accae35", func(n int) int { return ResampledLength(n, 44100, 16000) }, func(dst, x []float32) { Resample(dst, x, 44100, 16000) }},
+		speed("sinc", "b5bcc7ceb760", 0.9, Sinc),
+		speed("sox", "2bc68aacf086", 1.1, SoX),
+		speed("farrow", "f1eef12d5ad9", 0.9371, Sinc),
+	}
+}
+
+// A new digest changes users' batches, and so needs a new output version.
+func TestGoldenDigests(t *testing.T) {
+	t.Logf("%d paths, the best of them %s", len(supportedKernels()), VectorPath())
+	if runtime.GOARCH != "amd64" {
+		t.Skip("tables are only promised to the last bit within one architecture")
+	}
+	noise, x := rng.New(1), make([]float32, 20000)
+	for i := range x {
+		x[i] = float32(noise.Between(-9000, 9000)) / 32768
+	}
+	for _, op := range operations() {
+		got := sameOnAllPaths(t, op.size(len(x)), func(dst []float32) { op.run(dst, x) })
+		sum := sha256.Sum256(must(binary.Append(nil, binary.LittleEndian, got)))
+		if digest := fmt.Sprintf("%x", sum[:6]); digest != op.digest {
+			t.Errorf("%s has the digest %s, want %s", op.name, digest, op.digest)
+		}
+	}
+}
+
+func TestNothingIsAllocatedInSteadyState(t *testing.T) {
+	x := testSignal(4000)
+	for _, op := range operations() {
+		dst := make([]float32, op.size(len(x)))
+		// The best of several runs, as the race detector makes sync.Pool drop items at random.
+		fewest := testing.AllocsPerRun(1, func() { op.run(dst, x) })
+		for try := 0; try < 20 && fewest > 0; try++ {
+			fewest = testing.AllocsPerRun(1, func() { op.run(dst, x) })
+		}
+		if fewest > 0 {
+			t.Errorf("%s allocates %v times", op.name, fewest)
+		}
+	}
+}
+
+func TestGeneratedFilesAreCurrent(t *testing.T) {
+	if testing.Short() {
+		t.Skip("builds the generator")
+	}
+	folder := t.TempDir()
+	if output, err := exec.Command("go", "run", "-C", "gen", ".", folder).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	files := must(os.ReadDir(folder))
+	if len(files) == 0 {
+		t.Fatal("the generator wrote nothing")
+	}
+	for _, file := range files {
+		if !bytes.Equal(must(os.ReadFile(file.Name())), must(os.ReadFile(filepath.Join(folder, file.Name())))) {
+			t.Errorf("%s is stale: run go generate ./internal/dsp", file.Name())
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package dsp
+
+import (
+	"math"
+	"slices"
+	"testing"
+)
+
+func TestLogarithmIsWithinOneUnitInTheLastPlace(t *testing.T) {
+	x := make([]float32, 1<<16)
+	for i := range x {
+		x[i] = math.Float32frombits(0x00800000 + uint32(i)*32511)
+	}
+	got := sameOnAllPaths(t, len(x), func(dst []float32) {
+		copy(dst, x)
+		active.logarithm(dst, len(dst)/active.lanes/4, 0)
+	})
+	for i, v := range got {
+		if want := math.Log(float64(x[i])); math.Abs(float64(v)-want) > 0x1p-23*max(math.Abs(want), 0.25) {
+			t.Fatalf("ln %v = %v, want %v", x[i], v, want)
+		}
+	}
+}
+
+func TestHalfPrecisionRoundsToNearestEven(t *testing.T) {
+	for name, c := range map[string]struct {
+		convert      func([]uint16, []float32)
+		mantissaBits int
+		bias         int
+	}{"float16": {ToFloat16, 10, 15}, "bfloat16": {ToBFloat16, 7, 127}} {
+		one := 1 << c.mantissaBits
+		infinity := uint16((2*c.bias + 1) * one)
+		value := func(code uint16) float64 {
+			exponent, mantissa := int(code)/one, int(code)%one
+			return math.Ldexp(float64(mantissa+min(exponent, 1)*one), max(exponent, 1)-c.bias-c.mantissaBits)
+		}
+		src, want := []float32{float32(math.Inf(1)), math.MaxFloat32}, []uint16{infinity, infinity}
+		for code := range infinity {
+			tie := float32((value(code) + value(code+1)) / 2)
+			src = append(src, float32(value(code)), math.Nextafter32(tie, 0), tie, math.Nextafter32(tie, math.MaxFloat32))
+			want = append(want, code, code, code+code&1, code+1)
+		}
+		for i := range len(src) {
+			src, want = append(src, -src[i]), append(want, want[i]|0x8000)
+		}
+		nans := slices.Repeat([]float32{math.Float32frombits(0x7f800001), math.Float32frombits(0xffffffff), float32(math.NaN())}, 7)
+		var firstNaNs []uint16
+		onEachPath(func() {
+			got := make([]uint16, len(src))
+			if c.convert(got, src); !slices.Equal(got, want) {
+				t.Errorf("%s on %s rounds wrongly", name, active.name)
+			}
+			got = got[:len(nans)]
+			if c.convert(got, nans); firstNaNs == nil {
+				firstNaNs = got
+			}
+			if !slices.Equal(got, firstNaNs) || slices.ContainsFunc(got, func(code uint16) bool { return code&0x7fff <= infinity }) {
+				t.Errorf("%s on %s turns NaN into %x", name, active.name, got)
+			}
+		})
+	}
+}
+
+func TestToInt16ExactRestoresEverySample(t *testing.T) {
+	src, want := make([]float32, 1<<16+3), make([]int16, 1<<16+3)
+	for i := range src {
+		want[i] = int16(i)
+		src[i] = float32(want[i]) / 32768
+	}
+	onEachPath(func() {
+		got := make([]int16, len(src))
+		if ToInt16Exact(got, src); !slices.Equal(got, want) {
+			t.Errorf("%s changes a sample", active.name)
+		}
+	})
+}
