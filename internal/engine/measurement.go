@@ -131,8 +131,8 @@ func (d *Dataset) mismatch(m *measurement, row, index int, shape featurize.Shape
 	case !d.collator.Uses(index):
 		return nil
 	case shape.Rate != first.Rate:
-		return fmt.Errorf("%s is at %d Hz, but %s (%s) is at %d Hz: add the stage resample: {rate: %d}",
-			d.fileOf(row), shape.Rate, d.fileOf(firstRow), d.catalog.Describe(firstRow), first.Rate, first.Rate)
+		return fmt.Errorf("%s is at %d Hz, but %s (utterance %q) is at %d Hz: add the stage resample: {rate: %d}",
+			d.fileOf(row), shape.Rate, d.fileOf(firstRow), d.catalog.Key(firstRow), first.Rate, first.Rate)
 	case shape.Width != first.Width:
 		return fmt.Errorf("its %s from %s is %d wide, but that of %s is %d wide",
 			name, d.fileOf(row), shape.Width, d.catalog.Describe(firstRow), first.Width)

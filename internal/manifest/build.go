@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/speechfeed/speechfeed/internal/catalog"
@@ -147,11 +148,13 @@ func (b *builder) watch(ctx context.Context, path string) {
 func (b *builder) note(note string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.header.Notes) == maxNotes {
+	switch {
+	case slices.Contains(b.header.Notes, note):
+	case len(b.header.Notes) == maxNotes:
 		b.extraNotes++
-		return
+	default:
+		b.header.Notes = append(b.header.Notes, note)
 	}
-	b.header.Notes = append(b.header.Notes, note)
 }
 
 func (b *builder) commit(ctx context.Context) error {

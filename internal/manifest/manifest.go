@@ -65,7 +65,7 @@ type format struct {
 
 // A glimpse is what a format is recognised by.
 type glimpse struct {
-	// firstLine is a file's first line that is not blank.
+	// firstLine is a file's first line that is not blank, trimmed. Only a folder has none.
 	firstLine string
 	// members lists a folder.
 	members []storage.Entry
@@ -84,18 +84,21 @@ func (d *Data) reader() (reader, error) {
 	return r, strict.Decode(d.Options, r)
 }
 
-// recognise names the format of s.path. A folder that no format claims is a folder of audio.
-func (s *scan) recognise() (string, error) {
+func (s *scan) glimpse() (g glimpse, err error) {
 	info, err := s.store.Stat(s.ctx, s.path)
-	if err != nil {
-		return "", err
-	}
-	var g glimpse
-	if info.Folder {
+	switch {
+	case err != nil:
+	case info.Folder:
 		g.members, err = s.list(s.path)
-	} else {
+	default:
 		g.firstLine, err = s.firstLine(s.path)
 	}
+	return g, err
+}
+
+// recognise names the format of s.path. A folder that no format claims is a folder of audio.
+func (s *scan) recognise() (string, error) {
+	g, err := s.glimpse()
 	if err != nil {
 		return "", err
 	}
@@ -105,7 +108,7 @@ func (s *scan) recognise() (string, error) {
 			return name, nil
 		}
 	}
-	if info.Folder {
+	if g.firstLine == "" {
 		return folderFormat, nil
 	}
 	return "", fmt.Errorf("%s: cannot tell its format from its first line, %.80q: write data: {path: ..., format: ...} with one of %v",

@@ -1,0 +1,36 @@
+package featurize
+
+import "github.com/speechfeed/speechfeed/internal/rng"
+
+func init() {
+	register("spec_sub", func() stage { return &specSub{Value: featuresValue, Count: 3, MaxFrames: 20} })
+}
+
+// specSub replaces runs of frames by earlier ones, as they were before this stage.
+type specSub struct {
+	keepsShape
+	Value     string `yaml:"value"`
+	Count     int    `yaml:"count"`
+	MaxFrames int    `yaml:"max_frames"`
+
+	features slot
+}
+
+func (s *specSub) setup(b *binder) {
+	b.augments()
+	s.features = b.edit(s.Value, Frames)
+	b.require(0 <= s.Count && s.Count <= maxMasks, "count", "must be from 0 to %d", maxMasks)
+	b.require(s.MaxFrames >= 1, "max_frames", "must be at least 1")
+}
+
+func (s *specSub) apply(r *Row, draw rng.Stream) error {
+	v := s.features.in(r)
+	before, after := v.rewrite(v.Length)
+	copy(after, before)
+	for range s.Count {
+		start, end := drawSpan(&draw, v.Length, s.MaxFrames)
+		earlier := start - draw.Between(0, start)
+		copy(after[start*v.Width:end*v.Width], before[earlier*v.Width:])
+	}
+	return nil
+}

@@ -1,0 +1,36 @@
+package featurize
+
+import "github.com/speechfeed/speechfeed/internal/rng"
+
+func init() {
+	register("spec_trim", func() stage { return &specTrim{Value: featuresValue, MaxFrames: 20} })
+}
+
+// specTrim drops a drawn number of last frames, unless that is half of them or more.
+type specTrim struct {
+	Value     string `yaml:"value"`
+	MaxFrames int    `yaml:"max_frames"`
+
+	features slot
+}
+
+func (s *specTrim) setup(b *binder) {
+	b.augments()
+	b.drawsLength()
+	s.features = b.edit(s.Value, Frames)
+	b.require(s.MaxFrames >= 1, "max_frames", "must be at least 1")
+}
+
+func (s *specTrim) predict(r *Row, draw rng.Stream) error {
+	v := s.features.in(r)
+	if dropped := draw.Between(1, s.MaxFrames); dropped < v.Length-dropped {
+		v.Length -= dropped
+	}
+	return nil
+}
+
+func (s *specTrim) apply(r *Row, draw rng.Stream) error {
+	err := s.predict(r, draw)
+	s.features.in(r).SizeFloats()
+	return err
+}
