@@ -1,0 +1,147 @@
+package recipe
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/strict"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
+	"github.com/speechfeed/speechfeed/pkg/plan"
+)
+
+func init() {
+	register("wenet-ssl", func() recipe { return &wenet{wenetConfig: wenetDefaults()} })
+	register("wenet-asr", func() recipe { return &wenet{wenetConfig: wenetDefaults(), asr: true} })
+}
+
+// What WeNet's recognition script sets for testing.
+const (
+	wenetTestMaximum   = 102400
+	wenetTestBatchSize = 16
+)
+
+type wenet struct {
+	wenetConfig
+	asr bool
+}
+
+func (w *wenet) translate(j *job.Job, _ readFile) error {
+	d := &w.Dataset
+	d.applyMode(j)
+	for i := range j.Data {
+		j.Data[i].Format = cmp.Or(j.Data[i].Format, "wenet")
+	}
+	if d.Cycle != 1 {
+		j.Cycle = d.Cycle
+	}
+	if d.Channel.Channel != 0 {
+		j.Channel.Numbers = []int{int(d.Channel.Channel)}
+	}
+	j.Filter = job.Filter{MinTicks: d.Filter.MinLength, MaxTicks: &d.Filter.MaxLength}
+	j.Collate = withLengths("feats", job.FeaturesValue, 0)
+	if err := cmp.Or(d.addStages(j), strict.At(d.setBatch(j), "batch_conf")); err != nil {
+		return strict.At(err, "dataset_conf")
+	}
+	if w.asr {
+		return w.addLabels(j)
+	}
+	j.Collate = append(j.Collate, withLengths("target", job.FeaturesValue, 0)...)
+	return nil
+}
+
+func withLengths(name, value string, pad float64) []featurize.Field {
+	return []featurize.Field{
+		{Name: name, From: value, Pad: pad},
+		{Name: name + "_lengths", From: value, Take: featurize.Length, Type: "int32"},
+	}
+}
+
+func (d *wenetDataset) applyMode(j *job.Job) {
+	if j.Training() {
+		return
+	}
+	d.Cycle, d.ListShuffle, d.Shuffle = 1, false, false
+	d.SpeedPerturb, d.SpecAug, d.SpecSub, d.SpecTrim = false, false, false, false
+	if j.Mode == job.Test {
+		d.Sort, d.Fbank.Dither, d.MFCC.Dither = false, 0, 0
+		d.Filter = wenetFilter{MaxLength: wenetTestMaximum, MaxTokens: wenetTestMaximum, MaxRatio: wenetTestMaximum}
+		d.Batch.Type, d.Batch.Size = "static", cmp.Or(d.Batch.Size, wenetTestBatchSize)
+	}
+}
+
+func (d *wenetDataset) addStages(j *job.Job) error {
+	if d.Cycle < 1 {
+		return strict.Errorf("cycle", "must be at least 1")
+	}
+	addStage(j, "resample", options{"rate": d.Resample.Rate})
+	if d.SpeedPerturb {
+		addStage(j, "speed", options{"factors": []float64{0.9, 1, 1.1}, "filter": "sox"})
+	}
+	if err := d.addFeatures(j); err != nil {
+		return err
+	}
+	if c := d.SpecAugConf; d.SpecAug {
+		addStage(j, "spec_aug", options{"time_masks": c.TimeMasks, "freq_masks": c.FreqMasks, "max_frames": c.MaxT, "max_bins": c.MaxF})
+	}
+	if d.SpecSub {
+		addStage(j, "spec_sub", options{"count": d.SpecSubConf.Count, "max_frames": d.SpecSubConf.MaxT})
+	}
+	if d.SpecTrim {
+		addStage(j, "spec_trim", options{"max_frames": d.SpecTrimConf.MaxT})
+	}
+	return nil
+}
+
+func (d *wenetDataset) addFeatures(j *job.Job) error {
+	switch d.FeatsType {
+	case "fbank":
+		addStage(j, "fbank", d.Fbank.with(options{"window": d.Fbank.Window}))
+	case "mfcc":
+		c := d.MFCC
+		if c.Cepstra > c.Bins {
+			return strict.Errorf("mfcc_conf", "num_ceps is %d, but num_mel_bins is only %d: raise num_mel_bins, or lower num_ceps", c.Cepstra, c.Bins)
+		}
+		addStage(j, "mfcc", c.with(options{"ceps": c.Cepstra, "low_freq": c.LowFreq, "high_freq": c.HighFreq}))
+	case "log_mel_spectrogram":
+		c := d.LogMel
+		addStage(j, "whisper", options{
+			"bins": c.Bins, "n_fft": c.FFTSize, "hop_length": c.Hop, "padding": c.Padding, "pad_or_trim": c.PadOrTrim, "max_duration": c.MaxDuration,
+		})
+	}
+	return strict.OneOf("feats_type", d.FeatsType, "fbank", "mfcc", "log_mel_spectrogram")
+}
+
+func (f wenetFrames) with(more options) options {
+	more["bins"], more["frame_length"], more["frame_shift"] = f.Bins, f.FrameLength, f.FrameShift
+	if f.Dither != 0 {
+		more["dither"], more["dither_in_eval"] = f.Dither, true
+	}
+	return more
+}
+
+func (d *wenetDataset) setBatch(j *job.Job) error {
+	j.Batch = job.Batch{Shuffle: new(d.ListShuffle || d.Shuffle), Sort: job.SortNone, SortRows: job.FeaturesValue}
+	if d.Sort {
+		j.Batch.Sort, j.Batch.SortRun = plan.SortAscending, d.SortConf.Size
+	}
+	switch c := d.Batch; c.Type {
+	case "static":
+		if c.Size < 1 {
+			return errors.New("static batches need a batch_size of at least 1")
+		}
+		j.Batch.Size = c.Size
+	case "bucket":
+		if len(c.BucketSizes) != len(c.Boundaries)+1 {
+			return fmt.Errorf("%d bucket_boundaries need %d bucket_batch_sizes, not %d", len(c.Boundaries), len(c.Boundaries)+1, len(c.BucketSizes))
+		}
+		j.Batch.Boundaries, j.Batch.BucketSizes = c.Boundaries, c.BucketSizes
+	case "dynamic":
+		if c.MaxFrames < 1 {
+			return strict.Errorf("max_frames_in_batch", "must be at least 1")
+		}
+		j.Batch.MaxFrames, j.Batch.AllowOversize = c.MaxFrames, true
+	}
+	return strict.OneOf("batch_type", d.Batch.Type, "static", "bucket", "dynamic")
+}

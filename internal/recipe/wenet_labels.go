@@ -1,0 +1,3 @@
+package recipe
+import "github.com/speechfeed/speechfeed/internal/job"
+func (w *wenet) addLabels(j *job.Job) error { return nil }
