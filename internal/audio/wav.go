@@ -103,6 +103,10 @@ func (w *wavFormat) dataSize(declared int64) (int64, error) {
 	if declared > left {
 		return 0, source.Invalidf("the WAV file is truncated: it has %d of its %d bytes of samples", left, declared)
 	}
+	if left-declared >= 1<<32 {
+		// Some programs let the 32-bit size of a file over 4 GiB wrap around.
+		declared += (left - declared) >> 32 << 32
+	}
 	return declared, nil
 }
 

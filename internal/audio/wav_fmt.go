@@ -61,7 +61,7 @@ func (f *wavFmt) parse(chunk []byte, order binary.ByteOrder) error {
 		tag = subformat(chunk[24:], order)
 	}
 	width := (int(header.BitDepth) + 7) / 8
-	if align := int(order.Uint16(chunk[12:])); width > 2 && align == 4*channels && tag == tagPCM && width != 4 {
+	if align := int(order.Uint16(chunk[12:])); tag == tagPCM && width == 3 && align == 4*channels {
 		return unsupported(fmt.Sprintf("%d-bit WAV with padded samples", header.BitDepth))
 	}
 	encoding, err := wavEncoding(tag, width)

@@ -102,6 +102,14 @@ func TestWAVLengths(t *testing.T) {
 	}
 }
 
+func TestWAVSizeThatWrappedAround(t *testing.T) {
+	head := audiotest.WAV(16000, make([]int16, 4000))
+	info, err := audio.Probe(&meter{file: head, limit: len(head)}, int64(len(head))+1<<32)
+	if want := int64(4000 + 1<<31); err != nil || info.Frames != want {
+		t.Errorf("Probe() = %+v, %v; want %d frames", info, err, want)
+	}
+}
+
 func TestWAVSegmentsHoldTheWrittenSamples(t *testing.T) {
 	const frames = 300000 // more than one read
 	samples := audiotest.Speech(1, 16000, frames)

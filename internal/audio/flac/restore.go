@@ -12,39 +12,48 @@ func (s *subframe) narrow() bool { return s.depth <= 16 }
 // samples that exceed their depth; they wrap at 16 bits if narrow, or else at 32.
 func (s *subframe) restoreGo() {
 	row := s.row[:s.samples]
-	if s.narrow() && s.order <= 8 {
-		restoreShort(row, (*[8]int32)(s.coefs[:]), s.shift, s.depth)
-		return
-	}
 	wrap := 0
 	if s.narrow() {
 		wrap = 16
 	}
-	var oldestFirst [maxOrder]int64
-	coefs := oldestFirst[:s.order]
-	for j := range coefs {
-		coefs[j] = int64(s.coefs[s.order-1-j])
+	// The unrolled loop needs a full window of past samples.
+	const window = 12
+	head := len(row)
+	if s.order <= window {
+		head = min(head, window)
 	}
-	for i, v := range row {
-		past := row[max(0, i-len(coefs)):i]
+	for i, v := range row[:head] {
 		var sum int64
-		for j, c := range coefs[len(coefs)-len(past):] {
-			sum += c * int64(past[j])
+		for j, c := range s.coefs[:min(s.order, i)] {
+			sum += int64(c) * int64(row[i-1-j])
 		}
 		row[i] = (int32(sum>>(s.shift&15)) + unfold(v)) << (wrap & 31) >> (wrap & 31)
 	}
+	if head < len(row) {
+		s.restoreUnrolled(row, wrap)
+	}
+	justify := (32 - s.depth) & 31
 	for i := range row {
-		row[i] <<= (32 - s.depth) & 31
+		row[i] <<= justify
 	}
 }
 
-// restoreShort is restoreGo for what speech mostly has, with the past in registers.
-func restoreShort(row []int32, c *[8]int32, shift, depth int) {
-	var p0, p1, p2, p3, p4, p5, p6, p7 int32
-	for i, v := range row {
-		sum := c[7]*p7 + c[6]*p6 + c[5]*p5 + c[4]*p4 + c[3]*p3 + c[2]*p2 + c[1]*p1 + c[0]*p0
-		p7, p6, p5, p4, p3, p2, p1 = p6, p5, p4, p3, p2, p1, p0
-		p0 = int32(int16(sum>>(shift&15) + unfold(v)))
-		row[i] = p0 << ((32 - depth) & 31)
+// restoreUnrolled restores row[12:] for orders up to 12, the most that common encoders use.
+func (s *subframe) restoreUnrolled(row []int32, wrap int) {
+	var c [12]int64
+	for j := range c {
+		c[j] = int64(s.coefs[j])
+	}
+	order, shift, last := s.order, s.shift&15, row[11]
+	for ; len(row) > 12; row = row[1:] {
+		sum := c[3]*int64(row[8]) + c[2]*int64(row[9]) + c[1]*int64(row[10])
+		if order > 4 {
+			sum += c[7]*int64(row[4]) + c[6]*int64(row[5]) + c[5]*int64(row[6]) + c[4]*int64(row[7])
+			if order > 8 {
+				sum += c[11]*int64(row[0]) + c[10]*int64(row[1]) + c[9]*int64(row[2]) + c[8]*int64(row[3])
+			}
+		}
+		last = (int32((sum+c[0]*int64(last))>>shift) + unfold(row[12])) << (wrap & 31) >> (wrap & 31)
+		row[12] = last
 	}
 }
