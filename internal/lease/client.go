@@ -1,0 +1,121 @@
+// Package lease keeps a pool's control state in etcd, and is etcd's only client.
+//
+//	/speechfeed/v1/leader/current                          the coordinator that leads
+//	/speechfeed/v1/workers/<id>                            cores, output version, draining
+//	/speechfeed/v1/feeds/<feed>                            job digest, layout, rank, start, NATS address
+//	/speechfeed/v1/claims/<run, job and rank>/<feed>       the process that owns the feed
+//	/speechfeed/v1/ranges/<worker>/<feed>/<epoch>.<first>  stride and count
+//
+// Every key hangs on a lease, a range on its worker's, so a dead process leaves
+// nothing behind. Only the leader writes ranges, and a deposed leader's writes
+// fail. Calls that take a context wait out an outage until it ends.
+package lease
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+)
+
+const (
+	root         = "/speechfeed/v1/"
+	leaderKey    = root + "leader/current"
+	workerPrefix = root + "workers/"
+	feedPrefix   = root + "feeds/"
+	claimPrefix  = root + "claims/"
+	rangePrefix  = root + "ranges/"
+
+	// DefaultTTL outlasts an election within etcd. It is how long a dead
+	// coordinator leads; a dead worker loses its ranges sooner.
+	DefaultTTL = 5 * time.Second
+
+	callTimeout = 2 * time.Second
+	retryPause  = 100 * time.Millisecond
+)
+
+// Client is a connection to etcd.
+type Client struct {
+	etcd *clientv3.Client
+	ttl  time.Duration
+	log  hclog.Logger
+}
+
+// Dial connects to etcd, and fails if it has not answered when ctx ends.
+func Dial(ctx context.Context, endpoints []string, log hclog.Logger) (*Client, error) {
+	etcd, err := clientv3.New(clientv3.Config{
+		Endpoints:            endpoints,
+		Logger:               zap.NewNop(),
+		DialKeepAliveTime:    10 * time.Second, // gRPC's least
+		DialKeepAliveTimeout: callTimeout,
+		// By default gRPC sleeps up to two minutes between attempts.
+		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: retryPause, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
+			MinConnectTimeout: callTimeout,
+		})},
+	})
+	if err != nil {
+		return nil, err
+	}
+	c := New(etcd, DefaultTTL, log)
+	if err := retry(ctx, func(ctx context.Context) error {
+		_, err := etcd.Get(ctx, leaderKey)
+		return err
+	}); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// New takes over an etcd client. Its leases last ttl, in whole seconds.
+func New(etcd *clientv3.Client, ttl time.Duration, log hclog.Logger) *Client {
+	return &Client{etcd, ttl, log}
+}
+
+// TTL is how long the keys of a dead process stay.
+func (c *Client) TTL() time.Duration { return c.ttl }
+
+// Close ends the connection.
+func (c *Client) Close() { _ = c.etcd.Close() } // It reports only the cancellation that it causes.
+
+// NewID returns a random name that is safe in a key and in a subject.
+func NewID() string { return strings.ToLower(rand.Text()[:16]) }
+
+// retry repeats call until it succeeds or ctx ends, and then returns its last error.
+func retry(ctx context.Context, call func(context.Context) error) error {
+	for {
+		attempt, cancel := context.WithTimeout(ctx, callTimeout)
+		err := call(attempt)
+		cancel()
+		if err == nil || !pause(ctx, retryPause) {
+			return err
+		}
+	}
+}
+
+// pause reports false if ctx ends first.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+func encode(record any) string {
+	value, err := json.Marshal(record)
+	if err != nil {
+		panic(fmt.Sprintf("lease: a %T does not marshal: %v", record, err))
+	}
+	return string(value)
+}

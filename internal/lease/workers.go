@@ -1,0 +1,40 @@
+package lease
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/speechfeed/speechfeed/internal/sched"
+)
+
+type workerRecord struct {
+	Cores    int  `json:"cores"`
+	Version  int  `json:"output_version"`
+	Draining bool `json:"draining"`
+}
+
+// Worker is a registered worker.
+type Worker struct {
+	sched.Worker
+	lease clientv3.LeaseID
+}
+
+// PutWorker registers or updates a worker. Its ID must be new with each session,
+// because the leader takes a worker's ranges to last as long as its ID.
+func (s *Session) PutWorker(ctx context.Context, w sched.Worker) error {
+	return s.commit(ctx, s.put(workerPrefix+w.ID, encode(workerRecord{w.Cores, w.Version, w.Draining})))
+}
+
+// WatchWorkers sends all workers, now and after each change until ctx ends.
+func (c *Client) WatchWorkers(ctx context.Context) <-chan []Worker {
+	return watch(ctx, c, workerPrefix, func(kv *mvccpb.KeyValue) (Worker, error) {
+		var r workerRecord
+		err := json.Unmarshal(kv.Value, &r)
+		id := strings.TrimPrefix(string(kv.Key), workerPrefix)
+		return Worker{sched.Worker{ID: id, Cores: r.Cores, Version: r.Version, Draining: r.Draining}, clientv3.LeaseID(kv.Lease)}, err
+	})
+}
