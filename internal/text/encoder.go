@@ -1,0 +1,210 @@
+package text
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// maxTextBytes keeps offsets within int32, however much normalisation adds.
+const maxTextBytes = 1 << 20
+
+// Units says what a text is split into.
+type Units string
+
+// The units.
+const (
+	// Pieces are what the model makes.
+	Pieces Units = "pieces"
+	// Characters are code points.
+	Characters Units = "characters"
+	// Words lie between runs of white space.
+	Words Units = "words"
+	// Fields lie between separators, and may be empty.
+	Fields Units = "fields"
+	// Whole makes one token of the text.
+	Whole Units = "whole"
+	// IDs are words that are integers, and stand for themselves.
+	IDs Units = "ids"
+)
+
+// The values of [Options.Unknown] that are neither a symbol nor an id.
+const (
+	DropUnknown   = "drop"
+	RefuseUnknown = "error"
+)
+
+// Options describe an [Encoder]. Pieces need a Model; other units, bar IDs, need a Table.
+type Options struct {
+	Normalize []Normalization
+	Units     Units
+	Model     *Model
+	// HanApart keeps CJK ideographs from the model: each is a token.
+	HanApart bool
+	// Space is the symbol of a space among Characters.
+	Space string
+	// Separator lies between Fields.
+	Separator string
+	// Special, unless nil, has texts cut at bracketed spans; those listed are one token each.
+	Special []string
+	// Table numbers the tokens, in place of the Model if there is one.
+	Table *Table
+	// Unknown is what a token without an id becomes: DropUnknown, RefuseUnknown, an id or
+	// a symbol. If empty, it is the model's unknown piece, the table's <unk>, or else dropped.
+	Unknown string
+}
+
+// An Encoder turns texts into ids.
+type Encoder struct {
+	options Options
+	split   splitter
+	table   *Table
+	unknown int32 // noID to drop or refuse
+}
+
+// NewEncoder fails only on an Unknown that it cannot resolve.
+func NewEncoder(o Options) (*Encoder, error) {
+	e := &Encoder{options: o, split: o.splitter(), table: o.Table, unknown: noID}
+	switch {
+	case o.Table != nil:
+		e.unknown = o.Table.id("<unk>")
+	case o.Model != nil:
+		e.table, e.unknown = o.Model.vocabulary, o.Model.unknown
+	default:
+		e.table = &Table{}
+	}
+	id, err := strconv.ParseInt(o.Unknown, 10, 64)
+	switch {
+	case o.Unknown == "":
+	case o.Unknown == DropUnknown || o.Unknown == RefuseUnknown:
+		e.unknown = noID
+	case err == nil && (id < 0 || id > maxID):
+		return nil, fmt.Errorf("the id %d is outside 0 to %d", id, maxID)
+	case err == nil:
+		e.unknown = int32(id)
+	default:
+		if e.unknown = e.table.id(o.Unknown); e.unknown == noID {
+			return nil, fmt.Errorf("%q is not in the vocabulary: give one of its symbols, an id, %s or %s", o.Unknown, DropUnknown, RefuseUnknown)
+		}
+	}
+	return e, nil
+}
+
+func (o *Options) splitter() splitter {
+	var split splitter
+	switch o.Units {
+	case Pieces:
+		split = o.Model.split
+	case Characters:
+		split = splitCharacters(o.Space)
+	case Words, IDs:
+		split = splitWords
+	case Fields:
+		split = splitFields(o.Separator)
+	case Whole:
+		split = keepWhole
+	default:
+		panic("text: unknown units " + o.Units)
+	}
+	if o.HanApart {
+		split = aroundHan(split)
+	}
+	if o.Special == nil {
+		return split
+	}
+	special := map[string]bool{}
+	for _, symbol := range o.Special {
+		special[symbol] = true
+	}
+	// A model has its own rules for white space.
+	return aroundBrackets(special, o.Units != Pieces, split)
+}
+
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
+
+// Encode appends the ids of s to dst, and counts the tokens that the vocabulary lacked.
+func (e *Encoder) Encode(dst []int64, s string) (ids []int64, unknown int, err error) {
+	if len(s) > maxTextBytes {
+		return dst, 0, fmt.Errorf("the text has %d bytes; the limit is %d", len(s), maxTextBytes)
+	}
+	for _, n := range e.options.Normalize {
+		if s, err = n.apply(s); err != nil {
+			return dst, 0, err
+		}
+	}
+	w := workspaces.Get().(*workspace)
+	defer workspaces.Put(w)
+	w.tokens = w.tokens[:0]
+	e.split(w, s)
+	if e.options.Units == IDs {
+		dst, err = appendIntegers(dst, w.tokens)
+		return dst, 0, err
+	}
+	return e.appendIDs(dst, w.tokens)
+}
+
+func (e *Encoder) appendIDs(dst []int64, tokens []token) (ids []int64, unknown int, err error) {
+	for _, t := range tokens {
+		if t.id == lookUp || e.options.Table != nil {
+			t.id = e.table.id(t.symbol)
+		}
+		if t.id == noID {
+			if e.options.Unknown == RefuseUnknown {
+				return dst, unknown, fmt.Errorf("the token %.40q is not in the vocabulary: add it, or set unknown to a symbol, an id or %s", t.symbol, DropUnknown)
+			}
+			t.id = e.unknown
+			unknown++
+		}
+		if t.id != noID {
+			dst = append(dst, int64(t.id))
+		}
+	}
+	return dst, unknown, nil
+}
+
+func appendIntegers(dst []int64, tokens []token) ([]int64, error) {
+	for _, t := range tokens {
+		id, err := strconv.ParseInt(t.symbol, 10, 64)
+		if err != nil {
+			return dst, fmt.Errorf("the text should list integer ids, but has %.40q: %w", t.symbol, errors.Unwrap(err))
+		}
+		dst = append(dst, id)
+	}
+	return dst, nil
+}
+
+// VocabularySize is one more than the largest id, or 0 for IDs.
+func (e *Encoder) VocabularySize() int { return max(e.table.size, int(e.unknown)+1) }
+
+// Warnings lists what works, but is probably not what was meant.
+func (e *Encoder) Warnings() []string {
+	var warnings []string
+	note := func(symbols []string, problem string) {
+		if len(symbols) > 5 {
+			symbols = append(symbols[:5:5], fmt.Sprintf("and %d more", len(symbols)-5))
+		}
+		if len(symbols) > 0 {
+			warnings = append(warnings, problem+": "+strings.Join(symbols, " "))
+		}
+	}
+	var lower, bare, unlisted []string
+	for _, symbol := range e.options.Special {
+		start, end := findBracketed(symbol)
+		switch {
+		case slices.Contains(e.options.Normalize, Upper) && upper(symbol) != symbol:
+			lower = append(lower, symbol)
+		case start != 0 || end != len(symbol):
+			bare = append(bare, symbol)
+		case e.table.id(symbol) == noID:
+			unlisted = append(unlisted, symbol)
+		}
+	}
+	note(lower, "the text is upper-cased, so these special symbols never match; write them in upper case, in the table too")
+	note(bare, "these special symbols are not of the form [..], <..> or {..}, so they do not match among other words")
+	note(unlisted, "these special symbols are not in the vocabulary, so they count as unknown")
+	note(e.table.repeated, "the table lists these symbols more than once, and the last id counts")
+	return warnings
+}

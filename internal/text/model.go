@@ -1,0 +1,47 @@
+package text
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
+const (
+	byteOrderMark = "\uFEFF"
+	// maxFileBytes bounds a model or a table.
+	maxFileBytes = 64 << 20
+	noID         = -1
+)
+
+// A Model is a trained tokenizer: it splits a text into pieces and has its own ids for them.
+type Model struct {
+	// split marks a piece that the model lacks with noID.
+	split      splitter
+	vocabulary *Table
+	unknown    int32 // noID if the model drops what it lacks
+}
+
+// ParseModel reads a SentencePiece model or a Hugging Face tokenizer.json,
+// whichever data holds.
+func ParseModel(data []byte) (*Model, error) {
+	if err := checkFileSize(data); err != nil {
+		return nil, err
+	}
+	// A SentencePiece model starts with a line feed and a length, which may read as "{".
+	doc := bytes.TrimPrefix(data, []byte(byteOrderMark))
+	if bytes.HasPrefix(bytes.TrimSpace(doc), []byte("{")) && (data[0] != '\n' || json.Valid(doc)) {
+		return parseTokenizerJSON(doc)
+	}
+	return parseSentencePiece(data)
+}
+
+func checkFileSize(data []byte) error {
+	if len(data) == 0 {
+		return errors.New("the file is empty")
+	}
+	if len(data) > maxFileBytes {
+		return fmt.Errorf("the file has %d bytes; the limit is %d MiB", len(data), maxFileBytes>>20)
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+package text
+
+import (
+	"unicode"
+	"unicode/utf8"
+)
+
+// A wordBPE is Hugging Face's BPE model behind its Whitespace pre-tokenizer.
+// A symbol's state is its id.
+type wordBPE struct {
+	split      splitter
+	vocabulary *Table
+	names      map[int32]string
+	characters map[rune]int32
+	merges     map[[2]int32]mergeResult
+	unknown    int32
+}
+
+type mergeResult struct {
+	rank uint32
+	id   int32
+}
+
+// aroundLiterals makes a token of each literal, the leftmost and then the
+// longest first, and hands the text between them to rest.
+func aroundLiterals(literals *trie, rest splitter) splitter {
+	return func(w *workspace, s string) {
+		for i := 0; i < len(s); {
+			id, size := longestPrefix(literals, s[i:])
+			if size == 0 {
+				i++
+				continue
+			}
+			rest(w, s[:i])
+			w.emit(s[i:i+size], id)
+			s, i = s[i+size:], 0
+		}
+		rest(w, s)
+	}
+}
+
+// splitWords encodes each run of word characters and each run of other signs.
+func (t *wordBPE) splitWords(w *workspace, s string) {
+	inWord := false
+	for start := 0; start < len(s); {
+		r, size := utf8.DecodeRuneInString(s[start:])
+		space, word := unicode.IsSpace(r), isWordCharacter(r)
+		if space || word != inWord {
+			t.flush(w, s)
+		}
+		if !space {
+			t.addCharacter(w, r, s, start, start+size)
+		}
+		start, inWord = start+size, word
+	}
+	t.flush(w, s)
+}
+
+func (t *wordBPE) addCharacter(w *workspace, r rune, s string, start, end int) {
+	id, known := t.characters[r]
+	switch {
+	case known:
+		w.merger.add(start, end, id)
+	case t.unknown != noID:
+		w.merger.add(start, end, t.unknown)
+	default:
+		// Without an unk_token the library lets the neighbours merge across it.
+		w.emit(s[start:end], noID)
+	}
+}
+
+func (t *wordBPE) flush(w *workspace, s string) {
+	for _, sym := range w.merger.merge(t.join) {
+		if sym.state == t.unknown {
+			w.emit(s[sym.start:sym.end], noID)
+		} else {
+			w.emit(t.names[sym.state], sym.state)
+		}
+	}
+}
+
+func (t *wordBPE) join(left, right *symbol) (uint32, int32) {
+	if merged, ok := t.merges[[2]int32{left.state, right.state}]; ok {
+		return merged.rank, merged.id
+	}
+	return noRank, noID
+}
+
+// wordCharacters, with the letters, is \w as Unicode defines it for regular expressions.
+var wordCharacters = []*unicode.RangeTable{
+	unicode.M, unicode.Nd, unicode.Pc, unicode.Join_Control,
+	unicode.Nl, unicode.Other_Alphabetic, unicode.Other_Lowercase, unicode.Other_Uppercase,
+}
+
+func isWordCharacter(r rune) bool {
+	if r < utf8.RuneSelf {
+		return unicode.IsLetter(r) || unicode.IsDigit(r) || r == '_'
+	}
+	return unicode.IsLetter(r) || unicode.In(r, wordCharacters...)
+}

@@ -1,0 +1,57 @@
+package featurize
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/speechfeed/speechfeed/internal/rng"
+	"github.com/speechfeed/speechfeed/internal/text"
+)
+
+func init() {
+	register("language", func() stage {
+		return &language{From: textValue, To: "language", Choices: []string{"zh", "en"}}
+	})
+}
+
+// language names a text's language by its script: zh if it has a Chinese
+// character, else en. Where that is not a choice, another choice stands in.
+type language struct {
+	From    string   `yaml:"from"`
+	To      string   `yaml:"to"`
+	Choices []string `yaml:"choices"`
+
+	from, to       slot
+	withHan, other string
+}
+
+func (s *language) setup(b *binder) {
+	s.from = b.read("from", s.From, Text)
+	s.to = b.write(s.To, Text)
+	if !b.require(len(s.Choices) > 0, "choices", "list at least one language") {
+		return
+	}
+	s.withHan, s.other = s.choose("zh", "en"), s.choose("en", "zh")
+	if len(s.Choices) > 1 && slices.ContainsFunc(s.Choices, func(c string) bool { return c != "zh" && c != "en" }) {
+		b.warn("only the script is looked at, so of %v a text with a Chinese character gets %s and any other %s", s.Choices, s.withHan, s.other)
+	}
+}
+
+// choose returns wanted if it is a choice, or else the first choice that is not unlikely.
+func (s *language) choose(wanted, unlikely string) string {
+	if slices.Contains(s.Choices, wanted) {
+		return wanted
+	}
+	return s.Choices[max(0, slices.IndexFunc(s.Choices, func(c string) bool { return c != unlikely }))]
+}
+
+func (s *language) predict(r *Row, draw rng.Stream) error { return s.apply(r, draw) }
+
+func (s *language) apply(r *Row, _ rng.Stream) error {
+	name := s.other
+	if strings.ContainsFunc(s.from.in(r).Text, text.IsHan) {
+		name = s.withHan
+	}
+	s.to.in(r).Shape = Shape{Text: name}
+	return nil
+}

@@ -1,0 +1,92 @@
+package featurize
+
+import (
+	"fmt"
+	"reflect"
+
+	"github.com/speechfeed/speechfeed/internal/strict"
+	"github.com/speechfeed/speechfeed/internal/text"
+)
+
+// A symbolList is written as a file's name, or as a list of the symbols.
+type symbolList struct {
+	file    string
+	symbols []string
+}
+
+func (l *symbolList) DecodeValue(value any) error {
+	if reflect.ValueOf(value).Kind() == reflect.Slice {
+		return strict.Decode(value, &l.symbols)
+	}
+	return strict.Decode(value, &l.file)
+}
+
+// load returns the special symbols, and nil only if the option is absent.
+func (l *symbolList) load(b *binder) []string {
+	if l == nil {
+		return nil
+	}
+	if l.symbols != nil {
+		return l.symbols
+	}
+	return append([]string{}, parseFile(b, "special", l.file, text.ParseList)...)
+}
+
+// A symbolTable is written as the name of a file of symbols and ids, as a list
+// of symbols, or as the keys of a numberedSymbols.
+type symbolTable struct {
+	fileWithIDs string
+	numbered    *numberedSymbols
+}
+
+// numberedSymbols get their ids from their positions.
+type numberedSymbols struct {
+	Symbols symbolList `yaml:"symbols"`
+	First   []string   `yaml:"first"`
+	Last    []string   `yaml:"last"`
+}
+
+func (t *symbolTable) DecodeValue(value any) error {
+	switch reflect.ValueOf(value).Kind() {
+	case reflect.Map:
+		return strict.Decode(value, &t.numbered)
+	case reflect.Slice:
+		return strict.Decode(map[string]any{"symbols": value}, &t.numbered)
+	default:
+		return strict.Decode(value, &t.fileWithIDs)
+	}
+}
+
+func (t *symbolTable) load(b *binder) *text.Table {
+	if t == nil {
+		return nil
+	}
+	if t.numbered == nil {
+		return parseFile(b, "table", t.fileWithIDs, func(data []byte) (*text.Table, error) {
+			table, err := text.ParseTable(data)
+			if err != nil {
+				return nil, fmt.Errorf("%w (for a file of one symbol a line, write table: {symbols: FILE})", err)
+			}
+			return table, nil
+		})
+	}
+	symbols := t.numbered.Symbols.symbols
+	if file := t.numbered.Symbols.file; file != "" {
+		symbols = parseFile(b, "table", file, text.ParseVocabulary)
+	}
+	b.require(len(symbols) > 0, "table", "lists no symbols")
+	return text.NewTable(symbols, t.numbered.First, t.numbered.Last)
+}
+
+// parseFile parses the side file that an option names. After an error its result is not for use.
+func parseFile[T any](b *binder, option, path string, parse func([]byte) (T, error)) (parsed T) {
+	data := b.file(option, path)
+	if b.err != nil {
+		return parsed
+	}
+	parsed, err := parse(data)
+	if err != nil {
+		b.check(option, fmt.Errorf("%s: %w", path, err))
+	}
+	return parsed
+}
