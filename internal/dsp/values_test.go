@@ -40,8 +40,8 @@ func TestHalfPrecisionRoundsToNearestEven(t *testing.T) {
 			src = append(src, float32(value(code)), math.Nextafter32(tie, 0), tie, math.Nextafter32(tie, math.MaxFloat32))
 			want = append(want, code, code, code+code&1, code+1)
 		}
-		for i := range len(src) {
-			src, want = append(src, -src[i]), append(want, want[i]|0x8000)
+		for i, v := range src {
+			src, want = append(src, -v), append(want, want[i]|0x8000)
 		}
 		nans := slices.Repeat([]float32{math.Float32frombits(0x7f800001), math.Float32frombits(0xffffffff), float32(math.NaN())}, 7)
 		var firstNaNs []uint16

@@ -45,7 +45,7 @@ func lanesToRows(k *kernel) {
 	dst, src := k.floats("dst"), k.vectors("src")
 	rowStride, quads := dst.steps(k.count("rowStride")), k.count("quads")
 	k.repeat(quads, func() {
-		k.storeColumns(dst.at, rowStride, [4]value(src.loadMany(4).parts))
+		k.storeColumns(dst.at, rowStride, [4]value(src.loadFour().parts))
 		dst.advance(4)
 		src.advance(4)
 	})
@@ -55,7 +55,7 @@ func mean(k *kernel) {
 	dst, x, quads, length := k.vectors("dst"), k.vectors("x"), k.count("quads"), k.scalar("length")
 	sums := k.zeros(4)
 	k.repeat(quads, func() {
-		sums.increase(x.loadMany(4))
+		sums.increase(x.loadFour())
 		x.advance(4)
 	})
 	dst.store(0, sums.part(0).add(sums.part(1)).add(sums.part(2).add(sums.part(3))).div(length))
@@ -77,7 +77,7 @@ func emphasize(k *kernel) {
 	quads, coefficient := k.count("quads"), k.scalar("coefficient")
 	last := x.load(0).sub(mean).variable()
 	k.repeat(quads, func() {
-		centred := x.loadMany(4).sub(mean)
+		centred := x.loadFour().sub(mean)
 		previous := k.vec(append(last.parts[:1:1], centred.parts[:3]...)...)
 		x.store(0, centred.sub(previous.mul(coefficient)).mul(k.bundle(4, window.broadcast)))
 		last.set(centred.part(3))

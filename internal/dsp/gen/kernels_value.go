@@ -26,11 +26,11 @@ func logarithm(k *kernel) {
 	x, quads, floor := k.vectors("x"), k.count("quads"), k.scalar("floor")
 	k.repeat(quads, func() {
 		// Loading x again for each use leaves registers for four logarithms at once.
-		f := x.loadMany(4).atLeast(floor).fraction()
+		f := x.loadFour().atLeast(floor).fraction()
 		y := f.polynomial(curve).mul(f).mul(f).add(f)
-		exponent := x.loadMany(4).atLeast(floor).exponent(0)
+		exponent := x.loadFour().atLeast(floor).exponent(0)
 		y = y.add(exponent.mul(k.float(math.Ln2 - ln2High))).add(exponent.mul(k.float(ln2High)))
-		x.store(0, y.or(x.loadMany(4).magnitudeAbove(infinityBits-1)))
+		x.store(0, y.or(x.loadFour().magnitudeAbove(infinityBits-1)))
 		x.advance(4)
 	})
 }

@@ -63,7 +63,7 @@ type pointer struct {
 }
 
 func (p pointer) load(i int) vec        { return p.k.vec(p.k.load(p.at, i*p.step)) }
-func (p pointer) loadMany(n int) vec    { return p.k.bundle(n, p.load) }
+func (p pointer) loadFour() vec         { return p.k.bundle(4, p.load) }
 func (p pointer) broadcast(i int) vec   { return p.k.vec(p.k.broadcast(p.at, i*p.step)) }
 func (p pointer) loadInt(i int) integer { return p.k.loadInt(p.at, i*p.step) }
 func (p pointer) advance(steps int)     { p.k.advance(p.at, steps*p.step) }
