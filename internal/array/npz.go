@@ -121,7 +121,7 @@ func (s markedSource) ReadAt(p []byte, offset int64) (int, error) {
 		return 0, zip.ErrFormat
 	}
 	n, err := s.src.ReadAt(p, offset)
-	if err != nil && err != io.EOF { //nolint:errorlint // Only a bare EOF is the end of the file.
+	if err != nil && err != io.EOF { // Only a bare EOF is the end of the file.
 		err = sourceError{err}
 	}
 	return n, err

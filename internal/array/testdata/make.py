@@ -3,7 +3,7 @@
 Value k of an array, counted by rows, is `pattern` below, which the Go tests
 compute too. kaldi.json holds what kaldiio reads back from the lossy matrices.
 
-With a path as its argument, it writes only the benchmark's file of 540 MB there.
+With a path as its argument, it writes only the benchmark's file of 550 MB there.
 """
 
 import gzip

@@ -27,7 +27,7 @@ func ReadAt(src io.ReaderAt, p []byte, offset int64) error {
 	switch {
 	case n == len(p):
 		return nil
-	case err == io.EOF: //nolint:errorlint // A wrapped EOF is a store's broken connection, not the end of the file.
+	case err == io.EOF: // A wrapped EOF is a store's broken connection, not the end of the file.
 		return Invalid("the file is cut short: it ends before byte %d", offset+int64(len(p)))
 	}
 	return fmt.Errorf("reading %d bytes at %d: %w", len(p), offset, err)
