@@ -24,6 +24,8 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		SilenceErrors: true,
 	}
 	root.AddCommand(
+		runCommand(),
+		serveCommand(),
 		planCommand(),
 		dumpCommand(),
 		explainCommand(),

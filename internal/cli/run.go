@@ -1,0 +1,210 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/term"
+
+	"github.com/speechfeed/speechfeed/internal/batch"
+	"github.com/speechfeed/speechfeed/internal/embedded"
+	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/socket"
+)
+
+// epochRun pulls one epoch for every rank, and counts what comes.
+type epochRun struct {
+	socket  string
+	timeout time.Duration
+	request socket.Request
+	stderr  io.Writer
+	bar     *progressbar.ProgressBar
+
+	mu                       sync.Mutex
+	rows, filler, bad, bytes int64
+	seconds                  float64
+}
+
+func runCommand() *cobra.Command {
+	r := &epochRun{request: socket.Request{Epochs: 1}}
+	cmd := &cobra.Command{
+		Use:   "run JOB",
+		Short: "Pull an epoch for every rank through the whole system",
+		Args:  oneJob,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			r.request.Job, r.stderr = args[0], cmd.ErrOrStderr()
+			if r.request.WorldSize < 0 || r.request.From.Epoch < 0 {
+				return errors.New("--world-size and --epoch must not be negative")
+			}
+			if r.socket == "" {
+				stop, err := r.embed(cmd.Context())
+				if err != nil {
+					return err
+				}
+				defer stop()
+			}
+			return r.run(cmd.Context(), cmd.OutOrStdout())
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&r.socket, "socket", os.Getenv("SPEECHFEED_SOCKET"), "pull from the consumer at `PATH`, instead of embedding all roles")
+	flags.IntVar(&r.request.WorldSize, "world-size", 0, "the number of ranks (default: the job's)")
+	flags.IntVar(&r.request.From.Epoch, "epoch", 0, "the epoch, counted from 0")
+	flags.DurationVar(&r.timeout, "timeout", 2*time.Minute, "how long a rank may wait for a batch, indexing aside; 0 is no limit")
+	return cmd
+}
+
+// embed starts all roles behind a temporary socket, which becomes r's.
+func (r *epochRun) embed(ctx context.Context) (stop func(), err error) {
+	system, err := embedded.Start(ctx, embedded.Options{})
+	if err != nil {
+		return nil, err
+	}
+	// Not TMPDIR, which may be too long for a socket's path.
+	folder, err := os.MkdirTemp("/tmp", "speechfeed-run-")
+	if err != nil {
+		system.Close()
+		return nil, err
+	}
+	remove := func() {
+		system.Close()
+		os.RemoveAll(folder)
+	}
+	r.socket = filepath.Join(folder, "socket")
+	listener, err := socket.Listen(r.socket)
+	if err != nil {
+		remove()
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	served := make(chan error)
+	go func() { served <- socket.Serve(ctx, listener, system.Consumer, hclog.NewNullLogger()) }()
+	return func() {
+		cancel()
+		if err := <-served; err != nil {
+			fmt.Fprintln(r.stderr, "warning:", err)
+		}
+		remove()
+	}, nil
+}
+
+func (r *epochRun) run(ctx context.Context, stdout io.Writer) error {
+	first, err := r.open(ctx, 0)
+	if err != nil {
+		return err
+	}
+	defer first.Close()
+	epoch, err := first.Epoch(ctx)
+	if err != nil {
+		return err
+	}
+	for _, warning := range epoch.Warnings {
+		fmt.Fprintln(r.stderr, "warning:", warning)
+	}
+
+	began := time.Now()
+	r.bar = stepBar(r.stderr, epoch)
+	ranks, ctx := errgroup.WithContext(ctx)
+	ranks.Go(func() error { return r.pull(ctx, first) })
+	for rank := 1; rank < epoch.WorldSize && ctx.Err() == nil; rank++ {
+		ranks.Go(func() error {
+			client, err := r.open(ctx, rank)
+			if err != nil {
+				return err
+			}
+			defer client.Close()
+			return r.pull(ctx, client)
+		})
+	}
+	if err := errors.Join(ranks.Wait(), r.bar.Clear()); err != nil {
+		return err
+	}
+	r.summarize(stdout, epoch, time.Since(began).Seconds())
+	return nil
+}
+
+func (r *epochRun) open(ctx context.Context, rank int) (*socket.Client, error) {
+	request := r.request
+	request.Rank = rank
+	client, err := socket.Open(ctx, r.socket, request)
+	if err != nil {
+		return nil, err
+	}
+	client.Timeout = r.timeout
+	return client, nil
+}
+
+func (r *epochRun) pull(ctx context.Context, client *socket.Client) error {
+	for {
+		next, err := client.Next(ctx)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if err := r.count(next.Payload); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *epochRun) count(payload []byte) error {
+	b, err := batch.Decode(payload)
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	valid := b.Tensor(job.ValidField)
+	for flag := range slices.Chunk(valid.Data, batch.ElementSize(valid.DType)) {
+		if slices.Max(flag) == 0 {
+			r.filler++
+		} else {
+			r.rows++
+		}
+	}
+	for _, row := range b.BadRows {
+		fmt.Fprintf(r.stderr, "warning: utterance %q gave way to a filler row: %s\n", row.Key, row.Reason)
+	}
+	r.bad += int64(len(b.BadRows))
+	r.bytes += int64(len(payload))
+	r.seconds += b.Seconds
+	return r.bar.Add(1)
+}
+
+func (r *epochRun) summarize(w io.Writer, epoch socket.Epoch, elapsed float64) {
+	megabytes := float64(r.bytes) / 1e6
+	fmt.Fprintf(w, "epoch       %d\nranks       %d\nsteps       %d\n", epoch.Epoch, epoch.WorldSize, epoch.Steps)
+	fmt.Fprintf(w, "utterances  %d\n", r.rows)
+	if r.filler > 0 {
+		fmt.Fprintf(w, "filler rows %d, of which %d stand in for bad ones\n", r.filler, r.bad)
+	}
+	fmt.Fprintf(w, "audio       %s\n", time.Duration(r.seconds*float64(time.Second)).Round(100*time.Millisecond))
+	fmt.Fprintf(w, "delivered   %.1f MB in %.2f s: %.0f MB/s, %.0f audio seconds a second\n",
+		megabytes, elapsed, megabytes/elapsed, r.seconds/elapsed)
+}
+
+// stepBar counts all ranks' batches, and shows only on a terminal.
+func stepBar(w io.Writer, epoch socket.Epoch) *progressbar.ProgressBar {
+	file, ok := w.(*os.File)
+	return progressbar.NewOptions(epoch.Steps*epoch.WorldSize,
+		progressbar.OptionSetWriter(w),
+		progressbar.OptionSetVisibility(ok && term.IsTerminal(int(file.Fd()))),
+		progressbar.OptionSetDescription(fmt.Sprintf("epoch %d", epoch.Epoch)),
+		progressbar.OptionShowCount(),
+		progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionClearOnFinish(),
+	)
+}

@@ -1,0 +1,26 @@
+"""Batches of speech for a trainer: ``for batch in speechfeed.Loader("job.yaml")``.
+
+Needs only NumPy and the ``speechfeed`` binary. Warnings go to the ``speechfeed`` logger.
+"""
+
+from speechfeed._errors import (
+    CheckpointError,
+    FeedError,
+    FeedTimeoutError,
+    JobError,
+    RankError,
+    ServerError,
+    SpeechfeedError,
+)
+from speechfeed._loader import Loader
+
+__all__ = [
+    "CheckpointError",
+    "FeedError",
+    "FeedTimeoutError",
+    "JobError",
+    "Loader",
+    "RankError",
+    "ServerError",
+    "SpeechfeedError",
+]

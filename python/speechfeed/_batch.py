@@ -1,0 +1,81 @@
+"""Turns a batch's payload (docs/protocol.md) into the dict that the trainer gets."""
+
+import json
+import struct
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from speechfeed._buffers import BufferPool, Bytes
+from speechfeed._errors import ServerError
+from speechfeed._log import OnceLog
+
+Batch = dict[str, Any]
+
+_PREFIX = struct.Struct("<8sII")
+_MAGIC = b"SFBATCH\x01"
+_DTYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4"}
+_INT16_TO_UNIT = np.float32(1 / 32768)
+
+
+class Decoder:
+    """Decodes payloads. Tensors view the payload unless they have to be expanded."""
+
+    def __init__(self, tensors: str, log: OnceLog) -> None:
+        if tensors not in ("numpy", "torch"):
+            raise ValueError(f'tensors must be "numpy" or "torch", not {tensors!r}')
+        self._torch: Any = None
+        if tensors == "torch":
+            import torch
+
+            self._torch = torch
+        self._log = log
+        self._expanded = BufferPool()
+
+    def decode(self, payload: Bytes) -> tuple[Batch, list[str]]:
+        """Return the batch in `payload`, and a warning for each bad row that it replaces."""
+        magic, header_size, data_offset = _PREFIX.unpack_from(payload.data)
+        if magic != _MAGIC:
+            raise ServerError(
+                f"a batch starts with {magic!r}, not {_MAGIC!r}: "
+                "install the Python package and the server from one version"
+            )
+        header = json.loads(payload[_PREFIX.size : _PREFIX.size + header_size].tobytes())
+        batch: Batch = {}
+        made: dict[tuple[Any, ...], Any] = {}
+        for tensor in header["tensors"]:
+            place = (tensor["offset"], tensor["dtype"], *tensor["shape"])
+            if place not in made:
+                start = data_offset + tensor["offset"]
+                made[place] = self._tensor(tensor, payload[start : start + tensor["size"]])
+            batch[tensor["name"]] = made[place]
+        batch.update(header["strings"])
+        batch.update(epoch=header["epoch"], step=header["step"], rank=header["rank"])
+        return batch, [
+            f"utterance {row['key']!r} gave way to a filler row: {row['reason']}"
+            for row in header.get("bad_rows", ())
+        ]
+
+    def _tensor(self, tensor: dict[str, Any], data: Bytes) -> Any:
+        array: NDArray[Any]
+        if tensor.get("stored") == "I16":
+            array = self._expanded.take(2 * data.size).view(np.float32)
+            np.multiply(data.view("<i2"), _INT16_TO_UNIT, out=array)
+        else:
+            array = data.view(_DTYPES[tensor["dtype"]])
+        array = array.reshape(tensor["shape"])
+        if tensor["dtype"] == "BF16":
+            return self._bfloat16(array)
+        return self._torch.from_numpy(array) if self._torch else array
+
+    def _bfloat16(self, bits: NDArray[np.uint16]) -> Any:
+        if self._torch:
+            return self._torch.from_numpy(bits.view(np.int16)).view(self._torch.bfloat16)
+        self._log.warn(
+            "NumPy has no bfloat16, so the same values come as float32: "
+            'pass tensors="torch" to get bfloat16'
+        )
+        wide = self._expanded.take(4 * bits.size).view(np.uint32).reshape(bits.shape)
+        np.left_shift(bits, 16, out=wide, dtype=np.uint32)
+        return wide.view(np.float32)

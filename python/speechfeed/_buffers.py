@@ -1,0 +1,43 @@
+"""Memory for batches, used again once the trainer has let go of it."""
+
+import mmap
+import weakref
+from collections import deque
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+
+# Below this the C allocator recycles memory by itself.
+_SMALLEST_POOLED = 128 << 10
+_IDLE_BLOCKS = 4
+
+
+class BufferPool:
+    """Hands out byte arrays whose pages are mostly mapped already.
+
+    Faulting in fresh pages costs about as much as the copy into them. A block returns
+    to the pool only when the last array or tensor that views it is gone.
+    """
+
+    def __init__(self) -> None:
+        self._idle: deque[mmap.mmap] = deque(maxlen=_IDLE_BLOCKS)
+
+    def take(self, size: int) -> Bytes:
+        """Return `size` writable bytes with arbitrary contents. For one thread at a time."""
+        if size < _SMALLEST_POOLED:
+            return np.empty(size, np.uint8)
+        block = self._block(size)
+        # NumPy makes every view of `array`, however indirect, keep `array` itself alive.
+        array = np.frombuffer(block, np.uint8, size)
+        weakref.finalize(array, self._idle.append, block).atexit = False
+        return array
+
+    def _block(self, size: int) -> mmap.mmap:
+        while self._idle:
+            block = self._idle.pop()
+            if len(block) >= size:
+                return block
+        # Pages that are never touched cost nothing, so leave room for a larger batch.
+        return mmap.mmap(-1, 2 * size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)

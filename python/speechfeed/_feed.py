@@ -1,0 +1,188 @@
+"""One rank's stream of epochs and batches, received ahead of the trainer."""
+
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+from speechfeed._batch import Batch, Decoder
+from speechfeed._buffers import BufferPool
+from speechfeed._errors import (
+    CheckpointError,
+    FeedError,
+    FeedTimeoutError,
+    JobError,
+    RankError,
+    ServerError,
+    SpeechfeedError,
+)
+from speechfeed._log import logger
+from speechfeed._server import Server
+from speechfeed._wire import VERSION, Connection, Message
+
+Checkpoint = dict[str, Any]
+
+_PREFETCH = 2
+_RETRY_SECONDS = 0.1
+_WARN_AFTER_SECONDS = 10.0
+# After this many losses in a row, a server that indexes each time is not making progress.
+_TRUSTED_LOSSES = 3
+_ERRORS: dict[str, type[SpeechfeedError]] = {
+    "protocol": ServerError,
+    "job": JobError,
+    "checkpoint": CheckpointError,
+    "rank": RankError,
+}
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """A batch, and where it leaves the trainer."""
+
+    batch: Batch
+    after: Checkpoint
+    last: bool
+    warnings: list[str]
+
+
+class JobFiles:
+    """The job and its side files as first read, so that editing them spares a running training."""
+
+    def __init__(self) -> None:
+        self._read: dict[str, bytes] = {}
+
+    def answer(self, path: str, limit: int) -> tuple[Message, bytes]:
+        """Return the frame that answers the server's request for a file."""
+        if path not in self._read:
+            try:
+                with open(path, "rb") as file:
+                    self._read[path] = file.read(limit)
+            except (OSError, ValueError) as error:
+                reason = getattr(error, "strerror", None) or error
+                return {"type": "file", "error": f"open {path}: {reason}"}, b""
+        return {"type": "file"}, self._read[path]
+
+
+class Feed:
+    """Gives an epoch's description, then its batches, then the next epoch's.
+
+    A thread reads a few batches ahead. When it loses the server it connects again and
+    goes on behind the last batch that it received, so the trainer sees no gap or repeat.
+    """
+
+    def __init__(self, server: Server, request: Message, files: JobFiles, decoder: Decoder) -> None:
+        self._server = server
+        self._request = dict(request)
+        self._files = files
+        self._decoder = decoder
+        self._pool = BufferPool()
+        self._in_epoch = False
+        self._losses = 0
+
+        self._changed = threading.Condition()
+        self._ready: deque[Message | Delivery] = deque()
+        self._failure: Exception | None = None
+        self._connection: Connection | None = None
+        self._closed = threading.Event()
+        self._waiting_for = f"the server at {server.socket} to start"
+        self._progressed_at = 0.0
+        threading.Thread(target=self._run, name="speechfeed-feed", daemon=True).start()
+
+    def peek(self, timeout: float | None) -> Message | Delivery:
+        """Wait for the next epoch or batch, which stays next until `advance`."""
+        began = time.monotonic()
+        warn_after = _WARN_AFTER_SECONDS
+        with self._changed:
+            while not self._ready:
+                if self._failure:
+                    raise self._failure
+                now = time.monotonic()
+                stalled = now - max(began, self._progressed_at)
+                if timeout is not None and stalled >= timeout:
+                    raise FeedTimeoutError(
+                        f"nothing came for {timeout:g} s: waiting for {self._waiting_for}"
+                    )
+                if now - began >= warn_after:
+                    logger.warning("speechfeed: waited %d s for %s", now - began, self._waiting_for)
+                    warn_after *= 2
+                self._changed.wait(1.0 if timeout is None else min(1.0, timeout - stalled))
+            return self._ready[0]
+
+    def advance(self) -> None:
+        """Drop what `peek` returned."""
+        with self._changed:
+            self._ready.popleft()
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        """End the feed, without waiting for its thread."""
+        with self._changed:
+            self._closed.set()
+            self._ready.clear()
+            self._failure = SpeechfeedError("the loader is closed")
+            if self._connection:
+                self._connection.interrupt()
+            self._changed.notify_all()
+
+    def _run(self) -> None:
+        while not self._closed.is_set():
+            try:
+                self._stream()
+            except OSError as error:
+                reason = error.strerror or error
+                self._waiting_for = f"the server at {self._server.socket} ({reason})"
+                self._closed.wait(_RETRY_SECONDS)
+            except Exception as error:
+                with self._changed:
+                    self._failure = self._failure or error
+                    self._changed.notify_all()
+                return
+
+    def _stream(self) -> None:
+        connection = self._server.connect()
+        try:
+            with self._changed:
+                self._connection = connection
+            connection.send({"type": "open", "version": VERSION, "request": self._request})
+            while self._await_room():
+                self._receive(connection)
+        finally:
+            self._losses += 1
+            with self._changed:
+                self._connection = None
+                connection.close()
+
+    def _await_room(self) -> bool:
+        with self._changed:
+            self._changed.wait_for(lambda: len(self._ready) < _PREFETCH)
+        return not self._closed.is_set()
+
+    def _receive(self, connection: Connection) -> None:
+        message, body = connection.receive(self._pool)
+        self._waiting_for = f"the server at {self._server.socket} to answer"
+        match message["type"]:
+            case "read":
+                connection.send(*self._files.answer(message["path"], message["limit"]))
+            case "waiting":
+                self._waiting_for = message.get("for", self._waiting_for)
+                if message.get("progressing") and self._losses < _TRUSTED_LOSSES:
+                    self._progressed_at = time.monotonic()
+            case "epoch" if not self._in_epoch:  # After a reconnection it comes a second time.
+                self._in_epoch = True
+                self._request["from"] = message["epoch"]["start"]
+                self._offer(message["epoch"])
+            case "batch":
+                after, last = message["batch"]["after"], message["batch"]["last"]
+                self._in_epoch, self._losses = not last, 0
+                self._request["from"] = after
+                batch, warnings = self._decoder.decode(body)
+                self._offer(Delivery(batch, after, last, warnings))
+            case "error":
+                raise _ERRORS.get(message["kind"], FeedError)(message["error"])
+
+    def _offer(self, item: Message | Delivery) -> None:
+        with self._changed:
+            if not self._closed.is_set():
+                self._ready.append(item)
+                self._changed.notify_all()

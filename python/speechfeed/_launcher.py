@@ -1,0 +1,117 @@
+"""Finds out which rank of which run this process is."""
+
+import os
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from speechfeed._errors import RankError
+from speechfeed._log import logger
+
+
+@dataclass(frozen=True)
+class Place:
+    """A rank among `world_size`. A `world_size` of 0 leaves the number to the job."""
+
+    rank: int = 0
+    world_size: int = 0
+
+
+# Each launcher's variables for the rank and the world size, the most specific launcher first.
+_RANK_VARIABLES = (
+    ("RANK", "WORLD_SIZE"),
+    ("PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+    ("SLURM_PROCID", "SLURM_NTASKS"),
+)
+
+# The variables that are equal on all ranks of a run and differ between runs. torchrun's
+# own id is often "none", so its address is part of it; and one torchrun on each node may
+# be a Slurm step of its own, so Slurm's ids count only where nothing else is set.
+_RUN_VARIABLES = (
+    ("TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "MASTER_ADDR", "MASTER_PORT"),
+    ("PADDLE_JOB_ID", "PADDLE_MASTER", "PADDLE_TRAINER_ENDPOINTS"),
+    ("SLURM_JOB_ID", "SLURM_STEP_ID"),
+)
+
+_loaders_made: Counter[str] = Counter()
+
+
+def launched_place() -> Place:
+    """Return the place that the process group or the launcher gives this process."""
+    if group := _process_group():
+        return Place(group.get_rank(), group.get_world_size())
+    for rank, world_size in _RANK_VARIABLES:
+        if os.environ.get(rank) and os.environ.get(world_size):
+            return Place(_number(rank), _number(world_size))
+    return Place()
+
+
+def choose_place(rank: int | None, world_size: int | None) -> Place:
+    """Return the place that the arguments give, with the launcher's for what they leave out."""
+    launched = launched_place()
+    if rank is None:
+        rank = 0 if world_size == 1 else launched.rank
+    if world_size is not None and world_size < 1:
+        raise ValueError(f"world_size must be at least 1, not {world_size}")
+    place = Place(int(rank), launched.world_size if world_size is None else int(world_size))
+    if place.rank < 0 or 0 < place.world_size <= place.rank:
+        raise ValueError(f"rank {place.rank} is not one of {place.world_size or 'the'} ranks")
+    if world_size is None and place.world_size > 1 and _is_batch_script():
+        logger.warning(
+            "speechfeed: taking rank 0 of %d from Slurm, but srun did not start this process: "
+            "pass world_size=1 if it trains alone",
+            place.world_size,
+        )
+    return place
+
+
+def run_id() -> str:
+    """Return what the ranks of this run have in common, or "" outside a launcher."""
+    for names in _RUN_VARIABLES:
+        if any(name in os.environ for name in names):
+            return "/".join(os.environ.get(name, "") for name in names)
+    return ""
+
+
+def check_same_plan(job: str, place: Place, digest: str) -> None:
+    """Raise RankError if another rank's matching loader has another plan.
+
+    The first rank to come leaves its digest in the process group's store and the others
+    compare. Unlike a collective, that waits for nobody.
+    """
+    group = _process_group()
+    if group is None or group.get_world_size() != place.world_size:
+        return
+    _loaders_made[job] += 1
+    store = group.distributed_c10d._get_default_store()
+    restart = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")  # The store outlives a restart.
+    key = f"speechfeed/plan/{restart}/{_loaders_made[job]}/{job}"
+    first_rank, theirs = store.compare_set(key, "", f"{place.rank} {digest}").decode().split()
+    if theirs != digest:
+        raise RankError(
+            f"{job}: rank {place.rank} has plan {digest} but rank {first_rank} has {theirs}: "
+            "give every rank the same job, manifests and audio"
+        )
+
+
+def _process_group() -> Any:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed
+    return None
+
+
+def _is_batch_script() -> bool:
+    """Tell whether the ranks come from Slurm's allocation and not from a step within it."""
+    others = ("SLURM_STEP_ID", "RANK", "PADDLE_TRAINER_ID")
+    alone = _process_group() is None and not any(name in os.environ for name in others)
+    return alone and os.environ.get("SLURM_PROCID") == "0"
+
+
+def _number(name: str) -> int:
+    try:
+        return int(os.environ[name])
+    except ValueError:
+        raise RankError(f"{name} is {os.environ[name]!r}, which is not a number") from None

@@ -1,0 +1,138 @@
+"""Where a loader's batches come from: a given socket, or a server that it starts itself."""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import shutil
+import stat
+import subprocess
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from speechfeed._errors import ServerError
+from speechfeed._fork import close_in_children
+from speechfeed._wire import VERSION, Connection
+
+# A socket's path holds about 100 bytes, of which this package's part takes up to 50.
+_LONGEST_TEMP_DIR = 50
+_LOG_TAIL_BYTES = 2000
+
+
+class Server:
+    """A server that someone else runs."""
+
+    def __init__(self, socket: str) -> None:
+        self.socket = socket
+
+    def connect(self) -> Connection:
+        """Return a new connection, or raise OSError if the server is not there just now."""
+        return Connection(self.socket)
+
+    def close(self) -> None:
+        """Stop using the server."""
+
+
+class SharedServer(Server):
+    """The `speechfeed serve` that this user's loaders of one run share on this host.
+
+    Each loader holds a shared lock on the server's folder, and the server ends when it can
+    lock the folder for itself. The kernel drops a dead process's locks, so that needs no
+    goodbye from the loaders.
+    """
+
+    def __init__(self, run: str) -> None:
+        self._binary = _find_binary()
+        built = self._binary.stat()
+        identity = (os.uname().nodename, run, VERSION, str(self._binary), built.st_mtime_ns)
+        self._folder = _user_folder() / hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+        super().__init__(str(self._folder / "socket"))
+        self._hold = _FolderHold(self._folder)
+
+    def connect(self) -> Connection:
+        """Return a new connection, first starting the server if it does not run."""
+        with (self._folder / "log").open("ab", buffering=0) as log:
+            close_in_children(log)
+            fcntl.flock(log, fcntl.LOCK_EX)  # So that one rank starts it and the others wait.
+            with contextlib.suppress(FileNotFoundError, ConnectionRefusedError):
+                return super().connect()
+            return self._start()
+
+    def close(self) -> None:
+        """Let the server end, unless other loaders use it."""
+        self._hold.close()
+
+    def _start(self) -> Connection:
+        log_path = self._folder / "log"
+        with log_path.open("ab") as log:
+            try:
+                process = subprocess.Popen(
+                    [self._binary, "serve", "--socket", self.socket, "--shared"],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,  # A signal to this rank's group must spare it.
+                )
+            except OSError as error:
+                raise ServerError(f"cannot run {self._binary}: {error}") from None
+        reaper = threading.Thread(target=process.wait, name="speechfeed-reaper", daemon=True)
+        reaper.start()
+        while reaper.is_alive():
+            with contextlib.suppress(FileNotFoundError, ConnectionRefusedError):
+                return super().connect()
+            time.sleep(0.01)
+        said = log_path.read_bytes()[-_LOG_TAIL_BYTES:].decode(errors="replace").strip()
+        raise ServerError(f"{self._binary} serve ended with status {process.returncode}: {said}")
+
+
+class _FolderHold:
+    """A shared lock on a folder, which is made if need be."""
+
+    def __init__(self, folder: Path) -> None:
+        self._descriptors: list[int] = []
+        close_in_children(self)
+        while not self._try(folder):
+            self.close()
+
+    def _try(self, folder: Path) -> bool:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        try:
+            descriptor = os.open(folder, os.O_RDONLY)
+            self._descriptors.append(descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+            # A server that was just ending has removed the folder that we locked.
+            return os.path.samestat(os.fstat(descriptor), folder.stat())
+        except FileNotFoundError:
+            return False
+
+    def close(self) -> None:
+        while self._descriptors:
+            os.close(self._descriptors.pop())
+
+
+def _find_binary() -> Path:
+    if named := os.environ.get("SPEECHFEED_BIN"):
+        if found := shutil.which(named):
+            return Path(found).resolve()
+        raise ServerError(f"SPEECHFEED_BIN is {named!r}, which is not an executable file")
+    in_clone = Path(__file__).resolve().parents[2] / "bin" / "speechfeed"
+    if found := shutil.which("speechfeed") or shutil.which(str(in_clone)):
+        return Path(found).resolve()
+    raise ServerError(
+        "cannot find the speechfeed binary: run `make build` in the clone, "
+        "and put bin/speechfeed on PATH or name it in SPEECHFEED_BIN"
+    )
+
+
+def _user_folder() -> Path:
+    temp = tempfile.gettempdir()
+    if len(os.fsencode(temp)) > _LONGEST_TEMP_DIR:
+        temp = "/tmp"
+    folder = Path(temp) / f"speechfeed-{os.getuid()}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise ServerError(f"{folder} is not a folder private to you: remove it, or set TMPDIR")
+    return folder

@@ -1,0 +1,69 @@
+"""Frames on the Unix socket (docs/protocol.md)."""
+
+import contextlib
+import json
+import socket
+import struct
+from typing import Any
+
+import numpy as np
+
+from speechfeed._buffers import BufferPool, Bytes
+from speechfeed._errors import ServerError
+from speechfeed._fork import close_in_children
+
+VERSION = 1
+
+Message = dict[str, Any]
+
+_PREFIX = struct.Struct("<4sIQ")
+_MAGIC = b"SFED"
+
+
+class Connection:
+    """A connection to a server. A lost one raises OSError."""
+
+    def __init__(self, path: str) -> None:
+        self._socket = socket.socket(socket.AF_UNIX)
+        close_in_children(self._socket)
+        # Undo socket.setdefaulttimeout, under which MSG_WAITALL has no effect.
+        self._socket.settimeout(None)
+        try:
+            self._socket.connect(path)
+        except OSError:
+            self._socket.close()
+            raise
+
+    def send(self, message: Message, body: bytes = b"") -> None:
+        """Send one frame."""
+        head = json.dumps(message).encode()
+        self._socket.sendall(_PREFIX.pack(_MAGIC, len(head), len(body)) + head + body)
+
+    def receive(self, pool: BufferPool) -> tuple[Message, Bytes]:
+        """Wait for one frame, and return its message and its body, which comes from `pool`."""
+        magic, head_size, body_size = _PREFIX.unpack(self._read(_PREFIX.size))
+        if magic != _MAGIC:
+            raise ServerError(f"{self._socket.getpeername()} is not a speechfeed socket")
+        message = json.loads(self._read(head_size))
+        return message, self._fill(pool.take(body_size))
+
+    def interrupt(self) -> None:
+        """End the connection from another thread, waking the one that reads it."""
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        """Release the socket."""
+        self._socket.close()
+
+    def _read(self, size: int) -> bytes:
+        return self._fill(np.empty(size, np.uint8)).tobytes()
+
+    def _fill(self, array: Bytes) -> Bytes:
+        rest = array.data
+        while rest:  # One turn, unless a signal cuts the call short.
+            count = self._socket.recv_into(rest, 0, socket.MSG_WAITALL)
+            if count == 0:
+                raise ConnectionResetError("the server closed the connection")
+            rest = rest[count:]
+        return array
