@@ -42,6 +42,8 @@ type Options struct {
 	Normalize []Normalization
 	Units     Units
 	Model     *Model
+	// LegacyTies scores a unigram model's segmentations as SentencePiece did up to 0.2.1.
+	LegacyTies bool
 	// HanApart keeps CJK ideographs from the model: each is a token.
 	HanApart bool
 	// Space is the symbol of a space among Characters.
@@ -137,7 +139,7 @@ func (e *Encoder) Encode(dst []int64, s string) (ids []int64, unknown int, err e
 	}
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
-	w.tokens = w.tokens[:0]
+	w.tokens, w.legacyTies = w.tokens[:0], e.options.LegacyTies
 	e.split(w, s)
 	if e.options.Units == IDs {
 		dst, err = appendIntegers(dst, w.tokens)

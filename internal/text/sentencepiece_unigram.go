@@ -11,7 +11,8 @@ const unknownPenalty = 10
 // A unigram finds the segmentation with the highest sum of scores.
 type unigram struct {
 	pieces       *trie
-	scores       []float64
+	scores       []float32
+	userDefined  []bool
 	unknownScore float32
 }
 
@@ -23,14 +24,14 @@ type path struct {
 }
 
 func newUnigram(m *sentencePiece) *unigram {
-	u := &unigram{pieces: m.matchable, scores: make([]float64, len(m.pieces))}
+	u := &unigram{pieces: m.matchable, scores: make([]float32, len(m.pieces)), userDefined: make([]bool, len(m.pieces))}
 	lowest := float32(math.MaxFloat32)
 	for id, p := range m.pieces {
 		switch p.kind {
 		case pieceNormal:
-			u.scores[id], lowest = float64(p.score), min(lowest, p.score)
+			u.scores[id], lowest = p.score, min(lowest, p.score)
 		case pieceUserDefined:
-			u.scores[id] = 0.1 * float64(len(p.text)-1)
+			u.scores[id], u.userDefined[id] = float32(0.1*float64(len(p.text)-1)), true
 		}
 	}
 	u.unknownScore = lowest - unknownPenalty
@@ -50,7 +51,7 @@ func (u *unigram) segment(w *workspace) {
 				break
 			}
 			if id := u.pieces.id(node); id != noID {
-				best[end].offer(u.scores[id]+float64(before), id, end-start)
+				best[end].offer(u.extend(before, id, w.legacyTies), id, end-start)
 				known = known || end-start == first
 			}
 		}
@@ -65,8 +66,18 @@ func (u *unigram) segment(w *workspace) {
 	slices.Reverse(w.spans)
 }
 
-// offer compares in float64 and stores in float32, as SentencePiece does:
-// the rounding decides between segmentations that tie, such as "ll l" and "l ll".
+// extend adds a piece to a path's score. The rounding decides between
+// segmentations that tie, such as "00 0" and "0 00", so it has to be SentencePiece's.
+func (u *unigram) extend(score float32, id int32, legacy bool) float64 {
+	switch {
+	case !legacy:
+		return float64(score + u.scores[id])
+	case u.userDefined[id]:
+		return float64(score) - 0.1
+	}
+	return float64(score) + float64(u.scores[id])
+}
+
 func (p *path) offer(score float64, id int32, size int) {
 	if p.size == 0 || score > float64(p.score) {
 		*p = path{score: float32(score), id: id, size: int32(size)}

@@ -16,6 +16,7 @@ type token struct {
 
 // A workspace holds one text's tokens and the memory needed to find them.
 type workspace struct {
+	legacyTies bool
 	tokens     []token
 	normalized []byte
 	spans      []span

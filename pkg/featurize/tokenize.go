@@ -21,6 +21,7 @@ type tokenize struct {
 	Tokenizer  string               `yaml:"tokenizer"`
 	Units      text.Units           `yaml:"units"`
 	CJKApart   bool                 `yaml:"cjk_apart"`
+	LegacyTies bool                 `yaml:"legacy_ties"`
 	Space      string               `yaml:"space"`
 	Separator  string               `yaml:"separator"`
 	Table      *symbolTable         `yaml:"table"`
@@ -41,7 +42,7 @@ func (s *tokenize) setup(b *binder) {
 	}
 	options := text.Options{
 		Normalize: s.Normalize, Units: s.Units, HanApart: s.CJKApart, Space: s.Space, Separator: s.Separator,
-		Table: s.Table.load(b), Special: s.Special.load(b), Unknown: s.Unknown,
+		Table: s.Table.load(b), Special: s.Special.load(b), Unknown: s.Unknown, LegacyTies: s.LegacyTies,
 	}
 	if s.Space == "" {
 		options.Space = " "
@@ -87,6 +88,7 @@ func (s *tokenize) checkOptions(b *binder) {
 	}
 	applies("tokenizer", s.Tokenizer != "", s.Units == text.Pieces)
 	applies("cjk_apart", s.CJKApart, s.Units == text.Pieces)
+	applies("legacy_ties", s.LegacyTies, s.Units == text.Pieces)
 	applies("space", s.Space != "", s.Units == text.Characters)
 	applies("separator", s.Separator != "", s.Units == text.Fields)
 	applies("table", s.Table != nil, s.Units != text.IDs)

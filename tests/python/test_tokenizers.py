@@ -1,0 +1,179 @@
+"""Token ids from `speechfeed dump` equal those of sentencepiece and tokenizers."""
+
+import collections
+import io
+import itertools
+import json
+import random
+
+import pytest
+import sentencepiece
+import tokenizers
+from conftest import dump, run_cli, voice, write_job, write_wav
+
+LEGACY_TIES = [int(n) for n in sentencepiece.__version__.split(".")[:3]] <= [0, 2, 1]
+
+SYLLABLES = "the an ing er st re lo ll l oo o ss s qu ix Mc A I ee e 00 0 19 n't".split()  # noqa: SIM905
+# What the models are trained on, and then what they have never seen.
+FAMILIAR = [
+    "的一是不了人我在有他这中大来上国个到说们",
+    "éèêàçñöüßåøÉÑ",
+    ".,!?-_'\"()",
+    "ʰˈˌ⁼…→↓↑ɑæʃ",
+    ["<noise>", "[MASK]", "ab c", "ＸＹ", "..."],
+]
+STRANGE = [
+    "龘靐齉鿕𠀀あアｶﾞ한글",
+    ["😀", "👍🏽", "👨\u200d👩\u200d👧", "🇫🇷", "❤\ufe0f"],
+    "ＡＢｃ１２３！，（）ﬁ½㈱™Ⅷ²Ⓐ\ufdfa",
+    ["e\u0301", "A\u030a", "a\u0323\u0302", "\u0301", "\u1112\u1161\u11ab", "कि", "٣"],
+    "\t\n\r\x0b\x1c\x85\xa0\u2003\u2028\u3000\u200b\ufeff\x01\x7f\ufffd▁",
+    ["  ", "   ", "<unk>", "<s>", "</s>", "<0x41>", "[UNK]", "[MASK", "<no", "<noise>>"],
+]
+
+
+def lines(count, seed, groups):
+    rng = random.Random(seed)
+
+    def word():
+        group = SYLLABLES if rng.random() < 0.6 else rng.choice(groups)
+        return "".join(rng.choices(group, k=rng.randint(1, 4))) + rng.choice(["", " ", " "])
+
+    return ["".join(word() for _ in range(rng.randint(1, 25))) for _ in range(count)]
+
+
+TRAINING = lines(1500, 1, FAMILIAR)
+TEXTS = [
+    *lines(3000, 2, FAMILIAR + STRANGE),
+    *["", " ", " \t ", "▁", "\u200b", " a ", "l" * 301, " ".join(TRAINING[:100])],
+]
+
+
+@pytest.fixture(scope="module")
+def manifest(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("texts")
+    wav = str(write_wav(folder / "a.wav", voice(0.02)))
+    rows = (json.dumps({"key": str(i), "wav": wav, "txt": text}) for i, text in enumerate(TEXTS))
+    (folder / "data.list").write_text("\n".join(rows))
+    return folder / "data.list"
+
+
+def job_for(manifest, tokenizer):
+    text = {"tokenizer": tokenizer.name, "legacy_ties": LEGACY_TIES}
+    batch = {"size": 500}
+    return write_job(tokenizer.parent, data=str(manifest), mode="test", text=text, batch=batch)
+
+
+def assert_same_ids(manifest, tokenizer, encode):
+    got = {}
+    for batch in dump(job_for(manifest, tokenizer), tokenizer.parent / "out"):
+        for key, ids, n in zip(batch["keys"], batch["tokens"], batch["token_lengths"], strict=True):
+            got[int(key)] = ids[:n].tolist()
+    assert len(got) == len(TEXTS)
+    for i, text in enumerate(TEXTS):
+        assert got[i] == encode(text), ascii(text)
+
+
+def train_sentencepiece(path, **options):
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(TRAINING),
+        model_writer=model,
+        vocab_size=700,
+        hard_vocab_limit=False,
+        num_threads=1,
+        minloglevel=2,
+        **options,
+    )
+    path.write_bytes(model.getvalue())
+    return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+
+
+USER_SYMBOLS = ["<noise>", "<no", "[MASK]", "ＸＹ", "ll", "...", "中"]
+SENTENCEPIECE_OPTIONS = {
+    "default": {},
+    "byte-fallback": {"byte_fallback": True},
+    "user-symbols": {"user_defined_symbols": USER_SYMBOLS, "control_symbols": ["<sep>"]},
+    "both": {"byte_fallback": True, "user_defined_symbols": USER_SYMBOLS},
+    "verbatim": {
+        "normalization_rule_name": "identity",
+        "remove_extra_whitespaces": False,
+        "allow_whitespace_only_pieces": True,
+    },
+    "folded-no-prefix": {"normalization_rule_name": "nmt_nfkc_cf", "add_dummy_prefix": False},
+    "space-last": {"treat_whitespace_as_suffix": True, "unk_id": 3, "pad_id": 0},
+    "across-words": {"split_by_whitespace": False, "split_by_unicode_script": False},
+}
+
+
+@pytest.mark.parametrize("options", SENTENCEPIECE_OPTIONS)
+@pytest.mark.parametrize("kind", ["unigram", "bpe"])
+def test_sentencepiece(manifest, tmp_path, kind, options):
+    path = tmp_path / "pieces.model"
+    reference = train_sentencepiece(path, model_type=kind, **SENTENCEPIECE_OPTIONS[options])
+    assert_same_ids(manifest, path, reference.encode)
+
+
+def tokenizer_json(rounds, unknown="[UNK]", added=()):
+    """Learns merges with no regard to words, so that any wrong word boundary changes the ids."""
+    rows = [list(line) for line in lines(400, 3, FAMILIAR + STRANGE[1:])]
+    special = ["[UNK]", "[CLS]", "[SEP]", "[PAD]", "[MASK]"]
+    symbols = special + sorted({c for row in rows for c in row if not c.isspace()})
+    vocab, merges = {symbol: i for i, symbol in enumerate(symbols)}, []
+    for _ in range(rounds):
+        pairs = collections.Counter(pair for row in rows for pair in itertools.pairwise(row))
+        for (a, b), _ in pairs.most_common(600):
+            if a in vocab and b in vocab and a + b not in vocab:
+                vocab[a + b] = len(vocab)
+                merges.append([a, b])
+        for row in rows:
+            for i in reversed(range(len(row) - 1)):
+                if row[i] + row[i + 1] in vocab:
+                    row[i : i + 2] = [row[i] + row[i + 1]]
+    new_ids = itertools.count(len(vocab))
+    flags = {"single_word": False, "lstrip": False, "rstrip": False}
+    added_tokens = [
+        {"id": vocab[s] if s in vocab else next(new_ids), "content": s, **flags}
+        | {"special": s in special, "normalized": s not in special}
+        for s in [*special, *added]
+    ]
+    return {
+        "version": "1.0",
+        "added_tokens": added_tokens,
+        "pre_tokenizer": {"type": "Whitespace"},
+        "model": {"type": "BPE", "unk_token": unknown, "vocab": vocab, "merges": merges},
+    }
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        pytest.param({"rounds": 0}, id="no-merges"),
+        pytest.param({"rounds": 4}, id="merges"),
+        pytest.param({"rounds": 2, "unknown": None}, id="no-unknown"),
+        pytest.param({"rounds": 2, "added": ["<noise>", "<no", "ab c", "an", "e[MA"]}, id="added"),
+    ],
+)
+def test_tokenizer_json(manifest, tmp_path, options):
+    path = tmp_path / "tokenizer.json"
+    reference = tokenizers.Tokenizer.from_str(json.dumps(tokenizer_json(**options)))
+    reference.save(str(path))
+    # From version 1.0, a tokenizer is compiled before it encodes.
+    encoder = reference.compile() if hasattr(reference, "compile") else reference
+    assert_same_ids(manifest, path, lambda text: list(encoder.encode(text).ids))
+
+
+@pytest.mark.parametrize("kind", ["word", "char"])
+def test_other_sentencepiece_models_are_refused_by_name(manifest, tmp_path, kind):
+    train_sentencepiece(tmp_path / "pieces.model", model_type=kind)
+    done = run_cli("plan", job_for(manifest, tmp_path / "pieces.model"))
+    assert done.returncode != 0
+    assert f"pieces.model: SentencePiece model_type {kind}" in done.stderr
+
+
+def test_a_normalizer_is_refused_by_name(manifest, tmp_path):
+    document = tokenizer_json(0) | {"normalizer": {"type": "NFKC"}}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(document))
+    done = run_cli("plan", job_for(manifest, tmp_path / "tokenizer.json"))
+    assert done.returncode != 0
+    assert "normalizer NFKC" in done.stderr
