@@ -89,7 +89,7 @@ func (c *Client) Close() error { return c.conn.Close() }
 // await returns the next epoch or batch, and deals with the other messages.
 func (c *Client) await(ctx context.Context) (message, error) {
 	defer context.AfterFunc(ctx, func() { c.conn.Close() })()
-	c.waiting = "the server to answer"
+	c.waiting = "the server does not answer"
 	c.restartTimeout()
 	for {
 		m, body, err := readFrame(c.conn, c.buf, batch.MaxBytes)
@@ -103,7 +103,7 @@ func (c *Client) await(ctx context.Context) (message, error) {
 				return m, c.explain(ctx, err)
 			}
 		case typeWaiting:
-			c.waiting = m.For
+			c.waiting = m.Cause
 			if m.Progressing {
 				c.restartTimeout()
 			}
@@ -129,9 +129,9 @@ func (c *Client) restartTimeout() {
 func (c *Client) explain(ctx context.Context, err error) error {
 	switch {
 	case ctx.Err() != nil:
-		return fmt.Errorf("%w while waiting for %s", ctx.Err(), c.waiting)
+		return fmt.Errorf("%w: %s", ctx.Err(), c.waiting)
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return fmt.Errorf("nothing came for %s: waiting for %s", c.Timeout, c.waiting)
+		return fmt.Errorf("nothing came for %s: %s", c.Timeout, c.waiting)
 	case errors.Is(err, io.EOF):
 		err = io.ErrUnexpectedEOF
 	}

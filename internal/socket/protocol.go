@@ -112,7 +112,7 @@ type message struct {
 	Path  string `json:"path,omitempty"`
 	Limit int    `json:"limit,omitempty"`
 
-	For         string `json:"for,omitempty"`
+	Cause       string `json:"cause,omitempty"`
 	Progressing bool   `json:"progressing,omitempty"`
 
 	Kind  string `json:"kind,omitempty"`
@@ -128,7 +128,10 @@ func writeFrame(w io.Writer, m message, body []byte) error {
 	head := append(make([]byte, 0, prefixBytes+len(text)), magic...)
 	head = binary.LittleEndian.AppendUint32(head, uint32(len(text)))
 	head = binary.LittleEndian.AppendUint64(head, uint64(len(body)))
-	buffers := net.Buffers{append(head, text...), body}
+	buffers := net.Buffers{append(head, text...)}
+	if len(body) > 0 {
+		buffers = append(buffers, body)
+	}
 	_, err = buffers.WriteTo(w)
 	return err
 }

@@ -16,6 +16,12 @@ import (
 	"github.com/speechfeed/speechfeed/pkg/plan"
 )
 
+// How a feed's words begin while its data is indexed or planned, and when its rank is taken.
+const (
+	busyCoordinator = "the coordinator is "
+	rankClash       = "two processes clash"
+)
+
 // refusal is an error that another try would meet again, so the client is told.
 type refusal struct {
 	kind string
@@ -188,7 +194,7 @@ func await[T any](ctx context.Context, s *session, kind string, get func(context
 			return value, classify(err, kind)
 		}
 		cause := s.feed.Waiting()
-		waiting := message{Type: typeWaiting, For: cause, Progressing: false}
+		waiting := message{Type: typeWaiting, Cause: cause, Progressing: strings.HasPrefix(cause, busyCoordinator)}
 		if err := writeFrame(s.conn, waiting, nil); err != nil {
 			return value, err
 		}
@@ -205,6 +211,8 @@ func classify(err error, kind string) error {
 		return errFeedEnded
 	case errors.Is(err, consumer.ErrClosed):
 		return err
+	case strings.HasPrefix(err.Error(), rankClash):
+		kind = kindRank
 	}
 	return &refusal{kind, err}
 }

@@ -85,7 +85,7 @@ class Feed:
         self._failure: Exception | None = None
         self._connection: Connection | None = None
         self._closed = threading.Event()
-        self._waiting_for = f"the server at {server.socket} to start"
+        self._cause = f"the server at {server.socket} has not answered yet"
         self._progressed_at = 0.0
         threading.Thread(target=self._run, name="speechfeed-feed", daemon=True).start()
 
@@ -101,10 +101,10 @@ class Feed:
                 stalled = now - max(began, self._progressed_at)
                 if timeout is not None and stalled >= timeout:
                     raise FeedTimeoutError(
-                        f"nothing came for {timeout:g} s: waiting for {self._waiting_for}"
+                        f"nothing came for {timeout:g} s: {self._cause}"
                     )
                 if now - began >= warn_after:
-                    logger.warning("speechfeed: waited %d s for %s", now - began, self._waiting_for)
+                    logger.warning("speechfeed: waited %d s: %s", now - began, self._cause)
                     warn_after *= 2
                 self._changed.wait(1.0 if timeout is None else min(1.0, timeout - stalled))
             return self._ready[0]
@@ -131,7 +131,7 @@ class Feed:
                 self._stream()
             except OSError as error:
                 reason = error.strerror or error
-                self._waiting_for = f"the server at {self._server.socket} ({reason})"
+                self._cause = f"cannot reach the server at {self._server.socket} ({reason})"
                 self._closed.wait(_RETRY_SECONDS)
             except Exception as error:
                 with self._changed:
@@ -160,12 +160,12 @@ class Feed:
 
     def _receive(self, connection: Connection) -> None:
         message, body = connection.receive(self._pool)
-        self._waiting_for = f"the server at {self._server.socket} to answer"
+        self._cause = f"the server at {self._server.socket} does not answer"
         match message["type"]:
             case "read":
                 connection.send(*self._files.answer(message["path"], message["limit"]))
             case "waiting":
-                self._waiting_for = message.get("for", self._waiting_for)
+                self._cause = message["cause"]
                 if message.get("progressing") and self._losses < _TRUSTED_LOSSES:
                     self._progressed_at = time.monotonic()
             case "epoch" if not self._in_epoch:  # After a reconnection it comes a second time.

@@ -1,0 +1,212 @@
+"""Bad jobs, lost servers and dying trainers: an exception or the right batch, and no leftovers."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import speechfeed
+from conftest import assert_same_batches, dump, run_cli, wait_until, write_corpus, write_job
+
+
+@pytest.fixture
+def job(tmp_path, speechfeed_bin):
+    write_corpus(tmp_path, [0.5] * 12)
+    return write_job(tmp_path, data="data.list", batch={"size": 2})
+
+
+@pytest.fixture
+def long_job(tmp_path, speechfeed_bin):
+    """More batches than the socket and the loader hold."""
+    write_corpus(tmp_path, [8] * 8)
+    return write_job(tmp_path, data="data.list", cycle=10, batch={"size": 2})
+
+
+@pytest.fixture
+def temp(monkeypatch):
+    """A TMPDIR, short enough for sockets, by which this test's servers can be told."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        monkeypatch.setenv("TMPDIR", name)
+        monkeypatch.setattr(tempfile, "tempdir", name)
+        yield Path(name)
+        wait_until(lambda: not servers(Path(name)), "the servers have ended")
+
+
+def servers(temp):
+    """Returns the ids of the processes that serve a socket under `temp`."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if f"serve\0--socket\0{temp}/".encode() in path.read_bytes():
+                found.append(int(path.parent.name))
+    return found
+
+
+@contextlib.contextmanager
+def running(*command, **options):
+    with subprocess.Popen([*map(str, command)], text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def trainer(code, *args, **env):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    script = f"import os, sys, speechfeed\n{code}"
+    return running(sys.executable, "-uc", script, *args, env=os.environ | env, **pipes)
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "message"),
+    [
+        ("data.list", None, r"data\.list"),
+        ("job.yaml", None, r"job\.yaml.*[Nn]o such file"),
+        ("data.list", '{"key": "a", "wav": "utt0000.wav"}\n{"key": oops\n', r"data\.list:2"),
+        ("job.yaml", "data: data.list\nbatch: {sise: 2}\n", "sise.*size"),
+    ],
+    ids=["missing manifest", "missing job", "bad line", "unknown key"],
+)
+def test_a_bad_job_is_one_clear_error(job, temp, file, text, message):
+    path = job.with_name(file)
+    path.unlink() if text is None else path.write_text(text)
+    with pytest.raises(speechfeed.JobError, match=message):
+        speechfeed.Loader(job)
+    done = run_cli("run", job)
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1), done.stderr
+    assert file in done.stderr
+
+
+def test_an_unreachable_server_is_named(job, temp):
+    with pytest.raises(speechfeed.FeedTimeoutError, match=f"{temp}/none.*No such file"):
+        speechfeed.Loader(job, socket=temp / "none", timeout=0.5)
+    done = run_cli("run", job, "--socket", temp / "none")
+    assert done.returncode == 1
+    assert "cannot reach the server" in done.stderr
+
+
+def test_a_server_that_cannot_start_says_why(job, temp, monkeypatch):
+    monkeypatch.setenv("SPEECHFEED_BIN", str(temp / "broken"))
+    with pytest.raises(speechfeed.ServerError, match="not an executable file"):
+        speechfeed.Loader(job)
+    (temp / "broken").write_text("#!/bin/sh\necho disk full >&2; exit 3\n")
+    (temp / "broken").chmod(0o700)
+    with pytest.raises(speechfeed.ServerError, match="status 3: disk full"):
+        speechfeed.Loader(job)
+
+
+def test_a_restart_is_waited_out(long_job, temp, tmp_path, speechfeed_bin):
+    serve = (speechfeed_bin, "serve", "--socket", temp / "socket")
+    with running(*serve) as first:
+        loader = speechfeed.Loader(long_job, socket=temp / "socket")
+        batches = iter(loader)
+        got = [next(batches)]
+        first.kill()
+    want = dump(long_job, tmp_path / "dump")
+    long_job.write_text("an edit that must not reach the running training")
+    with running(*serve), loader:
+        assert_same_batches([*got, *batches], want)
+
+
+def test_a_timeout_is_no_end_of_the_epoch(long_job, temp, tmp_path):
+    with speechfeed.Loader(long_job) as loader:
+        (server,) = servers(temp)
+        got, batches = [], iter(loader)
+        os.kill(server, signal.SIGSTOP)
+        try:
+            loader._timeout = 0.3
+            with pytest.raises(speechfeed.FeedTimeoutError, match="nothing came for 0.3 s: .+"):
+                got.extend(batches)
+            with pytest.raises(speechfeed.FeedTimeoutError):
+                next(batches)
+        finally:
+            os.kill(server, signal.SIGCONT)
+        loader._timeout = 60
+        assert_same_batches([*got, *loader], dump(long_job, tmp_path / "dump"))
+
+
+def test_a_killed_private_server_is_started_again(long_job, temp, tmp_path):
+    with speechfeed.Loader(long_job) as loader:
+        batches = iter(loader)
+        got = [next(batches)]
+        (server,) = servers(temp)
+        os.kill(server, signal.SIGKILL)
+        assert_same_batches([*got, *batches], dump(long_job, tmp_path / "dump"))
+        assert servers(temp) not in ([], [server])
+
+
+def test_a_forgotten_loader_leaves_nothing_behind(job, temp):
+    batch = next(iter(speechfeed.Loader(job)))
+    wait_until(lambda: not servers(temp), "the server has ended")
+    assert [path.name for path in temp.rglob("*")] == [f"speechfeed-{os.getuid()}"]
+    assert batch["audio"].any()
+
+
+def test_local_ranks_share_a_server_that_ends_with_the_last(job, temp):
+    code = "loader = speechfeed.Loader(sys.argv[1])\nwhile True: print(len(list(loader))); input()"
+    with contextlib.ExitStack() as stack:
+        ranks = [
+            stack.enter_context(trainer(code, job, RANK=str(r), WORLD_SIZE="3", MASTER_PORT="1"))
+            for r in range(3)
+        ]
+        assert [rank.stdout.readline() for rank in ranks] == ["2\n"] * 3
+        (server,) = servers(temp)
+        for rank in ranks:
+            print(file=rank.stdin, flush=True)
+            assert rank.stdout.readline() == "2\n"
+            assert servers(temp) == [server]
+            rank.kill()
+            rank.wait()
+        wait_until(lambda: not servers(temp), "the server has ended")
+
+
+def test_forked_children_neither_end_the_feed_nor_keep_the_server(job, temp):
+    code = """
+loader = speechfeed.Loader(sys.argv[1])
+if os.fork() == 0:
+    try:
+        iter(loader)
+    except speechfeed.SpeechfeedError as error:
+        print(error)
+    loader.close()
+    sys.exit()
+os.wait()
+if os.fork() == 0:
+    sys.stdin.read()
+    os._exit(0)
+print(sum(len(list(loader)) for _ in range(3)))
+sys.stdin.read()
+"""
+    with trainer(code, job) as parent:
+        assert "process that made it" in parent.stdout.readline()
+        assert parent.stdout.readline() == "18\n"
+        assert len(servers(temp)) == 1
+        parent.kill()
+        wait_until(lambda: not servers(temp), "the server has ended")
+
+
+def test_ctrl_c_interrupts_a_wait(job, temp):
+    code = """
+import signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+try:
+    speechfeed.Loader(sys.argv[1], socket=sys.argv[2], timeout=None)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    with trainer(code, job, temp / "none") as process:
+        assert process.communicate(timeout=60)[0] == "interrupted\n"
+
+
+def test_run_pulls_every_rank(job):
+    done = run_cli("run", job, "--world-size", 4, "--epoch", 3)
+    assert (done.returncode, done.stderr) == (0, "")
+    summary = dict(line.split(maxsplit=1) for line in done.stdout.splitlines())
+    want = {"epoch": "3", "ranks": "4", "steps": "2", "utterances": "12", "audio": "6s"}
+    assert want.items() <= summary.items()

@@ -1,0 +1,92 @@
+"""Ranks from launchers, clashes, and exact evaluation."""
+
+import json
+import os
+import subprocess
+import sys
+from itertools import islice
+
+import pytest
+
+import speechfeed
+from conftest import assert_same_batches, dump, write_corpus, write_job
+
+LAUNCHERS = {
+    "torchrun": ("RANK", {"WORLD_SIZE": "4", "TORCHELASTIC_RUN_ID": "none", "MASTER_PORT": "1"}),
+    "slurm": ("SLURM_PROCID", {"SLURM_NTASKS": "4", "SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0"}),
+    "paddle": ("PADDLE_TRAINER_ID", {"PADDLE_TRAINERS_NUM": "4", "PADDLE_JOB_ID": "default"}),
+}
+
+PRINT_KEYS = """
+import json, sys, speechfeed
+print(json.dumps([batch["keys"] for batch in speechfeed.Loader(sys.argv[1])]))
+assert "torch" not in sys.modules
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, speechfeed_bin):
+    folder = tmp_path_factory.mktemp("corpus")
+    write_corpus(folder, [0.1 + i / 400 for i in range(101)])
+    return folder
+
+
+@pytest.fixture(scope="module")
+def job(folder):
+    return write_job(folder, data="data.list", batch={"max_seconds": 2})
+
+
+def start(job, env):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    command = [sys.executable, "-c", PRINT_KEYS, job]
+    return subprocess.Popen(command, env=os.environ | env, text=True, **pipes)
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_a_launchers_variables_give_disjoint_ranks(job, launcher):
+    rank, env = LAUNCHERS[launcher]
+    processes = [start(job, env | {rank: str(r)}) for r in range(4)]
+    outputs = [process.communicate(timeout=120) for process in processes]
+    assert [process.returncode for process in processes] == [0] * 4, outputs
+    ranks = [json.loads(out) for out, _ in outputs]
+    assert len({len(batches) for batches in ranks}) == 1
+    keys = [key for batches in ranks for batch in batches for key in batch]
+    assert len(keys) == len(set(keys)) == 101
+
+
+def test_two_live_processes_cannot_share_a_rank(job, monkeypatch):
+    for name, value in (LAUNCHERS["torchrun"][1] | {"RANK": "0"}).items():
+        monkeypatch.setenv(name, value)
+    with speechfeed.Loader(job) as loader, speechfeed.Loader(job) as same_process:
+        rival = start(job, {})
+        _, said = rival.communicate(timeout=120)
+        assert "RankError" in said
+        assert "rank 0" in said
+        assert f"pid {os.getpid()} " in said
+        assert_same_batches(list(loader), list(same_process))
+
+
+def test_a_rank_may_read_a_whole_job_by_itself(job, monkeypatch):
+    for name, value in (LAUNCHERS["torchrun"][1] | {"RANK": "3"}).items():
+        monkeypatch.setenv(name, value)
+    with speechfeed.Loader(job, world_size=1) as loader:
+        assert sum(batch["valid"].sum() for batch in loader) == 101
+
+
+@pytest.mark.parametrize("world_size", [1, 8, 128])
+def test_evaluation_in_mid_epoch_counts_each_utterance_once(job, folder, tmp_path, world_size):
+    valid = write_job(folder, "valid.yaml", data="data.list", mode="valid", batch={"size": 4})
+    with speechfeed.Loader(job) as training:
+        batches = iter(training)
+        got, state = list(islice(batches, 3)), training.state_dict()
+        steps, rows = set(), []
+        for rank in range(world_size):
+            with speechfeed.Loader(valid, rank=rank, world_size=world_size) as loader:
+                epoch = list(loader)
+            steps.add(len(epoch))
+            rows += [row for b in epoch for row in zip(b["keys"], b["valid"], strict=True)]
+        assert len(steps) == 1
+        assert sorted(key for key, counts in rows if counts) == [f"utt{i:04d}" for i in range(101)]
+        assert len(rows) == max(101, world_size)
+        assert training.state_dict() == state
+        assert_same_batches([*got, *batches], dump(job, tmp_path))
