@@ -9,6 +9,7 @@ import random
 import pytest
 import sentencepiece
 import tokenizers
+
 from conftest import dump, run_cli, voice, write_job, write_wav
 
 LEGACY_TIES = [int(n) for n in sentencepiece.__version__.split(".")[:3]] <= [0, 2, 1]
