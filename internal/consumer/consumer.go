@@ -1,20 +1,71 @@
 // Package consumer opens feeds and hands their batches over in order.
+//
+// A feed waits out any outage of etcd, NATS, coordinators or workers, and can
+// say which one it waits for. It gives the right batch or an error, never a short
+// epoch. Prefetch is bounded for each feed and for all together.
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"sync"
 
+	"github.com/hashicorp/go-hclog"
+	"github.com/nats-io/nats.go"
+
+	"github.com/speechfeed/speechfeed/internal/control"
 	"github.com/speechfeed/speechfeed/internal/engine"
 	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/lease"
 	"github.com/speechfeed/speechfeed/pkg/plan"
+	"github.com/speechfeed/speechfeed/pkg/transport"
+)
+
+const (
+	// MaxFeeds is how many feeds one consumer keeps open.
+	MaxFeeds = 4096
+
+	maxName = 1024
 )
 
 // ErrClosed is returned by a feed that was closed, or whose consumer was.
 var ErrClosed = errors.New("the feed is closed")
 
-// Consumer is the trainers' end of a pool.
-type Consumer struct{}
+// Options configures a consumer. Those up to Log are required.
+type Options struct {
+	Etcd *lease.Client
+	// NATS carries reports and jobs, and Dialer gives each feed a connection for its batches.
+	NATS   *nats.Conn
+	Dialer control.Dialer
+	Log    hclog.Logger
+	// FeedNATS is the server that carries batches, as workers reach it. Empty is the pool's.
+	FeedNATS string
+	// Shortcut reaches a worker in this process.
+	Shortcut *transport.Shortcut
+	// FeedPrefetch and Prefetch are the bytes to fetch ahead for one feed and for
+	// all; 64 MiB and 1 GiB if zero.
+	FeedPrefetch, Prefetch int
+}
+
+// Consumer is the trainers' end of a pool. It is safe for concurrent use.
+type Consumer struct {
+	opts  Options
+	life  context.Context
+	end   context.CancelCauseFunc
+	tasks sync.WaitGroup
+
+	mu      sync.Mutex
+	feeds   map[*Feed]struct{}
+	session *session
+	renewed chan struct{} // closed when session is replaced
+}
+
+type session struct {
+	*lease.Session
+	alive context.Context
+}
 
 // Request says which batches a feed delivers.
 type Request struct {
@@ -30,41 +81,94 @@ type Request struct {
 	RunID, Owner string
 }
 
-// EpochInfo describes an epoch. The feed delivers steps First to Steps-1.
-type EpochInfo struct {
-	Start   plan.Checkpoint
-	First   int
-	Steps   int
-	Summary engine.Summary
+// Start returns a consumer that runs until Close.
+func Start(opts Options) *Consumer {
+	opts.FeedPrefetch, opts.Prefetch = cmp.Or(opts.FeedPrefetch, 64<<20), cmp.Or(opts.Prefetch, 1<<30)
+	c := &Consumer{opts: opts, feeds: map[*Feed]struct{}{}, renewed: make(chan struct{})}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	c.tasks.Go(func() {
+		opts.Etcd.Keep(c.life, func(alive context.Context, s *lease.Session) {
+			c.mu.Lock()
+			close(c.renewed)
+			c.session, c.renewed = &session{s, alive}, make(chan struct{})
+			c.mu.Unlock()
+			<-alive.Done()
+		})
+	})
+	return c
 }
 
-// Batch is one step of one rank.
-type Batch struct {
-	Epoch, Step int
-	// Payload is the compact wire form. It is valid until Release.
-	Payload []byte
-	// After resumes behind this batch; behind an epoch's last, at the next epoch.
-	After plan.Checkpoint
+// Close ends all feeds and removes them from etcd.
+func (c *Consumer) Close() {
+	c.mu.Lock()
+	c.end(ErrClosed)
+	c.mu.Unlock()
+	c.tasks.Wait()
 }
-
-// Release gives the payload's memory back for later batches. Call it at most once.
-func (b Batch) Release() {}
-
-// Feed is one rank's open iterator.
-type Feed struct{}
 
 // Open checks the request and returns without waiting for any server. All that
 // goes wrong later, a clash of ranks too, is an error of Epoch and Next.
-func (c *Consumer) Open(ctx context.Context, req Request) (*Feed, error) { return nil, ErrClosed }
+func (c *Consumer) Open(_ context.Context, req Request) (*Feed, error) {
+	if err := req.check(); err != nil {
+		return nil, err
+	}
+	encoded := req.Job.Encode()
+	if len(encoded) > control.MaxJob {
+		return nil, fmt.Errorf("the job and its side files have %d bytes, and the limit is %d", len(encoded), control.MaxJob)
+	}
+	f := newFeed(c, lease.Feed{
+		ID: lease.NewID(), Job: control.Digest(encoded), Version: engine.OutputVersion,
+		Layout: plan.Layout{WorldSize: max(1, req.Layout.WorldSize), Accumulate: max(1, req.Layout.Accumulate)},
+		Rank:   req.Rank, From: req.From, Epochs: req.Epochs, Run: req.RunID, Owner: req.Owner, NATS: c.opts.FeedNATS,
+	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.life.Err() != nil {
+		return nil, ErrClosed
+	}
+	if len(c.feeds) >= MaxFeeds {
+		f.end(ErrClosed)
+		return nil, fmt.Errorf("this consumer has %d open feeds, which is its limit: close some loaders", MaxFeeds)
+	}
+	c.feeds[f] = struct{}{}
+	c.tasks.Go(func() { f.run(encoded) })
+	return f, nil
+}
 
-// Epoch describes the epoch that Next serves next.
-func (f *Feed) Epoch(ctx context.Context) (EpochInfo, error) { return EpochInfo{}, ErrClosed }
+func (r Request) check() error {
+	if err := cmp.Or(r.Layout.Validate(), r.From.Validate()); err != nil {
+		return err
+	}
+	switch world := max(1, r.Layout.WorldSize); {
+	case r.Rank < 0 || r.Rank >= world:
+		return fmt.Errorf("rank %d is outside a world of %d: ranks count from 0 to %d", r.Rank, world, world-1)
+	case r.Epochs < 0:
+		return fmt.Errorf("a feed cannot last %d epochs", r.Epochs)
+	case len(r.RunID) > maxName || len(r.Owner) > maxName:
+		return fmt.Errorf("a run id or an owner has at most %d bytes", maxName)
+	}
+	return nil
+}
 
-// Next returns the next batch. When ctx ends first, the feed stays usable.
-func (f *Feed) Next(ctx context.Context) (Batch, error) { return Batch{}, ErrClosed }
+// credit is one feed's share of the prefetch.
+func (c *Consumer) credit() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return max(1, min(c.opts.FeedPrefetch, c.opts.Prefetch/max(1, len(c.feeds))))
+}
 
-// Waiting says what a stalled feed waits for. Any goroutine may call it.
-func (f *Feed) Waiting() string { return "" }
+func (c *Consumer) forget(f *Feed) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.feeds, f)
+}
 
-// Close ends the feed. Any goroutine may call it, any number of times.
-func (f *Feed) Close() {}
+// current returns the live session, or nil and a channel that is closed by the next.
+func (c *Consumer) current() (*session, <-chan struct{}) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.session == nil || c.session.alive.Err() != nil {
+		return nil, c.renewed
+	}
+	return c.session, nil
+}

@@ -1,14 +1,23 @@
 // Package embedded runs a whole pool in one process that opens no TCP port.
+//
+// etcd and NATS are the real servers, and the roles are the daemons' own code,
+// so what works here works on a cluster.
 package embedded
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
+	"slices"
+	"sync"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/speechfeed/speechfeed/internal/consumer"
+	"github.com/speechfeed/speechfeed/internal/coordinator"
 	"github.com/speechfeed/speechfeed/internal/storage"
+	"github.com/speechfeed/speechfeed/internal/worker"
+	"github.com/speechfeed/speechfeed/pkg/transport"
 )
 
 // Options configures a System. The zero value works.
@@ -26,12 +35,66 @@ type Options struct {
 // System is etcd, NATS, a coordinator, a worker and a consumer.
 type System struct {
 	Consumer *consumer.Consumer
+
+	stops []func() // in the order of starting
+	once  sync.Once
 }
 
 // Start brings the system up. ctx bounds only the start; Close ends it.
 func Start(ctx context.Context, opts Options) (*System, error) {
-	return nil, errors.ErrUnsupported
+	s := &System{}
+	if err := s.start(ctx, opts); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *System) start(ctx context.Context, opts Options) error {
+	log, store := cmp.Or(opts.Log, hclog.NewNullLogger()), cmp.Or(opts.Store, storage.Unrestricted())
+	dialer, err := s.startNATS()
+	if err != nil {
+		return fmt.Errorf("starting the embedded NATS server: %w", err)
+	}
+	conn, err := dialer.Connect(ctx, log)
+	if err != nil {
+		return fmt.Errorf("connecting to the embedded NATS server: %w", err)
+	}
+	s.stops = append(s.stops, conn.Close)
+	etcd, err := s.startEtcd(ctx, log)
+	if err != nil {
+		return fmt.Errorf("starting the embedded etcd: %w", err)
+	}
+	var shortcut *transport.Shortcut
+	if !opts.ThroughBroker {
+		shortcut = &transport.Shortcut{}
+	}
+	s.run(func(ctx context.Context) {
+		coordinator.Run(ctx, coordinator.Options{Etcd: etcd, NATS: conn, Store: store, CacheDir: opts.CacheDir, Log: log})
+	})
+	s.run(func(ctx context.Context) {
+		worker.Run(ctx, worker.Options{Etcd: etcd, NATS: conn, Dialer: dialer, Store: store, Log: log, Shortcut: shortcut})
+	})
+	s.Consumer = consumer.Start(consumer.Options{Etcd: etcd, NATS: conn, Dialer: dialer, Log: log, Shortcut: shortcut})
+	s.stops = append(s.stops, s.Consumer.Close)
+	return nil
+}
+
+func (s *System) run(role func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { role(ctx) })
+	s.stops = append(s.stops, func() {
+		cancel()
+		running.Wait()
+	})
 }
 
 // Close stops every part and removes the temporary folder.
-func (s *System) Close() {}
+func (s *System) Close() {
+	s.once.Do(func() {
+		for _, stop := range slices.Backward(s.stops) {
+			stop()
+		}
+	})
+}

@@ -1,0 +1,6 @@
+// Command consumer hands a pool's batches to the trainers on its host.
+package main
+
+import "github.com/speechfeed/speechfeed/internal/daemon"
+
+func main() { daemon.Consumer.Main() }

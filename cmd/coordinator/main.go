@@ -1,0 +1,6 @@
+// Command coordinator plans epochs and leases their steps to workers.
+package main
+
+import "github.com/speechfeed/speechfeed/internal/daemon"
+
+func main() { daemon.Coordinator.Main() }

@@ -1,0 +1,6 @@
+// Command worker makes batches for a pool's consumers.
+package main
+
+import "github.com/speechfeed/speechfeed/internal/daemon"
+
+func main() { daemon.Worker.Main() }

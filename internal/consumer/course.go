@@ -1,0 +1,99 @@
+package consumer
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/speechfeed/speechfeed/internal/batch"
+	"github.com/speechfeed/speechfeed/internal/control"
+	"github.com/speechfeed/speechfeed/internal/lease"
+	"github.com/speechfeed/speechfeed/pkg/plan"
+	"github.com/speechfeed/speechfeed/pkg/transport"
+)
+
+// course is a feed's way through its epochs. It owns no clock, goroutine or socket.
+type course struct {
+	record  lease.Feed
+	epochs  []EpochInfo // the cursor's and the next, as far as they are known
+	unknown int         // the first epoch that is not
+	digest  string
+	failure *control.Failure
+
+	cursor     transport.Position
+	checkpoint plan.Checkpoint // at the cursor
+	badKeys    map[string]bool // of the cursor's epoch
+}
+
+func newCourse(record lease.Feed) course {
+	return course{record: record, unknown: record.From.Epoch, cursor: transport.Position{Epoch: record.From.Epoch}}
+}
+
+func (c *course) current() (info EpochInfo, known bool, err error) {
+	switch {
+	case !c.record.Covers(c.cursor.Epoch):
+		return info, false, io.EOF
+	case len(c.epochs) > 0:
+		return c.epochs[0], true, nil
+	case c.failure != nil:
+		return info, false, errors.New(c.failure.Reason)
+	}
+	return info, false, nil
+}
+
+// lacksEpoch reports whether the prefetch could reach an epoch that is not known.
+func (c *course) lacksEpoch() bool {
+	if c.failure != nil || !c.record.Covers(c.unknown) {
+		return false
+	}
+	return len(c.epochs) == 0 || len(c.epochs) == 1 && c.epochs[0].Steps-c.cursor.Step < transport.MaxSteps
+}
+
+// learn reports whether info is of the next unknown epoch.
+func (c *course) learn(info EpochInfo) (bool, error) {
+	switch {
+	case info.Start.Epoch != c.unknown:
+		return false, nil
+	case c.digest != "" && info.Summary.Digest != c.digest:
+		return false, control.SameData(c.digest, info.Summary.Digest)
+	case info.Steps == 0:
+		return false, fmt.Errorf("epoch %d has no steps for %d ranks: see what `speechfeed plan` leaves out", c.unknown, c.record.Layout.WorldSize)
+	}
+	c.epochs, c.unknown, c.digest = append(c.epochs, info), c.unknown+1, info.Summary.Digest
+	if len(c.epochs) == 1 {
+		c.enter()
+	}
+	return true, nil
+}
+
+// enter moves the cursor to the first step of epochs[0].
+func (c *course) enter() {
+	e := c.epochs[0]
+	if c.cursor.Step, c.checkpoint, c.badKeys = e.First, e.Start, map[string]bool{}; e.First >= e.Steps {
+		c.leave()
+	}
+}
+
+func (c *course) leave() {
+	c.cursor, c.epochs = transport.Position{Epoch: c.cursor.Epoch + 1}, c.epochs[1:]
+	if len(c.epochs) > 0 {
+		c.enter()
+	}
+}
+
+// take counts the batch at the cursor as handed over and returns the checkpoint behind it.
+func (c *course) take(bad []batch.BadRow) (plan.Checkpoint, error) {
+	e := c.epochs[0]
+	for _, row := range bad {
+		if c.badKeys[row.Key] = true; len(c.badKeys) > e.Summary.ErrorsLeft {
+			return plan.Checkpoint{}, fmt.Errorf("rank %d met %d bad utterances in epoch %d, and max_errors leaves room for %d; the last is %q: %s: "+
+				"mend or remove them, or raise max_errors", c.record.Rank, len(c.badKeys), c.cursor.Epoch, e.Summary.ErrorsLeft, row.Key, row.Reason)
+		}
+	}
+	if c.cursor.Step++; c.cursor.Step < e.Steps {
+		c.checkpoint = c.checkpoint.Advance(c.record.Layout)
+		return c.checkpoint, nil
+	}
+	c.leave()
+	return e.Start.NextEpoch(), nil
+}

@@ -1,0 +1,72 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/nats-io/nats.go"
+)
+
+// minPayload holds a chunk or a page with its header.
+const minPayload = 576 << 10
+
+// Dialer connects to NATS servers. Its connections reconnect for ever, and drop
+// what is published meanwhile: a stale message is worth nothing.
+type Dialer struct {
+	// URL is the pool's server, or several with commas between them.
+	URL string
+	// Options add to the defaults, such as credentials or a server in this process.
+	Options []nats.Option
+}
+
+// Dial returns a connection to url, or to the pool's server if url is empty. If
+// that is down, the connection starts out reconnecting.
+func (d Dialer) Dial(url string, more ...nats.Option) (*nats.Conn, error) {
+	if url == "" {
+		url = d.URL
+	}
+	options := append([]nats.Option{
+		nats.Name("speechfeed"),
+		nats.RetryOnFailedConnect(true),
+		nats.MaxReconnects(-1),
+		nats.ReconnectBufSize(-1),
+		nats.ReconnectWait(250 * time.Millisecond),
+		nats.IgnoreAuthErrorAbort(),
+		nats.PingInterval(3 * time.Second),
+		nats.MaxPingsOutstanding(2),
+		nats.FlusherTimeout(5 * time.Second),
+		// The default prints to stderr. Dropped messages are asked for again.
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
+	}, d.Options...)
+	return nats.Connect(url, append(options, more...)...)
+}
+
+// Connect returns a connection to the pool's server that logs its outages. It
+// fails if that server has not answered when ctx ends.
+func (d Dialer) Connect(ctx context.Context, log hclog.Logger) (*nats.Conn, error) {
+	for {
+		conn, err := d.Dial("", nats.RetryOnFailedConnect(false), nats.NoCallbacksAfterClientClose(),
+			nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { log.Warn("NATS is gone; waiting for it", "error", err) }),
+			nats.ReconnectHandler(func(*nats.Conn) { log.Info("NATS is back") }))
+		if err == nil {
+			if limit := conn.MaxPayload(); limit < minPayload {
+				conn.Close()
+				return nil, fmt.Errorf("its max_payload is %d bytes: raise it to 1MB, the default", limit)
+			}
+			return conn, nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil, err
+		case <-time.After(retryPause):
+		}
+	}
+}
+
+var userInfo = regexp.MustCompile(`[^/,]*@`)
+
+// Redact removes the credentials from a list of URLs, for messages.
+func Redact(urls string) string { return userInfo.ReplaceAllString(urls, "") }

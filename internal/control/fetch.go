@@ -1,0 +1,130 @@
+package control
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/speechfeed/speechfeed/internal/engine"
+	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/sched"
+)
+
+const (
+	// MaxJob is the size of the largest encoded job, side files included.
+	MaxJob = 64 << 20
+
+	maxOrders   = 1 << 30
+	pageSize    = 512 << 10
+	pageTimeout = time.Second
+	retryPause  = 100 * time.Millisecond
+)
+
+// pageRequest asks for part of a document that may not fit in one message. The
+// reply is the document's size in 8 bytes, and the part.
+type pageRequest[Q any] struct {
+	Query  Q   `json:"query"`
+	Offset int `json:"offset"`
+}
+
+// serve stays silent when find has nothing, since another server may have it.
+func serve[Q any](find func(Q) ([]byte, bool)) nats.MsgHandler {
+	return func(msg *nats.Msg) {
+		var req pageRequest[Q]
+		if json.Unmarshal(msg.Data, &req) != nil {
+			return
+		}
+		doc, ok := find(req.Query)
+		if ok && req.Offset >= 0 && req.Offset <= len(doc) {
+			page := doc[req.Offset:min(req.Offset+pageSize, len(doc))]
+			_ = msg.Respond(append(binary.LittleEndian.AppendUint64(nil, uint64(len(doc))), page...)) // It is asked for again.
+		}
+	}
+}
+
+// fetch keeps asking until it has the document or ctx ends.
+func fetch[Q any](ctx context.Context, conn *nats.Conn, subject string, query Q, limit uint64) ([]byte, error) {
+	var doc []byte
+	for timeout := pageTimeout; ctx.Err() == nil; {
+		request, err := json.Marshal(pageRequest[Q]{query, len(doc)})
+		if err != nil {
+			return nil, err
+		}
+		attempt, cancel := context.WithTimeout(ctx, timeout)
+		reply, err := conn.RequestWithContext(attempt, subject, request)
+		if attempt.Err() != nil {
+			timeout = min(2*timeout, 4*pageTimeout) // Repeats must not bury a busy server.
+		}
+		cancel()
+		if err != nil || len(reply.Data) < 8 {
+			select {
+			case <-ctx.Done():
+			case <-time.After(retryPause):
+			}
+			continue
+		}
+		size := binary.LittleEndian.Uint64(reply.Data)
+		if size > limit {
+			return nil, fmt.Errorf("it has %d bytes, and the limit is %d", size, limit)
+		}
+		if doc = append(doc, reply.Data[8:]...); uint64(len(doc)) >= size {
+			return doc, nil
+		}
+	}
+	return nil, ctx.Err()
+}
+
+// Digest returns the name under which an encoded job travels.
+func Digest(encoded []byte) string { return fmt.Sprintf("%x", sha256.Sum256(encoded)) }
+
+// ServeJob offers an encoded job under its digest. Any consumer that has the job may answer.
+func ServeJob(conn *nats.Conn, digest string, encoded []byte) (*nats.Subscription, error) {
+	return conn.QueueSubscribe(jobPrefix+digest, "consumers", serve(func(struct{}) ([]byte, bool) { return encoded, true }))
+}
+
+// FetchJob waits for the job with that digest.
+func FetchJob(ctx context.Context, conn *nats.Conn, digest string) (*job.Job, error) {
+	encoded, err := fetch(ctx, conn, jobPrefix+digest, struct{}{}, MaxJob)
+	if err != nil {
+		return nil, fmt.Errorf("fetching the job: %w", err)
+	}
+	if got := Digest(encoded); got != digest {
+		return nil, fmt.Errorf("the job arrived with the SHA-256 %s instead of %s", got, digest)
+	}
+	return job.Decode(encoded)
+}
+
+// OrderQuery asks for the work orders of some steps of a feed.
+type OrderQuery struct {
+	Feed  string      `json:"feed"`
+	Range sched.Range `json:"range"`
+}
+
+// ServeOrders answers the queries for which find has orders.
+func ServeOrders(conn *nats.Conn, find func(OrderQuery) ([]engine.Order, bool)) (*nats.Subscription, error) {
+	return conn.Subscribe(orderSubject, serve(func(q OrderQuery) ([]byte, bool) {
+		orders, ok := find(q)
+		if !ok {
+			return nil, false
+		}
+		return engine.EncodeOrders(orders), true
+	}))
+}
+
+// FetchOrders waits for a leader to answer, and returns one order for each step.
+func FetchOrders(ctx context.Context, conn *nats.Conn, q OrderQuery) ([]engine.Order, error) {
+	encoded, err := fetch(ctx, conn, orderSubject, q, maxOrders)
+	if err != nil {
+		return nil, fmt.Errorf("fetching work orders: %w", err)
+	}
+	orders, err := engine.DecodeOrders(encoded)
+	if err == nil && len(orders) != q.Range.Count {
+		return nil, fmt.Errorf("the coordinator sent %d work orders instead of %d", len(orders), q.Range.Count)
+	}
+	return orders, err
+}

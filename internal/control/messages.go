@@ -1,0 +1,110 @@
+// Package control carries the small messages between the daemons over the
+// pool's NATS server: reports, statuses, jobs and work orders.
+//
+// Any of them may be lost. Whoever needs an answer asks again, so a restart of
+// NATS or a change of leader needs no handling of its own.
+package control
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/speechfeed/speechfeed/internal/engine"
+	"github.com/speechfeed/speechfeed/pkg/plan"
+	"github.com/speechfeed/speechfeed/pkg/transport"
+)
+
+const (
+	prefix        = "speechfeed.v1."
+	reportSubject = prefix + "report"
+	statusPrefix  = prefix + "status."
+	jobPrefix     = prefix + "job."
+	orderSubject  = prefix + "orders"
+
+	// ReportSteps is the most steps that a trainer takes between two reports.
+	ReportSteps = 64
+)
+
+// Report tells the leader how a feed stands.
+type Report struct {
+	Feed string `json:"feed"`
+	// Cursor is the next step that the trainer takes.
+	Cursor transport.Position `json:"cursor"`
+	// Unknown is the first epoch of which the consumer has no EpochInfo.
+	Unknown int `json:"unknown"`
+	// Digest is that of the data delivered so far, if any. A new leader must find the same.
+	Digest string           `json:"digest,omitempty"`
+	Stall  *transport.Stall `json:"stall,omitempty"`
+}
+
+// EpochInfo describes one epoch of a feed, which delivers steps First to Steps-1.
+type EpochInfo struct {
+	Start   plan.Checkpoint `json:"start"`
+	First   int             `json:"first"`
+	Steps   int             `json:"steps"`
+	Summary engine.Summary  `json:"summary"`
+}
+
+// Failure ends a feed when its trainer gets to Epoch.
+type Failure struct {
+	Epoch  int    `json:"epoch"`
+	Reason string `json:"reason"`
+}
+
+// Status is the leader's word to a feed: after each report, and when it has news.
+type Status struct {
+	// Ask means that the leader needs a report.
+	Ask     bool        `json:"ask,omitempty"`
+	Epochs  []EpochInfo `json:"epochs,omitempty"`
+	Failure *Failure    `json:"failure,omitempty"`
+	// GiveUp is the last of the failures that a step has met on several workers.
+	GiveUp *transport.Notice `json:"give_up,omitempty"`
+	// Waiting says, in users' words, why steps are not with a worker.
+	Waiting string `json:"waiting,omitempty"`
+}
+
+// SameData refuses data whose digest differs from that of the batches so far.
+func SameData(delivered, found string) error {
+	if delivered == "" || delivered == found {
+		return nil
+	}
+	return fmt.Errorf("the data changed while it was being read (its digest was %s and is now %s): "+
+		"put the old manifest and audio back, or start a new training", delivered, found)
+}
+
+// SendReport publishes a report.
+func SendReport(conn *nats.Conn, r Report) error { return send(conn, reportSubject, r) }
+
+// OnReport calls handle for every feed's reports, one at a time.
+func OnReport(conn *nats.Conn, handle func(Report)) (*nats.Subscription, error) {
+	return on(conn, reportSubject, handle)
+}
+
+// SendStatus publishes a feed's status.
+func SendStatus(conn *nats.Conn, feed string, s Status) error {
+	return send(conn, statusPrefix+feed, s)
+}
+
+// OnStatus calls handle for one feed's statuses, one at a time.
+func OnStatus(conn *nats.Conn, feed string, handle func(Status)) (*nats.Subscription, error) {
+	return on(conn, statusPrefix+feed, handle)
+}
+
+func send(conn *nats.Conn, subject string, message any) error {
+	data, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	return conn.Publish(subject, data)
+}
+
+func on[T any](conn *nats.Conn, subject string, handle func(T)) (*nats.Subscription, error) {
+	return conn.Subscribe(subject, func(msg *nats.Msg) {
+		var message T
+		if json.Unmarshal(msg.Data, &message) == nil {
+			handle(message)
+		}
+	})
+}

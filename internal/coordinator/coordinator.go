@@ -1,0 +1,43 @@
+// Package coordinator plans epochs and leases their steps to workers.
+//
+// Any number of coordinators may run; one leads and the others stand by. A
+// leader keeps nothing that the next cannot rebuild from etcd and the feeds'
+// reports, and workers go on with the orders that they have while none leads.
+package coordinator
+
+import (
+	"context"
+	"os"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/nats-io/nats.go"
+
+	"github.com/speechfeed/speechfeed/internal/lease"
+	"github.com/speechfeed/speechfeed/internal/storage"
+)
+
+// Options configures a coordinator. All but CacheDir are required.
+type Options struct {
+	Etcd  *lease.Client
+	NATS  *nats.Conn
+	Store *storage.Store
+	// CacheDir holds catalogs. Empty is the user's cache.
+	CacheDir string
+	Log      hclog.Logger
+}
+
+// Run leads whenever it can, until ctx ends.
+func Run(ctx context.Context, opts Options) {
+	host, _ := os.Hostname() // It only labels the election key.
+	plans := newPlanner(opts)
+	defer plans.wait()
+	opts.Etcd.Keep(ctx, func(ctx context.Context, session *lease.Session) {
+		opts.Log.Info("standing by")
+		session.Lead(ctx, host, func(ctx context.Context, term *lease.Term) {
+			opts.Log.Info("leading")
+			if err := lead(ctx, term, plans, opts); err != nil && ctx.Err() == nil {
+				opts.Log.Warn("stepping down", "error", err)
+			}
+		})
+	})
+}

@@ -1,0 +1,121 @@
+package coordinator
+
+import (
+	"fmt"
+
+	"github.com/speechfeed/speechfeed/internal/control"
+	"github.com/speechfeed/speechfeed/internal/engine"
+	"github.com/speechfeed/speechfeed/internal/lease"
+	"github.com/speechfeed/speechfeed/internal/sched"
+	"github.com/speechfeed/speechfeed/pkg/transport"
+)
+
+// horizon is how far past a reported cursor steps are leased. It covers what
+// the trainer takes before the next report, and the prefetch beyond that.
+const horizon = control.ReportSteps + transport.MaxSteps + 64
+
+// feed is what the leader knows of one feed.
+type feed struct {
+	lease.Feed
+	dataset datasetRef
+	epochs  map[int]epochRef
+	// report is nil until the consumer has said where the feed stands: after a
+	// failover that may be many epochs past From.
+	report *control.Report
+	judge  sched.Judge
+
+	giveUp *transport.Notice
+	owed   bool // a status, even if it holds no news
+	told   news
+}
+
+// news is what makes a status worth sending unasked.
+type news struct {
+	epochs  int // the last one described, plus 1
+	failed  bool
+	waiting string
+}
+
+func (f *feed) release() {
+	for _, ref := range f.epochs {
+		ref.Release()
+	}
+	f.dataset.Release()
+}
+
+// advance plans what the cursor approaches, drops what it has passed, and
+// returns the blocks that workers should hold.
+func (f *feed) advance(plans *planner) (blocks []sched.Span, status control.Status) {
+	if f.report == nil {
+		return nil, control.Status{Ask: true}
+	}
+	cursor := f.report.Cursor
+	data, done, err := f.dataset.Peek()
+	if !done {
+		return nil, control.Status{Waiting: "the coordinator is indexing the data"}
+	}
+	summary := engine.Summary{}
+	if err == nil {
+		summary = data.Summary()
+		err = control.SameData(f.report.Digest, summary.Digest)
+	}
+	if err != nil {
+		return nil, control.Status{Failure: &control.Failure{Epoch: cursor.Epoch, Reason: err.Error()}}
+	}
+	for epoch, ref := range f.epochs {
+		if epoch < cursor.Epoch {
+			ref.Release()
+			delete(f.epochs, epoch)
+		}
+	}
+	step, ahead := cursor.Step, horizon
+	for epoch := cursor.Epoch; epoch <= cursor.Epoch+1 && ahead > 0 && f.Covers(epoch); epoch++ {
+		if f.epochs[epoch] == nil {
+			f.epochs[epoch] = plans.epoch(f.Feed, f.dataset, epoch)
+		}
+		e, done, err := f.epochs[epoch].Peek()
+		if err != nil {
+			status.Failure = &control.Failure{Epoch: epoch, Reason: err.Error()}
+			break
+		}
+		if !done {
+			status.Waiting = fmt.Sprintf("the coordinator is planning epoch %d", epoch)
+			break
+		}
+		if epoch >= f.report.Unknown {
+			status.Epochs = append(status.Epochs, control.EpochInfo{Start: e.Start(), First: e.First(), Steps: e.Steps(), Summary: summary})
+		}
+		step = max(step, e.First())
+		blocks = append(blocks, sched.Span{Epoch: epoch, First: e.First(), End: e.Steps()}.Blocks(step, ahead)...)
+		step, ahead = 0, ahead-(e.Steps()-step)
+	}
+	return blocks, status
+}
+
+// isNews reports whether a status should be sent, and if so takes it as sent.
+func (f *feed) isNews(s control.Status) bool {
+	now := news{f.told.epochs, s.Failure != nil, s.Waiting}
+	for _, e := range s.Epochs {
+		now.epochs = max(now.epochs, e.Start.Epoch+1)
+	}
+	send := f.owed || now != f.told
+	f.owed, f.giveUp, f.told = false, nil, now
+	return send
+}
+
+// orders reports false if the range is not in an epoch that is planned here.
+func (f *feed) orders(r sched.Range) ([]engine.Order, bool) {
+	ref := f.epochs[r.Epoch]
+	if ref == nil || !r.Valid() {
+		return nil, false
+	}
+	e, done, err := ref.Peek()
+	if !done || err != nil || r.First < e.First() || r.First >= e.Steps() || r.At(r.Count-1).Step >= e.Steps() {
+		return nil, false
+	}
+	orders := make([]engine.Order, r.Count)
+	for i := range orders {
+		orders[i] = e.Order(f.Rank, r.At(i).Step)
+	}
+	return orders, true
+}

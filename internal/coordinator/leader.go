@@ -1,0 +1,208 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/speechfeed/speechfeed/internal/control"
+	"github.com/speechfeed/speechfeed/internal/engine"
+	"github.com/speechfeed/speechfeed/internal/lease"
+	"github.com/speechfeed/speechfeed/internal/sched"
+)
+
+const (
+	retryPause = 200 * time.Millisecond
+	// maxReports may queue up. Feeds repeat the ones that are dropped.
+	maxReports = 1 << 14
+)
+
+// leader is one term. A single goroutine changes it.
+type leader struct {
+	Options
+	term    *lease.Term
+	plans   *planner
+	workers []lease.Worker
+	ledger  ledger
+	stale   bool // the ledger may differ from etcd
+	order   []*feed
+
+	mu    sync.Mutex // keeps feeds and their plans in place while orders are served
+	feeds map[string]*feed
+}
+
+func lead(ctx context.Context, term *lease.Term, plans *planner, opts Options) error {
+	l := &leader{Options: opts, term: term, plans: plans, stale: true}
+	defer l.setFeeds(nil)
+	reports := make(chan control.Report, maxReports)
+	reporting, err := control.OnReport(l.NATS, func(r control.Report) {
+		select {
+		case reports <- r:
+		default:
+		}
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = reporting.Unsubscribe() }()
+	ordering, err := control.ServeOrders(l.NATS, l.orders)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = ordering.Unsubscribe() }()
+	return l.loop(ctx, reports)
+}
+
+func (l *leader) loop(ctx context.Context, reports <-chan control.Report) error {
+	feeds, workers := l.term.WatchFeeds(ctx), l.term.WatchWorkers(ctx)
+	var retry <-chan time.Time
+	for knowsWorkers := false; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case records := <-feeds:
+			l.setFeeds(records)
+		case l.workers = <-workers:
+			knowsWorkers = true
+		case r := <-reports:
+			l.hear(r)
+		case <-l.plans.news:
+		case <-retry:
+			retry = nil
+		}
+		for range len(reports) {
+			l.hear(<-reports)
+		}
+		// Acting on half a picture would take back the last leader's grants.
+		if !knowsWorkers || l.feeds == nil || retry != nil {
+			continue
+		}
+		if err := l.schedule(ctx); errors.Is(err, lease.ErrDeposed) {
+			return err
+		} else if err != nil {
+			l.Log.Debug("etcd did not take the ranges; trying again", "error", err)
+			l.stale, retry = true, time.After(retryPause)
+		}
+	}
+}
+
+func (l *leader) setFeeds(records []lease.Feed) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	old := l.feeds
+	l.feeds, l.order = make(map[string]*feed, len(records)), nil
+	for _, record := range records {
+		l.feeds[record.ID] = old[record.ID]
+	}
+	for id, f := range old {
+		if l.feeds[id] == nil {
+			l.Log.Debug("feed ended", "feed", id)
+			f.release()
+		}
+	}
+	for _, record := range records {
+		if l.feeds[record.ID] == nil {
+			l.Log.Debug("feed opened", "feed", record.ID, "rank", record.Rank, "owner", record.Owner)
+			l.feeds[record.ID] = &feed{Feed: record, dataset: l.plans.dataset(record), epochs: map[int]epochRef{}, owed: true}
+		}
+		l.order = append(l.order, l.feeds[record.ID])
+	}
+}
+
+func (l *leader) hear(r control.Report) {
+	f := l.feeds[r.Feed]
+	if f == nil {
+		return // It is asked for a report once etcd shows it.
+	}
+	f.report, f.owed = &r, true
+	if r.Stall == nil {
+		return
+	}
+	holder, ok := l.ledger.holder(f.ID, r.Stall.Position)
+	if ok && f.judge.Hear(time.Now(), *r.Stall, holder, l.serving(f.Version)) {
+		f.giveUp = &r.Stall.Notice
+	}
+}
+
+func (l *leader) serving(version int) (workers int) {
+	for _, w := range l.workers {
+		if w.Serves(version) {
+			workers++
+		}
+	}
+	return workers
+}
+
+func (l *leader) orders(q control.OrderQuery) ([]engine.Order, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if f := l.feeds[q.Feed]; f != nil {
+		return f.orders(q.Range)
+	}
+	return nil, false
+}
+
+// schedule brings etcd's ranges in line with the feeds and workers.
+func (l *leader) schedule(ctx context.Context) error {
+	if l.stale {
+		grants, err := l.term.Grants(ctx)
+		if err != nil {
+			return err
+		}
+		l.ledger.reset(grants, time.Now())
+		l.stale = false
+	}
+	workers := make([]sched.Worker, len(l.workers))
+	for i, w := range l.workers {
+		workers[i] = w.Worker
+	}
+	grant, revoke := sched.Assign(l.needs(), workers)
+	for id, held := range l.ledger.byFeed {
+		if l.feeds[id] == nil {
+			revoke = append(revoke, held...)
+		}
+	}
+	if err := l.term.Apply(ctx, l.workers, grant, revoke); err != nil {
+		return err
+	}
+	for _, g := range grant {
+		l.Log.Debug("leased", "feed", g.Feed, "worker", g.Worker, "epoch", g.Epoch, "first", g.First, "stride", g.Stride)
+	}
+	l.ledger.remove(revoke)
+	l.ledger.add(grant, time.Now())
+	return nil
+}
+
+// needs advances every feed and tells it the news.
+func (l *leader) needs() []sched.Feed {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	needs := make([]sched.Feed, len(l.order))
+	for i, f := range l.order {
+		blocks, status := f.advance(l.plans)
+		needs[i] = sched.Feed{ID: f.ID, Version: f.Version, Blocks: blocks, Held: l.ledger.byFeed[f.ID], Avoid: f.judge.Avoid(now)}
+		if f.report != nil {
+			needs[i].Cursor = f.report.Cursor
+		}
+		if status.GiveUp = f.giveUp; len(blocks) > 0 && l.serving(f.Version) == 0 {
+			status.Waiting = l.noWorker(f.Version)
+		}
+		if f.isNews(status) {
+			_ = control.SendStatus(l.NATS, f.ID, status) // A feed that lacks it reports again.
+		}
+	}
+	return needs
+}
+
+func (l *leader) noWorker(version int) string {
+	for _, w := range l.workers {
+		if !w.Draining {
+			return fmt.Sprintf("no worker makes output version %d, and worker %s makes version %d: start a worker of the consumer's release",
+				version, w.ID, w.Version)
+		}
+	}
+	return "no worker is running: start one with the same --etcd and --nats"
+}

@@ -1,0 +1,62 @@
+package worker
+
+import (
+	"context"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/control"
+	"github.com/speechfeed/speechfeed/internal/engine"
+	"github.com/speechfeed/speechfeed/internal/sched"
+	"github.com/speechfeed/speechfeed/pkg/transport"
+)
+
+// ordersPerFetch lets a lane's first batch start before all its orders are here.
+const ordersPerFetch = 32
+
+// lane is a leased range. The worker's lock guards it.
+type lane struct {
+	sched.Range
+	ctx      context.Context
+	stop     context.CancelFunc
+	orders   []engine.Order // of its first steps
+	err      error          // why the rest will not come
+	failures map[int]int    // by step
+}
+
+func (l *lane) ready(pos transport.Position) bool {
+	i, _ := l.Index(pos)
+	return i < len(l.orders) || l.err != nil
+}
+
+func (w *worker) setLanes(f *feed, ranges []sched.Range) {
+	f.lanes = slices.DeleteFunc(f.lanes, func(l *lane) bool {
+		if slices.Contains(ranges, l.Range) {
+			return false
+		}
+		if l.stop(); f.sender != nil {
+			f.sender.Forget(l.Has)
+		}
+		return true
+	})
+	for _, r := range ranges {
+		if !slices.ContainsFunc(f.lanes, func(l *lane) bool { return l.Range == r }) {
+			l := &lane{Range: r, failures: map[int]int{}}
+			l.ctx, l.stop = context.WithCancel(f.ctx)
+			f.lanes = append(f.lanes, l)
+			w.tasks.Go(func() { w.fetchOrders(f.id, l) })
+		}
+	}
+}
+
+func (w *worker) fetchOrders(feed string, l *lane) {
+	for i := 0; i < l.Count; i += ordersPerFetch {
+		part := sched.Range{Epoch: l.Epoch, First: l.At(i).Step, Stride: l.Stride, Count: min(ordersPerFetch, l.Count-i)}
+		orders, err := control.FetchOrders(l.ctx, w.NATS, control.OrderQuery{Feed: feed, Range: part})
+		if l.ctx.Err() != nil {
+			return
+		}
+		if w.change(func() { l.orders, l.err = append(l.orders, orders...), err }); err != nil {
+			return
+		}
+	}
+}

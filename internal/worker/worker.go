@@ -1,0 +1,146 @@
+// Package worker makes the batches of the ranges that are leased to it.
+//
+// It makes only what a consumer wants, the step that is needed soonest first,
+// and holds a bounded number of bytes. It goes on with the ranges that it has
+// while etcd or the coordinator is away.
+package worker
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"regexp"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/nats-io/nats.go"
+
+	"github.com/speechfeed/speechfeed/internal/control"
+	"github.com/speechfeed/speechfeed/internal/engine"
+	"github.com/speechfeed/speechfeed/internal/lease"
+	"github.com/speechfeed/speechfeed/internal/refcount"
+	"github.com/speechfeed/speechfeed/internal/sched"
+	"github.com/speechfeed/speechfeed/internal/storage"
+	"github.com/speechfeed/speechfeed/pkg/transport"
+)
+
+// Options configures a worker. Those up to Log are required.
+type Options struct {
+	Etcd *lease.Client
+	// NATS carries jobs and orders, and Dialer connects to each feed's server.
+	NATS   *nats.Conn
+	Dialer control.Dialer
+	Store  *storage.Store
+	Log    hclog.Logger
+	// Shortcut reaches a consumer in this process.
+	Shortcut *transport.Shortcut
+	// Memory bounds the batches that wait to be sent or confirmed, beyond one for
+	// each feed and core. It is 1 GiB if zero.
+	Memory int
+	// Drain is the longest wait, once Run's context ends, for other workers to take over.
+	Drain time.Duration
+}
+
+type worker struct {
+	Options
+	makers refcount.Map[string, *engine.Maker] // by job digest
+	conns  refcount.Map[string, *nats.Conn]    // by URL
+	work   chan struct{}
+	tasks  sync.WaitGroup
+
+	mu    sync.Mutex // taken before any sender's lock
+	feeds map[string]*feed
+}
+
+// Run works until ctx ends and the worker has drained.
+func Run(ctx context.Context, opts Options) {
+	opts.Memory = cmp.Or(opts.Memory, 1<<30)
+	w := &worker{Options: opts, work: make(chan struct{}, 1), feeds: map[string]*feed{}}
+	w.conns.Close = (*nats.Conn).Close
+
+	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	defer end()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(opts.Drain, end) })()
+	// A second batch fills the cores that the first one's last rows leave idle.
+	for range max(2, runtime.GOMAXPROCS(0)) {
+		w.tasks.Go(func() { w.produce(life) })
+	}
+	opts.Etcd.Keep(life, func(alive context.Context, session *lease.Session) {
+		if w.serve(alive, session, ctx.Done()); ctx.Err() != nil {
+			end()
+		}
+	})
+	w.tasks.Wait()
+	w.makers.Wait()
+	w.conns.Wait()
+}
+
+var unsafeInName = regexp.MustCompile(`[^0-9A-Za-z.-]`)
+
+// serve follows one session's grants until it ends, or until none is left after drain.
+func (w *worker) serve(ctx context.Context, session *lease.Session, drain <-chan struct{}) {
+	host, _ := os.Hostname() // It only helps a reader to find the machine.
+	self := sched.Worker{
+		ID:    unsafeInName.ReplaceAllString(host, "-") + "-" + lease.NewID()[:8],
+		Cores: runtime.GOMAXPROCS(0), Version: engine.OutputVersion,
+	}
+	if session.PutWorker(ctx, self) != nil {
+		return
+	}
+	w.Log.Info("joined", "worker", self.ID, "cores", self.Cores)
+	defer w.follow(ctx, self.ID, nil)
+	updates := session.WatchGrants(ctx, self.ID)
+	for grants := []sched.Grant(nil); !self.Draining || len(grants) > 0; {
+		select {
+		case <-ctx.Done():
+			return
+		case grants = <-updates:
+			w.follow(ctx, self.ID, grants)
+		case <-drain:
+			drain, self.Draining = nil, true
+			w.Log.Info("draining", "ranges", len(grants))
+			if session.PutWorker(ctx, self) != nil {
+				return
+			}
+		}
+	}
+}
+
+// follow starts and stops feeds and lanes to match the grants.
+func (w *worker) follow(ctx context.Context, name string, grants []sched.Grant) {
+	granted := map[string][]sched.Range{}
+	for _, g := range grants {
+		granted[g.Feed] = append(granted[g.Feed], g.Range)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for id, f := range w.feeds {
+		if granted[id] == nil {
+			f.stop()
+			delete(w.feeds, id)
+		}
+	}
+	for id, ranges := range granted {
+		if w.feeds[id] == nil {
+			w.feeds[id] = w.startFeed(ctx, name, id)
+		}
+		w.setLanes(w.feeds[id], ranges)
+	}
+}
+
+// change alters feeds or lanes, after which there may be work.
+func (w *worker) change(alter func()) {
+	w.mu.Lock()
+	alter()
+	w.mu.Unlock()
+	w.wake()
+}
+
+func (w *worker) wake() {
+	select {
+	case w.work <- struct{}{}:
+	default:
+	}
+}
