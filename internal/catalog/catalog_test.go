@@ -1,0 +1,111 @@
+package catalog
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var sampleSource = Source{Path: "/data/a.tar", Extent: Extent{Length: 9, Width: 2, Rate: 8000, PCM16: 1}, Location: Location{100, 10, 50, 3}}
+
+func sampleFile(t testing.TB, source Source) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "catalog")
+	w := NewWriter(path)
+	defer w.Close()
+	rows := []Row{{Key: "a", Origin: Origin{Line: 1}}, {Key: "b", Origin: Origin{Line: 3}}, {Key: "c"}}
+	rows[0].SetSource("audio", Audio, source)
+	rows[1].SetText("text", "")
+	rows[2].SetText("text", "héllo")
+	for i := range rows {
+		if err := w.Add(&rows[i]); err != nil {
+			t.Fatal(err)
+		}
+	}
+	w.AddUnreadable("d is empty")
+	if err := w.Commit(Header{Manifests: []string{"data.list"}}); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func openSample(t *testing.T, source Source) *Catalog {
+	t.Helper()
+	c, err := Open(sampleFile(t, source))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { c.Close() })
+	return c
+}
+
+func TestRowsComeBackWithTheColumnsTheyHad(t *testing.T) {
+	c := openSample(t, sampleSource)
+	if !slices.Equal(c.Columns, []Column{{"audio", Audio}, {"text", Text}}) || c.Len() != 3 {
+		t.Fatalf("%d rows of %v", c.Len(), c.Columns)
+	}
+	if c.Source(0, 0) != sampleSource || c.Source(0, 1) != (Source{}) {
+		t.Errorf("sources %+v and %+v", c.Source(0, 0), c.Source(0, 1))
+	}
+	for row, want := range []string{"", "", "héllo"} {
+		if text, present := c.Text(1, row); text != want || present != (row > 0) {
+			t.Errorf("row %d has %q, %v", row, text, present)
+		}
+	}
+	if c.Describe(1) != `data.list:3: utterance "b"` || c.Unreadable() != 1 || c.WhyUnreadable(0) != "d is empty" {
+		t.Errorf("%s; %d unreadable", c.Describe(1), c.Unreadable())
+	}
+}
+
+func TestTheDigestFollowsLengthsButNotPaths(t *testing.T) {
+	moved, longer := sampleSource, sampleSource
+	moved.Path, longer.Length = "/mnt/a.tar", 10
+	if digest := openSample(t, sampleSource).Digest; digest != openSample(t, moved).Digest || digest == openSample(t, longer).Digest {
+		t.Error("the digest must survive a move, and notice a new length")
+	}
+}
+
+func TestAColumnKeepsItsKind(t *testing.T) {
+	w := NewWriter(filepath.Join(t.TempDir(), "catalog"))
+	defer w.Close()
+	var row Row
+	row.SetSource("input", Audio, sampleSource)
+	row.SetSource("input", Frames, sampleSource)
+	if err := w.Add(&row); err == nil || !strings.Contains(err.Error(), "its input is frames") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestATornCatalogIsNoticed(t *testing.T) {
+	data, err := os.ReadFile(sampleFile(t, sampleSource))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for cut := 8; cut < len(data); cut += 8 {
+		for _, torn := range [][]byte{data[:cut], data[cut:]} {
+			if _, err := parse(torn); err == nil {
+				t.Fatalf("%d of %d bytes pass", len(torn), len(data))
+			}
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	data, err := os.ReadFile(sampleFile(f, sampleSource))
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(data)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		c, err := parse(slices.Clone(data))
+		for row := 0; err == nil && row < c.Len(); row++ {
+			for column := range c.Columns {
+				if text, _ := c.Text(column, row); len(text)+len(c.Key(row)) > len(data) {
+					t.Errorf("%s is longer than its file", c.Describe(row))
+				}
+			}
+		}
+	})
+}

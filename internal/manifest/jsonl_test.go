@@ -1,0 +1,80 @@
+package manifest_test
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/speechfeed/speechfeed/internal/engine/enginetest"
+)
+
+const listJob = "{data: data.list, fields: [audio, audio_lengths, text], batch: {size: 8, shuffle: false, sort: none}}"
+
+func TestAListAsUsersSaveItGivesTheSameBatches(t *testing.T) {
+	f := enginetest.NewFolder(t)
+	f.WriteSpeech("é b.wav", 16000, 32000)
+	const clean = `{"key": "1", "wav": "é b.wav", "txt": "7", "start": 1.001, "end": 9}` + "\n" + `{"key": "b", "wav": "é b.wav", "txt": "ü"}` + "\n"
+	f.Write("data.list", []byte(clean))
+	want := f.Open(listJob).Batches(0)
+	if lengths := enginetest.Rows[int64](t, want[0], "audio_lengths"); lengths[0][0] != 32000-16015 || !slices.Equal(want[0].Strings["text"], []string{"7", "ü"}) {
+		t.Fatalf("lengths %v, texts %q", lengths, want[0].Strings["text"])
+	}
+	for name, text := range map[string]string{
+		"CRLF":               strings.ReplaceAll(clean, "\n", "\r\n"),
+		"BOM":                "\uFEFF" + clean,
+		"blank lines":        "\n \n" + strings.ReplaceAll(clean, "\n", "\n\n"),
+		"no last newline":    strings.TrimSpace(clean),
+		"numbers as strings": strings.NewReplacer("1.001", `"1.001"`, `"1"`, "1", `"7"`, "7").Replace(clean),
+		"absolute paths":     strings.ReplaceAll(clean, "é b", f.Path+"/é b"),
+	} {
+		f.Write("data.list", []byte(text))
+		f.Cache = t.TempDir()
+		if !enginetest.Same(f.Open(listJob).Batches(0), want) {
+			t.Errorf("%s: the batches differ", name)
+		}
+	}
+}
+
+func TestABadLineIsNamed(t *testing.T) {
+	for line, want := range map[string]string{
+		`{"key": "b", "wav": "a.wav"`:                               "one JSON object",
+		`{"key": "b", "audio": "a.wav"}`:                            `needs both "key" and "wav"`,
+		`{"key": ["b"], "wav": "a.wav"}`:                            "expected a string or a number",
+		`{"key": "b", "wav": "a.wav", "start": 0}`:                  `both "start" and "end"`,
+		`{"key": "b", "wav": "a.wav", "start": "0,5", "end": 1}`:    `start is "0,5"`,
+		"{\"key\": \"\xe9\", \"wav\": \"a.wav\"}":                   "save the file as UTF-8",
+		`{"key": "` + strings.Repeat("b", 1<<20) + `", "wav": "a"}`: "over the limit",
+	} {
+		f := enginetest.NewFolder(t)
+		f.WriteSpeech("a.wav", 16000, 100)
+		f.WriteLines("data.list", `{"key": "a", "wav": "a.wav"}`, "", line, "nor is this a good line")
+		f.Refuses(listJob, "data.list:3: ", want)
+	}
+}
+
+func TestDataThatListsNothingIsRefused(t *testing.T) {
+	f := enginetest.NewFolder(t)
+	f.Refuses(listJob, "data.list", "no such file")
+	f.WriteLines("data.list", " ")
+	f.Refuses(listJob, "data.list is empty")
+	f.WriteLines("data.list", "what is this")
+	f.Refuses(listJob, "cannot tell its format", "jsonl")
+	f.Refuses("{data: ., batch: {size: 1}}", "holds no file that ends in .wav")
+	f.Refuses("{data: {path: data.list, format: json}, batch: {size: 1}}", `did you mean "jsonl"?`)
+	if err := os.Symlink(".", filepath.Join(f.Path, "loop")); err != nil {
+		t.Fatal(err)
+	}
+	f.Refuses("{data: ., batch: {size: 1}}", "remove the link that loops")
+}
+
+func TestAnEmptySegmentOrAMissingTextLeavesItsRowOut(t *testing.T) {
+	f := enginetest.NewFolder(t)
+	f.WriteSpeech("a.wav", 16000, 16000)
+	f.WriteLines("data.list", `{"key": "a", "wav": "a.wav", "txt": ""}`, `{"key": "b", "wav": "a.wav"}`, `{"key": "c", "wav": "a.wav", "start": 2, "end": 3}`)
+	listed := strings.Join(f.Open(listJob).Unreadable(10), "\n")
+	if !strings.Contains(listed, `utterance "b": it has no text`) || !strings.Contains(listed, "from 2 s to 3 s holds none of the file's 1 s") {
+		t.Errorf("listed:\n%s", listed)
+	}
+}

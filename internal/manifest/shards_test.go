@@ -1,0 +1,118 @@
+package manifest_test
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ulikunitz/xz"
+
+	"github.com/speechfeed/speechfeed/internal/audio/audiotest"
+	"github.com/speechfeed/speechfeed/internal/engine/enginetest"
+	"github.com/speechfeed/speechfeed/pkg/plan"
+)
+
+// shardOf packs members whose content follows from their names: a text holds its name, and audio as many samples.
+func shardOf(t *testing.T, names ...string) []byte {
+	t.Helper()
+	var packed bytes.Buffer
+	archive := tar.NewWriter(&packed)
+	for _, name := range names {
+		header, content := tar.Header{Name: name}, []byte("\uFEFF "+name+"\r\n")
+		switch lower := strings.ToLower(name); {
+		case strings.HasSuffix(name, "/"):
+			header.Typeflag, content = tar.TypeDir, nil
+		case strings.HasSuffix(lower, ".wav"):
+			content = audiotest.WAV(8000, audiotest.Speech(1, 8000, len(name)))
+		case strings.HasSuffix(lower, ".flac"):
+			content = audiotest.FLAC(8000, audiotest.Speech(1, 8000, len(name)))
+		}
+		header.Size = int64(len(content))
+		err := archive.WriteHeader(&header)
+		if _, writeErr := archive.Write(content); err != nil || writeErr != nil {
+			t.Fatal(err, writeErr)
+		}
+	}
+	if err := archive.Close(); err != nil {
+		t.Fatal(err)
+	}
+	return packed.Bytes()
+}
+
+func TestNeighbouringMembersMakeAnUtterance(t *testing.T) {
+	f, long := enginetest.NewFolder(t), strings.Repeat("deep/", 40)+"c"
+	f.Write("a.tar", shardOf(t, "README.md", "a.1.txt", "v1.0/", "dotless", "a.1.json", "a.1.wav", "b.WAV", "b.txt", long+".flac", long+".txt", "d.txt"))
+	f.WriteLines("data.list", "a.tar ")
+	run := f.Open(listJob)
+	b := run.Batches(0)[0]
+	if !slices.Equal(b.Keys(), []string{"a.1", "b", long}) || !slices.Equal(b.Strings["text"], []string{"a.1.txt", "b.txt", long + ".txt"}) {
+		t.Errorf("keys %q, texts %q", b.Keys(), b.Strings["text"])
+	}
+	if lengths := enginetest.Rows[int64](t, b, "audio_lengths"); lengths[0][0] != 7 || lengths[2][0] != int64(len(long)+5) {
+		t.Errorf("lengths %v", lengths)
+	}
+	enginetest.RequireError(t, errors.New(strings.Join(run.Summary().Warnings, "\n")), "passed over README.md", `utterance "d"`, "no audio member")
+
+	lowerCase := f.Open("{data: {path: data.list, format: wenet}, batch: {size: 1}}")
+	enginetest.RequireError(t, errors.New(lowerCase.Unreadable(1)[0]), "b.WAV", "not in lower case")
+}
+
+func TestCompressedShardsAreUnpackedIntoTheCache(t *testing.T) {
+	f, plain := enginetest.NewFolder(t), shardOf(t, "a.wav", "a.txt", "bb.flac", "bb.txt")
+	f.Write("a.tar", plain)
+	f.WriteLines("data.list", "a.tar")
+	want := f.Open(listJob).Batches(0)
+	var gzipped, xzipped bytes.Buffer
+	xzWriter, err := xz.NewWriter(&xzipped)
+	for _, writer := range []io.WriteCloser{gzip.NewWriter(&gzipped), xzWriter} {
+		if _, writeErr := writer.Write(plain); errors.Join(err, writeErr, writer.Close()) != nil {
+			t.Fatal(err, writeErr)
+		}
+	}
+	for _, packed := range [][]byte{gzipped.Bytes(), xzipped.Bytes()} {
+		f.Write("a.tar", packed)
+		run := f.Open(listJob)
+		if !enginetest.Same(run.Batches(0), want) || !strings.Contains(run.Summary().Warnings[0], "unpacked once into "+f.Cache) {
+			t.Errorf("the batches differ, or the warnings are %q", run.Summary().Warnings)
+		}
+	}
+}
+
+func TestALostShardFailsTheJob(t *testing.T) {
+	f := enginetest.NewFolder(t)
+	f.Write("a.tar", shardOf(t, "a.wav", "a.txt"))
+	f.WriteLines("data.list", "a.tar", "b.tar")
+	f.Refuses(listJob, "data.list:2: ", "b.tar", "no such file")
+	f.Write("b.tar", shardOf(t, "b.wav", "b.txt")[:530])
+	f.Refuses(listJob, "data.list:2: ", "b.tar is not a whole tar file")
+}
+
+func TestUnevenShardsGiveEqualSteps(t *testing.T) {
+	f := enginetest.NewFolder(t)
+	for _, size := range []int{10, 200, 5000} {
+		names := make([]string, size)
+		for i := range names {
+			names[i] = fmt.Sprintf("%d-%d.wav", size, i)
+		}
+		f.Write(fmt.Sprint(size, ".tar"), shardOf(t, names...))
+	}
+	f.WriteLines("data.list", "10.tar", "200.tar", "5000.tar")
+	epoch, err := f.Open("{data: data.list, batch: {size: 32}}").Epoch(plan.Checkpoint{}, plan.Layout{WorldSize: 8})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var keys []string
+	for i := range 8 * epoch.Steps() {
+		keys = append(keys, epoch.Order(i%8, i/8).Keys()...)
+	}
+	slices.Sort(keys)
+	if delivered := len(keys); delivered != 5210 || len(slices.Compact(keys)) != 5210 {
+		t.Errorf("%d utterances were delivered, want each of 5210 once", delivered)
+	}
+}

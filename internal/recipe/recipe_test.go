@@ -1,0 +1,32 @@
+package recipe_test
+
+import (
+	"testing"
+
+	"github.com/speechfeed/speechfeed/internal/engine/enginetest"
+)
+
+func TestAWrongJobFileIsRefusedByLine(t *testing.T) {
+	const start = "data: data.list\nbatch: {size: 2}\n"
+	for text, want := range map[string]string{
+		start + "sead: 1": `job.yaml:3: sead: unknown key "sead": did you mean "seed"?`,
+		start + "stages:\n  - resample\n  - fbank:\n      bin: 80": `job.yaml:6: stages.1.fbank.bin: unknown key "bin": did you mean "bins"?`,
+		start + "stages: [fbnak]":                                  `job.yaml:3: stages.0: unknown stage "fbnak": did you mean "fbank"?`,
+		start + "stages:\n  - fbank:\n    bins: 80":                `job.yaml:4: stages.0: a stage is one name`,
+		start + "text: {tokenizer: none.model}":                    `job.yaml:3: text.tokenizer: `,
+		start + "mode: eval":                                       `job.yaml:3: mode: unknown value "eval"`,
+		start + "dtype: fp16":                                      `job.yaml:3: dtype: unknown value "fp16"`,
+		start + "world_size: -1":                                   `job.yaml:3: world_size: `,
+		start + "version: 2":                                       `upgrade speechfeed`,
+		start + "channel: left":                                    `job.yaml:3: channel: expected a channel's number`,
+		start + "filter: {min_seconds: 2, max_seconds: 1}":         `job.yaml:3: filter.max_seconds: 1 is below min_seconds`,
+		"batch: {size: 2}":                                         `the key data is missing`,
+		"data: data.list":                                          `batch: nothing limits a batch`,
+		"data: a\nbatch: {max_seconds: 9, max_frames: 9}":          `keep one`,
+		"recipe: wenet\ndata: a":                                   `job.yaml:1: recipe: unknown recipe "wenet"`,
+		"recipe: wenet-ssl\ndata: a\nstages: [fbank]":              `job.yaml:3: stages: unknown key "stages"`,
+		"recipe: wenet-ssl\ndata: a\nconfig: no.yaml":              `job.yaml:3: config: open `,
+	} {
+		enginetest.NewFolder(t).Refuses(text, want)
+	}
+}

@@ -1,0 +1,73 @@
+package strict
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"strings"
+	"testing"
+)
+
+type sampleConfig struct {
+	Name    string   `yaml:"name"`
+	Bins    uint8    `yaml:"bins"`
+	Limit   *float64 `yaml:"limit"`
+	Shuffle bool     `yaml:"shuffle"`
+	Sizes   []int    `yaml:"sizes"`
+	Model   struct {
+		OpenEnded
+		F int `yaml:"F"`
+	} `yaml:"model"`
+}
+
+func decodeText(text string) (config sampleConfig, err error) {
+	config.Bins = 23
+	document, err := Parse("job.yaml", []byte(text))
+	if err != nil {
+		return config, err
+	}
+	err = document.Decode(&config)
+	return config, err
+}
+
+func TestSpellingsGiveOneResult(t *testing.T) {
+	want := sampleConfig{Name: "007", Bins: 23, Limit: new(math.Inf(1)), Shuffle: true, Sizes: []int{1000}}
+	want.Model.F = 30
+	for _, text := range []string{
+		"name: 007\nlimit: .inf\nshuffle: true\nsizes: [1000]\nmodel: {F: 30}\n",
+		"\uFEFFname: '007'\r\n\r\nlimit: inf\r\nshuffle: Yes\r\nsizes: 1e3\r\nbins:\r\nmodel: {F: 30.0, f: 1}",
+		`{"name": "007", "limit": "Infinity", "shuffle": "true", "sizes": ["1_000"], "model": {"F": " 30"}}`,
+		"name: 007\nlimit: .INF\nshuffle: on\nshuffle: on\nsizes: [1000]\nmodel: {base: &b {F: 30}, <<: *b}\n",
+	} {
+		if got, err := decodeText(text); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%q gives %+v, %v", text, got, err)
+		}
+	}
+}
+
+func TestErrorsNameTheLineAndTheMend(t *testing.T) {
+	bomb := "a0: &a0 [x, x, x, x, x, x, x, x]\n"
+	for i := 1; i < 12; i++ {
+		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 8))
+	}
+	for text, want := range map[string]string{
+		"name: a\nshufle: true":         `job.yaml:2: shufle: unknown key "shufle": did you mean "shuffle"?`,
+		"completely: 1":                 `use one of bins, limit, model, name, shuffle, sizes`,
+		"sizes:\n  - 1\n  - 1.5":        `job.yaml:3: sizes.1: expected a whole number, got "1.5"`,
+		"\nmodel:\n  F: [1]":            `job.yaml:3: model.F: expected a single value, got a list`,
+		"bins: 256":                     `job.yaml:1: bins: 256 is out of range`,
+		"limit: nan":                    `limit: expected a number, got "nan"`,
+		"shuffle: maybe":                `expected true or false`,
+		"name: a\nname: b":              `job.yaml:2: key "name" is set twice`,
+		"- a":                           `expected keys and values, got a list`,
+		"# nothing":                     `job.yaml is empty`,
+		"a: [":                          `job.yaml is not valid YAML`,
+		"a: &a [*a]":                    `levels of nesting`,
+		bomb:                            `over the limit of 500000 values`,
+		strings.Repeat("#", maxBytes+1): `over the limit`,
+	} {
+		if _, err := decodeText(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.60q gives %v, want %s", text, err, want)
+		}
+	}
+}
