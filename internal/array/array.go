@@ -18,6 +18,7 @@ import (
 
 // ErrInvalid matches errors that are the file's fault, so that trying again
 // cannot help: it is damaged, or uses a feature that this package lacks.
+// The second kind also matches [errors.ErrUnsupported].
 var ErrInvalid = file.ErrInvalid
 
 // MaxElements is the largest number of values in one array.

@@ -29,7 +29,7 @@ func Kaldi(src io.ReaderAt, size, offset int64) (Ref, error) {
 
 func parseKaldi(head []byte, offset int64) (Ref, error) {
 	if bytes.HasPrefix(bytes.TrimSpace(head), []byte("[")) {
-		return Ref{}, file.Invalid("the Kaldi matrix at byte %d is in text form: convert it with copy-feats ark:IN ark,scp:OUT.ark,OUT.scp", offset)
+		return Ref{}, file.Unsupported("the Kaldi matrix at byte %d is in text form: convert it with copy-feats ark:IN ark,scp:OUT.ark,OUT.scp", offset)
 	}
 	tag, rest, _ := bytes.Cut(head, []byte(" "))
 	start := offset + int64(len(head)-len(rest))
@@ -51,9 +51,9 @@ func parseKaldi(head []byte, offset int64) (Ref, error) {
 	}
 	switch {
 	case bytes.HasPrefix(head, []byte("\x00B\x04")):
-		return Ref{}, file.Invalid("the Kaldi object at byte %d is an integer vector, which is not supported: save it as npy", offset)
+		return Ref{}, file.Unsupported("the Kaldi object at byte %d is an integer vector, which is not supported: save it as npy", offset)
 	case bytes.HasPrefix(head, []byte("\x00B")):
-		return Ref{}, file.Invalid("the Kaldi object at byte %d has type %q: only FM, DM, FV, DV, CM, CM2 and CM3 are supported", offset, tag[2:])
+		return Ref{}, file.Unsupported("the Kaldi object at byte %d has type %q: only FM, DM, FV, DV, CM, CM2 and CM3 are supported", offset, tag[2:])
 	}
 	return Ref{}, file.Invalid("no Kaldi matrix at byte %d, which starts %q: give the offset from the scp file, as in feats.ark:12", offset, head)
 }

@@ -89,7 +89,7 @@ func readNPYHeader(r io.Reader) (header string, offset int64, err error) {
 		}
 		end = len(prefix)
 	case version != 1:
-		return "", 0, file.Invalid("npy format version %d is not supported: save it as version 1, 2 or 3", version)
+		return "", 0, file.Unsupported("npy format version %d is not supported: save it as version 1, 2 or 3", version)
 	}
 	offset = int64(end) + int64(le.Uint32(prefix[8:]))
 	if offset > maxNPYHeader {
@@ -108,7 +108,7 @@ func npyElement(dtype string) (Encoding, error) {
 	case "O":
 		return 0, file.Invalid("the array holds pickled Python objects, which are never loaded: save a rectangular array of numbers")
 	case "":
-		return 0, file.Invalid("structured dtypes are not supported: save each field as an array of its own")
+		return 0, file.Unsupported("structured dtypes are not supported: save each field as an array of its own")
 	}
-	return 0, file.Invalid("dtype %.20q is not supported: convert it with astype to integers, float16, float32 or float64", dtype)
+	return 0, file.Unsupported("dtype %.20q is not supported: convert it with astype to integers, float16, float32 or float64", dtype)
 }

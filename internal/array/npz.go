@@ -59,7 +59,7 @@ func (z *NPZ) Find(name string) (Ref, error) {
 func (z *NPZ) locate(member *zip.File) (Ref, error) {
 	const encrypted = 1
 	if member.Flags&encrypted != 0 {
-		return Ref{}, file.Invalid("encryption is not supported: save it with numpy.savez")
+		return Ref{}, file.Unsupported("encryption is not supported: save it with numpy.savez")
 	}
 	offset, err := member.DataOffset()
 	if err != nil {
@@ -76,7 +76,7 @@ func (z *NPZ) locate(member *zip.File) (Ref, error) {
 	case zip.Deflate:
 		ref, err = deflatedMember(data)
 	default:
-		err = file.Invalid("zip compression method %d is not supported: save it with numpy.savez or savez_compressed", member.Method)
+		err = file.Unsupported("zip compression method %d is not supported: save it with numpy.savez or savez_compressed", member.Method)
 	}
 	ref.Offset += offset
 	return ref, err

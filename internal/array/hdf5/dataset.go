@@ -22,10 +22,10 @@ func (f *File) dataset(address uint64) (d Dataset, err error) {
 	case !o.has(dataspaceMessage) || !o.has(datatypeMessage) || !o.has(layoutMessage):
 		return d, file.Invalid("it is not a dataset")
 	case o.has(filtersMessage):
-		return d, file.Invalid("compression and other filters of chunks are not supported: " +
+		return d, file.Unsupported("compression and other filters of chunks are not supported: " +
 			"create the dataset without compression, shuffle, fletcher32 or scaleoffset")
 	case o.has(externalMessage):
-		return d, file.Invalid("external storage is not supported: create the dataset without external")
+		return d, file.Unsupported("external storage is not supported: create the dataset without external")
 	}
 	if d.Shape, err = f.shape(o[dataspaceMessage]); err != nil {
 		return d, err
@@ -55,7 +55,7 @@ func (f *File) shape(m message) ([]int64, error) {
 	version, rank, start := head[0], uint64(head[1]), uint64(8)
 	switch {
 	case version == 2 && head[3] == nullSpace:
-		return nil, file.Invalid("a null dataspace (h5py.Empty) is not supported: store an array of length 0")
+		return nil, file.Unsupported("a null dataspace (h5py.Empty) is not supported: store an array of length 0")
 	case version == 2:
 		start = 4
 	case version != 1:
@@ -81,11 +81,11 @@ func (f *File) storage(m message) (extent, error) {
 	}
 	switch version, class := head[0], head[1]; {
 	case version < 3:
-		return extent{}, file.Invalid("layout version %d, of HDF5 before 1.6.3, is not supported: write the file again with h5py", version)
+		return extent{}, file.Unsupported("layout version %d, of HDF5 before 1.6.3, is not supported: write the file again with h5py", version)
 	case class == chunked:
-		return extent{}, file.Invalid("chunked storage is not supported: create the dataset without chunks or maxshape")
+		return extent{}, file.Unsupported("chunked storage is not supported: create the dataset without chunks or maxshape")
 	case class == virtual:
-		return extent{}, file.Invalid("virtual datasets are not supported: store the values themselves")
+		return extent{}, file.Unsupported("virtual datasets are not supported: store the values themselves")
 	case class == compact && 4+uint64(le.Uint16(head[2:])) <= m.size:
 		return extent{m.address + 4, uint64(le.Uint16(head[2:]))}, nil
 	case class != contiguous:

@@ -30,7 +30,7 @@ func (f *File) datatype(m message) (Type, error) {
 		return Type{}, damaged("datatype", m.address)
 	}
 	if class > floatClass {
-		return Type{}, file.Invalid("%s datatypes are not supported: store integers or floats", classNames[class])
+		return Type{}, file.Unsupported("%s datatypes are not supported: store integers or floats", classNames[class])
 	}
 	body, err := f.body(m, 16)
 	if err != nil {
@@ -47,7 +47,7 @@ func (f *File) datatype(m message) (Type, error) {
 		t.Kind = 'i'
 	}
 	if !usual {
-		return Type{}, file.Invalid("this %d-bit %s datatype is not supported: store whole-byte integers, float16, float32 or float64",
+		return Type{}, file.Unsupported("this %d-bit %s datatype is not supported: store whole-byte integers, float16, float32 or float64",
 			bits, classNames[class])
 	}
 	return t, nil

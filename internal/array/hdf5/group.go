@@ -24,7 +24,7 @@ func (f *File) group(address uint64) (group, error) {
 	case err != nil:
 		return group{}, err
 	case o.has(linkInfoMessage):
-		return group{}, file.Invalid("the newer group format (link messages) is not supported: " +
+		return group{}, file.Unsupported("the newer group format (link messages) is not supported: " +
 			"write the group without libver, external links or names outside ASCII")
 	case !o.has(symbolTableMessage):
 		return group{}, file.Invalid("it is not a group")
@@ -63,7 +63,7 @@ func (f *File) member(g group, name string) (uint64, error) {
 	}
 	const softLink = 2
 	if le.Uint32(symbol[16:]) == softLink {
-		return 0, file.Invalid("soft links are not supported: name the link's target, or make a hard link")
+		return 0, file.Unsupported("soft links are not supported: name the link's target, or make a hard link")
 	}
 	return le.Uint64(symbol[8:]), nil
 }

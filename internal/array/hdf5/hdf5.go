@@ -69,10 +69,10 @@ func (f *File) rootAddress() (uint64, error) {
 	}
 	version, addressSize, lengthSize := fixed[8], fixed[13], fixed[14]
 	if version > 1 {
-		return 0, file.Invalid("HDF5 superblock version %d is not supported: write the file with h5py's defaults, without libver or swmr", version)
+		return 0, file.Unsupported("HDF5 superblock version %d is not supported: write the file with h5py's defaults, without libver or swmr", version)
 	}
 	if addressSize != 8 || lengthSize != 8 {
-		return 0, file.Invalid("HDF5 addresses of %d bytes and lengths of %d are not supported: write the file with h5py's defaults",
+		return 0, file.Unsupported("HDF5 addresses of %d bytes and lengths of %d are not supported: write the file with h5py's defaults",
 			addressSize, lengthSize)
 	}
 	// The base, free-space, end and driver addresses, then the root's symbol.
@@ -81,7 +81,7 @@ func (f *File) rootAddress() (uint64, error) {
 		return 0, err
 	}
 	if le.Uint64(rest[24:]) != undefined {
-		return 0, file.Invalid("HDF5's family and multi drivers are not supported: write one file, with h5py's default driver")
+		return 0, file.Unsupported("HDF5's family and multi drivers are not supported: write one file, with h5py's default driver")
 	}
 	if size := le.Uint64(rest[16:]) - le.Uint64(rest); size > f.pages.size {
 		return 0, file.Invalid("the HDF5 file is cut short: it has %d of its %d bytes", f.pages.size, size)

@@ -37,7 +37,7 @@ func (f *File) object(address uint64) (o object, err error) {
 		return o, err
 	}
 	if string(prefix[:4]) == "OHDR" {
-		return o, file.Invalid("version 2 object headers are not supported: write the file without track_order or libver")
+		return o, file.Unsupported("version 2 object headers are not supported: write the file without track_order or libver")
 	}
 	if prefix[0] != 1 {
 		return o, damaged("object header", address)
@@ -85,7 +85,7 @@ func (f *File) nextMessage(block *extent) (kind int, m message, err error) {
 // body returns the first n bytes of a message.
 func (f *File) body(m message, n uint64) ([]byte, error) {
 	if m.shared {
-		return nil, file.Invalid("committed (shared) datatypes are not supported: give the dataset a plain NumPy dtype")
+		return nil, file.Unsupported("committed (shared) datatypes are not supported: give the dataset a plain NumPy dtype")
 	}
 	if m.size < n {
 		return nil, damaged("header message", m.address)

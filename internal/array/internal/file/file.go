@@ -18,6 +18,17 @@ func (invalidError) Is(target error) bool { return target == ErrInvalid }
 // Invalid formats an error that is the file's fault.
 func Invalid(format string, args ...any) error { return invalidError{fmt.Errorf(format, args...)} }
 
+type unsupportedError struct{ error }
+
+func (unsupportedError) Is(target error) bool {
+	return target == ErrInvalid || target == errors.ErrUnsupported
+}
+
+// Unsupported is [Invalid] for a sound file with a feature that we lack. It also matches [errors.ErrUnsupported].
+func Unsupported(format string, args ...any) error {
+	return unsupportedError{fmt.Errorf(format, args...)}
+}
+
 // ReadAt fills p from src at offset.
 func ReadAt(src io.ReaderAt, p []byte, offset int64) error {
 	if len(p) == 0 {
