@@ -175,7 +175,11 @@ func (d *Dataset) appendItem(items *plan.Items, r *featurize.Row) error {
 		}
 	}
 	if m.omitEmpty != absent {
-		items.Omit = append(items.Omit, r.Values[m.omitEmpty].Length == 0)
+		quantity, err := d.quantity(r, m.omitEmpty)
+		if err != nil {
+			return err
+		}
+		items.Omit = append(items.Omit, quantity == 0)
 	}
 	return nil
 }

@@ -35,7 +35,7 @@ type Batch struct {
 	LabelWidths string `yaml:"label_widths,omitempty"`
 	// GroupBy names a column whose different texts never share a batch.
 	GroupBy string `yaml:"group_by,omitempty"`
-	// OmitEmpty names a value. Rows where it is empty are removed after planning.
+	// OmitEmpty names a value, or a column of numbers. Rows where it is empty, or 0, are removed after planning.
 	OmitEmpty string `yaml:"omit_empty,omitempty"`
 
 	// Shuffle is on in training unless it is set to false.

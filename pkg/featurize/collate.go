@@ -36,6 +36,8 @@ type Field struct {
 	// default to int64, and floats to [CollateOptions.FloatType].
 	Type string  `yaml:"type,omitempty"`
 	Pad  float64 `yaml:"pad,omitempty"`
+	// SampleScale, if set, multiplies audio: 32768 gives the 16-bit scale. It leaves other kinds alone.
+	SampleScale float64 `yaml:"sample_scale,omitempty"`
 	// TimeLast gives [B, D, T] in place of [B, T, D].
 	TimeLast bool `yaml:"time_last,omitempty"`
 	// When, if set, leaves the field out unless there is a value of this name.
@@ -190,7 +192,7 @@ func (f *field) layout(rows [][]Shape) (Tensor, error) {
 	case Padded:
 		t.length = longest
 	}
-	t.PCM16 = pcm16 && t.DType == batch.Float32 && f.Pad == 0
+	t.PCM16 = pcm16 && t.DType == batch.Float32 && f.Pad == 0 && f.SampleScale == 0
 	switch {
 	case f.kind != Frames && first.Width == 1:
 		t.Shape = append(t.Shape, t.length)

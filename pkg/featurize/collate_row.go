@@ -13,6 +13,7 @@ var cropDrawKey = rng.Hash("crop")
 // collateScratch holds a row that cannot be arranged in the tensor itself.
 type collateScratch struct {
 	floats []float32
+	scaled []float32
 	ints   []int64
 }
 
@@ -47,6 +48,14 @@ func (t *Tensor) writeFloats(out []byte, r *Row, value *Value) {
 	steps, padding := window(t, r, value.Floats), value.padding
 	if padding == nil {
 		padding = []float32{float32(t.field.Pad)}
+	}
+	if t.field.kind == Audio && t.field.SampleScale != 0 {
+		scratch := scratchOf[collateScratch](r)
+		scratch.scaled = resize(scratch.scaled, len(steps))
+		for i, sample := range steps {
+			scratch.scaled[i] = sample * float32(t.field.SampleScale)
+		}
+		steps = scratch.scaled
 	}
 	switch {
 	case t.PCM16:

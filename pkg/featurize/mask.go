@@ -1,0 +1,82 @@
+package featurize
+
+import "github.com/speechfeed/speechfeed/internal/rng"
+
+func init() {
+	register("freq_mask", func() stage { return &mask{Value: featuresValue, Count: 2, Limit: 30, Fill: "zero"} })
+	register("time_mask", func() stage { return &mask{Value: featuresValue, Count: 2, Limit: 40, Fill: "zero", inTime: true} })
+}
+
+// mask fills runs of bins or of frames, drawn as ESPnet and PaddleSpeech draw them.
+type mask struct {
+	keepsShape
+	Value string `yaml:"value"`
+	Count int    `yaml:"count"`
+	// Limit is above the widest run.
+	Limit int `yaml:"limit"`
+	// Fill is "zero", or "mean": that of all the utterance's values, earlier masks included.
+	Fill string `yaml:"fill"`
+
+	inTime   bool
+	features slot
+}
+
+func (s *mask) setup(b *binder) {
+	b.augments()
+	s.features = b.edit(s.Value, Frames)
+	requireWithin(b, "count", s.Count, 0, maxMasks)
+	requireWithin(b, "limit", s.Limit, 0, maxHop)
+	b.oneOf("fill", s.Fill, "zero", "mean")
+}
+
+func (s *mask) skips(*Row, rng.Stream) bool { return s.Count == 0 || s.Limit <= 1 }
+
+func (s *mask) apply(r *Row, draw rng.Stream) error {
+	v := s.features.in(r)
+	values := v.Floats[:v.Length*v.Width]
+	// A time mask is one run of the whole matrix; a frequency mask is one run in each frame.
+	size, unit, period := v.Width, 1, v.Width
+	if s.inTime {
+		size, unit, period = v.Length, v.Width, len(values)
+	}
+	withMean, total := s.Fill == "mean", 0.0
+	if withMean {
+		total = sumOf(values)
+	}
+	for range s.Count {
+		start, end := s.drawRun(&draw, size)
+		fill := float32(total / float64(len(values)))
+		for at := 0; at < len(values); at += period {
+			run := values[at+start*unit : at+end*unit]
+			if withMean {
+				total += float64(float64(fill)*float64(len(run))) - sumOf(run)
+			}
+			for i := range run {
+				run[i] = fill
+			}
+		}
+	}
+	return nil
+}
+
+// drawRun keeps the toolkits' quirk: the start leaves room for one draw, but the width is another.
+func (s *mask) drawRun(draw *rng.Stream, size int) (start, end int) {
+	room, width := draw.Below(s.Limit), draw.Below(s.Limit)
+	if room == 0 || room >= size {
+		return 0, 0
+	}
+	start = draw.Below(size - room)
+	return start, min(start+width, size)
+}
+
+// sumOf keeps four sums, so that additions do not wait for each other.
+func sumOf(values []float32) float64 {
+	var a, b, c, d float64
+	for ; len(values) >= 4; values = values[4:] {
+		a, b, c, d = a+float64(values[0]), b+float64(values[1]), c+float64(values[2]), d+float64(values[3])
+	}
+	for _, x := range values {
+		a += float64(x)
+	}
+	return a + b + c + d
+}

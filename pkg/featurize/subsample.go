@@ -1,0 +1,38 @@
+package featurize
+
+import "github.com/speechfeed/speechfeed/internal/rng"
+
+func init() {
+	register("subsample", func() stage { return &subsample{Value: featuresValue, Factor: 2} })
+}
+
+// subsample keeps the first of every Factor frames.
+type subsample struct {
+	Value  string `yaml:"value"`
+	Factor int    `yaml:"factor"`
+
+	features slot
+}
+
+func (s *subsample) setup(b *binder) {
+	s.features = b.edit(s.Value, Frames)
+	requireWithin(b, "factor", s.Factor, 1, maxHop)
+}
+
+func (s *subsample) kept(frames int) int { return (frames + s.Factor - 1) / s.Factor }
+
+func (s *subsample) predict(r *Row, _ rng.Stream) error {
+	v := s.features.in(r)
+	v.Length = s.kept(v.Length)
+	return nil
+}
+
+func (s *subsample) apply(r *Row, _ rng.Stream) error {
+	v := s.features.in(r)
+	v.Length = s.kept(v.Length)
+	for frame := range v.Length {
+		copy(v.Floats[frame*v.Width:][:v.Width], v.Floats[frame*s.Factor*v.Width:])
+	}
+	v.Floats = v.Floats[:v.Length*v.Width]
+	return nil
+}
