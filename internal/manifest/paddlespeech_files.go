@@ -1,0 +1,177 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/speechfeed/speechfeed/internal/array"
+	"github.com/speechfeed/speechfeed/internal/catalog"
+	"github.com/speechfeed/speechfeed/internal/storage"
+)
+
+// maxOpenArchives keeps a corpus with an archive for each utterance from using up the file descriptors.
+const maxOpenArchives = 256
+
+// paddleFiles finds the arrays that a manifest's "feat" keys name. It reads the
+// directory of an HDF5, npz or scp file once for all tasks.
+type paddleFiles struct {
+	scan *scan
+	// finding is held for reading while an archive is in use.
+	finding sync.RWMutex
+
+	mu       sync.Mutex
+	archives map[[2]string]func() (arrayArchive, error)
+	lists    map[string]func() (map[string]string, error)
+}
+
+type arrayArchive struct {
+	file    storage.File
+	members interface {
+		Find(name string) (array.Ref, error)
+	}
+}
+
+func newPaddleFiles(s *scan) *paddleFiles {
+	return &paddleFiles{scan: s, archives: map[[2]string]func() (arrayArchive, error){}, lists: map[string]func() (map[string]string, error){}}
+}
+
+func (f *paddleFiles) npy(feat string) (catalog.Source, error) {
+	return f.openAndFind(feat, func(file storage.File) (array.Ref, error) { return array.NPY(file, file.Info().Size) })
+}
+
+// matrix finds "path:offset", or "path" for the offset 0.
+func (f *paddleFiles) matrix(feat string) (catalog.Source, error) {
+	switch {
+	case strings.HasSuffix(strings.TrimSpace(feat), "|"):
+		return catalog.Source{}, fmt.Errorf("%q is a command, and commands are never run: store its output in an archive", feat)
+	case strings.HasSuffix(feat, "]"):
+		return catalog.Source{}, fmt.Errorf("%q selects a range of a matrix, which is not supported: store the range with copy-feats", feat)
+	}
+	path, offset := feat, int64(0)
+	if colon := strings.LastIndexByte(feat, ':'); colon >= 0 {
+		if number, err := strconv.ParseInt(feat[colon+1:], 10, 64); err == nil {
+			path, offset = feat[:colon], number
+		}
+	}
+	return f.openAndFind(path, func(file storage.File) (array.Ref, error) { return array.Kaldi(file, file.Info().Size, offset) })
+}
+
+func (f *paddleFiles) openAndFind(path string, find func(storage.File) (array.Ref, error)) (catalog.Source, error) {
+	path = f.scan.resolve(path)
+	file, err := f.scan.store.Open(f.scan.ctx, path)
+	if err != nil {
+		return catalog.Source{}, unreadable(path, err)
+	}
+	defer file.Close()
+	ref, err := find(file)
+	return arrayWithin(file, path, ref), arrayFault(path, err)
+}
+
+// arrayFault fails the index for a feature that we lack, as the corpus's other files will have it too.
+func arrayFault(path string, err error) error {
+	if errors.Is(err, errors.ErrUnsupported) {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return unreadable(path, err)
+}
+
+// member finds "path:name". The name may hold colons.
+func (f *paddleFiles) member(filetype, feat string) (catalog.Source, error) {
+	path, name, found := strings.Cut(feat, ":")
+	if !found {
+		return catalog.Source{}, fmt.Errorf(`"feat" is %q, but the filetype %s needs PATH:NAME`, feat, filetype)
+	}
+	if path = f.scan.resolve(path); filetype == "scp" {
+		return f.listed(path, name)
+	}
+	f.closeAbove(maxOpenArchives)
+	f.finding.RLock()
+	defer f.finding.RUnlock()
+	archive, err := openOnce(&f.mu, f.archives, [2]string{filetype, path}, func() (arrayArchive, error) { return f.openArchive(filetype, path) })
+	if err != nil {
+		return catalog.Source{}, arrayFault(path, err)
+	}
+	ref, err := archive.members.Find(name)
+	return arrayWithin(archive.file, path, ref), arrayFault(path, err)
+}
+
+func openOnce[K comparable, V any](mu *sync.Mutex, opened map[K]func() (V, error), key K, open func() (V, error)) (V, error) {
+	mu.Lock()
+	if opened[key] == nil {
+		opened[key] = sync.OnceValues(open)
+	}
+	get := opened[key]
+	mu.Unlock()
+	return get()
+}
+
+func (f *paddleFiles) openArchive(filetype, path string) (a arrayArchive, err error) {
+	if a.file, err = f.scan.store.Open(f.scan.ctx, path); err != nil {
+		return a, err
+	}
+	if filetype == "npz" {
+		a.members, err = array.OpenNPZ(a.file, a.file.Info().Size)
+	} else {
+		a.members, err = array.OpenHDF5(a.file, a.file.Info().Size)
+	}
+	if err != nil {
+		a.file.Close()
+	}
+	return a, err
+}
+
+// closeAbove closes all archives if more than so many are open.
+func (f *paddleFiles) closeAbove(most int) {
+	f.mu.Lock()
+	open := len(f.archives)
+	f.mu.Unlock()
+	if open <= most {
+		return
+	}
+	f.finding.Lock()
+	defer f.finding.Unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, get := range f.archives {
+		if archive, err := get(); err == nil {
+			archive.file.Close()
+		}
+	}
+	clear(f.archives)
+}
+
+func (f *paddleFiles) listed(path, name string) (catalog.Source, error) {
+	places, err := openOnce(&f.mu, f.lists, path, func() (map[string]string, error) { return f.readList(path) })
+	if _, fromStorage := errors.AsType[*storage.Error](err); fromStorage {
+		err = unreadable(path, err)
+	}
+	if err != nil {
+		return catalog.Source{}, err
+	}
+	place, found := places[name]
+	if !found {
+		return catalog.Source{}, unreadable(path, fmt.Errorf("it has no line for %q", name))
+	}
+	return f.matrix(place)
+}
+
+// readList reads an scp file, whose lines are "name path:offset".
+func (f *paddleFiles) readList(path string) (map[string]string, error) {
+	places := map[string]string{}
+	return places, f.scan.lines(path, func(number int, line string) error {
+		line = strings.TrimSpace(line)
+		gap := strings.IndexAny(line, " \t")
+		if gap < 0 {
+			return fmt.Errorf("%s:%d: expected a name and PATH:OFFSET, got %.80q", path, number, line)
+		}
+		name, place := line[:gap], strings.TrimSpace(line[gap:])
+		if earlier, repeated := places[name]; repeated && earlier != place {
+			return fmt.Errorf("%s:%d: %q is already listed at %s: keep one line", path, number, name, earlier)
+		}
+		places[name] = place
+		return nil
+	})
+}

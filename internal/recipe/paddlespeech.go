@@ -1,0 +1,86 @@
+package recipe
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/strict"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
+	"github.com/speechfeed/speechfeed/pkg/plan"
+)
+
+const (
+	paddleAlign    job.Mode = "align"
+	paddleLogFloor          = 1e-7
+)
+
+// paddleCommon holds the config keys that both PaddleSpeech recipes read.
+type paddleCommon struct {
+	strict.OpenEnded
+	UseStreamData *bool   `yaml:"use_stream_data"`
+	BatchSize     int     `yaml:"batch_size"`
+	MaxLenIn      float64 `yaml:"maxlen_in"`
+	MaxLenOut     float64 `yaml:"maxlen_out"`
+	// Preprocess is a file's path, or what the file would hold.
+	Preprocess any `yaml:"preprocess_config"`
+}
+
+func paddleDefaults() paddleCommon {
+	return paddleCommon{MaxLenIn: math.Inf(1), MaxLenOut: math.Inf(1)}
+}
+
+// begin settles the mode, and the format that the data must have.
+func (c *paddleCommon) begin(j *job.Job, stream bool, format string, with options) error {
+	if c.UseStreamData != nil && *c.UseStreamData != stream {
+		return strict.Errorf("use_stream_data", "is %t, which contradicts the job's recipe: write recipe: %s, or change this key",
+			!stream, map[bool]string{true: "paddlespeech-batch", false: "paddlespeech-stream"}[stream])
+	}
+	if err := strict.OneOf("mode", j.Mode, "", job.Train, job.Valid, job.Test, paddleAlign); err != nil {
+		return inJobFile(err)
+	}
+	if j.Mode == paddleAlign {
+		j.Mode = job.Test
+	}
+	for i := range j.Data {
+		data := &j.Data[i]
+		if data.Format != "" && data.Format != format || len(data.Options) > 0 {
+			return inJobFile(strict.At(fmt.Errorf("this recipe reads the format %s and sets its options: give only the path", format), "data", i))
+		}
+		data.Format, data.Options = format, with
+	}
+	j.Batch.Last = plan.LastFill
+	return nil
+}
+
+// paddleNumbered gives the name of a further input's or output's value or field.
+func paddleNumbered(name string, position int) string {
+	if position == 0 {
+		return name
+	}
+	return fmt.Sprintf("%s_%d", name, position)
+}
+
+// paddleFields delivers a value, padded, and its lengths. A further value may be absent.
+func paddleFields(padded featurize.Field, lengths string, position int) []featurize.Field {
+	padded.Name, padded.From = paddleNumbered(padded.Name, position), paddleNumbered(padded.From, position)
+	if position > 0 {
+		padded.When = padded.From
+	}
+	return []featurize.Field{padded, {Name: paddleNumbered(lengths, position), From: padded.From, Take: featurize.Length, When: padded.When}}
+}
+
+// paddleLimit returns nil for infinity.
+func paddleLimit(limit float64) *float64 {
+	if math.IsInf(limit, 1) {
+		return nil
+	}
+	return &limit
+}
+
+func paddleAtLeast[N int | float64](key string, value, least N) error {
+	if value < least {
+		return strict.Errorf(key, "must be at least %v, not %v", least, value)
+	}
+	return nil
+}

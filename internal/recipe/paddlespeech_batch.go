@@ -1,0 +1,192 @@
+package recipe
+
+import (
+	"cmp"
+	"errors"
+	"math"
+
+	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/strict"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
+	"github.com/speechfeed/speechfeed/pkg/plan"
+)
+
+// A recipe does not see the manifest, so it provides for this many further inputs, and as many outputs.
+const paddleMaxFurther = 3
+
+func init() {
+	register("paddlespeech-batch", func() recipe {
+		c := &paddleBatch{paddleCommon: paddleDefaults(), Count: "auto", Subsampling: 1, Encoders: 1}
+		c.Decode.BatchSize = 1
+		return c
+	})
+}
+
+// paddleBatch is PaddleSpeech's BatchDataLoader, over a manifest of JSON lines.
+type paddleBatch struct {
+	paddleCommon
+	Count         string       `yaml:"batch_count"`
+	Bins          uint64       `yaml:"batch_bins"`
+	FramesIn      uint64       `yaml:"batch_frames_in"`
+	FramesOut     uint64       `yaml:"batch_frames_out"`
+	FramesInOut   uint64       `yaml:"batch_frames_inout"`
+	MinSize       *int         `yaml:"mini_batch_size"`
+	MaxBatches    int          `yaml:"minibatches"`
+	ShortestFirst bool         `yaml:"shortest_first"`
+	Sortagrad     paddleEpochs `yaml:"sortagrad"`
+	Decode        struct {
+		strict.OpenEnded
+		BatchSize int `yaml:"decode_batch_size"`
+	} `yaml:"decode"`
+
+	Subsampling    int  `yaml:"subsampling_factor"`
+	FurtherInputs  bool `yaml:"load_aux_input"`
+	FurtherOutputs bool `yaml:"load_transcript"`
+	Encoders       int  `yaml:"num_encs"`
+}
+
+// paddleEpochs is a number of epochs. Some configs write true, which Python takes for 1.
+type paddleEpochs int
+
+func (e *paddleEpochs) DecodeValue(value any) error {
+	var on bool
+	if strict.Decode(value, &on) != nil {
+		return strict.Decode(value, (*int)(e))
+	}
+	if on {
+		*e = 1
+	}
+	return nil
+}
+
+func (c *paddleBatch) translate(j *job.Job, read readFile) error {
+	format, inputs, outputs := options{"input_column": job.FeaturesValue}, 1, 1
+	if c.FurtherInputs {
+		format["further_inputs"], inputs = paddleMaxFurther, 1+paddleMaxFurther
+	}
+	if c.FurtherOutputs {
+		format["further_outputs"], outputs = paddleMaxFurther, 1+paddleMaxFurther
+	}
+	if err := cmp.Or(c.begin(j, false, "paddlespeech", format), c.check(), c.plan(j)); err != nil {
+		return err
+	}
+	var transforms []paddleTransform
+	err := c.eachPreprocess(j, read, func(kind string, keys options) error {
+		transform, err := newPaddleTransform(kind, keys)
+		transforms = append(transforms, transform)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for position := range inputs {
+		c.addInput(j, position, transforms)
+	}
+	for position := range outputs {
+		c.addOutput(j, position)
+	}
+	j.Filter.SecondsFrom = job.FeaturesValue
+	return nil
+}
+
+func (c *paddleBatch) check() error {
+	if c.Encoders != 1 {
+		return strict.Errorf("num_encs", "is %d, but only 1 is supported: load_aux_input delivers further inputs", c.Encoders)
+	}
+	return cmp.Or(
+		strict.OneOf("batch_count", c.Count, "auto", "seq", "bin", "frame"),
+		paddleAtLeast("subsampling_factor", c.Subsampling, 1), paddleAtLeast("sortagrad", int(c.Sortagrad), -1))
+}
+
+func (c *paddleBatch) addInput(j *job.Job, position int, transforms []paddleTransform) {
+	value := paddleNumbered(job.FeaturesValue, position)
+	add := func(stage job.Stage, when string) {
+		stage.When = when
+		j.Stages = append(j.Stages, stage)
+	}
+	// The format has this column for the inputs whose names ask for preprocessing.
+	preprocess := paddleNumbered("preprocess", position)
+	if len(transforms) > 0 && paddleTakesSound(transforms[0]) {
+		add(job.Stage{Name: "int16", Options: options{"value": value}}, preprocess)
+	}
+	for _, transform := range transforms {
+		add(transform.stage(value), preprocess)
+	}
+	if c.Subsampling > 1 {
+		add(job.Stage{Name: "subsample", Options: options{"value": value, "factor": c.Subsampling}}, value)
+	}
+	j.Collate = append(j.Collate, paddleFields(featurize.Field{Name: "xs", From: job.FeaturesValue, SampleScale: 32768}, "ilens", position)...)
+}
+
+func paddleTakesSound(transform paddleTransform) bool {
+	switch transform.(type) {
+	case *paddleFbank, *paddleWaveform, *paddleSpeed:
+		return true
+	default:
+		return false
+	}
+}
+
+// addOutput parses the ids. An output without them is an array, which already has the name tokens.
+func (c *paddleBatch) addOutput(j *job.Job, position int) {
+	ids := paddleNumbered("token_ids", position)
+	j.Stages = append(j.Stages, job.Stage{
+		Name: "tokenize", When: ids, Options: options{"from": ids, "to": paddleNumbered(job.TokensValue, position), "units": "ids"},
+	})
+	j.Collate = append(j.Collate, paddleFields(featurize.Field{Name: "ys", From: job.TokensValue, Pad: -1, SampleScale: 32768}, "olens", position)...)
+}
+
+// plan measures utterances by the shapes that the manifest declares.
+func (c *paddleBatch) plan(j *job.Job) error {
+	b := &j.Batch
+	b.Length, b.Labels, b.Widths, b.LabelWidths = "input_length", "output_length", "input_width", "output_width"
+	b.GroupBy, b.OmitEmpty, b.SortRows, b.SortRowsAsStored = "category", "shortest_output", job.FeaturesValue, true
+	b.Sort = plan.SortDescending
+	if c.ShortestFirst || j.Training() && c.Sortagrad != 0 {
+		b.Sort, b.ReverseRows = plan.SortAscending, true
+	}
+	if j.Mode == job.Test {
+		b.Size = c.Decode.BatchSize
+		return strict.At(paddleAtLeast("decode_batch_size", b.Size, 1), "decode")
+	}
+	b.MinSize = *cmp.Or(c.MinSize, &j.WorldSize)
+	if err := paddleAtLeast("mini_batch_size", b.MinSize, 1); err != nil {
+		return err
+	}
+	if j.Mode == job.Valid {
+		if b.Size = c.BatchSize; b.Size < 1 {
+			return strict.Errorf("batch_size", "must be at least 1, as validation always batches by seq")
+		}
+		return nil
+	}
+	b.Shuffle, b.ShuffleBatches, b.OrderedEpochs, b.MaxBatches = new(false), true, int(c.Sortagrad), max(c.MaxBatches, 0)
+	return c.limitTraining(b)
+}
+
+func (c *paddleBatch) limitTraining(b *job.Batch) error {
+	uses := func(count string, sized bool) bool { return sized && (c.Count == count || c.Count == "auto") }
+	switch {
+	case uses("seq", c.BatchSize != 0):
+		b.Size = c.BatchSize
+		if !math.IsInf(c.MaxLenIn, 1) {
+			b.ShrinkLength = c.MaxLenIn
+		}
+		if !math.IsInf(c.MaxLenOut, 1) {
+			b.ShrinkLabels = c.MaxLenOut
+		}
+		for i, limit := range []float64{c.MaxLenIn, c.MaxLenOut} {
+			if limit <= 0 {
+				return strict.Errorf([]string{"maxlen_in", "maxlen_out"}[i], "must be above 0: remove it for no limit")
+			}
+		}
+		return paddleAtLeast("batch_size", b.Size, 1)
+	case uses("bin", c.Bins != 0):
+		b.MaxElements = c.Bins
+	case uses("frame", c.FramesIn|c.FramesOut|c.FramesInOut != 0):
+		b.MaxPadded, b.MaxPaddedLabels, b.MaxPaddedBoth = c.FramesIn, c.FramesOut, c.FramesInOut
+	default:
+		return strict.At(errors.New("nothing limits a batch: seq needs batch_size, bin needs batch_bins, "+
+			"and frame needs batch_frames_in, batch_frames_out or batch_frames_inout"), "batch_count")
+	}
+	return nil
+}

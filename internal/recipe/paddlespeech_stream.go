@@ -1,0 +1,116 @@
+package recipe
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/strict"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
+	"github.com/speechfeed/speechfeed/pkg/plan"
+)
+
+func init() {
+	register("paddlespeech-stream", func() recipe {
+		return &paddleStream{
+			paddleCommon: paddleDefaults(), Vocabulary: "data/lang_char/vocab.txt", CMVN: "data/mean_std.json", Units: "char",
+			Bins: 80, WindowMS: 25, StrideMS: 10, Rate: 16000, SortSize: 1000,
+		}
+	})
+}
+
+// paddleStream is PaddleSpeech's StreamDataLoader, over tar shards.
+type paddleStream struct {
+	paddleCommon
+	Vocabulary  string  `yaml:"vocab_filepath"`
+	CMVN        string  `yaml:"cmvn_file"`
+	Units       string  `yaml:"unit_type"`
+	ModelPrefix string  `yaml:"spm_model_prefix"`
+	Bins        int     `yaml:"feat_dim"`
+	WindowMS    float64 `yaml:"window_ms"`
+	StrideMS    float64 `yaml:"stride_ms"`
+	Dither      float64 `yaml:"dither"`
+	Rate        int     `yaml:"resample_rate"`
+	MinLenIn    float64 `yaml:"minlen_in"`
+	MinLenOut   float64 `yaml:"minlen_out"`
+	SortSize    int     `yaml:"sort_size"`
+}
+
+func (c *paddleStream) translate(j *job.Job, read readFile) error {
+	if err := cmp.Or(c.begin(j, true, "shards", nil), c.check()); err != nil {
+		return err
+	}
+	augmentations, err := c.augmentations(j, read)
+	if err != nil {
+		return err
+	}
+	j.Channel.Numbers = []int{0, 1}
+	j.Text, j.Filter = c.text(), c.filter(j.Mode)
+	addStage(j, "resample", options{"rate": c.Rate})
+	addStage(j, "fbank", options{"bins": c.Bins, "frame_length": c.WindowMS, "frame_shift": c.StrideMS, "dither": c.Dither, "log_floor": paddleLogFloor})
+	for _, augmentation := range augmentations {
+		j.Stages = append(j.Stages, augmentation.stage(job.FeaturesValue))
+	}
+	addStage(j, "cmvn", options{"file": c.CMVN, "pad_first": true})
+
+	j.Batch.Size, j.Batch.Sort, j.Batch.SortRun, j.Batch.SortRows = c.BatchSize, plan.SortAscending, c.SortSize, job.FeaturesValue
+	j.Collate = slices.Concat(
+		paddleFields(featurize.Field{Name: "xs", From: job.FeaturesValue}, "ilens", 0),
+		paddleFields(featurize.Field{Name: "ys", From: job.TokensValue, Type: "int32", Pad: -1}, "olens", 0))
+	return nil
+}
+
+func (c *paddleStream) check() error {
+	switch {
+	case c.BatchSize == 0:
+		return errors.New("the key batch_size is missing or 0: give the rows of each rank's batch")
+	case c.Units == "spm" && c.ModelPrefix == "":
+		return strict.Errorf("spm_model_prefix", "unit_type spm needs it: give the SentencePiece model's path without .model")
+	case c.CMVN == "":
+		return strict.Errorf("cmvn_file", "is empty, but this recipe always normalises: name the file of statistics")
+	}
+	return cmp.Or(
+		strict.OneOf("unit_type", c.Units, "char", "word", "spm"),
+		paddleAtLeast("batch_size", c.BatchSize, 1), paddleAtLeast("sort_size", c.SortSize, 1),
+		paddleAtLeast("feat_dim", c.Bins, 4), paddleAtLeast("dither", c.Dither, 0),
+		paddleAtLeast("window_ms", c.WindowMS, 0.001), paddleAtLeast("stride_ms", c.StrideMS, 0.001))
+}
+
+// augmentations are always these three, in this order. preprocess_config only changes their options.
+func (c *paddleStream) augmentations(j *job.Job, read readFile) ([]paddleTransform, error) {
+	kinds := []string{"time_warp", "freq_mask", "time_mask"}
+	transforms := []paddleTransform{
+		&paddleWarp{Frames: 5, Mode: "PIL"},
+		&paddleFreqMasks{paddleMasks: paddleMasks{Count: 2}, Limit: 30},
+		&paddleTimeMasks{paddleMasks: paddleMasks{Count: 2}, Limit: 40},
+	}
+	return transforms, c.eachPreprocess(j, read, func(kind string, keys options) error {
+		if i := slices.Index(kinds, kind); i >= 0 {
+			return decodePaddleTransform(keys, transforms[i])
+		}
+		return nil
+	})
+}
+
+func (c *paddleStream) text() options {
+	text := options{"table": options{"symbols": c.Vocabulary, "first": []string{"<blank>"}, "last": []string{"<eos>"}}}
+	switch c.Units {
+	case "char":
+		text["space"] = "<space>"
+	case "word":
+		text["units"] = "words"
+	default:
+		text["tokenizer"] = c.ModelPrefix + ".model"
+	}
+	return text
+}
+
+func (c *paddleStream) filter(mode job.Mode) job.Filter {
+	filter := job.Filter{TicksPerSecond: 1000 / c.StrideMS, MinTokensPerTick: 0.0005, MaxTokensPerTick: paddleLimit(1)}
+	if mode != job.Test {
+		filter.MinTicks, filter.MaxTicks = c.MinLenIn, paddleLimit(c.MaxLenIn)
+		filter.MinTokens, filter.MaxTokens = c.MinLenOut, paddleLimit(c.MaxLenOut)
+	}
+	return filter
+}
