@@ -30,6 +30,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		dumpCommand(),
 		explainCommand(),
 		indexCommand(),
+		statsCommand(),
 	)
 	root.SetArgs(args)
 	root.SetOut(stdout)

@@ -15,9 +15,9 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/term"
 
 	"github.com/speechfeed/speechfeed/internal/batch"
+	"github.com/speechfeed/speechfeed/internal/consumer"
 	"github.com/speechfeed/speechfeed/internal/embedded"
 	"github.com/speechfeed/speechfeed/internal/job"
 	"github.com/speechfeed/speechfeed/internal/socket"
@@ -109,15 +109,18 @@ func (r *epochRun) run(ctx context.Context, stdout io.Writer) error {
 	if err != nil {
 		return err
 	}
+	if epoch.WorldSize > consumer.MaxFeeds {
+		return fmt.Errorf("one consumer serves at most %d ranks, not %d: lower --world-size", consumer.MaxFeeds, epoch.WorldSize)
+	}
 	for _, warning := range epoch.Warnings {
 		fmt.Fprintln(r.stderr, "warning:", warning)
 	}
 
 	began := time.Now()
-	r.bar = stepBar(r.stderr, epoch)
+	r.bar = progressBar(r.stderr, fmt.Sprintf("epoch %d", epoch.Epoch), epoch.Steps*epoch.WorldSize)
 	ranks, ctx := errgroup.WithContext(ctx)
 	ranks.Go(func() error { return r.pull(ctx, first) })
-	for rank := 1; rank < epoch.WorldSize && ctx.Err() == nil; rank++ {
+	for rank := 1; rank < epoch.WorldSize; rank++ {
 		ranks.Go(func() error {
 			client, err := r.open(ctx, rank)
 			if err != nil {
@@ -194,17 +197,4 @@ func (r *epochRun) summarize(w io.Writer, epoch socket.Epoch, elapsed float64) {
 	fmt.Fprintf(w, "audio       %s\n", time.Duration(r.seconds*float64(time.Second)).Round(100*time.Millisecond))
 	fmt.Fprintf(w, "delivered   %.1f MB in %.2f s: %.0f MB/s, %.0f audio seconds a second\n",
 		megabytes, elapsed, megabytes/elapsed, r.seconds/elapsed)
-}
-
-// stepBar counts all ranks' batches, and shows only on a terminal.
-func stepBar(w io.Writer, epoch socket.Epoch) *progressbar.ProgressBar {
-	file, ok := w.(*os.File)
-	return progressbar.NewOptions(epoch.Steps*epoch.WorldSize,
-		progressbar.OptionSetWriter(w),
-		progressbar.OptionSetVisibility(ok && term.IsTerminal(int(file.Fd()))),
-		progressbar.OptionSetDescription(fmt.Sprintf("epoch %d", epoch.Epoch)),
-		progressbar.OptionShowCount(),
-		progressbar.OptionThrottle(100*time.Millisecond),
-		progressbar.OptionClearOnFinish(),
-	)
 }

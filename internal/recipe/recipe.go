@@ -37,8 +37,9 @@ type recipeFile struct {
 }
 
 // Load reads the job file at path, native or a recipe, and checks it. All files
-// come through read, which is never asked for a manifest or for audio.
-func Load(path string, read func(path string) ([]byte, error)) (*job.Job, error) {
+// come through read, which is never asked for a manifest or for audio. Changes
+// are made before the check, so it does not ask for side files that they remove.
+func Load(path string, read func(path string) ([]byte, error), changes ...func(*job.Job)) (*job.Job, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -47,16 +48,22 @@ func Load(path string, read func(path string) ([]byte, error)) (*job.Job, error)
 	if err != nil {
 		return nil, err
 	}
+	check := func(j *job.Job) error {
+		for _, change := range changes {
+			change(j)
+		}
+		return j.Check(read)
+	}
 	keys, _ := document.Value.(map[string]any)
 	if keys["recipe"] != nil {
-		return loadRecipe(document, filepath.Dir(path), read)
+		return loadRecipe(document, filepath.Dir(path), read, check)
 	}
 	j := new(job.Job)
 	if err := document.Decode(j); err != nil {
 		return nil, err
 	}
 	j.Root = storage.Resolve(filepath.Dir(path), j.Root)
-	return j, document.Locate(j.Check(read))
+	return j, document.Locate(check(j))
 }
 
 func parseFile(path string, read readFile) (*strict.Document, error) {
@@ -67,7 +74,7 @@ func parseFile(path string, read readFile) (*strict.Document, error) {
 	return strict.Parse(path, data)
 }
 
-func loadRecipe(document *strict.Document, folder string, read readFile) (*job.Job, error) {
+func loadRecipe(document *strict.Document, folder string, read readFile, check func(*job.Job) error) (*job.Job, error) {
 	var file recipeFile
 	if err := document.Decode(&file); err != nil {
 		return nil, err
@@ -97,7 +104,7 @@ func loadRecipe(document *strict.Document, folder string, read readFile) (*job.J
 		}
 		return nil, locate(err)
 	}
-	if err := j.Check(read); err != nil {
+	if err := check(j); err != nil {
 		return nil, document.Locate(fmt.Errorf("%w (in the native job that the recipe %s stands for)", err, file.Recipe))
 	}
 	return j, nil

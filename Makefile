@@ -1,0 +1,51 @@
+export GOTOOLCHAIN := go1.27.3
+export CGO_ENABLED := 0
+
+PYTHON ?= python3
+VENV ?= .venv
+GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT ?= .tools/$(GOLANGCI_LINT_VERSION)/golangci-lint
+
+.PHONY: build demo test test-go test-python lint bench clean
+
+build:
+	go build -trimpath -o bin/ ./cmd/...
+
+demo: build $(VENV)/.with-numpy
+	$(VENV)/bin/python examples/make_corpus.py
+	$(VENV)/bin/python examples/stream.py
+
+test: test-go test-python
+
+test-go:
+	go test ./...
+	go test -tags purego ./internal/dsp ./internal/audio/... ./internal/engine
+
+test-python: build $(VENV)/.with-test
+	$(VENV)/bin/python -m pytest
+
+lint: $(GOLANGCI_LINT) $(VENV)/.with-test
+	$(GOLANGCI_LINT) run
+	cd internal/dsp/gen && $(abspath $(GOLANGCI_LINT)) run
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+
+# CORPUS names a folder of FLAC files; without it the benchmark synthesises one.
+bench: build $(VENV)/.with-bench
+	$(VENV)/bin/python bench/run.py $(if $(CORPUS),--corpus "$(CORPUS)")
+
+clean:
+	rm -rf bin .tools .venv examples/corpus
+
+$(VENV)/.with-numpy: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.with-%: $(VENV)/.with-numpy
+	$(VENV)/bin/pip install --quiet --no-compile --editable ".[$*]"
+	touch $@
+
+.tools/%/golangci-lint:
+	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*

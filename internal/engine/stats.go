@@ -1,0 +1,102 @@
+package engine
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"runtime"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/speechfeed/speechfeed/internal/batch"
+	"github.com/speechfeed/speechfeed/internal/cmvn"
+	"github.com/speechfeed/speechfeed/internal/job"
+)
+
+// statsParts is fixed, so that the order of the additions does not depend on the number of cores.
+const statsParts = 1024
+
+// Stats sums the features of a job that was reduced with [job.Job.ReduceForStats], on all cores.
+// It calls done for each utterance, one call at a time, with the reason if it was unreadable.
+func (e *Epoch) Stats(ctx context.Context, maker *Maker, done func(unreadable error)) (cmvn.Stats, error) {
+	var mu sync.Mutex
+	errorsLeft := e.dataset.summary.ErrorsLeft
+	report := func(unreadable error) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if unreadable != nil {
+			if errorsLeft--; errorsLeft < 0 {
+				return fmt.Errorf("more utterances are unreadable than max_errors allows; the last is %w", unreadable)
+			}
+		}
+		done(unreadable)
+		return nil
+	}
+
+	parts := make([]cmvn.Stats, statsParts)
+	running, ctx := errgroup.WithContext(ctx)
+	running.SetLimit(2 * runtime.GOMAXPROCS(0))
+	for i := range parts {
+		running.Go(func() (err error) {
+			parts[i], err = e.sumSteps(ctx, maker, e.Steps()*i/statsParts, e.Steps()*(i+1)/statsParts, report)
+			return err
+		})
+	}
+	err := running.Wait()
+	total := e.zeroStats()
+	for _, part := range parts {
+		total.Frames += part.Frames
+		for d := range part.Sums {
+			total.Sums[d] += part.Sums[d]
+			total.Squares[d] += part.Squares[d]
+		}
+	}
+	return total, err
+}
+
+func (e *Epoch) zeroStats() cmvn.Stats {
+	width := e.dataset.summary.FeatDim
+	return cmvn.Stats{Sums: make([]float64, width), Squares: make([]float64, width)}
+}
+
+func (e *Epoch) sumSteps(ctx context.Context, maker *Maker, from, to int, report func(error) error) (cmvn.Stats, error) {
+	stats := e.zeroStats()
+	var payload []byte
+	for step := from; step < to; step++ {
+		var err error
+		if payload, err = maker.Make(ctx, e.Order(0, step), payload); err == nil {
+			err = addFrames(&stats, payload)
+		}
+		if err == nil || isBadBytes(err) {
+			err = report(err)
+		}
+		if err != nil {
+			return stats, err
+		}
+	}
+	return stats, nil
+}
+
+func addFrames(stats *cmvn.Stats, payload []byte) error {
+	b, err := batch.Decode(payload)
+	if err != nil {
+		return err
+	}
+	for data := b.Tensor(job.FeaturesValue).Data; len(data) > 0; data = data[4*len(stats.Sums):] {
+		stats.Frames++
+		for d := range stats.Sums {
+			x := float64(math.Float32frombits(binary.LittleEndian.Uint32(data[4*d:])))
+			stats.Sums[d] += x
+			stats.Squares[d] += x * x
+		}
+	}
+	return nil
+}
+
+func isBadBytes(err error) bool {
+	_, bad := errors.AsType[*badBytes](err)
+	return bad
+}

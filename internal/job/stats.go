@@ -1,0 +1,26 @@
+package job
+
+import (
+	"slices"
+
+	"github.com/speechfeed/speechfeed/pkg/featurize"
+)
+
+var spectralStages = []string{"fbank", "mfcc", "whisper", "mel"}
+
+// ReduceForStats leaves the job's features as they are first made, or as they are stored:
+// of every utterance, one a batch, without dither or augmentation. What follows
+// them is dropped, so the job's file of statistics need not exist yet.
+func (j *Job) ReduceForStats() {
+	stages := j.Stages[:1+slices.IndexFunc(j.Stages, func(s Stage) bool { return slices.Contains(spectralStages, s.Name) })]
+	for _, stage := range stages {
+		delete(stage.Options, "dither_in_eval")
+	}
+	*j = Job{
+		Common:  Common{Root: j.Root, Data: j.Data, MaxErrors: j.MaxErrors, Mode: Test},
+		Channel: j.Channel,
+		Stages:  stages,
+		Batch:   Batch{Size: 1, Sort: SortNone},
+		Collate: []featurize.Field{{Name: FeaturesValue}},
+	}
+}

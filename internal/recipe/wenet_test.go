@@ -1,0 +1,90 @@
+package recipe_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/speechfeed/speechfeed/internal/engine/enginetest"
+)
+
+func wenetFolder(t *testing.T) *enginetest.Folder {
+	t.Helper()
+	f := enginetest.NewFolder(t)
+	var lines []string
+	for i, text := range []string{"ab [noise] a", " 你 b", "", "ba", "a"} {
+		f.WriteSpeech(fmt.Sprint(i, ".wav"), 16000, []int{8000, 17599, 9000, 17600, 1599}[i])
+		lines = append(lines, fmt.Sprintf(`{"key": "u%d", "wav": "%[1]d.wav", "txt": %q, "speaker": "s%[1]d"}`, i, text))
+	}
+	f.WriteLines("data.list", lines...)
+	f.WriteLines("units.txt", "<blank> 0", "<unk> 1", "▁ 2", "A 3", "B 4", "[NOISE] 5")
+	f.WriteLines("symbols.txt", "[NOISE]")
+	f.WriteLines("speakers.txt", "s1 9")
+	return f
+}
+
+func wenetJob(recipe, mode string, datasetKeys ...string) string {
+	return fmt.Sprintf(`
+recipe: %s
+mode: %s
+data: data.list
+config:
+  encoder: conformer
+  tokenizer_conf: {symbol_table_path: units.txt, non_lang_syms_path: symbols.txt, special_tokens: {}}
+  dataset_conf:
+    %s`, recipe, mode, strings.Join(datasetKeys, "\n    "))
+}
+
+func TestWenetASRDeliversItsFields(t *testing.T) {
+	run := wenetFolder(t).Open(wenetJob("wenet-asr", "valid",
+		"filter_conf: {max_length: 110}", "speaker_conf: {speaker_table_path: speakers.txt}", "batch_conf: {batch_size: 8}"))
+	b := run.Batches(0)[0]
+	if !slices.Equal(b.Keys(), []string{"u1", "u0"}) || !slices.Equal(b.Strings["langs"], []string{"zh", "en"}) || b.Strings["tasks"][0] != "transcribe" {
+		t.Fatalf("strings %v", b.Strings)
+	}
+	got := fmt.Sprint(enginetest.Rows[int64](t, b, "target"), enginetest.Rows[int32](t, b, "target_lengths"),
+		enginetest.Rows[int32](t, b, "speaker"), enginetest.Rows[int32](t, b, "pcm_length"), b.Tensor("feats").Shape)
+	if want := "[[1 2 4 -1] [3 4 5 3]] [[3] [4]] [[9] [0]] [[17599] [8000]] [2 108 23]"; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+	if summary := run.Summary(); summary.FeatDim != 23 || summary.VocabSize != 6 {
+		t.Errorf("%+v", summary)
+	}
+}
+
+func TestWenetModes(t *testing.T) {
+	f := wenetFolder(t)
+	open := func(mode string, dither float64) *enginetest.Run {
+		return f.Open(wenetJob("wenet-ssl", mode, "cycle: 3", "speed_perturb: true", "spec_trim: true",
+			fmt.Sprintf("fbank_conf: {dither: %g}", dither), "batch_conf: {batch_type: dynamic, max_frames_in_batch: 100}"))
+	}
+	for mode, want := range map[string]int{"train": 12, "valid": 4, "test": 5} {
+		batches := open(mode, 1).Batches(0)
+		if got := len(enginetest.ValidKeys(t, batches)); got != want {
+			t.Errorf("%s delivers %d utterances, want %d", mode, got, want)
+		}
+		if dithered := !enginetest.Same(batches, open(mode, 0).Batches(0)); dithered != (mode != "test") {
+			t.Errorf("%s dithers: %v", mode, dithered)
+		}
+	}
+	if warnings := open("valid", 0).Summary().Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "2 utterances are longer than a batch's budget of 100") {
+		t.Errorf("warnings %q", warnings)
+	}
+}
+
+func TestWenetOptionsThatWeLackAreRefusedByName(t *testing.T) {
+	f, sized := wenetFolder(t), "batch_conf: {batch_size: 2}"
+	for keys, want := range map[string]string{
+		"fbank_conf: {num_mel_bin: 80}": `job.yaml:10: config.dataset_conf.fbank_conf.num_mel_bin: unknown key`,
+		"feats_type: w2vbert_fbank":     `dataset_conf.feats_type: unknown value "w2vbert_fbank"`,
+		"feats_type: mfcc":              "num_ceps is 40, but num_mel_bins is only 23",
+		"fbank_conf: {window_type: x}":  `unknown value "x"`,
+	} {
+		f.Refuses(wenetJob("wenet-ssl", "train", sized, keys), want)
+	}
+	f.Refuses(wenetJob("wenet-ssl", "train", "sort: false"), "need a batch_size")
+	f.Refuses(wenetJob("wenet-ssl", "train", "batch_conf: {batch_type: bucket, bucket_boundaries: [5], bucket_batch_sizes: [2]}"), "need 2 bucket_batch_sizes")
+	f.Refuses(wenetJob("wenet-asr", "train", sized)+"\n  tokenizer: whisper", `config.tokenizer: unknown value "whisper"`)
+	f.Refuses(wenetJob("wenet-asr", "train", sized)+"\n  tokenizer: bpe", "bpe_path is missing")
+}
