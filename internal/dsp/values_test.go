@@ -47,8 +47,12 @@ func TestHalfPrecisionRoundsToNearestEven(t *testing.T) {
 		var firstNaNs []uint16
 		onEachPath(func() {
 			got := make([]uint16, len(src))
-			if c.convert(got, src); !slices.Equal(got, want) {
-				t.Errorf("%s on %s rounds wrongly", name, active.name)
+			c.convert(got, src)
+			for i := range got {
+				if got[i] != want[i] {
+					t.Errorf("%s on %s rounds %x to %#x, want %#x", name, active.name, src[i], got[i], want[i])
+					break
+				}
 			}
 			got = got[:len(nans)]
 			if c.convert(got, nans); firstNaNs == nil {
