@@ -1,0 +1,68 @@
+package featurize
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/speechfeed/speechfeed/internal/cmvn"
+)
+
+// framesOptions describes one stage over frames. Every side file holds sideFile.
+func framesOptions(stage Stage, sideFile []byte) Options {
+	return Options{
+		Inputs: []Input{{Name: featuresValue, Kind: Frames}}, Stages: []Stage{stage}, Train: true,
+		ReadFile: func(string) ([]byte, error) { return sideFile, nil },
+	}
+}
+
+func unitStats(width int) []byte {
+	return cmvn.Stats{Frames: 1, Sums: make([]float64, width), Squares: slices.Repeat([]float64{1}, width)}.JSON()
+}
+
+func TestCMVNNormalisesAlikeFromEveryForm(t *testing.T) {
+	// The means are 1 and -2, and the deviations 2 and 0.5.
+	stats := cmvn.Stats{Frames: 4, Sums: []float64{4, -8}, Squares: []float64{20, 17}}
+	for _, tt := range []struct {
+		option        string
+		value         any
+		want, padding []float32
+	}{
+		{"pad_first", false, []float32{1, 4, 2, 6}, nil},
+		{"pad_first", true, []float32{1, 4, 2, 6}, []float32{-0.5, 4}},
+		{"means", false, []float32{1.5, 0, 2.5, 2}, nil},
+		{"variances", false, []float32{2, 2, 4, 3}, nil},
+		{"std_floor", 1, []float32{1, 2, 2, 3}, nil},
+	} {
+		for _, file := range [][]byte{stats.JSON(), stats.KaldiText(), stats.KaldiBinary()} {
+			p := signalPipeline(t, framesOptions(Stage{Name: "cmvn", Options: map[string]any{"file": "stats", tt.option: tt.value}}, file))
+			r := p.NewRow()
+			v := &r.Values[0]
+			v.Shape, v.Floats = Shape{Length: 2, Width: 2}, []float32{3, 0, 5, 1}
+			if err := p.Apply(r); err != nil || !slices.Equal(v.Floats, tt.want) || !slices.Equal(v.padding, tt.padding) {
+				t.Errorf("%s: %v gave %v padded with %v, %v; want %v, %v", tt.option, tt.value, v.Floats, v.padding, err, tt.want, tt.padding)
+			}
+		}
+	}
+}
+
+func TestCMVNRefusesAnotherDimensionWhenPredicting(t *testing.T) {
+	p := signalPipeline(t, framesOptions(Stage{Name: "cmvn", Options: map[string]any{"file": "stats"}}, unitStats(40)))
+	r := p.NewRow()
+	r.Values[0].Shape = Shape{Length: 2, Width: 80}
+	if err := p.Predict(r); err == nil || !strings.Contains(err.Error(), "stats has statistics of dimension 40, but the frames have dimension 80") {
+		t.Errorf("Predict() = %v", err)
+	}
+}
+
+func TestCMVNNamesAFeatureThatDoesNotVary(t *testing.T) {
+	constant := []byte("[ 2 2\n 1.9999999 0 ]")
+	p := signalPipeline(t, framesOptions(Stage{Name: "cmvn", Options: map[string]any{"file": "stats"}}, constant))
+	if warnings := p.Warnings(); len(warnings) != 1 || !strings.Contains(warnings[0], "do not vary") {
+		t.Errorf("Warnings() = %q", warnings)
+	}
+	_, err := New(framesOptions(Stage{Name: "cmvn", Options: map[string]any{"file": "stats", "std_floor": 0}}, constant))
+	if err == nil || !strings.Contains(err.Error(), "std_floor: must be above 0") {
+		t.Errorf("New() = %v", err)
+	}
+}
