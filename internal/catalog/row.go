@@ -86,3 +86,18 @@ type Location struct {
 	// Start is the first sample of a segment.
 	Start int64
 }
+
+// unopened is the FileSize of a source that only a manifest vouches for.
+const unopened = -1
+
+// Declared is the location of an audio file that indexing has not opened.
+// frames is the length that the manifest gives the whole file, or 0.
+func Declared(frames int64) Location { return Location{FileSize: unopened, Size: frames} }
+
+// Declared reports whether the source's extent is the manifest's word, which a reader has to check.
+func (s *Source) Declared() bool { return s.FileSize == unopened }
+
+// DeclaredWhole reports whether the manifest says that the source is all of its file.
+func (s *Source) DeclaredWhole() bool {
+	return s.Declared() && s.Start == 0 && int64(s.Length) == s.Size
+}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/speechfeed/speechfeed/internal/catalog"
@@ -33,6 +34,9 @@ type jsonlLine struct {
 	Speaker *scalar `json:"speaker"`
 	Start   *scalar `json:"start"`
 	End     *scalar `json:"end"`
+	// Duration, in seconds, and SampleRate are read only where lengths are trusted.
+	Duration   *scalar `json:"duration"`
+	SampleRate *scalar `json:"sample_rate"`
 }
 
 // scalar is a JSON string or number, as text.
@@ -69,7 +73,7 @@ func (line *jsonlLine) fill(t *task, row *catalog.Row) error {
 	if err != nil {
 		return err
 	}
-	source, err := t.audio(t.scan.resolve(line.Wav))
+	source, err := line.file(t, end)
 	if err == nil && line.Start != nil {
 		source, err = segment(source, start, end)
 	}
@@ -81,6 +85,29 @@ func (line *jsonlLine) fill(t *task, row *catalog.Row) error {
 		row.SetText(speakerColumn, string(*line.Speaker))
 	}
 	return err
+}
+
+// file describes the line's whole file. end is that of its segment, if it has one.
+func (line *jsonlLine) file(t *task, end float64) (_ catalog.Source, err error) {
+	path := t.scan.resolve(line.Wav)
+	if !t.scan.trust.Lengths {
+		return t.audio(path)
+	}
+	var seconds, rate float64
+	if line.SampleRate != nil {
+		if rate, err = parseNumber("sample_rate", string(*line.SampleRate)); err != nil {
+			return catalog.Source{}, err
+		}
+	}
+	if line.Start != nil {
+		return t.declaredUpTo(path, end, int(min(rate, math.MaxInt32)), 0)
+	}
+	if line.Duration != nil {
+		if seconds, err = parseNumber("duration", string(*line.Duration)); err != nil {
+			return catalog.Source{}, err
+		}
+	}
+	return t.declaredAudio(path, seconds, int(min(rate, math.MaxInt32)), 0)
 }
 
 func (line *jsonlLine) times() (start, end float64, err error) {

@@ -20,6 +20,7 @@ type Data struct {
 	Path string `yaml:"path"`
 	// Format is recognised from the content when it is empty.
 	Format string `yaml:"format,omitempty"`
+	Trust  `yaml:",inline"`
 	// Options are the format's own keys.
 	Options map[string]any `yaml:",inline"`
 }
@@ -34,6 +35,7 @@ func (d *Data) DecodeValue(value any) error {
 	delete(d.Options, "path")
 	delete(d.Options, "format")
 	err := cmp.Or(
+		d.Trust.take(d.Options),
 		strict.At(strict.Decode(entries["path"], &d.Path), "path"),
 		strict.At(strict.Decode(entries["format"], &d.Format), "format"))
 	if err != nil {
@@ -44,6 +46,7 @@ func (d *Data) DecodeValue(value any) error {
 		return strict.Decode(value, &struct {
 			Path   string `yaml:"path"`
 			Format string `yaml:"format"`
+			Trust  `yaml:",inline"`
 		}{})
 	}
 	_, err = d.reader()

@@ -20,6 +20,7 @@ type scan struct {
 	// uniqueKeys, set before the first row, makes a repeated key an error.
 	uniqueKeys bool
 
+	trust    Trust
 	manifest uint32
 	builder  *builder
 	tasks    chan<- *task
@@ -51,6 +52,7 @@ func (s *scan) run(data Data) (err error) {
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.path, err)
 	}
+	s.trust = data.Trust
 	defer s.flush()
 	return r.read(s)
 }
