@@ -129,7 +129,7 @@ func (c *Client) restartTimeout() {
 func (c *Client) explain(ctx context.Context, err error) error {
 	switch {
 	case ctx.Err() != nil:
-		return fmt.Errorf("%w: %s", ctx.Err(), c.waiting)
+		return fmt.Errorf("interrupted: %w", context.Cause(ctx))
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return fmt.Errorf("nothing came for %s: %s", c.Timeout, c.waiting)
 	case errors.Is(err, io.EOF):

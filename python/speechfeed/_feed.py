@@ -100,9 +100,7 @@ class Feed:
                 now = time.monotonic()
                 stalled = now - max(began, self._progressed_at)
                 if timeout is not None and stalled >= timeout:
-                    raise FeedTimeoutError(
-                        f"nothing came for {timeout:g} s: {self._cause}"
-                    )
+                    raise FeedTimeoutError(f"nothing came for {timeout:g} s: {self._cause}")
                 if now - began >= warn_after:
                     logger.warning("speechfeed: waited %d s: %s", now - began, self._cause)
                     warn_after *= 2

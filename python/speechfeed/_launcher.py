@@ -2,6 +2,7 @@
 
 import os
 import sys
+import uuid
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -69,31 +70,37 @@ def choose_place(rank: int | None, world_size: int | None) -> Place:
 
 def run_id() -> str:
     """Return what the ranks of this run have in common, or "" outside a launcher."""
+    if "RANK" not in os.environ and launched_place().world_size == 1:
+        return ""  # Such as a Slurm shell, in which any number of trainings may start.
     for names in _RUN_VARIABLES:
         if any(name in os.environ for name in names):
             return "/".join(os.environ.get(name, "") for name in names)
-    return ""
+    return _first_said("run", uuid.uuid4().hex) if _process_group() else ""
 
 
 def check_same_plan(job: str, place: Place, digest: str) -> None:
-    """Raise RankError if another rank's matching loader has another plan.
-
-    The first rank to come leaves its digest in the process group's store and the others
-    compare. Unlike a collective, that waits for nobody.
-    """
+    """Raise RankError if another rank's matching loader has another plan."""
     group = _process_group()
     if group is None or group.get_world_size() != place.world_size:
         return
     _loaders_made[job] += 1
-    store = group.distributed_c10d._get_default_store()
-    restart = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")  # The store outlives a restart.
-    key = f"speechfeed/plan/{restart}/{_loaders_made[job]}/{job}"
-    first_rank, theirs = store.compare_set(key, "", f"{place.rank} {digest}").decode().split()
+    topic = f"plan/{_loaders_made[job]}/{job}"
+    first_rank, theirs = _first_said(topic, f"{place.rank} {digest}").split()
     if theirs != digest:
         raise RankError(
             f"{job}: rank {place.rank} has plan {digest} but rank {first_rank} has {theirs}: "
             "give every rank the same job, manifests and audio"
         )
+
+
+def _first_said(topic: str, ours: str) -> str:
+    """Return what the first rank to come said on `topic`, through the process group's store.
+
+    Unlike a collective, that waits for nobody.
+    """
+    store = _process_group().distributed_c10d._get_default_store()
+    restart = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")  # The store outlives a restart.
+    return str(store.compare_set(f"speechfeed/{restart}/{topic}", "", ours).decode())
 
 
 def _process_group() -> Any:

@@ -60,7 +60,8 @@ class Loader:
         self._pid = os.getpid()
         self._place = choose_place(rank, world_size)
         # Ranks that each read the whole of a job, or a part in common, do not clash.
-        is_partitioned = launched_place().world_size in (0, self._place.world_size)
+        launched = launched_place().world_size
+        is_partitioned = launched == self._place.world_size if launched else rank is not None
         self._request: Message = {
             "job": os.path.abspath(job),
             "rank": self._place.rank,

@@ -9,7 +9,6 @@ import stat
 import subprocess
 import tempfile
 import threading
-import time
 from pathlib import Path
 
 from speechfeed._errors import ServerError
@@ -80,9 +79,9 @@ class SharedServer(Server):
         reaper = threading.Thread(target=process.wait, name="speechfeed-reaper", daemon=True)
         reaper.start()
         while reaper.is_alive():
+            reaper.join(0.01)
             with contextlib.suppress(FileNotFoundError, ConnectionRefusedError):
                 return super().connect()
-            time.sleep(0.01)
         said = log_path.read_bytes()[-_LOG_TAIL_BYTES:].decode(errors="replace").strip()
         raise ServerError(f"{self._binary} serve ended with status {process.returncode}: {said}")
 

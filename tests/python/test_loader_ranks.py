@@ -66,6 +66,16 @@ def test_two_live_processes_cannot_share_a_rank(job, monkeypatch):
         assert_same_batches(list(loader), list(same_process))
 
 
+def test_trainings_in_one_interactive_slurm_shell_do_not_clash(job, monkeypatch):
+    shell = LAUNCHERS["slurm"][1] | {"SLURM_PROCID": "0", "SLURM_NTASKS": "1"}
+    for name, value in shell.items():
+        monkeypatch.setenv(name, value)
+    with speechfeed.Loader(job) as loader:
+        out, said = start(job, {}).communicate(timeout=120)
+        assert said == ""
+        assert json.loads(out) == [batch["keys"] for batch in loader]
+
+
 def test_a_rank_may_read_a_whole_job_by_itself(job, monkeypatch):
     for name, value in (LAUNCHERS["torchrun"][1] | {"RANK": "3"}).items():
         monkeypatch.setenv(name, value)
@@ -73,8 +83,10 @@ def test_a_rank_may_read_a_whole_job_by_itself(job, monkeypatch):
         assert sum(batch["valid"].sum() for batch in loader) == 101
 
 
-@pytest.mark.parametrize("world_size", [1, 8, 128])
-def test_evaluation_in_mid_epoch_counts_each_utterance_once(job, folder, tmp_path, world_size):
+@pytest.mark.parametrize(("world_size", "filler"), [(1, 0), (8, 3), (128, 27)])
+def test_evaluation_in_mid_epoch_counts_each_utterance_once(
+    job, folder, tmp_path, world_size, filler
+):
     valid = write_job(folder, "valid.yaml", data="data.list", mode="valid", batch={"size": 4})
     with speechfeed.Loader(job) as training:
         batches = iter(training)
@@ -87,6 +99,6 @@ def test_evaluation_in_mid_epoch_counts_each_utterance_once(job, folder, tmp_pat
             rows += [row for b in epoch for row in zip(b["keys"], b["valid"], strict=True)]
         assert len(steps) == 1
         assert sorted(key for key, counts in rows if counts) == [f"utt{i:04d}" for i in range(101)]
-        assert len(rows) == max(101, world_size)
+        assert len(rows) == 101 + filler
         assert training.state_dict() == state
         assert_same_batches([*got, *batches], dump(job, tmp_path))

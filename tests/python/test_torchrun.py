@@ -54,7 +54,9 @@ def test_ranks_with_other_data_are_told_and_a_lone_loader_does_not_wait(tmp_path
 import os, sys, torch.distributed as dist, speechfeed
 dist.init_process_group("gloo")
 os.chdir(f"{sys.argv[1]}/{dist.get_rank()}")
-del os.environ["RANK"], os.environ["WORLD_SIZE"]
+for name in list(os.environ):  # Leave the loader only the process group to go by.
+    if name.startswith(("RANK", "WORLD_SIZE", "MASTER_", "TORCHELASTIC_")):
+        del os.environ[name]
 if dist.get_rank() == 0:
     speechfeed.Loader("job.yaml").close()
 dist.barrier()
