@@ -44,7 +44,8 @@ func (f *feed) release() {
 }
 
 // advance plans what the cursor approaches, drops what it has passed, and
-// returns the blocks that workers should hold.
+// returns the blocks that workers should hold. A wait that begins "the
+// coordinator is" does not count against a trainer's timeout.
 func (f *feed) advance(plans *planner) (blocks []sched.Span, status control.Status) {
 	if f.report == nil {
 		return nil, control.Status{Ask: true}

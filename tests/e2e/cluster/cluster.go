@@ -1,0 +1,101 @@
+// Package cluster runs etcd, NATS and the daemons as processes on loopback, and
+// holds what they deliver to the bytes of `speechfeed dump`.
+package cluster
+
+import (
+	"context"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// Cluster is one test's servers. Daemons join it one by one.
+type Cluster struct {
+	Etcd, NATS       *Process
+	EtcdURL, NATSURL string
+	// Socket is where the consumer listens.
+	Socket string
+
+	t            testing.TB
+	allow, cache string
+}
+
+var handedOut sync.Map
+
+// FreeAddress returns a loopback address on which nothing listens, and never the same twice.
+func FreeAddress(t testing.TB) string {
+	for {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		must(t, err)
+		must(t, listener.Close())
+		if _, taken := handedOut.LoadOrStore(listener.Addr().String(), true); !taken {
+			return listener.Addr().String()
+		}
+	}
+}
+
+// New starts etcd and NATS, with their default limits and timing. Daemons may read under allow.
+func New(t testing.TB, allow string) *Cluster {
+	// A socket's path is limited to about 100 bytes, which a test's own folder can exceed.
+	dir, err := os.MkdirTemp("", "sf")
+	must(t, err)
+	t.Cleanup(func() { os.RemoveAll(dir) })
+	c := &Cluster{t: t, allow: allow, cache: t.TempDir(), Socket: filepath.Join(dir, "socket")}
+
+	peer := "http://" + FreeAddress(t)
+	c.EtcdURL = "http://" + FreeAddress(t)
+	c.Etcd = Spawn(t, "servers", "etcd", "--data-dir", t.TempDir(), "--log-level", "error",
+		"--listen-client-urls", c.EtcdURL, "--advertise-client-urls", c.EtcdURL,
+		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
+
+	address := FreeAddress(t)
+	host, port, _ := net.SplitHostPort(address)
+	c.NATSURL, c.NATS = "nats://"+address, Spawn(t, "servers", "nats", "--addr", host, "--port", port)
+	return c
+}
+
+func (c *Cluster) daemon(role, ready string, args ...string) *Process {
+	c.t.Helper()
+	common := []string{"--etcd", c.EtcdURL, "--nats", c.NATSURL, "--log-level", "debug", "--connect-timeout", Patience.String()}
+	p := Spawn(c.t, role, append(common, args...)...)
+	p.Await(ready)
+	return p
+}
+
+// Coordinator starts a coordinator, which says "leading" when it does.
+func (c *Cluster) Coordinator() *Process {
+	return c.daemon("coordinator", "standing by", "--allow", c.allow, "--cache", c.cache)
+}
+
+// Worker starts a worker and waits until it has joined.
+func (c *Cluster) Worker() *Process { return c.WorkerAllowing(c.allow) }
+
+// WorkerAllowing starts a worker that reads under another folder.
+func (c *Cluster) WorkerAllowing(dir string) *Process {
+	return c.daemon("worker", "joined", "--allow", dir)
+}
+
+// Consumer starts the consumer and waits until it listens.
+func (c *Cluster) Consumer() *Process { return c.daemon("consumer", "listening", "--socket", c.Socket) }
+
+// AwaitEmptyEtcd waits until etcd holds no key.
+func (c *Cluster) AwaitEmptyEtcd() {
+	c.t.Helper()
+	etcd, err := clientv3.NewFromURL(c.EtcdURL)
+	must(c.t, err)
+	defer etcd.Close()
+	ctx, cancel := context.WithTimeout(c.t.Context(), Patience)
+	defer cancel()
+	for {
+		reply, err := etcd.Get(ctx, "/", clientv3.WithPrefix(), clientv3.WithCountOnly())
+		if must(c.t, err); reply.Count == 0 {
+			return
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+}

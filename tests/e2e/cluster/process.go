@@ -1,0 +1,124 @@
+package cluster
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// Patience bounds every wait. It only turns a hang into a failure.
+const Patience = 2 * time.Minute
+
+const module = "github.com/speechfeed/speechfeed/"
+
+var binaries string
+
+// Main builds the programs, runs a package's tests and exits. Call it from TestMain.
+func Main(m *testing.M) {
+	dir, err := os.MkdirTemp("", "speechfeed-e2e-")
+	if err == nil {
+		build := exec.Command("go", "build", "-ldflags=-s -w", "-buildvcs=false", "-o", dir, module+"cmd/...", module+"tests/e2e/servers")
+		build.Stderr = os.Stderr
+		err = build.Run()
+	}
+	status := 1
+	if binaries = dir; err == nil {
+		status = m.Run()
+	} else {
+		fmt.Fprintln(os.Stderr, "building the programs:", err)
+	}
+	os.RemoveAll(dir)
+	os.Exit(status)
+}
+
+// Process is a program that can be stopped and started again with the same arguments.
+type Process struct {
+	t      testing.TB
+	args   []string
+	output string // a file
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+// Spawn starts one of the programs in cmd/. It is killed when the test ends, and
+// a failed test shows its output.
+func Spawn(t testing.TB, program string, args ...string) *Process {
+	p := &Process{t: t, args: append([]string{program}, args...), output: filepath.Join(t.TempDir(), "output")}
+	p.Start()
+	t.Cleanup(func() {
+		if p.Kill(); t.Failed() {
+			t.Logf("%s:\n%s", strings.Join(p.args, " "), p.Output())
+		}
+	})
+	return p
+}
+
+// Start starts a process that has exited.
+func (p *Process) Start() {
+	output, err := os.Create(p.output)
+	must(p.t, err)
+	defer output.Close()
+	cmd, exited := exec.Command(filepath.Join(binaries, p.args[0]), p.args[1:]...), make(chan struct{})
+	// An empty environment keeps the developer's settings and proxies out.
+	cmd.Stdout, cmd.Stderr, cmd.Env = output, output, []string{"TMPDIR=" + filepath.Dir(p.output)}
+	must(p.t, cmd.Start())
+	p.cmd, p.exited = cmd, exited
+	go func() {
+		defer close(exited)
+		_ = cmd.Wait() // Wait reads the status.
+	}()
+}
+
+// Signal sends a signal, unless the process has exited.
+func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
+
+// Kill sends SIGKILL and waits.
+func (p *Process) Kill() {
+	p.Signal(syscall.SIGKILL)
+	<-p.exited
+}
+
+// Wait returns the exit status.
+func (p *Process) Wait() int {
+	p.t.Helper()
+	select {
+	case <-p.exited:
+	case <-time.After(Patience):
+		p.t.Fatalf("%s does not exit", p.args[0])
+	}
+	return p.cmd.ProcessState.ExitCode()
+}
+
+// Output returns what the process has written since it last started.
+func (p *Process) Output() string {
+	output, err := os.ReadFile(p.output)
+	must(p.t, err)
+	return string(output)
+}
+
+// Await waits until the output holds phrase.
+func (p *Process) Await(phrase string) {
+	p.t.Helper()
+	for deadline := time.Now().Add(Patience); !strings.Contains(p.Output(), phrase); {
+		select {
+		case <-p.exited:
+			deadline = time.Time{}
+		case <-time.After(10 * time.Millisecond):
+		}
+		if time.Now().After(deadline) && !strings.Contains(p.Output(), phrase) {
+			p.t.Fatalf("%s never said %q", p.args[0], phrase)
+		}
+	}
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

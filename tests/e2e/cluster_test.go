@@ -1,0 +1,162 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/speechfeed/speechfeed/internal/engine/enginetest"
+	"github.com/speechfeed/speechfeed/internal/socket"
+	"github.com/speechfeed/speechfeed/tests/e2e/cluster"
+)
+
+func TestMain(m *testing.M) { cluster.Main(m) }
+
+// corpus gives each of three ranks 80 steps an epoch, far more than it fetches ahead.
+func corpus(t *testing.T) (folder *enginetest.Folder, job string) {
+	folder = enginetest.NewFolder(t)
+	for i := range 480 {
+		folder.WriteSpeech(fmt.Sprintf("audio/u%03d.%s", i, []string{"wav", "flac"}[i%2]), 16000, 2000+7*i)
+	}
+	return folder, folder.WriteLines("job.yaml", "data: audio", "stages: [{fbank: {bins: 40, dither: 0.1}}]", "batch: {size: 2}")
+}
+
+type pool struct {
+	*cluster.Cluster
+	coordinator, consumer *cluster.Process
+	workers               [2]*cluster.Process
+}
+
+func TestEveryRankGetsTheBytesOfDump(t *testing.T) {
+	folder, job := corpus(t)
+	// Two epochs are leased before the fault, so only the third needs etcd and a leader.
+	dump := cluster.NewDump(t, job, 3, 3)
+	faults := map[string]func(*testing.T, pool, *cluster.Training){
+		"no fault":        func(*testing.T, pool, *cluster.Training) {},
+		"a killed worker": func(_ *testing.T, p pool, _ *cluster.Training) { p.workers[0].Kill() },
+		"a frozen worker": func(_ *testing.T, p pool, tr *cluster.Training) {
+			p.workers[0].Signal(syscall.SIGSTOP)
+			tr.Take(50)
+			p.workers[0].Signal(syscall.SIGCONT)
+		},
+		"all workers drained and replaced": func(t *testing.T, p pool, _ *cluster.Training) {
+			for _, w := range p.workers {
+				if w.Signal(syscall.SIGTERM); w.Wait() != 0 {
+					t.Error("a drained worker's exit status is not 0")
+				}
+			}
+			p.Worker()
+		},
+		"a killed leader": func(_ *testing.T, p pool, _ *cluster.Training) {
+			p.Coordinator()
+			p.coordinator.Kill()
+		},
+		"a restart of NATS": func(_ *testing.T, p pool, _ *cluster.Training) {
+			p.NATS.Kill()
+			p.NATS.Start()
+		},
+		"a restart of etcd": func(_ *testing.T, p pool, tr *cluster.Training) {
+			p.Etcd.Kill()
+			tr.Take(50) // Workers hold their ranges without it.
+			p.Etcd.Start()
+		},
+		"leases that expire": func(_ *testing.T, p pool, _ *cluster.Training) {
+			frozen := append(p.workers[:], p.coordinator, p.consumer)
+			for _, process := range frozen {
+				process.Signal(syscall.SIGSTOP)
+			}
+			p.AwaitEmptyEtcd()
+			for _, process := range frozen {
+				process.Signal(syscall.SIGCONT)
+			}
+			p.consumer.Await("lease has expired")
+		},
+	}
+	for name, fault := range faults {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := cluster.New(t, folder.Path)
+			p := pool{c, c.Coordinator(), c.Consumer(), [2]*cluster.Process{c.Worker(), c.Worker()}}
+			tr := cluster.Train(t, c.Socket, dump)
+			tr.Take(10)
+			if leased := p.coordinator.Output(); !strings.Contains(leased, "stride=2") {
+				t.Fatal("the two workers do not share the steps")
+			}
+			fault(t, p, tr)
+			tr.Finish()
+		})
+	}
+}
+
+func TestAWorkerThatCannotReadLeavesItsStepsToAnother(t *testing.T) {
+	t.Parallel()
+	folder, job := corpus(t)
+	c := cluster.New(t, folder.Path)
+	c.Coordinator()
+	c.Consumer()
+	c.Worker()
+	blind := c.WorkerAllowing(t.TempDir())
+	cluster.Train(t, c.Socket, cluster.NewDump(t, job, 3, 1)).Finish()
+	blind.Await("--allow")
+}
+
+func TestAStalledFeedSaysWhatItWaitsFor(t *testing.T) {
+	t.Parallel()
+	folder, job := corpus(t)
+	c := cluster.New(t, folder.Path)
+	consumer := c.Consumer()
+	expect := func(phrase string) {
+		t.Helper()
+		for deadline := time.Now().Add(cluster.Patience); ; {
+			client, err := socket.Open(t.Context(), c.Socket, socket.Request{Job: job})
+			if err != nil {
+				t.Fatal(err)
+			}
+			client.Timeout = 1500 * time.Millisecond
+			_, err = client.Next(t.Context())
+			client.Close()
+			if err == nil || strings.Contains(err.Error(), phrase) || time.Now().After(deadline) {
+				enginetest.RequireError(t, err, phrase)
+				return
+			}
+		}
+	}
+	expect("no coordinator answers")
+	c.Coordinator()
+	expect("no worker is running")
+	c.Etcd.Kill()
+	expect("etcd is unreachable")
+	c.NATS.Kill()
+	expect("NATS is unreachable")
+	if consumer.Signal(syscall.SIGTERM); consumer.Wait() != 0 {
+		t.Error("the consumer's exit status is not 0")
+	}
+}
+
+func TestAnUnreachableServerEndsTheStart(t *testing.T) {
+	t.Parallel()
+	c, nowhere := cluster.New(t, ""), cluster.FreeAddress(t)
+	c.Consumer() // Both servers are up once it listens.
+	roles := map[string][]string{
+		"coordinator": {"--allow", t.TempDir()}, "worker": {"--allow", t.TempDir()}, "consumer": {"--socket", c.Socket + "2"},
+	}
+	servers := map[string][]string{
+		"cannot reach etcd at http://" + nowhere: {"--etcd", "http://" + nowhere, "--nats", c.NATSURL},
+		"cannot reach NATS at nats://" + nowhere: {"--etcd", c.EtcdURL, "--nats", "nats://user:secret@" + nowhere},
+	}
+	wanted := map[*cluster.Process]string{}
+	for role, own := range roles {
+		for want, args := range servers {
+			wanted[cluster.Spawn(t, role, slices.Concat(own, args, []string{"--connect-timeout", "2s"})...)] = want
+		}
+	}
+	for p, want := range wanted {
+		status := p.Wait()
+		if got := p.Output(); status != 1 || !strings.Contains(got, want) || strings.Count(got, "\n") != 1 || strings.Contains(got, "secret") {
+			t.Errorf("status %d and %q, want 1 and one line with %q", status, got, want)
+		}
+	}
+}
