@@ -10,8 +10,10 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 
 	"github.com/speechfeed/speechfeed/internal/control"
@@ -57,14 +59,32 @@ func (s *System) startEtcd(ctx context.Context, log hclog.Logger) (*lease.Client
 		return nil, err
 	}
 	s.stops = append(s.stops, etcd.Close)
-	select {
-	case <-etcd.Server.ReadyNotify():
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := elect(ctx, etcd.Server); err != nil {
+		return nil, err
 	}
 	client := lease.New(v3client.New(etcd.Server), leaseTTL, log)
 	s.stops = append(s.stops, client.Close)
 	return client, nil
+}
+
+// elect tells the only member to campaign now instead of after some ticks. It
+// ignores that until it has applied its own membership, hence the loop.
+func elect(ctx context.Context, member *etcdserver.EtcdServer) error {
+	id := uint64(member.MemberID())
+	for {
+		if member.Lead() != id {
+			if err := member.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &id, To: &id}); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-member.ReadyNotify():
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
 }
 
 func etcdConfig(dir string) *embed.Config {
@@ -73,8 +93,7 @@ func etcdConfig(dir string) *embed.Config {
 	cfg.ListenPeerUrls, cfg.ListenClientUrls = nil, nil
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
 	cfg.UnsafeNoFsync = true // Nothing in it outlives the process.
-	// The start waits one to six ticks for an election, and each tick wakes the idle process.
-	cfg.TickMs, cfg.ElectionMs = 20, 100
+	cfg.TickMs, cfg.ElectionMs = 500, 2500 // Each tick wakes the idle process.
 	cfg.BackendBatchInterval = time.Second
 	cfg.AutoCompactionMode, cfg.AutoCompactionRetention = embed.CompactorModePeriodic, "5m"
 	cfg.SnapshotCount, cfg.SnapshotCatchUpEntries = 1000, 100
