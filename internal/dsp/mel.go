@@ -59,10 +59,12 @@ type Mel struct {
 
 // NewMel builds the tables. It fails if the options do not suit the rate.
 func NewMel(o MelOptions) (*Mel, error) {
-	high, err := highEdge(o.Rate, o.LowFreq, o.HighFreq)
+	high, err := highEdge(o.Rate, o.LowFreq, min(o.HighFreq, float64(o.Rate)/2))
 	if err != nil {
 		return nil, err
 	}
+	// As in librosa, filters may reach past half the rate, where they are empty.
+	high = max(high, o.HighFreq)
 	window := make([]float32, roundUp(o.WindowLength, 4))
 	for i := range o.WindowLength {
 		window[i] = float32((1 - math.Cos(2*math.Pi*float64(i)/float64(o.WindowLength))) / 2)

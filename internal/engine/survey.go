@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"runtime"
 	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/speechfeed/speechfeed/internal/catalog"
@@ -203,6 +205,10 @@ func (d *Dataset) storedSeconds(r *featurize.Row, row int) (float64, error) {
 	case column == absent:
 		return 0, nil
 	case d.columns[column].Kind == catalog.Text:
+		// Any number will do: one that a plan could not hold is for the filter to refuse.
+		if seconds, err := strconv.ParseFloat(r.Values[column].Text, 64); err == nil && !math.IsNaN(seconds) {
+			return seconds, nil
+		}
 		return d.quantity(r, column)
 	default:
 		return secondsOf(d.catalog.Extent(column, row)), nil

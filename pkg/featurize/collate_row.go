@@ -96,12 +96,13 @@ func window[T any](t *Tensor, r *Row, numbers []T) []T {
 func arrange[T float32 | int64](out, numbers, padding []T, length int, timeLast bool) {
 	if timeLast && length > 0 {
 		width := len(out) / length
-		for i := range out {
-			number := padding[i%len(padding)]
-			if i < len(numbers) {
-				number = numbers[i]
+		for column := range width {
+			line := out[column*length:][:length]
+			steps := min(length, len(numbers)/width)
+			for step := range line[:steps] {
+				line[step] = numbers[step*width+column]
 			}
-			out[i%width*length+i/width] = number
+			arrange(line[steps:], nil, padding[column%len(padding):][:1], 0, false)
 		}
 		return
 	}

@@ -135,8 +135,11 @@ func (b *binder) read(option, name string, kinds ...Kind) slot {
 }
 
 // edit binds the value that the stage changes, which its option "value" names.
-func (b *binder) edit(name string, kinds ...Kind) slot {
-	s := b.read("value", name, kinds...)
+func (b *binder) edit(name string, kinds ...Kind) slot { return b.editAs("value", name, kinds...) }
+
+// editAs is edit for a stage that changes several values, each named by its own option.
+func (b *binder) editAs(option, name string, kinds ...Kind) slot {
+	s := b.read(option, name, kinds...)
 	b.step.writes = append(b.step.writes, s)
 	return s
 }

@@ -1,0 +1,242 @@
+package manifest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"sync"
+
+	"github.com/speechfeed/speechfeed/internal/array"
+	"github.com/speechfeed/speechfeed/internal/catalog"
+	"github.com/speechfeed/speechfeed/internal/storage"
+	"github.com/speechfeed/speechfeed/internal/strict"
+)
+
+const (
+	ljTable = "metadata.csv"
+	ljTexts = "metadata.txt"
+
+	ljMelColumn  = "features"
+	ljWavColumn  = "wav"
+	phonesColumn = "phones"
+
+	pickleConversion = `python -c "import pickle;[print(r[0],r[1],sep='\t') for r in pickle.load(open('metadata.pkl','rb'))]" > metadata.txt`
+)
+
+func init() {
+	register("ljspeech", format{
+		defaults:   func() reader { return &ljSpeech{With: textColumn, Split: "all"} },
+		recognises: func(g glimpse) bool { return holdsFile(g.members, ljTable) && holdsFolder(g.members, "wavs") },
+	})
+}
+
+// ljSpeech is LJSpeech's folder, raw (with wavs/) or as Parakeet prepares it (with mel/).
+// A raw folder gives audio and text; a prepared one gives features.
+type ljSpeech struct {
+	// With is what is wanted beside them: text, phones, or a prepared folder's wav.
+	With string `yaml:"with"`
+	// Split is all, valid (the first ValidSize lines) or train (the rest).
+	Split     string `yaml:"split"`
+	ValidSize uint32 `yaml:"valid_size"`
+	// Rate, if set, makes raw audio at any other rate an error.
+	Rate uint32 `yaml:"rate"`
+	// Bins and Hop, if set, are what a prepared folder should have been made with.
+	Bins uint32 `yaml:"bins"`
+	Hop  uint32 `yaml:"hop_length"`
+
+	otherBins sync.Once
+}
+
+// An ljLine is an utterance's line in metadata.csv or metadata.txt.
+type ljLine struct {
+	number             int
+	name, text, phones string
+}
+
+func (l *ljSpeech) read(s *scan) error {
+	err := cmp.Or(strict.OneOf("with", l.With, textColumn, phonesColumn, ljWavColumn), strict.OneOf("split", l.Split, "all", "train", "valid"))
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.path, err)
+	}
+	members, err := s.list(s.path)
+	if err != nil {
+		return err
+	}
+	raw, prepared := holdsFolder(members, "wavs"), holdsFolder(members, "mel")
+	switch lacksTexts := !holdsFile(members, ljTexts); {
+	case !raw && !prepared:
+		return fmt.Errorf("%s holds neither wavs/ nor mel/: data must be LJSpeech's folder, raw or prepared", s.path)
+	case lacksTexts && l.With == phonesColumn:
+		return fmt.Errorf("%s lacks %s, which gives the phones: copy it from the output of Parakeet's transformer_tts/preprocess.py", s.path, ljTexts)
+	case lacksTexts && !raw && l.With == textColumn && holdsFile(members, "metadata.pkl"):
+		return fmt.Errorf("%s has only metadata.pkl, which is never opened, as a pickle can run any code. If you trust it, convert it in that folder:\n  %s",
+			s.path, pickleConversion)
+	case raw:
+		if prepared {
+			s.note("%s holds both wavs/ and mel/: it is read as a raw folder", s.path)
+		}
+		return l.readRaw(s)
+	case l.With == ljWavColumn:
+		return l.emitSplit(s, ljTable, parseLJLengths, l.fillPrepared)
+	default:
+		return l.emitSplit(s, ljTexts, l.parseTexts, l.fillPrepared)
+	}
+}
+
+func (l *ljSpeech) readRaw(s *scan) error {
+	phones := map[string]string{}
+	if l.With == phonesColumn {
+		lines, err := readLJLines(s, storage.Resolve(s.path, ljTexts), l.parseTexts)
+		if err != nil {
+			return err
+		}
+		for _, line := range lines {
+			phones[line.name] = line.phones
+		}
+	}
+	return l.emitSplit(s, ljTable, parseLJRaw, func(t *task, line ljLine, row *catalog.Row) error {
+		if l.With == phonesColumn {
+			found, listed := phones[line.name]
+			if !listed {
+				return fmt.Errorf("%s has no line for it: add its phones there", ljTexts)
+			}
+			row.SetText(phonesColumn, found)
+		}
+		stem := storage.Resolve(s.path, "wavs/"+line.name)
+		source, err := t.audioAtRate(stem+".wav", l.Rate)
+		if errors.Is(err, fs.ErrNotExist) {
+			if upper, upperErr := t.audioAtRate(stem+".WAV", l.Rate); !errors.Is(upperErr, fs.ErrNotExist) {
+				source, err = upper, upperErr
+			}
+		}
+		row.SetSource(audioColumn, catalog.Audio, source)
+		row.SetText(textColumn, line.text)
+		return err
+	})
+}
+
+// emitSplit fills a row from each of the split's lines in the named file.
+func (l *ljSpeech) emitSplit(s *scan, name string, parse func(string) (ljLine, error), fill func(*task, ljLine, *catalog.Row) error) error {
+	path := storage.Resolve(s.path, name)
+	lines, err := readLJLines(s, path, parse)
+	if err != nil {
+		return err
+	}
+	s.listedIn(path)
+	count := len(lines)
+	switch {
+	case int(l.ValidSize) > count:
+		return fmt.Errorf("valid_size is %d, but %s lists only %d utterances: lower it", l.ValidSize, path, count)
+	case l.Split == "valid":
+		lines = lines[:l.ValidSize]
+	case l.Split == "train":
+		lines = lines[l.ValidSize:]
+	}
+	if len(lines) == 0 && count > 0 {
+		return fmt.Errorf("valid_size is %d, which leaves none of the %d utterances of %s for %s", l.ValidSize, count, path, l.Split)
+	}
+	for _, line := range lines {
+		err := s.soon(func(t *task) error {
+			t.emit(line.number, line.name, func(row *catalog.Row) error { return fill(t, line, row) })
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func readLJLines(s *scan, path string, parse func(string) (ljLine, error)) (lines []ljLine, err error) {
+	err = s.lines(path, func(number int, text string) error {
+		line, err := parse(text)
+		if err != nil {
+			return fmt.Errorf("%s:%d: %w", path, number, err)
+		}
+		line.number = number
+		lines = append(lines, line)
+		return nil
+	})
+	return lines, err
+}
+
+func parseLJRaw(line string) (ljLine, error) {
+	columns := strings.Split(strings.TrimSpace(line), "|")
+	if len(columns) != 3 {
+		return ljLine{}, fmt.Errorf("the line has %d columns, but must be NAME|original text|normalised text", len(columns))
+	}
+	return ljLine{name: columns[0], text: columns[2]}, nil
+}
+
+// parseLJLengths takes only the name: the arrays' own headers give the lengths.
+func parseLJLengths(line string) (ljLine, error) {
+	columns := strings.Split(strings.TrimSpace(line), "\t")
+	if len(columns) != 3 {
+		return ljLine{}, errors.New("in a prepared folder a line must be NAME, frames and samples, separated by tabs")
+	}
+	return ljLine{name: columns[0]}, nil
+}
+
+// parseTexts trims nothing, as a space is a phone.
+func (l *ljSpeech) parseTexts(line string) (ljLine, error) {
+	switch columns := strings.Split(line, "\t"); {
+	case len(columns) == 3:
+		return ljLine{name: columns[0], text: columns[1], phones: columns[2]}, nil
+	case l.With == phonesColumn:
+		return ljLine{}, errors.New("the line must be NAME, text and the phones joined by |, separated by tabs")
+	case len(columns) == 2:
+		return ljLine{name: columns[0], text: columns[1]}, nil
+	default:
+		return ljLine{}, errors.New("the line must be NAME and text, separated by a tab")
+	}
+}
+
+func (l *ljSpeech) fillPrepared(t *task, line ljLine, row *catalog.Row) error {
+	mel, err := t.preparedArray("mel/"+line.name+".npy", true)
+	if err != nil {
+		return err
+	}
+	if l.Bins != 0 && mel.Width != l.Bins {
+		l.otherBins.Do(func() {
+			t.scan.note("%s holds mels of %d bands, not the %d of the config: they are delivered as they are", t.scan.path, mel.Width, l.Bins)
+		})
+	}
+	row.SetSource(ljMelColumn, catalog.Frames, mel)
+	if l.With != ljWavColumn {
+		row.SetText(textColumn, line.text)
+		if l.With == phonesColumn {
+			row.SetText(phonesColumn, line.phones)
+		}
+		return nil
+	}
+	wav, err := t.preparedArray("wav/"+line.name+".npy", false)
+	switch {
+	case err != nil:
+		return err
+	case wav.Width != 1:
+		return unreadable(wav.Path, fmt.Errorf("its shape is [%d, %d]: save the samples with one dimension", wav.Length, wav.Width))
+	case l.Hop != 0 && uint64(wav.Length) != uint64(mel.Length)*uint64(l.Hop):
+		return fmt.Errorf("%s has %d samples, but its mel has %d frames and hop_length is %d: set the hop_length that the folder was prepared with",
+			wav.Path, wav.Length, mel.Length, l.Hop)
+	}
+	wav.Rate = l.Rate
+	row.SetSource(ljWavColumn, catalog.Audio, wav)
+	return nil
+}
+
+// preparedArray describes an npy file of the folder, time first.
+func (t *task) preparedArray(name string, timeLast bool) (catalog.Source, error) {
+	path := storage.Resolve(t.scan.path, name)
+	file, err := t.scan.store.Open(t.scan.ctx, path)
+	if err != nil {
+		return catalog.Source{}, unreadable(path, err)
+	}
+	defer file.Close()
+	ref, err := array.NPY(file, file.Info().Size)
+	if timeLast {
+		ref = ref.Transposed()
+	}
+	return arrayWithin(file, path, ref), unreadable(path, err)
+}

@@ -1,0 +1,33 @@
+package featurize
+
+import "github.com/speechfeed/speechfeed/internal/rng"
+
+func init() {
+	register("edge_frames", func() stage { return &edgeFrames{Value: featuresValue} })
+}
+
+// edgeFrames puts a constant frame before the features, and another after them.
+type edgeFrames struct {
+	Value string  `yaml:"value"`
+	First float32 `yaml:"first"`
+	Last  float32 `yaml:"last"`
+
+	features slot
+}
+
+func (s *edgeFrames) setup(b *binder) { s.features = b.edit(s.Value, Frames) }
+
+func (s *edgeFrames) predict(r *Row, _ rng.Stream) error {
+	s.features.in(r).Length += 2
+	return nil
+}
+
+func (s *edgeFrames) apply(r *Row, _ rng.Stream) error {
+	v := s.features.in(r)
+	before, after := v.rewrite(v.Length + 2)
+	copy(after[v.Width:], before)
+	for bin := range v.Width {
+		after[bin], after[len(after)-1-bin] = s.First, s.Last
+	}
+	return nil
+}

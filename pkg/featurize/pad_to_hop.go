@@ -1,0 +1,55 @@
+package featurize
+
+import "github.com/speechfeed/speechfeed/internal/rng"
+
+func init() {
+	register("pad_to_hop", func() stage { return &padToHop{Value: audioValue, Hop: 256} })
+}
+
+// padToHop mirrors audio at both ends, evenly, to a whole number of hops and a
+// margin on each side. The edge sample is not repeated. With a margin of half
+// of what a frame has beyond its hop, there is then exactly one frame a hop.
+type padToHop struct {
+	Value  string `yaml:"value"`
+	Hop    int    `yaml:"hop_length"`
+	Margin int    `yaml:"margin"`
+
+	audio slot
+}
+
+func (s *padToHop) setup(b *binder) {
+	s.audio = b.edit(s.Value, Audio)
+	requireWithin(b, "hop_length", s.Hop, 1, maxHop)
+	requireWithin(b, "margin", s.Margin, 0, maxHop)
+}
+
+func (s *padToHop) padded(length int) int { return (length+s.Hop-1)/s.Hop*s.Hop + 2*s.Margin }
+
+func (s *padToHop) predict(r *Row, _ rng.Stream) error {
+	v := s.audio.in(r)
+	if v.Length == 0 {
+		return &Unusable{Reason: "has no samples to mirror"}
+	}
+	v.Length = s.padded(v.Length)
+	return nil
+}
+
+func (s *padToHop) apply(r *Row, _ rng.Stream) error {
+	v := s.audio.in(r)
+	before, after := v.rewrite(s.padded(v.Length))
+	front := (len(after) - len(before)) / 2
+	copy(after[front:], before)
+	for i := range front {
+		after[i] = before[mirrored(front-i, len(before))]
+	}
+	for i := front + len(before); i < len(after); i++ {
+		after[i] = before[mirrored(i-front, len(before))]
+	}
+	return nil
+}
+
+// mirrored folds a position of 0 or more into [0, length).
+func mirrored(at, length int) int {
+	period := max(2*(length-1), 1)
+	return min(at%period, period-at%period)
+}

@@ -1,0 +1,40 @@
+package featurize
+
+import "github.com/speechfeed/speechfeed/internal/rng"
+
+func init() {
+	register("stop_marks", func() stage { return &stopMarks{From: featuresValue, To: "stop_marks", Last: 1} })
+}
+
+// stopMarks makes a label for each frame, which tells a decoder where to stop.
+type stopMarks struct {
+	From string `yaml:"from"`
+	To   string `yaml:"to"`
+	// Last labels the last frame, and Others those before it.
+	Others int64 `yaml:"others"`
+	Last   int64 `yaml:"last"`
+
+	features, marks slot
+}
+
+func (s *stopMarks) setup(b *binder) {
+	s.features = b.read("from", s.From, Frames, Integers)
+	s.marks = b.write(s.To, Integers)
+}
+
+func (s *stopMarks) predict(r *Row, _ rng.Stream) error {
+	s.marks.in(r).Shape = Shape{Length: s.features.in(r).Length, Width: 1}
+	return nil
+}
+
+func (s *stopMarks) apply(r *Row, draw rng.Stream) error {
+	err := s.predict(r, draw)
+	marks := s.marks.in(r).SizeInts()
+	for i := range marks {
+		marks[i] = s.Others
+	}
+	if len(marks) > 0 {
+		marks[len(marks)-1] = s.Last
+	}
+	return err
+}

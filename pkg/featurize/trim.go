@@ -1,0 +1,39 @@
+package featurize
+
+import "github.com/speechfeed/speechfeed/internal/rng"
+
+func init() {
+	register("trim", func() stage { return &trim{From: audioValue, To: audioValue} })
+}
+
+// trim copies audio without a margin of samples at each end.
+type trim struct {
+	From   string `yaml:"from"`
+	To     string `yaml:"to"`
+	Margin int    `yaml:"margin"`
+
+	whole, trimmed slot
+}
+
+func (s *trim) setup(b *binder) {
+	s.whole = b.read("from", s.From, Audio)
+	s.trimmed = b.write(s.To, Audio)
+	requireWithin(b, "margin", s.Margin, 0, maxHop)
+}
+
+func (s *trim) predict(r *Row, _ rng.Stream) error {
+	shape := s.whole.in(r).Shape
+	if shape.Length -= 2 * s.Margin; shape.Length <= 0 {
+		return &Unusable{Reason: "no longer than the margins that are trimmed"}
+	}
+	s.trimmed.in(r).Shape = shape
+	return nil
+}
+
+func (s *trim) apply(r *Row, draw rng.Stream) error {
+	if err := s.predict(r, draw); err != nil {
+		return err
+	}
+	copy(s.trimmed.in(r).SizeFloats(), s.whole.in(r).Floats[s.Margin:])
+	return nil
+}
