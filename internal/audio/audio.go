@@ -1,12 +1,16 @@
 // Package audio turns audio files, or segments of them, into mono float32 samples.
 //
 // The content decides the format, never the name. An n-bit integer is divided by
-// 2^(n-1); floats are clipped to [-1, 1]. A segment holds exactly the samples that
-// a full decode has there, on every CPU, and costs little more than its own bytes
-// to read. Memory does not grow with the length of a file.
+// 2^(n-1); floats are clipped to [-1, 1]. A segment begins at exactly the sample
+// asked for, and holds the values that a full decode has there; those of Opus may
+// differ faintly. Memory does not grow with the length of a file.
+//
+// WAV, FLAC, SPHERE, MP3, Vorbis and Opus are decoded here, and their segments
+// are found by seeking. Other formats go through an ffmpeg process.
 //
 // An error that matches [ErrInvalid] is the file's fault, and trying again will
-// not help. Errors of the reader pass through wrapped.
+// not help. One that matches [ErrNeedsFFmpeg] is the machine's. Errors of the
+// reader pass through wrapped.
 package audio
 
 import (
@@ -38,11 +42,16 @@ type Span struct {
 }
 
 // Decoder holds the scratch memory of decoding. The zero value is ready. It
-// serves one goroutine at a time, and stops allocating once it is warm.
+// serves one goroutine at a time, and what it gives never depends on what it
+// decoded before. For WAV and FLAC it stops allocating once it is warm.
 type Decoder struct {
-	file source.File
-	wav  wavFormat
-	flac flacFormat
+	file   source.File
+	wav    wavFormat
+	flac   flacFormat
+	sphere sphereFormat
+	mp3    mp3Format
+	ogg    oggFormat
+	ffmpeg ffmpegFormat
 }
 
 var (
@@ -50,7 +59,8 @@ var (
 	firstChannel = []int{0}
 )
 
-// Probe describes a file from its headers, and checks that its end is there.
+// Probe describes a file, and checks that its end is there. It reads the whole
+// file only where the headers and the end do not give a sure length.
 func Probe(r io.ReaderAt, size int64) (Info, error) {
 	d := probers.Get().(*Decoder)
 	defer probers.Put(d)
@@ -59,7 +69,7 @@ func Probe(r io.ReaderAt, size int64) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
-	if err := f.checkEnd(); err != nil {
+	if err := f.checkEnd(&info); err != nil {
 		return Info{}, err
 	}
 	return info, nil
@@ -91,11 +101,11 @@ func (d *Decoder) Decode(r io.ReaderAt, size int64, span Span, dst []float32) er
 
 func (s Span) check(info Info) error {
 	if s.Frames > info.Frames-s.Start {
-		return source.Invalidf("the audio has %d frames, too few for %d from frame %d", info.Frames, s.Frames, s.Start)
+		return source.TooShort(info.Frames, s.Frames, s.Start)
 	}
 	for _, c := range s.Channels {
 		if c < 0 || c >= info.Channels {
-			return source.Invalidf("the audio has no channel %d: it has %d, counted from 0", c, info.Channels)
+			return source.NoChannel(c, info.Channels)
 		}
 	}
 	return nil

@@ -101,14 +101,13 @@ func TestFileWithoutSamples(t *testing.T) {
 func TestNamesWhatItCannotRead(t *testing.T) {
 	padding := strings.Repeat("\x00", 40)
 	for reason, file := range map[string]string{
-		"is empty":        "",
-		"too short":       "RIFF",
-		"Ogg":             "OggS" + padding,
-		"SPHERE":          "NIST_1A\n" + padding,
-		"MP4":             "\x00\x00\x00\x20ftypM4A " + padding,
-		"MP3":             "ID3\x04\x00\x00\x00\x00\x00\x01\x00\xff\xfb" + padding,
-		"git lfs pull":    "version https://git-lfs.github.com/spec/v1\n",
-		"not WAV or FLAC": "<html><body>Not found</body></html>",
+		"is empty":     "",
+		"too short":    "RIFF",
+		"Ogg":          "OggS" + padding,
+		"SPHERE":       "NIST_1A\n" + padding,
+		"MP3":          "ID3\x04\x00\x00\x00\x00\x00\x01\x00\xff\xfb\x90" + padding,
+		"git lfs pull": "version https://git-lfs.github.com/spec/v1\n",
+		"not audio":    "<html><body>Not found</body></html>",
 	} {
 		_, err := probe([]byte(file))
 		wantInvalid(t, err, reason)

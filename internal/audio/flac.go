@@ -15,7 +15,7 @@ func (f *flacFormat) open(file *source.File, start int64) (Info, error) {
 	return Info{Rate: s.Rate, Channels: s.Channels, Frames: s.Samples, Int16: s.Depth <= 16}, err
 }
 
-func (f *flacFormat) checkEnd() error { return f.decoder.CheckEnd() }
+func (f *flacFormat) checkEnd(*Info) error { return f.decoder.CheckEnd() }
 
 func (f *flacFormat) read(dst []float32, start int64, channels []int) error {
 	return f.decoder.Read(dst, start, channels)

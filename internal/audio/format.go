@@ -1,26 +1,40 @@
 package audio
 
 import (
+	"errors"
 	"io"
+	"math"
 
+	"github.com/speechfeed/speechfeed/internal/audio/mp3"
 	"github.com/speechfeed/speechfeed/internal/audio/source"
 )
 
 // format reads one kind of file. The other methods act on the file last opened.
 type format interface {
+	// open reads the headers, which begin at byte start. It gives a count as
+	// unknown where that costs more to learn, and a *foreign error for a codec
+	// that is ffmpeg's.
+	open(file *source.File, start int64) (Info, error)
+	// checkEnd reports truncation that open could not see, where that is cheap,
+	// and fills in what was unknown.
+	checkEnd(info *Info) error
+	// read fills dst with the mean of the channels from frame start on. The
+	// caller has checked that the file declares those frames and channels, as far
+	// as open knew.
+	read(dst []float32, start int64, channels []int) error
+}
+
+// ownFormat is a format that we decode ourselves.
+type ownFormat interface {
+	format
 	// matches reports whether a file that begins with head is of this kind.
 	matches(head []byte) bool
-	// open reads the headers, which begin at byte start.
-	open(file *source.File, start int64) (Info, error)
-	// checkEnd reports truncation that open could not see, where that is cheap.
-	checkEnd() error
-	// read fills dst with the mean of the channels from frame start on. The
-	// caller has checked that the file declares those frames and channels.
-	read(dst []float32, start int64, channels []int) error
 }
 
 const (
 	headSize = 16
+	// unknown is a count that no span exceeds.
+	unknown = math.MaxInt
 	// maxID3Tags bounds the reads that a file of nothing but tags can cause.
 	maxID3Tags = 16
 )
@@ -35,13 +49,42 @@ func (d *Decoder) open(r io.ReaderAt, size int64, ahead int) (format, Info, erro
 	if err != nil {
 		return nil, Info{}, err
 	}
-	for _, f := range [...]format{&d.flac, &d.wav} {
+	f, info, err := d.openOurs(start, head)
+	if kind, ok := errors.AsType[*foreign](err); ok {
+		f, d.ffmpeg.kind = &d.ffmpeg, kind
+		info, err = f.open(&d.file, start)
+	}
+	return f, info, err
+}
+
+func (d *Decoder) openOurs(start int64, head []byte) (format, Info, error) {
+	for _, f := range [...]ownFormat{&d.flac, &d.wav, &d.ogg, &d.sphere, &d.mp3} {
 		if f.matches(head) {
 			info, err := f.open(&d.file, start)
 			return f, info, err
 		}
 	}
-	return nil, Info{}, unrecognized(head)
+	if kind := findForeign(head); kind != nil {
+		return nil, Info{}, kind
+	}
+	// MP3 has no magic, and its first frame may follow padding or a part of a frame.
+	notAudio := unrecognized(head)
+	info, err := d.mp3.open(&d.file, start)
+	if errors.Is(err, mp3.ErrNoFrame) {
+		err = notAudio
+	}
+	return &d.mp3, info, err
+}
+
+// unrecognized says what a file that no format matches appears to be.
+func unrecognized(head []byte) error {
+	switch {
+	case hasAt(head, 0, "version https://"):
+		return source.Invalidf("the file is a Git LFS pointer, not audio: run git lfs pull")
+	case len(head) < headSize:
+		return source.Invalidf("the file is truncated: it is too short for an audio header")
+	}
+	return source.Invalidf("the file is not audio in a format that we know: it begins with %q", head[:headSize])
 }
 
 // skipID3 returns the offset and first bytes of what follows any ID3v2 tags.

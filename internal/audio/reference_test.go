@@ -13,6 +13,9 @@ import (
 	"github.com/speechfeed/speechfeed/internal/audio"
 )
 
+// opusDrift is how far a segment of Opus may be from the full decode.
+const opusDrift = 2e-3
+
 const sharedDir = "../../../shared"
 
 // readShared returns a file of the reference data, and skips the test without it.
@@ -29,12 +32,14 @@ func readShared(t testing.TB, path ...string) []byte {
 }
 
 type reference struct {
-	File     string
-	Rate     int `json:"sample_rate"`
-	Channels int
-	Frames   int64
-	Lossless bool
-	Probe    [][2]float64
+	File      string
+	Rate      int `json:"sample_rate"`
+	Channels  int
+	Frames    int64
+	AltFrames int64 `json:"frames_alt"`
+	Codec     string
+	Lossless  bool
+	Probe     [][2]float64
 }
 
 func TestReferenceFiles(t *testing.T) {
@@ -44,27 +49,41 @@ func TestReferenceFiles(t *testing.T) {
 			t.Fatal(err)
 		}
 		t.Run(want.File, func(t *testing.T) {
-			file := readShared(t, "formats", want.File)
-			if want.Lossless && !bytes.HasPrefix(file, []byte("NIST")) {
-				want.check(t, file)
-				return
-			}
-			_, err := probe(file)
-			wantInvalid(t, err, "is not supported: convert it to WAV")
+			want.check(t, readShared(t, "formats", want.File))
 		})
 	}
 }
 
 func (want reference) check(t *testing.T, file []byte) {
 	info, err := probe(file)
+	if errors.Is(err, audio.ErrNeedsFFmpeg) && audio.FFmpegVersion() == "" {
+		t.Skip(err)
+	}
+	// Decoders differ on the padding at the end of these.
+	if (want.Codec == "aac" || want.Codec == "gsm_ms") && info.Frames == want.AltFrames {
+		want.Frames = want.AltFrames
+	}
+	tolerance, drift := 1e-6, 0.0
+	if !want.Lossless {
+		tolerance = 2e-3
+	}
+	if want.Codec == "opus" {
+		drift = opusDrift
+	}
 	if err != nil || info.Rate != want.Rate || info.Channels != want.Channels || info.Frames != want.Frames {
 		t.Fatalf("Probe() = %+v, %v; want %d Hz, %d channels, %d frames", info, err, want.Rate, want.Channels, want.Frames)
 	}
 	all := mustDecode(t, file, audio.Span{Frames: info.Frames})
-	for _, p := range want.Probe {
+	for n, p := range want.Probe {
 		i := int64(p[0])
-		alone := mustDecode(t, file, audio.Span{Start: i, Frames: 1})[0]
-		if math.Abs(float64(all[i])-p[1]) > 1e-6 || alone != all[i] {
+		if i >= info.Frames {
+			continue
+		}
+		alone := all[i]
+		if want.Lossless || n%12 == 11 {
+			alone = mustDecode(t, file, audio.Span{Start: i, Frames: 1})[0]
+		}
+		if math.Abs(float64(all[i])-p[1]) > tolerance || math.Abs(float64(alone-all[i])) > drift {
 			t.Errorf("sample %d = %v, and %v as a segment; want %v", i, all[i], alone, p[1])
 		}
 	}

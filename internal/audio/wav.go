@@ -46,13 +46,19 @@ func (w *wavFormat) open(file *source.File, start int64) (Info, error) {
 		return Info{}, err
 	}
 	size, err := w.dataSize(declared)
+	if err == nil && w.fmt.codec != "" {
+		return Info{}, &foreign{name: w.fmt.codec, demuxer: "wav"}
+	}
+	if err != nil {
+		return Info{}, err
+	}
 	layout := w.fmt.layout
 	return Info{
 		Rate:     w.fmt.rate,
 		Channels: layout.Channels,
 		Frames:   size / int64(layout.FrameSize()),
 		Int16:    layout.Encoding.FitsInt16(),
-	}, err
+	}, nil
 }
 
 // findData reads the chunks up to the samples, and returns their declared size.
@@ -125,7 +131,7 @@ func (w *wavFormat) isPlaceholder(size int64) bool {
 	return false
 }
 
-func (*wavFormat) checkEnd() error { return nil }
+func (*wavFormat) checkEnd(*Info) error { return nil }
 
 func (w *wavFormat) read(dst []float32, start int64, channels []int) error {
 	return pcm.Read(dst, w.file, w.dataStart+start*int64(w.fmt.layout.FrameSize()), w.fmt.layout, channels)

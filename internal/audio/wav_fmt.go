@@ -22,11 +22,15 @@ const (
 	tagExtensible = 0xFFFE
 )
 
+// foreignTags are the codecs that ffmpeg decodes for us.
 var foreignTags = map[uint16]string{
 	0x0002: "Microsoft ADPCM",
 	0x0011: "IMA ADPCM",
 	0x0031: "GSM",
-	0x0055: "MP3",
+	0x0045: "G.726",
+	0x0050: "MP2 in WAV",
+	0x0055: "MP3 in WAV",
+	0x028F: "G.722",
 }
 
 // wavFmt is a parsed fmt chunk. It remembers the chunk, since the files of a
@@ -36,6 +40,7 @@ type wavFmt struct {
 	order  binary.ByteOrder
 	rate   int
 	layout pcm.Layout
+	codec  string // names the codec where the samples are not PCM
 }
 
 const fmtFieldsSize = 16
@@ -65,12 +70,14 @@ func (f *wavFmt) parse(chunk []byte, order binary.ByteOrder) error {
 		return unsupported(fmt.Sprintf("%d-bit WAV with padded samples", header.BitDepth))
 	}
 	encoding, err := wavEncoding(tag, width)
-	if err != nil {
+	codec := foreignTags[tag]
+	if err != nil && (codec == "" || order == binary.BigEndian) { // ffmpeg misreads RIFX.
 		return err
 	}
 	*f = wavFmt{
 		chunk:  append(f.chunk[:0], chunk...),
 		order:  order,
+		codec:  codec,
 		rate:   int(header.SampleRate),
 		layout: pcm.Layout{Encoding: encoding, Channels: channels, BigEndian: order == binary.BigEndian},
 	}
@@ -108,8 +115,9 @@ func wavEncoding(tag uint16, width int) (pcm.Encoding, error) {
 	case tag == tagMuLaw && width == 1:
 		return pcm.MuLaw, nil
 	}
-	if name, ok := foreignTags[tag]; ok {
-		return 0, unsupported(name)
-	}
 	return 0, unsupported(fmt.Sprintf("%d-bit WAV (format tag %#04x)", 8*width, tag))
+}
+
+func unsupported(name string) error {
+	return source.Invalidf("%s is not supported: convert it to WAV (PCM) or FLAC", name)
 }

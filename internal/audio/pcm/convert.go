@@ -10,7 +10,7 @@ import (
 func (l Layout) convert(dst []float32, src []byte) {
 	stride := l.FrameSize()
 	switch l.Encoding {
-	case Uint8, MuLaw, ALaw:
+	case Uint8, Int8, MuLaw, ALaw:
 		table := &byteTables[l.Encoding]
 		for i := range dst {
 			dst[i] = table[src[i*stride]]
@@ -69,6 +69,7 @@ func load32(b []byte, bigEndian bool) uint32 {
 var byteTables = func() (tables [ALaw + 1][256]float32) {
 	for b := range 256 {
 		tables[Uint8][b] = float32(b-128) / 128
+		tables[Int8][b] = float32(int8(b)) * 0x1p-7
 		tables[MuLaw][b] = float32(expandMuLaw(b)) / 32768
 		tables[ALaw][b] = float32(expandALaw(b)) / 32768
 	}

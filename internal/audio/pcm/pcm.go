@@ -13,6 +13,7 @@ type Encoding int
 // The encodings.
 const (
 	Uint8 Encoding = iota
+	Int8
 	MuLaw
 	ALaw
 	Int16
@@ -22,7 +23,7 @@ const (
 	Float64
 )
 
-var widths = [...]int{Uint8: 1, MuLaw: 1, ALaw: 1, Int16: 2, Int24: 3, Int32: 4, Float32: 4, Float64: 8}
+var widths = [...]int{Uint8: 1, Int8: 1, MuLaw: 1, ALaw: 1, Int16: 2, Int24: 3, Int32: 4, Float32: 4, Float64: 8}
 
 // FitsInt16 reports whether every sample is a multiple of 1/32768 in [-1, 1).
 func (e Encoding) FitsInt16() bool { return widths[e] <= 2 }
@@ -49,13 +50,37 @@ func Read(dst []float32, file *source.File, off int64, l Layout, channels []int)
 		if n == 0 {
 			return source.Invalidf("the file is truncated: its last %d frames are missing", len(dst))
 		}
-		l.mix(dst[:n], b, channels)
-		if l.Encoding >= Float32 && !clip(dst[:n]) {
-			return source.Invalidf("the audio has samples that are NaN or infinite")
+		if err := l.Mix(dst[:n], b, channels); err != nil {
+			return err
 		}
 		dst, off = dst[n:], off+int64(n*size)
 	}
 	return nil
+}
+
+// Mix fills dst with the mean of the channels of the frames in src.
+func (l Layout) Mix(dst []float32, src []byte, channels []int) error {
+	l.mix(dst, src, channels)
+	if l.Encoding < Float32 {
+		return nil
+	}
+	return clip(dst)
+}
+
+// MixFloats is [Layout.Mix] for what a codec gives: frames of width samples.
+func MixFloats(dst, src []float32, width int, channels []int) error {
+	if width == 1 {
+		copy(dst, src)
+		return clip(dst)
+	}
+	for i := range dst {
+		frame, sum := src[i*width:], float32(0)
+		for _, c := range channels {
+			sum += frame[c]
+		}
+		dst[i] = sum / float32(len(channels))
+	}
+	return clip(dst)
 }
 
 func (l Layout) mix(dst []float32, src []byte, channels []int) {
@@ -85,16 +110,16 @@ func (l Layout) mix(dst []float32, src []byte, channels []int) {
 	}
 }
 
-// clip limits samples to [-1, 1], and reports whether all were finite.
-func clip(samples []float32) bool {
+// clip limits samples to [-1, 1], and fails unless all are finite.
+func clip(samples []float32) error {
 	const sign, one, infinity = 1 << 31, 0x3F800000, 0x7F800000
 	for i, v := range samples {
 		if bits := math.Float32bits(v); bits&^sign > one {
 			if bits&^sign >= infinity {
-				return false
+				return source.Invalidf("the audio has samples that are NaN or infinite")
 			}
 			samples[i] = math.Float32frombits(bits&sign | one)
 		}
 	}
-	return true
+	return nil
 }

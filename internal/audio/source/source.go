@@ -21,6 +21,23 @@ func Invalidf(format string, args ...any) error {
 	return invalidError(fmt.Sprintf(format, args...))
 }
 
+// TooShort is the error of audio that ends before the frames that were asked for.
+func TooShort(has, wanted, start int64) error {
+	return Invalidf("the audio has %d frames, too few for %d from frame %d", has, wanted, start)
+}
+
+// NoChannel is the error of audio that lacks a channel that was asked for.
+func NoChannel(channel, has int) error {
+	return Invalidf("the audio has no channel %d: it has %d, counted from 0", channel, has)
+}
+
+// Recover, when deferred, blames the file for the panic of a codec that is not ours.
+func Recover(format string, err *error) {
+	if p := recover(); p != nil {
+		*err = Invalidf("the %s file is corrupt: its decoder failed with %v", format, p)
+	}
+}
+
 const (
 	// SmallRead is enough for the headers of most files.
 	SmallRead = 4 << 10

@@ -1,0 +1,42 @@
+package ffmpeg
+
+import (
+	"regexp"
+
+	"github.com/speechfeed/speechfeed/internal/audio/source"
+)
+
+// seeks reports whether the demuxer may need tables that follow the samples.
+func (in Input) seeks() bool {
+	return in.Demuxer == "mov" || in.Demuxer == "caf" || in.Demuxer == "aiff"
+}
+
+// matroskaCodec matches the codec name of an audio track.
+var matroskaCodec = regexp.MustCompile(`A_(OPUS|VORBIS|AAC|MPEG|FLAC|PCM|E?AC3|DTS|ALAC|MS)`)
+
+func (in Input) arguments() ([]string, error) {
+	protocol, url := "pipe", "pipe:0"
+	if in.seeks() {
+		protocol, url = "file", "file:/dev/stdin"
+	}
+	args := []string{
+		"-nostdin", "-loglevel", "error", "-max_alloc", "268435456", "-filter_threads", "1", "-threads", "1",
+		"-protocol_whitelist", protocol, "-f", in.Demuxer,
+	}
+	switch in.Demuxer {
+	case "mov":
+		args = append(args, "-enable_drefs", "0") // These are tracks in other files.
+	case "matroska":
+		const tracksEnd = 64 << 10
+		head, err := in.File.At(in.Start, tracksEnd, source.LargeRead)
+		if err != nil {
+			return nil, err
+		}
+		// ffmpeg's own Opus decoder resamples speech differently from every other.
+		if string(matroskaCodec.Find(head[:min(len(head), tracksEnd)])) == "A_OPUS" {
+			args = append(args, "-c:a", "libopus")
+		}
+	}
+	return append(args, "-i", url, "-map", "0:a:0", "-map_metadata", "-1",
+		"-c:a", "pcm_f32be", "-flush_packets", "0", "-f", "au", "pipe:1"), nil
+}

@@ -1,0 +1,166 @@
+// Package mp3 reads MPEG-1, 2 and 2.5 Layer III streams.
+//
+// It finds the frames itself and has go-mp3 decode them one by one, so lengths
+// and segments are exact whatever tags a file has or lacks. A LAME tag's delay and
+// padding are trimmed. Bytes between frames are skipped, and a frame that cannot
+// be decoded is silence, as in other decoders: MP3 has no checksum of its samples.
+package mp3
+
+import (
+	"slices"
+
+	codec "github.com/tphakala/go-mp3"
+
+	"github.com/speechfeed/speechfeed/internal/audio/pcm"
+	"github.com/speechfeed/speechfeed/internal/audio/source"
+)
+
+// maxLead is how far into a file its first frame may lie, after any ID3 tags.
+const maxLead = 64 << 10
+
+// ErrNoFrame is the error of a file that does not begin with a few frames.
+var ErrNoFrame = source.Invalidf("the MP3 file is truncated or corrupt: it does not begin with whole frames")
+
+// Info describes a stream.
+type Info struct {
+	Rate, Channels int
+	// Samples counts the samples of one channel. It is -1 if only Measure can tell.
+	Samples int64
+}
+
+// Decoder reads one stream at a time. The zero value is ready to open one.
+type Decoder struct {
+	file       *source.File
+	first      header // of the first frame with audio
+	tag        tag
+	audioStart int64
+	info       Info
+	key        indexKey
+	pcm        []float32
+}
+
+// Open finds the first frame, at or shortly after byte start.
+func (d *Decoder) Open(file *source.File, start int64) (Info, error) {
+	d.file = file
+	off, h, err := d.findFrame(start, start+maxLead, 0)
+	if err != nil {
+		return Info{}, err
+	}
+	if h == 0 {
+		return Info{}, ErrNoFrame
+	}
+	b, err := file.At(off, h.size()+headerSize, source.SmallRead)
+	if err != nil {
+		return Info{}, err
+	}
+	d.first, d.audioStart, d.key = h, off, keyOf(b[:h.size()], file.Size())
+	var tagged bool
+	if d.tag, tagged = parseTag(b[:h.size()], h); tagged {
+		d.audioStart += int64(h.size())
+		if next := headerOf(b[h.size():]); next.continues(h) {
+			d.first = next
+		}
+	}
+	d.info = Info{Rate: h.rate(), Channels: d.first.channels(), Samples: -1}
+	if d.tag.describes(file.Size() - off) {
+		d.info.Samples = d.samplesIn(d.tag.frames)
+	}
+	return d.info, nil
+}
+
+// samplesIn returns the length of the audio if the stream has so many frames.
+func (d *Decoder) samplesIn(frames int64) int64 {
+	samples := frames*int64(d.first.samples()) - d.tag.skip()
+	if frames == d.tag.frames { // Or else the tag speaks of another end.
+		samples -= max(d.tag.padding-decoderDelay, 0)
+	}
+	return max(samples, 0)
+}
+
+// Measure returns the length in samples, for which it may have to count the frames.
+func (d *Decoder) Measure() (int64, error) {
+	if d.info.Samples >= 0 {
+		return d.info.Samples, nil
+	}
+	at := point{offset: d.audioStart}
+	for {
+		frame, err := d.next(&at, source.LargeRead)
+		if err != nil {
+			return 0, err
+		}
+		if frame == nil {
+			break
+		}
+	}
+	// Some encoders count the tag's own frame.
+	if lacks := d.tag.frames - at.frame; lacks > 1 || lacks == 1 && d.tag.gapless {
+		return 0, source.Invalidf("the MP3 file is truncated or corrupt: it has %d of its %d frames", at.frame, d.tag.frames)
+	}
+	return d.samplesIn(at.frame), nil
+}
+
+// Read fills dst with the mean of the channels from sample start on.
+func (d *Decoder) Read(dst []float32, start int64, channels []int) error {
+	perFrame := int64(d.first.samples())
+	from := start + d.tag.skip()
+	to := from + int64(len(dst))
+	at, err := d.seek(max(from/perFrame-d.first.warmUp(), 0))
+	if err != nil {
+		return err
+	}
+	// Its Reset keeps scratch memory, which a damaged frame could read.
+	decoder := codec.NewDecoder()
+	d.pcm = slices.Grow(d.pcm[:0], 2*int(perFrame))[:2*perFrame]
+	for position := at.frame * perFrame; position < to; position += perFrame {
+		frame, err := d.next(&at, d.bytesFor((to-position)/perFrame))
+		if err != nil {
+			return err
+		}
+		if frame == nil {
+			return source.Invalidf("the MP3 file is truncated or corrupt: %v", source.TooShort(d.samplesIn(at.frame), int64(len(dst)), start))
+		}
+		width, err := decodeFrame(decoder, frame, d.pcm)
+		if err != nil {
+			return err
+		}
+		if low, high := max(position, from), min(position+perFrame, to); low < high {
+			if err := pcm.MixFloats(dst[low-from:high-from], d.pcm[int(low-position)*width:], width, d.within(width, channels)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// decodeFrame fills out with interleaved samples, and returns the number of channels.
+func decodeFrame(decoder *codec.Decoder, frame []byte, out []float32) (width int, err error) {
+	defer source.Recover("MP3", &err)
+	n, info, err := decoder.DecodeFrame(frame, out)
+	if err != nil {
+		return 0, source.Invalidf("the MP3 file is corrupt: %v", err)
+	}
+	if n == 0 {
+		clear(out)
+		return 1, nil
+	}
+	return info.Channels, nil
+}
+
+var bothChannels = []int{0, 1}
+
+// within returns the channels to take from a frame, as a mono stream may turn stereo.
+func (d *Decoder) within(width int, channels []int) []int {
+	if width > d.info.Channels {
+		return bothChannels
+	}
+	return channels
+}
+
+// bytesFor guesses how much to read for so many frames.
+func (d *Decoder) bytesFor(frames int64) int {
+	perFrame := int64(maxFrameSize)
+	if d.tag.frames > 0 && d.tag.bytes > 0 {
+		perFrame = min(d.tag.bytes/d.tag.frames*5/4, perFrame)
+	}
+	return int(min(frames*perFrame, source.LargeRead)) + source.SmallRead
+}

@@ -1,0 +1,139 @@
+package audio
+
+import (
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/speechfeed/speechfeed/internal/audio/pcm"
+	"github.com/speechfeed/speechfeed/internal/audio/source"
+)
+
+// sphereFormat reads NIST SPHERE files: lines of "name -type value", then samples.
+type sphereFormat struct {
+	file      *source.File
+	layout    pcm.Layout
+	dataStart int64
+}
+
+const (
+	sphereMagic       = "NIST_1A"
+	maxSphereHeader   = 64 << 10
+	maxSphereChannels = 1024
+)
+
+func (*sphereFormat) matches(head []byte) bool { return hasAt(head, 0, sphereMagic) }
+
+func (s *sphereFormat) open(file *source.File, start int64) (Info, error) {
+	fields, size, err := readSphereHeader(file, start)
+	if err != nil {
+		return Info{}, err
+	}
+	if s.layout, err = fields.layout(); err != nil {
+		return Info{}, err
+	}
+	s.file, s.dataStart = file, start+int64(size)
+	rate, err := fields.number("sample_rate", 1, math.MaxInt32)
+	if err != nil {
+		return Info{}, err
+	}
+	frames := (file.Size() - s.dataStart) / int64(s.layout.FrameSize())
+	// A program that wrote to a pipe leaves the count out, or gives zero.
+	if count := fields["sample_count"]; count != "" && count != "0" {
+		declared, err := fields.number("sample_count", 0, 1<<53)
+		if err != nil {
+			return Info{}, err
+		}
+		if declared > frames {
+			return Info{}, source.Invalidf("the SPHERE file is truncated: it has %d of its %d samples", frames, declared)
+		}
+		frames = declared
+	}
+	return Info{Rate: int(rate), Channels: s.layout.Channels, Frames: frames, Int16: s.layout.Encoding.FitsInt16()}, nil
+}
+
+func (*sphereFormat) checkEnd(*Info) error { return nil }
+
+func (s *sphereFormat) read(dst []float32, start int64, channels []int) error {
+	return pcm.Read(dst, s.file, s.dataStart+start*int64(s.layout.FrameSize()), s.layout, channels)
+}
+
+// sphereFields are the values of a header by name.
+type sphereFields map[string]string
+
+func readSphereHeader(file *source.File, start int64) (fields sphereFields, size int, err error) {
+	cut := source.Invalidf("the SPHERE file is truncated: it ends within its header")
+	b, err := file.At(start, headSize, source.SmallRead)
+	if err != nil {
+		return nil, 0, err
+	}
+	if len(b) < headSize {
+		return nil, 0, cut
+	}
+	sizeText := strings.TrimSpace(string(b[len(sphereMagic):headSize]))
+	if size, err = strconv.Atoi(sizeText); err != nil || size < headSize || size > maxSphereHeader {
+		return nil, 0, source.Invalidf("the SPHERE header gives its size as %q, not as %d to %d", sizeText, headSize, maxSphereHeader)
+	}
+	if b, err = file.At(start, size, 0); err != nil {
+		return nil, 0, err
+	}
+	if len(b) < size {
+		return nil, 0, cut
+	}
+	fields = sphereFields{}
+	for line := range strings.Lines(string(b[headSize:size])) {
+		if strings.HasPrefix(line, "end_head") {
+			return fields, size, nil
+		}
+		if words := strings.Fields(line); len(words) >= 3 {
+			fields[words[0]] = words[2]
+		}
+	}
+	return nil, 0, source.Invalidf("the SPHERE header is corrupt: it has no end_head")
+}
+
+// number returns a whole number, which headers also write as a real or a string.
+func (f sphereFields) number(name string, least, most float64) (int64, error) {
+	v, err := strconv.ParseFloat(f[name], 64)
+	if err != nil || v != math.Trunc(v) || v < least || v > most {
+		return 0, source.Invalidf("the SPHERE header gives %s as %q, not as %.0f to %.0f", name, f[name], least, most)
+	}
+	return int64(v), nil
+}
+
+func (f sphereFields) layout() (pcm.Layout, error) {
+	channels, err := f.number("channel_count", 1, maxSphereChannels)
+	if err != nil {
+		return pcm.Layout{}, err
+	}
+	l := pcm.Layout{Channels: int(channels)}
+	switch coding := strings.ToLower(f["sample_coding"]); {
+	case coding == "ulaw" || coding == "mu-law":
+		l.Encoding = pcm.MuLaw
+	case coding == "alaw":
+		l.Encoding = pcm.ALaw
+	case coding == "pcm" || coding == "":
+		l.Encoding, l.BigEndian, err = f.integers()
+	case strings.HasPrefix(coding, "pcm,embedded-shorten"):
+		err = &foreign{name: "shorten-compressed SPHERE", demuxer: "nistsphere"}
+	default:
+		err = source.Invalidf("SPHERE with sample_coding %q is not supported: convert it with sph2pipe", coding)
+	}
+	return l, err
+}
+
+func (f sphereFields) integers() (encoding pcm.Encoding, bigEndian bool, err error) {
+	width, err := f.number("sample_n_bytes", 1, 4)
+	if err != nil {
+		return 0, false, err
+	}
+	encoding = [...]pcm.Encoding{pcm.Int8, pcm.Int16, pcm.Int24, pcm.Int32}[width-1]
+	switch order := f["sample_byte_format"]; {
+	case width == 1 || order == "01" || order == "012" || order == "0123":
+		return encoding, false, nil
+	case order == "10" || order == "210" || order == "3210":
+		return encoding, true, nil
+	default:
+		return 0, false, source.Invalidf("SPHERE with sample_byte_format %q is not supported: convert it with sph2pipe", order)
+	}
+}
