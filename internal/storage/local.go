@@ -14,6 +14,7 @@ import (
 )
 
 type local struct {
+	store        *Store
 	unrestricted bool
 	roots        []root
 }
@@ -33,7 +34,7 @@ func confinedTo(folders []string) (*local, error) {
 		}
 		folder, err := os.OpenRoot(name)
 		if err != nil {
-			return nil, fmt.Errorf("--allow: %w", failure(given, err))
+			return nil, failure(given, err)
 		}
 		l.roots = append(l.roots, root{name, folder})
 		if target, err := filepath.EvalSymlinks(name); err == nil && target != name {
@@ -94,7 +95,7 @@ func (l *local) open(_ context.Context, path string) (File, error) {
 		file.Close()
 		return nil, fmt.Errorf("it is not a plain file: %w", fs.ErrInvalid)
 	}
-	return &localFile{file: file, path: path, info: infoOf(info)}, nil
+	return &localFile{store: l.store, file: file, path: path, info: infoOf(info)}, nil
 }
 
 func (l *local) stat(_ context.Context, path string) (Info, error) {
@@ -130,16 +131,19 @@ func infoOf(info fs.FileInfo) Info {
 }
 
 type localFile struct {
-	file *os.File
-	path string
-	info Info
+	store *Store
+	file  *os.File
+	path  string
+	info  Info
 }
 
 func (f *localFile) Info() Info   { return f.info }
 func (f *localFile) Close() error { return f.file.Close() }
 
 func (f *localFile) ReadAt(p []byte, offset int64) (int, error) {
+	defer f.store.begin(f.path).end()
 	n, err := f.file.ReadAt(p, offset)
+	bytesRead.Add(int64(n))
 	if err != nil && !errors.Is(err, io.EOF) {
 		err = failure(f.path, err)
 	}

@@ -1,7 +1,11 @@
-// Package storage reads manifests and audio where they lie.
+// Package storage reads manifests and audio where they lie: in local files, on
+// HTTP(S) servers and in S3.
 //
 // A [Store] reads only under the places that it was allowed. Every failure is
-// an [*Error], so callers can tell the environment's faults from bad bytes.
+// an [*Error], so callers can tell the environment's faults from bad bytes. A
+// missing file matches [fs.ErrNotExist]. A server's passing faults are retried
+// for a bounded time, and a read gives the right bytes or an error, never fewer.
+// No message holds a password or a signature.
 package storage
 
 import (
@@ -10,8 +14,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"path/filepath"
-	"strings"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
 )
 
 // ErrNotAllowed matches the refusal of a path outside a store's folders.
@@ -23,7 +30,7 @@ type Error struct {
 	Err  error
 }
 
-func (e *Error) Error() string { return fmt.Sprintf("cannot read %s: %v", e.Path, e.Err) }
+func (e *Error) Error() string { return Redact(fmt.Sprintf("cannot read %s: %v", e.Path, e.Err)) }
 func (e *Error) Unwrap() error { return e.Err }
 
 func failure(path string, err error) error {
@@ -42,7 +49,8 @@ type File interface {
 
 // Info tells one version of a file or folder from another.
 type Info struct {
-	Size     int64 `json:"size"`
+	Size int64 `json:"size"`
+	// Modified is a time for a local file, and a hash of the server's version marks for a remote one.
 	Modified int64 `json:"modified"`
 	Folder   bool  `json:"folder,omitempty"`
 }
@@ -60,49 +68,74 @@ type backend interface {
 	list(ctx context.Context, folder string) ([]Entry, error)
 }
 
-// Store opens files by absolute path. It is safe for concurrent use.
-type Store struct {
-	local *local
+// limits bound the wait for storage.
+type limits struct {
+	// slow is the age at which a read gets a warning.
+	slow time.Duration
+	// silence ends an attempt. It doubles each time, so that a slow server is read in the end.
+	silence time.Duration
+	// patience is how long after its first attempt a read may start another.
+	patience time.Duration
 }
 
-// Open returns a store that reads only under the given folders.
+// Store opens files by absolute path or URL. It is safe for concurrent use.
+type Store struct {
+	local  *local
+	remote *remote
+	log    hclog.Logger
+	limits limits
+}
+
+func newStore(files *local, allowed []place) *Store {
+	s := &Store{local: files, log: hclog.NewNullLogger(), limits: limits{5 * time.Second, 15 * time.Second, time.Minute}}
+	files.store, s.remote = s, newRemote(s, allowed)
+	return s
+}
+
+// Open returns a store that reads only under the given folders and URLs.
 func Open(allow []string) (*Store, error) {
-	files, err := confinedTo(allow)
-	return &Store{local: files}, err
+	var allowed []place
+	for _, given := range allow {
+		if !IsURL(given) {
+			continue
+		}
+		folder, err := parsePlace(given)
+		if err != nil {
+			return nil, failure(given, err)
+		}
+		allowed = append(allowed, folder)
+	}
+	files, err := confinedTo(slices.DeleteFunc(slices.Clone(allow), IsURL))
+	if err != nil {
+		return nil, err
+	}
+	return newStore(files, allowed), nil
 }
 
 // Unrestricted returns a store that reads whatever its process can, for
 // commands that run as the user who wrote the job.
 func Unrestricted() *Store {
-	return &Store{local: &local{unrestricted: true}}
+	return newStore(&local{unrestricted: true}, nil)
 }
 
-// Resolve makes path absolute, starting at the folder base if it is relative.
-func Resolve(base, path string) string {
-	if filepath.IsAbs(path) || isURL(path) {
-		return path
-	}
-	return filepath.Join(base, path)
-}
-
-func isURL(path string) bool {
-	scheme, _, found := strings.Cut(path, "://")
-	return found && !strings.Contains(scheme, "/")
-}
+// WarnTo names slow reads in log. Call it before the first read.
+func (s *Store) WarnTo(log hclog.Logger) { s.log = log }
 
 func via[T any](ctx context.Context, s *Store, path string, do func(backend, context.Context, string) (T, error)) (T, error) {
-	var none T
-	if isURL(path) {
-		return none, failure(path, errors.New("URLs are not supported: mount or copy the data, and give its path"))
+	var b backend = s.remote
+	if !IsURL(path) {
+		b = s.local
+		defer s.begin(path).end()
 	}
-	result, err := do(s.local, ctx, path)
+	result, err := do(b, ctx, path)
 	if err != nil {
+		var none T
 		return none, failure(path, err)
 	}
 	return result, nil
 }
 
-// Open opens a file for ranged reads.
+// Open opens a file for ranged reads. A remote file reads ahead, and stops when ctx ends.
 func (s *Store) Open(ctx context.Context, path string) (File, error) {
 	return via(ctx, s, path, backend.open)
 }
@@ -110,6 +143,26 @@ func (s *Store) Open(ctx context.Context, path string) (File, error) {
 // Stat describes a file or folder.
 func (s *Store) Stat(ctx context.Context, path string) (Info, error) {
 	return via(ctx, s, path, backend.stat)
+}
+
+const statsInFlight = 64
+
+// StatAll describes many paths side by side. One that cannot be described gets the zero Info.
+func (s *Store) StatAll(ctx context.Context, paths []string) []Info {
+	infos := make([]Info, len(paths))
+	var running sync.WaitGroup
+	for first := range min(statsInFlight, len(paths)) {
+		running.Go(func() {
+			var gaveUp bool // A server that is down would cost each path the whole wait.
+			for i := first; i < len(paths) && !gaveUp; i += statsInFlight {
+				var err error
+				infos[i], err = s.Stat(ctx, paths[i])
+				gaveUp = errors.Is(err, errGaveUp)
+			}
+		})
+	}
+	running.Wait()
+	return infos
 }
 
 // List returns a folder's members, sorted by name.

@@ -1,0 +1,133 @@
+package storage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/minio/minio-go/v7/pkg/s3utils"
+)
+
+const instanceRoleVariable = "SPEECHFEED_S3_INSTANCE_ROLE"
+
+// s3 is the protocol of s3://.
+type s3 struct {
+	core       minio.Core
+	whenDenied string
+}
+
+func newS3(transport http.RoundTripper) (*s3, error) {
+	keys, whenDenied, err := findCredentials()
+	if err != nil {
+		return nil, err
+	}
+	host := "s3.amazonaws.com"
+	options := minio.Options{
+		Creds: keys, Secure: true, Transport: transport, MaxRetries: 1,
+		Region: cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION")),
+	}
+	if endpoint := cmp.Or(os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL")); endpoint != "" {
+		u, err := url.Parse(endpoint)
+		if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || strings.Trim(u.Path, "/") != "" {
+			return nil, errors.New("AWS_ENDPOINT_URL must be a scheme and a host, such as http://127.0.0.1:9000")
+		}
+		host, options.Secure = u.Host, u.Scheme == "https"
+		options.Region = cmp.Or(options.Region, s3utils.GetRegionFromURL(*u), "us-east-1")
+	}
+	client, err := minio.New(host, &options)
+	return &s3{minio.Core{Client: client}, whenDenied}, err
+}
+
+// findCredentials takes the first of the variables, the instance's role if that was asked for, and the profile.
+func findCredentials() (keys *credentials.Credentials, whenDenied string, err error) {
+	if os.Getenv("AWS_ACCESS_KEY_ID") != "" {
+		if os.Getenv("AWS_SECRET_ACCESS_KEY") == "" {
+			return nil, "", errors.New("AWS_ACCESS_KEY_ID is set, but AWS_SECRET_ACCESS_KEY is not")
+		}
+		return credentials.NewEnvAWS(), "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION", nil
+	}
+	useRole, err := strconv.ParseBool(cmp.Or(os.Getenv(instanceRoleVariable), "false"))
+	if err != nil {
+		return nil, "", errors.New(instanceRoleVariable + " must be true or false")
+	}
+	if useRole {
+		return credentials.NewIAM(""), "check the rights of this machine's role", nil
+	}
+	keys = credentials.NewFileAWSCredentials("", "")
+	found, err := keys.GetWithContext(nil)
+	switch profile := os.Getenv("AWS_PROFILE"); {
+	case err == nil && found.AccessKeyID != "":
+		return keys, "check the AWS profile " + cmp.Or(profile, "default"), nil
+	case profile != "":
+		// The parser's error may quote a line of the file.
+		return nil, "", fmt.Errorf("the AWS profile %q gives no credentials: check AWS_PROFILE and ~/.aws/credentials", profile)
+	default:
+		return credentials.NewStatic("", "", "", credentials.SignatureAnonymous),
+			"no credentials were found: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, AWS_PROFILE, or " + instanceRoleVariable + "=true", nil
+	}
+}
+
+func (s *s3) get(ctx context.Context, _ string, at place, offset, length int64) (*answer, error) {
+	if at.key == "" || strings.HasSuffix(at.key, "/") {
+		return nil, lasting{fmt.Errorf("it names a folder: %w", fs.ErrNotExist)}
+	}
+	var options minio.GetObjectOptions
+	if err := options.SetRange(offset, offset+length-1); err != nil {
+		return nil, lasting{err}
+	}
+	body, _, header, err := s.core.GetObject(ctx, at.host, at.key, options)
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	return &answer{header, body}, nil
+}
+
+func (s *s3) list(ctx context.Context, at place, alive func()) (members []Entry, version int64, err error) {
+	if err := s3utils.CheckValidBucketName(at.host); err != nil {
+		return nil, 0, lasting{err}
+	}
+	prefix := at.key
+	if prefix != "" && !strings.HasSuffix(prefix, "/") {
+		prefix += "/"
+	}
+	exists := prefix == ""
+	for object := range s.core.ListObjectsIter(ctx, at.host, minio.ListObjectsOptions{Prefix: prefix}) {
+		if object.Err != nil {
+			return nil, 0, s.explain(object.Err)
+		}
+		alive()
+		exists = true
+		if name, folder := strings.CutSuffix(strings.TrimPrefix(object.Key, prefix), "/"); name != "" {
+			members = append(members, Entry{Name: name, Folder: folder})
+			version += versionOf(object.Key, object.ETag)
+		}
+	}
+	if err := ctx.Err(); err != nil { // The listing ends without an error of its own.
+		return nil, 0, err
+	}
+	if !exists {
+		return nil, 0, lasting{fs.ErrNotExist}
+	}
+	return members, version, nil
+}
+
+// explain keeps only a refusal's code, since its message may quote the access key.
+func (s *s3) explain(err error) error {
+	switch response := minio.ToErrorResponse(err); {
+	case response.StatusCode == 0 || response.Code == "RequestTimeout":
+		return err
+	case response.Region != "" && (response.StatusCode == http.StatusMovedPermanently || response.Code == "AuthorizationHeaderMalformed"):
+		return lasting{fmt.Errorf("the bucket is in another region: set AWS_REGION=%.40s", response.Region)}
+	default:
+		return refusal(response.StatusCode, fmt.Sprintf("%.60s", response.Code), s.whenDenied)
+	}
+}
