@@ -58,6 +58,10 @@ type Batch struct {
 	Strings map[string][]string `json:"strings"`
 	Tensors []Tensor            `json:"tensors"`
 	BadRows []BadRow            `json:"bad_rows,omitempty"`
+	// Shorter counts the rows whose audio ends a little before their manifest says, and
+	// Trimmed those that lost the few samples by which it had rounded their length down.
+	Shorter int `json:"shorter,omitempty"`
+	Trimmed int `json:"trimmed,omitempty"`
 	// Seconds is the audio in the valid rows, as it was read.
 	Seconds float64 `json:"seconds"`
 }

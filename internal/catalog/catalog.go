@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -16,7 +17,7 @@ import (
 )
 
 // Version is raised when the layout changes, or when a manifest would give other rows.
-const Version = 1
+const Version = 2
 
 // A file is its sections, each padded to sectionAlignment, then the footer as
 // JSON, then a trailer: the footer's length and CRC-32 as uint32, and the magic.
@@ -51,6 +52,8 @@ type footer struct {
 	Columns []Column `json:"columns"`
 	// Sections holds sizes in bytes, in the order in which Open takes them.
 	Sections []int `json:"sections"`
+	// Checksum is that of the sections.
+	Checksum uint32 `json:"checksum"`
 }
 
 // Catalog is a mapped catalog. It is safe for concurrent use. The strings that
@@ -61,6 +64,8 @@ type Catalog struct {
 	Digest  string
 	Columns []Column
 
+	path       string
+	checksum   uint32
 	mapped     []byte
 	keys       stringList
 	origins    []Origin
@@ -111,6 +116,7 @@ func Open(path string) (*Catalog, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("catalog %s: %w", path, err), unix.Munmap(mapped))
 	}
+	c.path = path
 	return c, nil
 }
 
@@ -132,9 +138,12 @@ func parse(data []byte) (*Catalog, error) {
 	if f.Version != Version {
 		return nil, fmt.Errorf("it has version %d, and this build reads %d", f.Version, Version)
 	}
+	if sum, _ := checksum(bytes.NewReader(data), int64(footerStart)); sum != f.Checksum {
+		return nil, errDamaged
+	}
 
 	sections := &sectionReader{data: data[:footerStart], sizes: f.Sections}
-	c := &Catalog{Header: f.Header, Digest: f.Digest, Columns: f.Columns, mapped: data}
+	c := &Catalog{Header: f.Header, Digest: f.Digest, Columns: f.Columns, mapped: data, checksum: f.Checksum}
 	c.keys, c.origins, c.unreadable = sections.strings(), records[Origin](sections), sections.strings()
 	counts := []int{len(c.keys.ends)}
 	for _, column := range f.Columns {
@@ -194,19 +203,19 @@ func (c *Catalog) Origin(row int) Origin { return c.origins[row] }
 
 // Describe names a row for a message: its manifest, line and key.
 func (c *Catalog) Describe(row int) string {
-	return c.Header.Describe(c.Origin(row), c.Key(row))
+	origin, manifest := c.Origin(row), "catalog"
+	if int(origin.Manifest) < len(c.Manifests) {
+		manifest = c.Manifests[origin.Manifest]
+	}
+	return Describe(manifest, origin.Line, c.Key(row))
 }
 
-// Describe names an utterance for a message: its manifest, line and key.
-func (h *Header) Describe(origin Origin, key string) string {
-	place := "catalog"
-	if int(origin.Manifest) < len(h.Manifests) {
-		place = h.Manifests[origin.Manifest]
+// Describe names an utterance for a message.
+func Describe(manifest string, line uint32, key string) string {
+	if line > 0 {
+		manifest = fmt.Sprintf("%s:%d", manifest, line)
 	}
-	if origin.Line > 0 {
-		place = fmt.Sprintf("%s:%d", place, origin.Line)
-	}
-	return fmt.Sprintf("%s: utterance %q", place, key)
+	return fmt.Sprintf("%s: utterance %q", manifest, key)
 }
 
 // Text returns a row's text in a text column, or its path in any other.

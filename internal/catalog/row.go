@@ -74,7 +74,9 @@ type Extent struct {
 	// Encoding is an array.Encoding, or 0 for an audio file.
 	Encoding uint16
 	// PCM16 is 1 if every sample is a 16-bit value.
-	PCM16 uint16
+	PCM16 uint8
+	// Channel is 1 more than the channel that the row names, or 0 where the job chooses.
+	Channel uint8
 }
 
 // Location is the part of a source that only reading needs. Its layout is the stored one.

@@ -128,7 +128,7 @@ func (w *Writer) Add(row *Row) error {
 			cell = &row.Cells[i]
 			s := &cell.Source
 			w.digested = appendDigested(w.digested, cell.Name)
-			w.digested = appendDigested(w.digested, cell.Text, uint64(s.Length), uint64(s.Width), uint64(s.Rate), uint64(s.Start))
+			w.digested = appendDigested(w.digested, cell.Text, uint64(s.Length), uint64(s.Width)|uint64(s.Channel)<<32, uint64(s.Rate), uint64(s.Start))
 		}
 		column.put(cell)
 	}
@@ -177,31 +177,33 @@ func (w *Writer) Commit(header Header) error {
 	if w.err != nil {
 		return w.err
 	}
-	partial := w.path + ".partial"
-	out, err := os.Create(partial)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(w.writeTo(out, header), out.Sync(), out.Close()); err != nil {
-		return errors.Join(err, os.Remove(partial))
-	}
-	return os.Rename(partial, w.path)
+	return Replace(w.path, func(out *os.File) error { return w.writeTo(out, header) })
 }
 
-func (w *Writer) writeTo(out io.Writer, header Header) error {
+func (w *Writer) writeTo(out *os.File, header Header) (err error) {
 	f := footer{Header: header, Version: Version, Digest: hex.EncodeToString(w.digest.Sum(nil))}
 	for _, column := range w.columns {
 		f.Columns = append(f.Columns, column.Column)
 	}
+	var size int64
 	for _, s := range w.sections {
 		f.Sections = append(f.Sections, s.size)
 		_, _ = s.buffer.Write(make([]byte, padded(s.size)-s.size))
 		if err := s.buffer.Flush(); err != nil {
 			return err
 		}
-		if _, err := io.Copy(out, io.NewSectionReader(s.file, 0, int64(padded(s.size)))); err != nil {
+		if _, err := s.file.Seek(0, io.SeekStart); err != nil {
 			return err
 		}
+		// From file to file, the kernel copies. Closing each at once halves the disk needed.
+		copied, err := io.Copy(out, s.file)
+		if err := errors.Join(err, s.file.Close()); err != nil {
+			return err
+		}
+		size += copied
+	}
+	if f.Checksum, err = checksum(out, size); err != nil {
+		return err
 	}
 	encoded, err := json.Marshal(f)
 	if err != nil {

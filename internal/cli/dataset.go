@@ -29,7 +29,10 @@ func (f *datasetFlags) register(cmd *cobra.Command) {
 func (f *datasetFlags) open(cmd *cobra.Command, j *job.Job) (*engine.Dataset, error) {
 	f.options.Store = storage.Unrestricted()
 	f.options.Log = hclog.New(&hclog.LoggerOptions{Output: cmd.ErrOrStderr(), DisableTime: true})
+	bar := indexingBar{output: cmd.ErrOrStderr()}
+	f.options.Progress = bar.show
 	dataset, err := engine.Open(cmd.Context(), j, f.options)
+	bar.clear()
 	if err != nil {
 		return nil, err
 	}

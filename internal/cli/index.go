@@ -2,11 +2,15 @@ package cli
 
 import (
 	"fmt"
-	"math"
+	"io"
 	"os"
+	"slices"
+	"time"
 
+	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
+	"github.com/speechfeed/speechfeed/internal/manifest"
 	"github.com/speechfeed/speechfeed/internal/recipe"
 )
 
@@ -14,27 +18,64 @@ func indexCommand() *cobra.Command {
 	var flags datasetFlags
 	cmd := &cobra.Command{
 		Use:   "index JOB",
-		Short: "Build the job's catalog ahead of training, and list the unreadable files",
+		Short: "Check every file of a job, build its catalog, and list what is unreadable",
 		Args:  oneJob,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			j, err := recipe.Load(args[0], os.ReadFile)
 			if err != nil {
 				return err
 			}
+			unreadable := 0
+			flags.options.Verify = true
+			flags.options.Unreadable = func(message string) {
+				unreadable++
+				fmt.Fprintln(cmd.OutOrStdout(), message)
+			}
 			dataset, err := flags.open(cmd, j)
 			if err != nil {
 				return err
 			}
 			defer dataset.Close()
-			unreadable := dataset.Unreadable(math.MaxInt)
-			for _, message := range unreadable {
-				fmt.Fprintln(cmd.OutOrStdout(), message)
+			fmt.Fprintf(cmd.OutOrStdout(), "%d utterances indexed, %d unreadable\n", dataset.Readable(), unreadable)
+			if slices.ContainsFunc(j.Data, func(data manifest.Data) bool { return data.Lengths }) {
+				fmt.Fprintln(cmd.OutOrStdout(), "files whose lengths are trusted were not opened: remove trust_lengths to check them")
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "%d utterances indexed, %d unreadable\n", dataset.Readable(), len(unreadable))
 			return nil
 		},
 	}
 	flags.register(cmd)
-	cmd.Flags().BoolVar(&flags.options.Reindex, "rebuild", false, "read every file's header again")
+	cmd.Flags().BoolVar(&flags.options.Reindex, "rebuild", false, "read every header again, even of files whose size and time are unchanged")
 	return cmd
+}
+
+// indexingBar appears only if a catalog is built. It is a spinner until the share that is done is known.
+type indexingBar struct {
+	output io.Writer
+	bar    *progressbar.ProgressBar
+	shown  time.Time
+}
+
+func (b *indexingBar) show(progress manifest.Progress) {
+	const steps, pause = 100, 100 * time.Millisecond
+	if time.Since(b.shown) < pause {
+		return
+	}
+	b.shown = time.Now()
+	total := -1
+	if progress.Share > 0 {
+		total = steps
+	}
+	if b.bar == nil || (b.bar.GetMax() == steps) != (total == steps) {
+		b.clear()
+		b.bar = progressBar(b.output, "indexing", total)
+	}
+	b.bar.Describe(fmt.Sprintf("indexing, %d utterances", progress.Utterances))
+	_ = b.bar.Set(min(int(steps*progress.Share), steps-1))
+}
+
+// clear removes the bar. A terminal that cannot show it is no reason to fail.
+func (b *indexingBar) clear() {
+	if b.bar != nil {
+		_ = b.bar.Finish()
+	}
 }

@@ -37,8 +37,12 @@ type Options struct {
 	// CacheDir holds catalogs. The default is $SPEECHFEED_CACHE, or else speechfeed in the user's cache folder.
 	CacheDir string
 	Log      hclog.Logger
-	// Reindex ignores a cached catalog.
-	Reindex bool
+	// Verify checks every file against the catalog, and Reindex reads every header again.
+	Verify, Reindex bool
+	// Progress, if set, is called often while a catalog is built.
+	Progress func(manifest.Progress)
+	// Unreadable, if set, hears of each utterance that cannot be read, even if they are too many for the job to open.
+	Unreadable func(message string)
 }
 
 // Dataset is a job with its catalog. It is safe for concurrent use.
@@ -48,6 +52,7 @@ type Dataset struct {
 	measures measures
 	survey   *survey
 	summary  Summary
+	log      hclog.Logger
 
 	mu sync.Mutex
 	// latest serves every epoch unless the stages draw lengths.
@@ -75,13 +80,23 @@ func Open(ctx context.Context, j *job.Job, options Options) (*Dataset, error) {
 	if options.Log == nil {
 		options.Log = hclog.NewNullLogger()
 	}
-	indexed, err := manifest.Index(ctx, manifest.Corpus{Root: j.Root, Data: j.Data},
-		manifest.Options{Store: options.Store, CacheDir: cacheDir, Log: options.Log, Rebuild: options.Reindex})
+	indexed, err := manifest.Index(ctx, manifest.Corpus{Root: j.Root, Data: j.Data}, manifest.Options{
+		Store: options.Store, CacheDir: cacheDir, Log: options.Log, Verify: options.Verify, Rebuild: options.Reindex, Progress: options.Progress,
+	})
 	if err != nil {
 		return nil, err
 	}
-	d := &Dataset{catalog: indexed}
-	if err := d.prepare(j); err != nil {
+	return open(indexed, j, options)
+}
+
+// open takes over the catalog.
+func open(indexed *catalog.Catalog, j *job.Job, options Options) (*Dataset, error) {
+	d := &Dataset{catalog: indexed, log: options.Log}
+	err := d.prepare(j)
+	for i := 0; options.Unreadable != nil && i < d.unreadableCount(); i++ {
+		options.Unreadable(d.whyUnreadable(i))
+	}
+	if err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
@@ -112,9 +127,11 @@ func (d *Dataset) prepare(j *job.Job) (err error) {
 	if d.measures, err = d.bindMeasures(); err != nil {
 		return err
 	}
-	if d.survey, err = d.surveyRows(); err != nil {
+	surveyed, err := d.surveyRows()
+	if err != nil {
 		return err
 	}
+	d.survey = surveyed
 	if d.summary.ErrorsLeft, err = d.errorsLeft(j); err != nil {
 		return err
 	}
@@ -150,14 +167,17 @@ func (d *Dataset) unreadableCount() int { return d.catalog.Unreadable() + len(d.
 func (d *Dataset) Unreadable(limit int) []string {
 	messages := make([]string, min(limit, d.unreadableCount()))
 	for i := range messages {
-		if i < d.catalog.Unreadable() {
-			messages[i] = strings.Clone(d.catalog.WhyUnreadable(i))
-		} else {
-			fault := d.survey.faults[i-d.catalog.Unreadable()]
-			messages[i] = d.catalog.Describe(fault.row) + ": " + fault.reason
-		}
+		messages[i] = d.whyUnreadable(i)
 	}
 	return messages
+}
+
+func (d *Dataset) whyUnreadable(i int) string {
+	if i < d.catalog.Unreadable() {
+		return strings.Clone(d.catalog.WhyUnreadable(i))
+	}
+	fault := d.survey.faults[i-d.catalog.Unreadable()]
+	return d.catalog.Describe(fault.row) + ": " + fault.reason
 }
 
 func (d *Dataset) dimensions(first *measurement) (featDim, vocabSize int) {
@@ -179,7 +199,7 @@ func (d *Dataset) warnings(first *measurement) []string {
 		warnings = append(warnings, "left out "+message)
 	}
 	if more := d.unreadableCount() - examplesShown; more > 0 {
-		warnings = append(warnings, fmt.Sprintf("left out %d more unreadable utterances: speechfeed plan lists them", more))
+		warnings = append(warnings, fmt.Sprintf("left out %d more unreadable utterances: speechfeed index lists them", more))
 	}
 	for _, group := range first.leftOut {
 		if group.unusable {

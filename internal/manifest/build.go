@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/speechfeed/speechfeed/internal/catalog"
@@ -16,10 +17,7 @@ import (
 const (
 	// Probing mostly waits for storage, so more tasks run than there are cores.
 	tasksPerCore = 8
-	// Checking every file would make opening a large corpus slow, so a cached catalog
-	// checks this many audio files, evenly spread, and as many unreadable ones.
-	sampledWitnesses = 1024
-	maxNotes         = 20
+	maxNotes     = 20
 )
 
 // builder takes the tasks' results in the manifests' order and writes the catalog.
@@ -31,17 +29,21 @@ type builder struct {
 	header     catalog.Header
 	extraNotes int
 
-	keyCounts         map[uint64]uint32
-	repeats           int
-	unreadableWatched int
-	sample            []string
-	rows, stride      int
+	// scans counts those whose journals are still open.
+	scans sync.WaitGroup
+
+	keyCounts map[uint64]uint32
+	repeats   int
+	sample    fileSample
+	// blamed lists some of the unreadable files.
+	blamed   []string
+	progress Progress
 }
 
 func build(ctx context.Context, path string, corpus Corpus, options Options) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	b := &builder{Options: options, writer: catalog.NewWriter(path), keyCounts: map[uint64]uint32{}, stride: 1}
+	b := &builder{Options: options, writer: catalog.NewWriter(path), keyCounts: map[uint64]uint32{}}
 	defer b.writer.Close()
 	for _, data := range corpus.Data {
 		b.header.Manifests = append(b.header.Manifests, storage.Resolve(corpus.Root, data.Path))
@@ -57,11 +59,12 @@ func build(ctx context.Context, path string, corpus Corpus, options Options) err
 	for t := range tasks {
 		<-t.done
 		if err == nil {
-			if err = b.take(ctx, t); err != nil {
+			if err = b.take(t); err != nil {
 				cancel()
 			}
 		}
 	}
+	b.scans.Wait()
 	// A task's error comes from an earlier line than the scan's.
 	if err != nil {
 		return err
@@ -74,15 +77,15 @@ func build(ctx context.Context, path string, corpus Corpus, options Options) err
 
 func (b *builder) scanAll(ctx context.Context, corpus Corpus, tasks chan<- *task) error {
 	for i, data := range corpus.Data {
-		s := &scan{ctx: ctx, store: b.Store, builder: b, tasks: tasks, root: corpus.Root, path: b.header.Manifests[i], manifest: uint32(i)}
-		if err := s.run(data); err != nil {
+		s := &scan{ctx: ctx, store: b.Store, builder: b, queue: &queue{tasks: tasks}, root: corpus.Root, path: b.header.Manifests[i], manifest: uint32(i)}
+		if err := s.runWithJournal(data); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (b *builder) take(ctx context.Context, t *task) error {
+func (b *builder) take(t *task) error {
 	for i := range t.results {
 		result := &t.results[i]
 		if result.err == nil {
@@ -91,15 +94,19 @@ func (b *builder) take(ctx context.Context, t *task) error {
 		if result.err == nil {
 			continue
 		}
-		err := fmt.Errorf("%s: %w", b.header.Describe(result.row.Origin, result.row.Key), result.err)
+		err := fmt.Errorf("%s: %w", catalog.Describe(t.scan.path, result.row.Line, result.row.Key), result.err)
 		if !leavesOut(err) {
 			return err
 		}
 		b.writer.AddUnreadable(err.Error())
-		if file, ok := errors.AsType[*fileError](err); ok && b.unreadableWatched < sampledWitnesses {
-			b.unreadableWatched++
-			b.watch(ctx, file.path)
+		if file, ok := errors.AsType[*fileError](err); ok && len(b.blamed) < sampledWitnesses {
+			b.blamed = append(b.blamed, file.path)
 		}
+	}
+	b.progress.Utterances += len(t.results)
+	b.progress.Share = (float64(t.scan.manifest) + t.share) / float64(len(b.header.Manifests))
+	if b.Progress != nil {
+		b.Progress(b.progress)
 	}
 	return t.err
 }
@@ -107,42 +114,23 @@ func (b *builder) take(ctx context.Context, t *task) error {
 func (b *builder) add(row *catalog.Row, uniqueKeys bool) error {
 	hash := rng.Hash(row.Key)
 	row.Repeat = b.keyCounts[hash]
-	b.keyCounts[hash]++
+	b.keyCounts[hash] = row.Repeat + 1
 	if row.Repeat > 0 {
 		if uniqueKeys {
 			return errors.New("an earlier line has the same key: rename or remove one")
 		}
 		b.repeats++
 	}
-	b.sampleFiles(row)
+	b.sample.add(row)
 	return b.writer.Add(row)
-}
-
-// sampleFiles keeps the files of every stride-th row, and doubles the stride when it has too many.
-func (b *builder) sampleFiles(row *catalog.Row) {
-	if b.rows++; b.rows%b.stride != 0 {
-		return
-	}
-	for _, cell := range row.Cells {
-		if cell.Kind != catalog.Text && (len(b.sample) == 0 || b.sample[len(b.sample)-1] != cell.Source.Path) {
-			b.sample = append(b.sample, cell.Source.Path)
-		}
-	}
-	if len(b.sample) > sampledWitnesses {
-		half := len(b.sample) / 2
-		for i := range half {
-			b.sample[i] = b.sample[2*i]
-		}
-		b.sample, b.stride = b.sample[:half], 2*b.stride
-	}
 }
 
 // watch makes the catalog stale once path changes, appears or disappears.
 func (b *builder) watch(ctx context.Context, path string) {
-	info, _ := b.Store.Stat(ctx, path)
+	witness := witnessOf(ctx, b.Store, path)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.header.Witnesses = append(b.header.Witnesses, catalog.Witness{Path: path, Info: info})
+	b.header.Witnesses = append(b.header.Witnesses, witness)
 }
 
 func (b *builder) note(note string) {
@@ -158,9 +146,13 @@ func (b *builder) note(note string) {
 }
 
 func (b *builder) commit(ctx context.Context) error {
-	for _, path := range b.sample {
-		b.watch(ctx, path)
+	paths := slices.Concat(b.sample.paths, b.blamed)
+	sideBySide(len(paths), func(i int) { b.watch(ctx, paths[i]) })
+	if err := ctx.Err(); err != nil {
+		return err
 	}
+	slices.SortFunc(b.header.Witnesses, func(x, y catalog.Witness) int { return strings.Compare(x.Path, y.Path) })
+	b.header.Witnesses = slices.Compact(b.header.Witnesses)
 	if b.extraNotes > 0 {
 		b.header.Notes = append(b.header.Notes, fmt.Sprintf("indexing had %d more notes like these", b.extraNotes))
 	}

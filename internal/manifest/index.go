@@ -18,7 +18,10 @@ import (
 	"github.com/speechfeed/speechfeed/internal/storage"
 )
 
-const lockRetry = 50 * time.Millisecond
+const (
+	lockRetry      = 50 * time.Millisecond
+	catalogsFolder = "catalogs"
+)
 
 // Corpus is what a catalog is built from.
 type Corpus struct {
@@ -32,18 +35,30 @@ type Options struct {
 	Store    *storage.Store
 	CacheDir string
 	Log      hclog.Logger
-	// Rebuild ignores a cached catalog.
+	// Verify checks every file, where a cached catalog would be taken on the word of a sample.
+	Verify bool
+	// Rebuild reads every header again, even of a file that seems unchanged.
 	Rebuild bool
+	// Progress, if set, is called often while a catalog is built.
+	Progress func(Progress)
+}
+
+// Progress says how far the building of a catalog has come.
+type Progress struct {
+	Utterances int
+	// Share goes from 0 to 1. It moves within a manifest only if that is a list.
+	Share float64
 }
 
 // Index returns the corpus's catalog from the cache, building it if it is
-// missing or stale. One process builds it while the others wait.
+// missing or stale. One process builds it while the others wait. A build
+// reads only the headers that no earlier one, finished or not, has read.
 func Index(ctx context.Context, corpus Corpus, options Options) (*catalog.Catalog, error) {
 	identity, err := json.Marshal(corpus)
 	if err != nil {
 		return nil, err
 	}
-	folder := filepath.Join(options.CacheDir, "catalogs")
+	folder := filepath.Join(options.CacheDir, catalogsFolder)
 	path := filepath.Join(folder, fmt.Sprintf("%.16x.v%d", sha256.Sum256(identity), catalog.Version))
 	if cached := openFresh(ctx, path, options); cached != nil {
 		return cached, nil
@@ -67,7 +82,7 @@ func Index(ctx context.Context, corpus Corpus, options Options) (*catalog.Catalo
 
 // openFresh returns nil unless the catalog is whole and all its witnesses are as they were.
 func openFresh(ctx context.Context, path string, options Options) *catalog.Catalog {
-	if options.Rebuild {
+	if options.Rebuild || options.Verify {
 		return nil
 	}
 	cached, err := catalog.Open(path)
@@ -77,12 +92,10 @@ func openFresh(ctx context.Context, path string, options Options) *catalog.Catal
 		}
 		return nil
 	}
-	for _, witness := range cached.Witnesses {
-		if now, _ := options.Store.Stat(ctx, witness.Path); now != witness.Info {
-			options.Log.Debug("the catalog is stale", "changed", witness.Path)
-			cached.Close()
-			return nil
-		}
+	if changed := firstChanged(ctx, options.Store, cached.Witnesses); changed != "" {
+		options.Log.Debug("the catalog is stale", "changed", changed)
+		cached.Close()
+		return nil
 	}
 	return cached
 }

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"strconv"
 	"strings"
@@ -23,11 +22,19 @@ func (s *scan) lines(path string, each func(number int, line string) error) erro
 		return err
 	}
 	defer file.Close()
-	scanner := bufio.NewScanner(transform.NewReader(io.NewSectionReader(file, 0, file.Info().Size), unicode.BOMOverride(transform.Nop)))
+	start, compressed := stream(file)
+	content, err := start()
+	if err != nil {
+		return fmt.Errorf("cannot unpack %s: %w", path, err)
+	}
+	scanner := bufio.NewScanner(transform.NewReader(content, unicode.BOMOverride(transform.Nop)))
 	scanner.Buffer(make([]byte, 64<<10), maxLineBytes)
-	number := 1
+	number, consumed := 1, 0
 	for ; scanner.Scan(); number++ {
 		line := scanner.Text()
+		if consumed += len(line) + 1; !compressed && path == s.builder.header.Manifests[s.manifest] {
+			s.share = min(1, float64(consumed)/float64(file.Info().Size))
+		}
 		if !utf8.ValidString(line) {
 			return fmt.Errorf("%s:%d: the line is not UTF-8 text: save the file as UTF-8", path, number)
 		}
@@ -41,7 +48,10 @@ func (s *scan) lines(path string, each func(number int, line string) error) erro
 	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
 		return fmt.Errorf("%s:%d: the line is over the limit of %d bytes: list one utterance a line", path, number, maxLineBytes)
 	}
-	return scanner.Err()
+	if err := scanner.Err(); err != nil {
+		return fmt.Errorf("%s:%d: %w", path, number, err)
+	}
+	return nil
 }
 
 // parseLines runs parse on every line that is not blank, side by side. Its error fails the index, with the line's number.

@@ -39,7 +39,7 @@ func newPaddleFiles(s *scan) *paddleFiles {
 }
 
 func (f *paddleFiles) npy(feat string) (catalog.Source, error) {
-	return f.openAndFind(feat, func(file storage.File) (array.Ref, error) { return array.NPY(file, file.Info().Size) })
+	return f.openAndFind(feat, "npy", func(file storage.File) (array.Ref, error) { return array.NPY(file, file.Info().Size) })
 }
 
 // matrix finds "path:offset", or "path" for the offset 0.
@@ -56,18 +56,15 @@ func (f *paddleFiles) matrix(feat string) (catalog.Source, error) {
 			path, offset = feat[:colon], number
 		}
 	}
-	return f.openAndFind(path, func(file storage.File) (array.Ref, error) { return array.Kaldi(file, file.Info().Size, offset) })
+	return f.openAndFind(path, fmt.Sprint("kaldi ", offset), func(file storage.File) (array.Ref, error) { return array.Kaldi(file, file.Info().Size, offset) })
 }
 
-func (f *paddleFiles) openAndFind(path string, find func(storage.File) (array.Ref, error)) (catalog.Source, error) {
+func (f *paddleFiles) openAndFind(path, question string, find func(storage.File) (array.Ref, error)) (catalog.Source, error) {
 	path = f.scan.resolve(path)
-	file, err := f.scan.store.Open(f.scan.ctx, path)
-	if err != nil {
-		return catalog.Source{}, unreadable(path, err)
-	}
-	defer file.Close()
-	ref, err := find(file)
-	return arrayWithin(file, path, ref), arrayFault(path, err)
+	return f.scan.probe(path, question, func(file storage.File) (catalog.Source, error) {
+		ref, err := find(file)
+		return arrayWithin(file, path, ref), arrayFault(path, err)
+	})
 }
 
 // arrayFault fails the index for a feature that we lack, as the corpus's other files will have it too.

@@ -42,7 +42,7 @@ func unreadable(path string, err error) error {
 // leavesOut reports whether err costs only its own utterance. A failing disk or
 // a refusal fails the index instead: the catalog must not depend on luck.
 func leavesOut(err error) bool {
-	if _, blamed := errors.AsType[*fileError](err); !blamed {
+	if _, blamed := errors.AsType[*fileError](err); !blamed || errors.Is(err, audio.ErrNeedsFFmpeg) {
 		return false
 	}
 	if _, fromStorage := errors.AsType[*storage.Error](err); !fromStorage {
@@ -62,12 +62,9 @@ func (t *task) audio(path string) (catalog.Source, error) {
 	if t.lastAudio.Path == path {
 		return t.lastAudio, nil
 	}
-	file, err := t.scan.store.Open(t.scan.ctx, path)
-	if err != nil {
-		return catalog.Source{}, unreadable(path, err)
-	}
-	defer file.Close()
-	source, err := audioWithin(file, path, 0, file.Info().Size)
+	source, err := t.scan.probe(path, "audio", func(file storage.File) (catalog.Source, error) {
+		return audioWithin(file, path, 0, file.Info().Size)
+	})
 	if err == nil {
 		t.lastAudio = source
 	}

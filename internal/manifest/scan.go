@@ -2,7 +2,11 @@ package manifest
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
 
 	"github.com/speechfeed/speechfeed/internal/catalog"
 	"github.com/speechfeed/speechfeed/internal/storage"
@@ -20,11 +24,22 @@ type scan struct {
 	// uniqueKeys, set before the first row, makes a repeated key an error.
 	uniqueKeys bool
 
+	keep     []string
 	trust    Trust
 	manifest uint32
 	builder  *builder
-	tasks    chan<- *task
-	pending  []func(*task) error
+	journal  *catalog.Journal
+	*queue
+}
+
+// A queue turns a scan's work into tasks.
+type queue struct {
+	tasks   chan<- *task
+	pending []func(*task) error
+	running sync.WaitGroup
+	failed  atomic.Bool
+	// share is how much of the manifest has been read, where that is known.
+	share float64
 }
 
 // A task makes some rows. It runs beside other tasks, and its rows keep their place in the catalog.
@@ -33,6 +48,7 @@ type task struct {
 	results []result
 	err     error
 	done    chan struct{}
+	share   float64
 
 	lastAudio catalog.Source
 }
@@ -42,7 +58,54 @@ type result struct {
 	err error
 }
 
-func (s *scan) run(data Data) (err error) {
+// runWithJournal returns when all tasks have started. The journal is the
+// manifest's own, so it also serves other jobs that list that manifest.
+func (s *scan) runWithJournal(data Data) error {
+	b := s.builder
+	path := filepath.Join(b.CacheDir, catalogsFolder, fmt.Sprintf("%016x.v%d.journal", fingerprint(s.root, s.path), catalog.Version))
+	held, err := lock(s.ctx, path+".lock")
+	if err != nil {
+		return err
+	}
+	if s.journal, err = catalog.OpenJournal(path, b.Rebuild); err != nil {
+		return errors.Join(err, held.Close())
+	}
+	runErr := s.run(data)
+	b.scans.Go(func() {
+		defer held.Close()
+		s.running.Wait()
+		var err error
+		// A scan that failed, or that trusts its manifest, has not asked for all that is worth keeping.
+		if runErr == nil && !s.failed.Load() && !s.trust.Lengths {
+			err = s.journal.Prune()
+		}
+		if err := errors.Join(err, s.journal.Close()); err != nil {
+			b.Log.Warn("the next index will read some headers again", "because", err)
+		}
+	})
+	return runErr
+}
+
+func (s *scan) run(data Data) error {
+	s.keep, s.trust = data.Keep, data.Trust
+	paths, err := s.expand(s.path)
+	for i := 0; i < len(paths) && err == nil; i++ {
+		s.share = float64(i) / float64(len(paths))
+		err = s.within(paths[i], func(one *scan) error { return one.read(data) })
+	}
+	return err
+}
+
+// within reads one of the files that make up s.path, as a scan of its own.
+func (s *scan) within(path string, read func(*scan) error) error {
+	s.flush()
+	inner := *s
+	inner.path = path
+	defer inner.flush()
+	return read(&inner)
+}
+
+func (s *scan) read(data Data) (err error) {
 	if data.Format == "" {
 		if data.Format, err = s.recognise(); err != nil {
 			return err
@@ -52,8 +115,6 @@ func (s *scan) run(data Data) (err error) {
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.path, err)
 	}
-	s.trust = data.Trust
-	defer s.flush()
 	return r.read(s)
 }
 
@@ -73,29 +134,32 @@ func (s *scan) apart(work func(*task) error) error {
 }
 
 func (s *scan) flush() {
-	t, works := &task{scan: s, done: make(chan struct{})}, s.pending
-	s.pending = nil
+	t, works := &task{scan: s, done: make(chan struct{}), share: s.share}, s.pending
+	s.pending = make([]func(*task) error, 0, rowsPerTask)
 	s.tasks <- t
-	go func() {
+	s.running.Go(func() {
 		defer close(t.done)
+		t.results = make([]result, 0, len(works))
 		for _, work := range works {
-			if t.err = s.ctx.Err(); t.err != nil {
-				return
+			if t.err = s.ctx.Err(); t.err == nil {
+				t.err = work(t)
 			}
-			if t.err = work(t); t.err != nil {
-				return
+			if t.err != nil {
+				s.failed.Store(true)
+				break
 			}
 		}
-	}()
+		_ = s.journal.Flush() // Close reports the failure again.
+	})
 }
 
 // emit adds the row that fill completes; line is 0 in a folder. If fill fails
 // for a file's sake (see leavesOut) the row is listed as unreadable, and any
 // other error fails the index. Either way the message names the line and key.
 func (t *task) emit(line int, key string, fill func(row *catalog.Row) error) {
-	row := catalog.Row{Key: key, Origin: catalog.Origin{Manifest: t.scan.manifest, Line: uint32(line)}}
-	err := fill(&row)
-	t.results = append(t.results, result{row, err})
+	t.results = append(t.results, result{row: catalog.Row{Key: key, Origin: catalog.Origin{Manifest: t.scan.manifest, Line: uint32(line)}}})
+	added := &t.results[len(t.results)-1]
+	added.err = fill(&added.row)
 }
 
 // resolve makes a path that a manifest lists absolute.
@@ -114,4 +178,6 @@ func (s *scan) list(folder string) ([]storage.Entry, error) {
 }
 
 // note tells the user of something that indexing passed over or did for them.
-func (s *scan) note(format string, args ...any) { s.builder.note(fmt.Sprintf(format, args...)) }
+func (s *scan) note(format string, args ...any) {
+	s.builder.note(fmt.Sprintf(format, args...))
+}

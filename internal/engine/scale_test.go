@@ -1,0 +1,90 @@
+package engine
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/speechfeed/speechfeed/internal/catalog"
+	"github.com/speechfeed/speechfeed/internal/recipe"
+	"github.com/speechfeed/speechfeed/internal/rng"
+	"github.com/speechfeed/speechfeed/pkg/plan"
+)
+
+var scaleRows = flag.Int("rows", 1e6, "the utterances that BenchmarkScale plans; each takes 130 bytes of temporary disk")
+
+// BenchmarkScale opens a cached catalog and plans an epoch for 1,024 ranks. The
+// memory is all that is allocated, garbage included, so it bounds the heap's peak.
+func BenchmarkScale(b *testing.B) {
+	folder := b.TempDir()
+	path := filepath.Join(folder, "catalog")
+	writeSpeechCatalog(b, path, *scaleRows)
+	for _, variant := range []struct{ name, stages string }{{"fbank", ""}, {"speed", "speed: {},"}} {
+		jobPath := filepath.Join(folder, "job.yaml")
+		text := "{data: none, filter: {max_seconds: 30}, stages: [resample: {rate: 16000}, " + variant.stages + " fbank: {bins: 80}], batch: {max_seconds: 600}}"
+		must(b, os.WriteFile(jobPath, []byte(text), 0o644))
+		j, err := recipe.Load(jobPath, os.ReadFile)
+		must(b, err)
+		b.Run(variant.name, func(b *testing.B) {
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			began := cpuTime(b)
+			for b.Loop() {
+				indexed, err := catalog.Open(path)
+				must(b, err)
+				d, err := open(indexed, j, Options{Log: hclog.NewNullLogger()})
+				must(b, err)
+				epoch, err := d.Epoch(plan.Checkpoint{}, plan.Layout{WorldSize: 1024})
+				must(b, err)
+				epoch.Order(0, 0)
+				must(b, d.Close())
+			}
+			b.ReportMetric((cpuTime(b)-began).Seconds()/float64(b.N), "cpu-s")
+			runtime.ReadMemStats(&after)
+			b.ReportMetric(float64(after.TotalAlloc-before.TotalAlloc)/1e6/float64(b.N), "MB")
+		})
+	}
+}
+
+// writeSpeechCatalog gives the rows the lengths of LibriSpeech's training sets.
+func writeSpeechCatalog(b *testing.B, path string, rows int) {
+	b.Helper()
+	w, random, row := catalog.NewWriter(path), rng.New(1), new(catalog.Row)
+	defer w.Close()
+	for i := range rows {
+		length := random.Between(24000, 192000)
+		if random.Float() < 0.72 {
+			length = random.Between(192000, 264000)
+		}
+		row.Key, row.Cells = "utterance-"+strconv.Itoa(1e9+i), row.Cells[:0]
+		row.SetSource("audio", catalog.Audio, catalog.Source{
+			Path: "/" + row.Key + ".flac", Extent: catalog.Extent{Length: uint32(length), Width: 1, Rate: 16000, PCM16: 1},
+		})
+		row.SetText("text", "")
+		if err := w.Add(row); err != nil {
+			b.Fatal(err)
+		}
+	}
+	must(b, w.Commit(catalog.Header{Manifests: []string{"generated"}}))
+}
+
+func cpuTime(b *testing.B) time.Duration {
+	b.Helper()
+	var usage syscall.Rusage
+	must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+func must(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}

@@ -1,0 +1,109 @@
+package manifest
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/gob"
+	"fmt"
+
+	"github.com/speechfeed/speechfeed/internal/catalog"
+	"github.com/speechfeed/speechfeed/internal/storage"
+)
+
+// In the journal, a key stands for a question about a file. Its value is a stamp
+// of that question and of the file's size and time, and then the answer.
+
+func fingerprint(parts ...any) uint64 {
+	sum := sha256.Sum256(fmt.Appendln(nil, parts...))
+	return binary.LittleEndian.Uint64(sum[:])
+}
+
+func stamp(path, question string, info storage.Info) []byte {
+	return binary.LittleEndian.AppendUint64(nil, fingerprint(path, question, info))
+}
+
+// remembered returns what read makes of an open file, or what it made in an earlier scan
+// if the file is unchanged. question tells apart the reads of one file. Failures are not kept.
+func (s *scan) remembered(file storage.File, path, question string, read func() ([]byte, error)) (answer []byte, err error) {
+	key, want := fingerprint(path, question), stamp(path, question, file.Info())
+	if s.journal.Recall(key, func(value []byte) (same bool) {
+		if value, same = bytes.CutPrefix(value, want); same {
+			answer = bytes.Clone(value)
+		}
+		return same
+	}) {
+		return answer, nil
+	}
+	if answer, err = read(); err == nil {
+		s.journal.Add(key, append(want, answer...))
+	}
+	return answer, err
+}
+
+// storedSource is a source without its path, in a layout of fixed size.
+type storedSource struct {
+	catalog.Extent
+	catalog.Location
+}
+
+func (s *scan) rememberedSource(file storage.File, path, question string, find func() (catalog.Source, error)) (catalog.Source, error) {
+	answer, err := s.remembered(file, path, question, func() ([]byte, error) {
+		source, err := find()
+		if err != nil {
+			return nil, err
+		}
+		return binary.Append(nil, binary.LittleEndian, storedSource{source.Extent, source.Location})
+	})
+	var stored storedSource
+	if err == nil {
+		_, err = binary.Decode(answer, binary.LittleEndian, &stored)
+	}
+	return catalog.Source{Path: path, Extent: stored.Extent, Location: stored.Location}, err
+}
+
+// probe opens the file at path for find, which does not run if its answer is remembered.
+func (s *scan) probe(path, question string, find func(storage.File) (catalog.Source, error)) (catalog.Source, error) {
+	file, err := s.store.Open(s.ctx, path)
+	if err != nil {
+		return catalog.Source{}, unreadable(path, err)
+	}
+	defer file.Close()
+	return s.rememberedSource(file, path, question, func() (catalog.Source, error) { return find(file) })
+}
+
+// audioIn is audioWithin, remembered.
+func (s *scan) audioIn(file storage.File, path string, offset, size int64) (catalog.Source, error) {
+	return s.rememberedSource(file, path, fmt.Sprint("audio ", offset, size), func() (catalog.Source, error) {
+		return audioWithin(file, path, offset, size)
+	})
+}
+
+// tarMembers is list, remembered.
+func (s *scan) tarMembers(file storage.File, path string, list func() ([]member, error)) (members []member, err error) {
+	type storedMember struct {
+		Name         string
+		Offset, Size int64
+		Plain        bool
+	}
+	var stored []storedMember
+	answer, err := s.remembered(file, path, "members", func() ([]byte, error) {
+		if members, err = list(); err != nil {
+			return nil, err
+		}
+		for _, m := range members {
+			stored = append(stored, storedMember{m.name, m.offset, m.size, m.plain})
+		}
+		var encoded bytes.Buffer
+		err := gob.NewEncoder(&encoded).Encode(stored)
+		return encoded.Bytes(), err
+	})
+	if err != nil || members != nil {
+		return members, err
+	}
+	err = gob.NewDecoder(bytes.NewReader(answer)).Decode(&stored)
+	for _, m := range stored {
+		members = append(members, member{name: m.Name, offset: m.Offset, size: m.Size, plain: m.Plain})
+	}
+	return members, err
+}
