@@ -3,7 +3,7 @@ package dsp
 // active is the fastest set of kernels that this CPU runs.
 var active = supportedKernels()[0]
 
-// VectorPath names the kernels in use: "avx512", "avx2" or "go".
+// VectorPath names the kernels in use: "avx512", "avx2", "neon" or "go".
 func VectorPath() string { return active.name }
 
 // greater and lesser return b if either value is NaN, as the vector instructions do.

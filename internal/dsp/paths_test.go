@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 
 	"github.com/speechfeed/speechfeed/internal/rng"
@@ -55,9 +54,6 @@ func operations() []operation {
 // A new digest changes users' batches, and so needs a new output version.
 func TestGoldenDigests(t *testing.T) {
 	t.Logf("%d paths, the best of them %s", len(supportedKernels()), VectorPath())
-	if runtime.GOARCH != "amd64" {
-		t.Skip("tables are only promised to the last bit within one architecture")
-	}
 	noise, x := rng.New(1), make([]float32, 20000)
 	for i := range x {
 		x[i] = float32(noise.Between(-9000, 9000)) / 32768

@@ -18,6 +18,25 @@ type register struct {
 type listing struct {
 	lines     []line
 	registers []*register
+	paramSize int
+	loops     int
+}
+
+// An address is the cursor of assembly.
+type address struct {
+	*register
+	elementSize int
+}
+
+var elementSizes = map[string]int{"float32": 4, "int32": 4, "uint32": 4, "int16": 2, "uint16": 2}
+
+func byteOffset(c cursor, elements int) int { return elements * c.(address).elementSize }
+
+func numbered(prefix string, first, end int) (names []string) {
+	for i := first; i < end; i++ {
+		names = append(names, fmt.Sprint(prefix, i))
+	}
+	return names
 }
 
 // A line is a format and its arguments. A register among them prints as its name.
@@ -47,6 +66,25 @@ func (l *listing) emit(format string, args ...any) {
 	l.lines = append(l.lines, line{format, args})
 }
 
+// result emits an instruction whose last operand is a new register.
+func (l *listing) result(isVector bool, format string, args ...any) *register {
+	r := l.newRegister(isVector)
+	l.emit(format+", %s", append(args, r)...)
+	return r
+}
+
+func (l *listing) general(format string, args ...any) *register {
+	return l.result(false, format, args...)
+}
+
+// param returns the place of the next parameter.
+func (l *listing) param(name string, size int) string {
+	align := min(size, 8)
+	offset := (l.paramSize + align - 1) / align * align
+	l.paramSize = offset + size
+	return fmt.Sprintf("%s+%d(FP)", name, offset)
+}
+
 func (r *register) underlying() *register { return r }
 
 // closeLoop keeps what the loop that began at line start reads from outside alive to its end.
@@ -74,8 +112,9 @@ func (l *listing) allocate(function string, isVector bool, names []string) {
 	}
 }
 
-func (l *listing) String() string {
+func (l *listing) text(function string) string {
 	var text strings.Builder
+	fmt.Fprintf(&text, "\nTEXT ·%s(SB), NOSPLIT, $0-%d\n", function, l.paramSize)
 	for _, line := range l.lines {
 		if !strings.HasSuffix(line.format, ":") {
 			text.WriteByte('\t')

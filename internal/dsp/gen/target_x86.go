@@ -10,14 +10,7 @@ import (
 // the bits of a constant; integers and distances (in bytes) are registers.
 type x86Target struct {
 	listing
-	set       *instructionSet
-	paramSize int
-	loops     int
-}
-
-type x86Cursor struct {
-	*register
-	elementSize int
+	set *instructionSet
 }
 
 // xmm is the low 128 bits of a vector register.
@@ -28,24 +21,13 @@ func (x xmm) String() string { return "X" + x.name[1:] }
 func (t *x86Target) function(name string) string {
 	t.emit("VZEROUPPER")
 	t.emit("RET")
-	t.allocate(name, true, t.set.vectorRegisters())
+	t.allocate(name, true, numbered(t.set.prefix, 0, 16))
 	t.allocate(name, false, generalRegisters)
-	return fmt.Sprintf("\nTEXT ·%s(SB), NOSPLIT, $0-%d\n%s", name, t.paramSize, t.String())
-}
-
-// result emits an instruction whose last operand is a new register.
-func (t *x86Target) result(isVector bool, format string, args ...any) *register {
-	r := t.newRegister(isVector)
-	t.emit(format+", %s", append(args, r)...)
-	return r
+	return t.text(name)
 }
 
 func (t *x86Target) vector(format string, args ...any) *register {
 	return t.result(true, format, args...)
-}
-
-func (t *x86Target) general(format string, args ...any) *register {
-	return t.result(false, format, args...)
 }
 
 func (t *x86Target) inRegister(v value) *register {
@@ -57,16 +39,8 @@ func (t *x86Target) inRegister(v value) *register {
 
 func (t *x86Target) lanes() int { return t.set.lanes }
 
-func (t *x86Target) param(name string, size int) string {
-	align := min(size, 8)
-	offset := (t.paramSize + align - 1) / align * align
-	t.paramSize = offset + size
-	return fmt.Sprintf("%s+%d(FP)", name, offset)
-}
-
 func (t *x86Target) sliceParam(name, element string) cursor {
-	size := map[string]int{"float32": 4, "int32": 4, "uint32": 4, "int16": 2, "uint16": 2}[element]
-	return x86Cursor{t.general("MOVQ %s", t.param(name+"_base", 24)), size}
+	return address{t.general("MOVQ %s", t.param(name+"_base", 24)), elementSizes[element]}
 }
 
 func (t *x86Target) intParam(name string) integer { return t.general("MOVQ %s", t.param(name, 8)) }
@@ -109,8 +83,6 @@ func (t *x86Target) assign(variable, a value) { t.emit("VMOVAPS %s, %s", t.inReg
 func (t *x86Target) update(o op, variable, a value) {
 	t.emit("%s %s, %s, %[3]s", t.set.mnemonic(o), t.inRegister(a), variable)
 }
-
-func byteOffset(c cursor, elements int) int { return elements * c.(x86Cursor).elementSize }
 
 func (t *x86Target) load(c cursor, offset int) value {
 	return t.vector("VMOVUPS %d(%s)", byteOffset(c, offset), c)
@@ -195,11 +167,11 @@ func (t *x86Target) distance(n integer, elements int) distance {
 }
 
 func (t *x86Target) fork(c cursor, d distance) cursor {
-	size := c.(x86Cursor).elementSize
+	size := c.(address).elementSize
 	if d == nil {
-		return x86Cursor{t.general("MOVQ %s", c), size}
+		return address{t.general("MOVQ %s", c), size}
 	}
-	return x86Cursor{t.general("LEAQ (%s)(%s*1)", c, d), size}
+	return address{t.general("LEAQ (%s)(%s*1)", c, d), size}
 }
 
 func (t *x86Target) advance(c cursor, elements int) {

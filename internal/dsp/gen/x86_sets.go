@@ -46,13 +46,6 @@ func (s *instructionSet) mnemonic(o op) string {
 	return x86Mnemonics[o]
 }
 
-func (s *instructionSet) vectorRegisters() (names []string) {
-	for i := range 16 {
-		names = append(names, fmt.Sprint(s.prefix, i))
-	}
-	return names
-}
-
 // BP is the frame pointer, and dynamic linking may overwrite R15.
 var generalRegisters = []string{"AX", "BX", "CX", "DX", "SI", "DI", "R8", "R9", "R10", "R11", "R12", "R13", "R14"}
 

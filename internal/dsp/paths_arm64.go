@@ -1,0 +1,5 @@
+//go:build !purego
+
+package dsp
+
+func supportedKernels() []*kernels { return []*kernels{&neonKernels, &goKernels} }
