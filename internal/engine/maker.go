@@ -6,9 +6,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
+	"github.com/speechfeed/speechfeed/internal/audio"
 	"github.com/speechfeed/speechfeed/internal/batch"
 	"github.com/speechfeed/speechfeed/internal/catalog"
 	"github.com/speechfeed/speechfeed/internal/job"
@@ -31,10 +35,19 @@ type workshop struct {
 	*program
 	store   *storage.Store
 	benches sync.Pool
+	// fetching is the job's own, so that a server that is down holds up no other job.
+	fetching *semaphore.Weighted
+	// share names the job's blocks in the disk cache. It is drawn, since a file may change between two runs.
+	share uint64
 }
 
 func newWorkshop(p *program, store *storage.Store) *workshop {
-	return &workshop{program: p, store: store, benches: sync.Pool{New: func() any { return &bench{row: p.pipeline.NewRow()} }}}
+	w := &workshop{program: p, store: store, fetching: semaphore.NewWeighted(fetchBytesPerCore * int64(cap(cores)))}
+	w.benches.New = func() any { return &bench{row: p.pipeline.NewRow()} }
+	if p.job.Batch.ShardWindow > 0 {
+		w.share = rand.Uint64() | 1
+	}
+	return w
 }
 
 // A placed row is an order's row on its way into a batch.
@@ -56,7 +69,7 @@ func NewMaker(j *job.Job, store *storage.Store) (*Maker, error) {
 // Retryable reports whether Make failed for its environment's sake, so that a later try or another worker may succeed.
 func Retryable(err error) bool {
 	_, fromStorage := errors.AsType[*storage.Error](err)
-	return fromStorage
+	return fromStorage || errors.Is(err, audio.ErrNeedsFFmpeg)
 }
 
 func (m *Maker) workshopFor(columns []catalog.Column) (*workshop, error) {
@@ -76,15 +89,21 @@ func (m *Maker) workshopFor(columns []catalog.Column) (*workshop, error) {
 // In training, a row with bad bytes is replaced by a good one with valid = 0,
 // and listed in the batch; in evaluation it is an error.
 func (m *Maker) Make(ctx context.Context, order Order, buf []byte) (payload []byte, err error) {
+	return m.MakeOverlapping(ctx, order, buf, func() {})
+}
+
+// MakeOverlapping is Make for a caller with more batches to start. It calls waiting,
+// from any goroutine and perhaps often, when storage leaves the cores free for another.
+func (m *Maker) MakeOverlapping(ctx context.Context, order Order, buf []byte, waiting func()) (payload []byte, err error) {
 	w, err := m.workshopFor(order.Columns)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := w.predict(order)
+	header := order.header()
+	rows, err := w.place(ctx, order, &header)
 	if err != nil {
 		return nil, err
 	}
-	header := order.header()
 	for {
 		if w.sortRows != absent {
 			slices.SortStableFunc(rows, func(a, b placed) int { return cmp.Compare(b.sortKey, a.sortKey) })
@@ -93,7 +112,7 @@ func (m *Maker) Make(ctx context.Context, order Order, buf []byte) (payload []by
 		if buf, tensors, err = w.allocate(header, rows, buf); err != nil {
 			return nil, err
 		}
-		if err := w.makeRows(ctx, order.Epoch, rows, tensors); err != nil {
+		if err := w.makeRows(ctx, order.Epoch, rows, tensors, waiting); err != nil {
 			return nil, err
 		}
 		replaced, err := w.replaceBad(&header, rows)

@@ -4,18 +4,16 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/speechfeed/speechfeed/internal/array"
 	"github.com/speechfeed/speechfeed/internal/audio"
 	"github.com/speechfeed/speechfeed/internal/catalog"
+	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/pkg/featurize"
 )
-
-// cores is shared by all makers of a process, so that the batch that was started first is finished first.
-var cores = make(chan struct{}, runtime.GOMAXPROCS(0))
 
 // A bench is the scratch memory for making one row at a time.
 type bench struct {
@@ -23,6 +21,10 @@ type bench struct {
 	decoder  audio.Decoder
 	arrays   array.Reader
 	channels []int
+
+	// seat is that of the goroutine at the bench, and fetched holds the row's remote files, by cell.
+	seat    *seat
+	fetched []storage.File
 }
 
 // badBytes is a fault in a file's content, which no retry can mend.
@@ -31,23 +33,26 @@ type badBytes struct {
 	err  error
 }
 
-func (e *badBytes) Error() string { return e.path + ": " + e.err.Error() }
+func (e *badBytes) Error() string { return storage.Redact(e.path) + ": " + e.err.Error() }
 
 // makeRows writes the rows into the tensors, on all cores, and leaves each row's own error in it.
-func (w *workshop) makeRows(ctx context.Context, epoch int, rows []placed, tensors []featurize.Tensor) error {
+func (w *workshop) makeRows(ctx context.Context, epoch int, rows []placed, tensors []featurize.Tensor, waiting func()) error {
+	if slices.ContainsFunc(rows, placed.remote) {
+		return w.makeFetched(ctx, epoch, rows, tensors, waiting)
+	}
 	var next atomic.Int64
 	var running sync.WaitGroup
 	defer running.Wait()
 	for started := 0; started < cap(cores) && int(next.Load()) < len(rows); started++ {
-		select {
-		case cores <- struct{}{}:
-		case <-ctx.Done():
-			return ctx.Err()
+		s := &seat{stalled: waiting}
+		if err := s.take(ctx); err != nil {
+			return err
 		}
 		running.Go(func() {
-			defer func() { <-cores }()
+			defer s.leave()
 			b := w.benches.Get().(*bench)
 			defer w.benches.Put(b)
+			b.seat, b.fetched = s, nil
 			for i := int(next.Add(1)) - 1; i < len(rows) && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
 				rows[i].err = w.makeRow(ctx, b, epoch, &rows[i], i, tensors)
 			}
@@ -72,7 +77,7 @@ func (w *workshop) makeRow(ctx context.Context, b *bench, epoch int, row *placed
 			clear(value.SizeFloats())
 			clear(value.SizeInts())
 		default:
-			if err := w.load(ctx, b, kind, &row.Cells[k].Source, value); err != nil {
+			if err := w.load(ctx, b, k, kind, &row.Cells[k].Source, value); err != nil {
 				return err
 			}
 		}
@@ -90,8 +95,17 @@ func (w *workshop) makeRow(ctx context.Context, b *bench, epoch int, row *placed
 	return nil
 }
 
-func (w *workshop) load(ctx context.Context, b *bench, kind catalog.Kind, source *catalog.Source, into *featurize.Value) error {
-	file, err := w.store.Open(ctx, source.Path)
+// open returns the file of a row's cell.
+func (b *bench) open(ctx context.Context, store *storage.Store, cell int, path string) (*rowFile, error) {
+	if b.fetched != nil && b.fetched[cell] != nil {
+		return &rowFile{File: b.fetched[cell]}, nil
+	}
+	file, err := b.seat.open(ctx, store, path)
+	return &rowFile{File: file, seat: b.seat}, err
+}
+
+func (w *workshop) load(ctx context.Context, b *bench, cell int, kind catalog.Kind, source *catalog.Source, into *featurize.Value) error {
+	file, err := b.open(ctx, w.store, cell, source.Path)
 	if err != nil {
 		return err
 	}
@@ -101,13 +115,16 @@ func (w *workshop) load(ctx context.Context, b *bench, kind catalog.Kind, source
 	case size != source.FileSize:
 		err = fmt.Errorf("it has %d bytes, but had %d when it was indexed: run speechfeed index --rebuild", size, source.FileSize)
 	case source.Encoding == 0:
-		b.channels = w.job.Channel.AppendFor(b.channels[:0], int(source.Width))
+		b.channels = w.appendChannels(b.channels[:0], source.Extent)
 		span := audio.Span{Start: source.Start, Frames: int64(source.Length), Channels: b.channels}
 		err = b.decoder.Decode(io.NewSectionReader(file, source.Offset, source.Size), source.Size, span, into.SizeFloats())
 	case kind == catalog.Integers:
 		err = b.arrays.Ints(file, ref, into.SizeInts())
 	default:
 		err = b.arrays.Floats(file, ref, into.SizeFloats())
+	}
+	if file.fault != nil {
+		return file.fault
 	}
 	if err != nil && !Retryable(err) {
 		return &badBytes{source.Path, err}

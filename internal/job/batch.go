@@ -43,6 +43,7 @@ type Batch struct {
 	Sort          plan.Sort    `yaml:"sort,omitempty"`
 	SortRun       int          `yaml:"sort_run,omitempty"`
 	ShuffleWithin EqualBuckets `yaml:"shuffle_within,omitempty"`
+	ShardWindow   int          `yaml:"shard_window,omitempty"`
 
 	MaxPadded       uint64   `yaml:"max_padded,omitempty"`
 	MaxPaddedLabels uint64   `yaml:"max_padded_labels,omitempty"`
@@ -80,7 +81,7 @@ type EqualBuckets struct {
 func (b *Batch) PackOptions(training bool, rate int) plan.PackOptions {
 	options := plan.PackOptions{
 		Shuffle: training && (b.Shuffle == nil || *b.Shuffle),
-		Sort:    b.Sort, SortRun: b.SortRun,
+		Sort:    b.Sort, SortRun: b.SortRun, ShardWindow: b.ShardWindow,
 		Size: b.Size, ShrinkLength: b.ShrinkLength, ShrinkLabels: b.ShrinkLabels,
 		MaxPadded:       cmp.Or(b.MaxPadded, b.MaxFrames),
 		MaxPaddedLabels: b.MaxPaddedLabels, MaxPaddedBoth: b.MaxPaddedBoth, MaxTotal: b.MaxTotal, MaxElements: b.MaxElements,
@@ -116,6 +117,8 @@ func (b *Batch) check(training bool) error {
 		return strict.Errorf("size", "must be at least 1")
 	case b.MaxSeconds < 0 || b.MaxSeconds > maxBatchSeconds:
 		return strict.Errorf("max_seconds", "must be above 0 and at most %g", maxBatchSeconds)
+	case b.ShardWindow < 0:
+		return strict.Errorf("shard_window", "must be at least 1")
 	case b.LengthScale < 0:
 		return strict.Errorf("length_scale", "must be above 0")
 	case budgets > 1:

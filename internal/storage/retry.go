@@ -17,8 +17,6 @@ const (
 	longestPause = 2 * time.Second
 )
 
-var errGaveUp = errors.New("gave up")
-
 // lasting marks a fault that another attempt would meet again.
 type lasting struct{ error }
 
@@ -49,7 +47,7 @@ func (s *Store) persist(ctx context.Context, address string, attempt func(ctx co
 		}
 		if r.fault.Store(&err); time.Since(r.since) >= s.limits.patience {
 			// Only its text is kept: a lost connection is an io.EOF, which callers would take for the file's end.
-			return fmt.Errorf("%w after %v: %s", errGaveUp, time.Since(r.since).Round(time.Second), err.Error())
+			return fmt.Errorf("gave up after %v: %s", time.Since(r.since).Round(time.Second), err.Error())
 		}
 		select {
 		case <-ctx.Done():

@@ -15,7 +15,6 @@ import (
 	"io"
 	"io/fs"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -143,26 +142,6 @@ func (s *Store) Open(ctx context.Context, path string) (File, error) {
 // Stat describes a file or folder.
 func (s *Store) Stat(ctx context.Context, path string) (Info, error) {
 	return via(ctx, s, path, backend.stat)
-}
-
-const statsInFlight = 64
-
-// StatAll describes many paths side by side. One that cannot be described gets the zero Info.
-func (s *Store) StatAll(ctx context.Context, paths []string) []Info {
-	infos := make([]Info, len(paths))
-	var running sync.WaitGroup
-	for first := range min(statsInFlight, len(paths)) {
-		running.Go(func() {
-			var gaveUp bool // A server that is down would cost each path the whole wait.
-			for i := first; i < len(paths) && !gaveUp; i += statsInFlight {
-				var err error
-				infos[i], err = s.Stat(ctx, paths[i])
-				gaveUp = errors.Is(err, errGaveUp)
-			}
-		})
-	}
-	running.Wait()
-	return infos
 }
 
 // List returns a folder's members, sorted by name.

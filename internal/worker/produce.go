@@ -26,7 +26,7 @@ func (w *worker) produce(ctx context.Context) {
 	for ctx.Err() == nil {
 		if t, ok := w.claim(); ok {
 			w.wake() // Another goroutine may find more.
-			w.make(t)
+			w.start(t)
 			continue
 		}
 		select {
@@ -92,11 +92,11 @@ func (w *worker) hasRoom() bool {
 	return held(false) < w.Memory || held(true) < w.Memory
 }
 
-func (w *worker) make(t task) {
+func (w *worker) make(t task, waiting func()) {
 	sender, err := t.feed.sender, t.err
 	var payload []byte
 	if err == nil {
-		payload, err = t.feed.maker.Make(t.lane.ctx, t.order, transport.Buffer(t.size))
+		payload, err = t.feed.maker.MakeOverlapping(t.lane.ctx, t.order, transport.Buffer(t.size), waiting)
 	}
 	switch {
 	case err == nil:

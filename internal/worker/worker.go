@@ -16,6 +16,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/speechfeed/speechfeed/internal/control"
 	"github.com/speechfeed/speechfeed/internal/engine"
@@ -49,6 +50,8 @@ type worker struct {
 	conns  refcount.Map[string, *nats.Conn]    // by URL
 	work   chan struct{}
 	tasks  sync.WaitGroup
+	// overlapped counts the bytes of the batches that wait for storage.
+	overlapped *semaphore.Weighted
 
 	mu    sync.Mutex // taken before any sender's lock
 	feeds map[string]*feed
@@ -58,6 +61,7 @@ type worker struct {
 func Run(ctx context.Context, opts Options) {
 	opts.Memory = cmp.Or(opts.Memory, 1<<30)
 	w := &worker{Options: opts, work: make(chan struct{}, 1), feeds: map[string]*feed{}}
+	w.overlapped = semaphore.NewWeighted(int64(opts.Memory / 2))
 	w.conns.Close = (*nats.Conn).Close
 
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
