@@ -49,6 +49,8 @@ func printReport(out io.Writer, r engine.Report) error {
 	fmt.Fprintf(table, "rank spread\t%.2f%%\n", 100*r.RankSpread)
 	megabytes := float64(r.BatchBytes) / 1e6
 	fmt.Fprintf(table, "bandwidth\t%.2f MB a batch: %.2f MB/s for all ranks at one step a second\n", megabytes, megabytes*float64(r.WorldSize))
+	fmt.Fprintf(table, "requests\t%.1f a second with a global shuffle, %.1f with batch.shard_window, from S3 or HTTP at one step a second\n",
+		r.Requests.Global, r.Requests.ShardWindow)
 	for _, unknown := range r.Unknown {
 		fmt.Fprintf(table, "unknown tokens\t%.2f%% in %s\n", 100*unknown.Share, unknown.Manifest)
 	}

@@ -23,6 +23,8 @@ type feed struct {
 	// failover that may be many epochs past From.
 	report *control.Report
 	judge  sched.Judge
+	// streams is that of the latest planned epoch.
+	streams sched.Streams
 
 	giveUp *transport.Notice
 	owed   bool // a status, even if it holds no news
@@ -86,6 +88,7 @@ func (f *feed) advance(plans *planner) (blocks []sched.Span, status control.Stat
 		if epoch >= f.report.Unknown {
 			status.Epochs = append(status.Epochs, control.EpochInfo{Start: e.Start(), First: e.First(), Steps: e.Steps(), Summary: summary})
 		}
+		f.streams = sched.Streams{Count: e.Streams(), WorldSize: f.Layout.WorldSize, Rank: f.Rank}
 		step = max(step, e.First())
 		blocks = append(blocks, sched.Span{Epoch: epoch, First: e.First(), End: e.Steps()}.Blocks(step, ahead)...)
 		step, ahead = 0, ahead-(e.Steps()-step)

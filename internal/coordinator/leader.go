@@ -183,7 +183,7 @@ func (l *leader) needs() []sched.Feed {
 	needs := make([]sched.Feed, len(l.order))
 	for i, f := range l.order {
 		blocks, status := f.advance(l.plans)
-		needs[i] = sched.Feed{ID: f.ID, Version: f.Version, Blocks: blocks, Held: l.ledger.byFeed[f.ID], Avoid: f.judge.Avoid(now)}
+		needs[i] = sched.Feed{ID: f.ID, Version: f.Version, Blocks: blocks, Held: l.ledger.byFeed[f.ID], Avoid: f.judge.Avoid(now), Streams: f.streams}
 		if f.report != nil {
 			needs[i].Cursor = f.report.Cursor
 		}

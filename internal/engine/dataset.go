@@ -127,7 +127,7 @@ func (d *Dataset) prepare(j *job.Job) (err error) {
 	if d.measures, err = d.bindMeasures(); err != nil {
 		return err
 	}
-	surveyed, err := d.surveyRows()
+	surveyed, err := d.cachedSurvey()
 	if err != nil {
 		return err
 	}
@@ -194,7 +194,7 @@ func (d *Dataset) dimensions(first *measurement) (featDim, vocabSize int) {
 }
 
 func (d *Dataset) warnings(first *measurement) []string {
-	warnings := slices.Concat(d.catalog.Notes, d.pipeline.Warnings())
+	warnings := slices.Concat(d.catalog.Notes, d.pipeline.Warnings(), d.windowWarnings(first))
 	for _, message := range d.Unreadable(examplesShown) {
 		warnings = append(warnings, "left out "+message)
 	}

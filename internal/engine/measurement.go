@@ -21,7 +21,10 @@ type measurement struct {
 	leftOut leftOut
 	seconds float64
 	// shapes are those of the first item, whose rates and widths all others share.
-	shapes []featurize.Shape
+	shapes   []featurize.Shape
+	firstRow int
+	// dropped lists, in a part, the places among the surveyed rows of all passes that were left out.
+	dropped []uint32
 	// oversize is a warning, or empty.
 	oversize string
 }
@@ -44,27 +47,68 @@ func (d *Dataset) measure(epoch int) (*measurement, error) {
 	if total := passes * len(d.survey.rows); total > plan.MaxItems {
 		return nil, fmt.Errorf("cycle: %d passes make %d utterances, over the limit of %d in an epoch", passes, total, plan.MaxItems)
 	}
-	whole := &measurement{epoch: epoch, leftOut: slices.Clone(d.survey.leftOut)}
+	n := len(d.survey.rows)
+	whole := &measurement{epoch: epoch, leftOut: slices.Clone(d.survey.leftOut), items: d.reserveItems(passes * n)}
+	var dropped []uint32
 	for pass := range passes {
-		parts, err := inParts(len(d.survey.rows), func(from, to int) (*measurement, error) {
-			return d.measurePart(epoch, pass, from, to)
+		filled := len(whole.items.Lengths)
+		parts, err := inParts(d, n, func(c *cursor, from, to int) (*measurement, error) {
+			part := &measurement{epoch: epoch, items: roomIn(&whole.items, filled+from, filled+to)}
+			return part, d.measurePart(part, c, pass, from, to)
 		})
 		if err != nil {
 			return nil, err
 		}
-		whole.items.PassStarts = append(whole.items.PassStarts, len(whole.rows))
+		whole.items.PassStarts = append(whole.items.PassStarts, filled)
 		for _, part := range parts {
 			if err := d.join(whole, part); err != nil {
 				return nil, err
 			}
+			dropped = append(dropped, part.dropped...)
 		}
 	}
-	if len(whole.rows) == 0 {
+	if len(whole.items.Lengths) == 0 {
 		return nil, errors.New("no utterance is left: " + whole.leftOut.String())
 	}
-	whole.items.Groups = d.groupsOf(whole.rows)
+	whole.rows = repeatWithout(d.survey.rows, passes, dropped)
+	whole.items.Groups, whole.items.Shards = d.groupsOf(whole.rows), d.shardsOf(whole.rows)
 	whole.oversize = d.oversizeWarning(whole)
 	return whole, nil
+}
+
+// repeatWithout lists rows once for each pass, without those at the ascending positions.
+func repeatWithout(rows []uint32, passes int, dropped []uint32) []uint32 {
+	if passes == 1 && len(dropped) == 0 {
+		return rows
+	}
+	kept := make([]uint32, 0, passes*len(rows)-len(dropped))
+	for pass := range passes {
+		for i, row := range rows {
+			if len(dropped) > 0 && int(dropped[0]) == pass*len(rows)+i {
+				dropped = dropped[1:]
+			} else {
+				kept = append(kept, row)
+			}
+		}
+	}
+	return kept
+}
+
+func (d *Dataset) reserveItems(n int) plan.Items {
+	m := &d.measures
+	return plan.Items{
+		Lengths: make([]uint32, 0, n), SortKeys: reserve[uint32](d.values[m.length].Kind == featurize.Text, n),
+		Labels: reserve[uint32](m.labels != absent, n), Omit: reserve[bool](m.omitEmpty != absent, n),
+		Widths: reserve[uint32](m.widths != absent, n), LabelWidths: reserve[uint32](m.labelWidths != absent, n),
+	}
+}
+
+func roomIn(items *plan.Items, from, to int) plan.Items {
+	return plan.Items{
+		Lengths: room(items.Lengths, from, to), SortKeys: room(items.SortKeys, from, to),
+		Labels: room(items.Labels, from, to), Omit: room(items.Omit, from, to),
+		Widths: room(items.Widths, from, to), LabelWidths: room(items.LabelWidths, from, to),
+	}
 }
 
 func (l leftOut) String() string {
@@ -75,20 +119,23 @@ func (l leftOut) String() string {
 	return strings.Join(reasons, "; ")
 }
 
-func (d *Dataset) measurePart(epoch, pass, from, to int) (*measurement, error) {
-	m, r, s := new(measurement), d.pipeline.NewRow(), d.survey
-	m.rows, m.items.Lengths = make([]uint32, 0, to-from), make([]uint32, 0, to-from)
+func (d *Dataset) measurePart(m *measurement, c *cursor, pass, from, to int) error {
+	s := d.survey
 	for i := from; i < to; i++ {
-		row := int(s.rows[i])
-		d.setShapes(r, row, epoch, pass)
+		row, before := int(s.rows[i]), len(m.items.Lengths)
+		c.setSources(row)
+		c.setTexts(row, m.epoch, pass)
 		for k, index := range s.fromText {
-			r.Values[index].Length = int(s.textLengths[i*len(s.fromText)+k])
+			c.Values[index].Length = int(s.textLengths[i*len(s.fromText)+k])
 		}
-		if err := d.measureRow(m, r, row); err != nil {
-			return nil, fmt.Errorf("%s: %w", d.catalog.Describe(row), err)
+		if err := d.measureRow(m, c.Row, row); err != nil {
+			return fmt.Errorf("%s: %w", d.catalog.Describe(row), err)
+		}
+		if len(m.items.Lengths) == before {
+			m.dropped = append(m.dropped, uint32(pass*len(s.rows)+i))
 		}
 	}
-	return m, nil
+	return nil
 }
 
 func (d *Dataset) measureRow(m *measurement, r *featurize.Row, row int) error {
@@ -101,9 +148,8 @@ func (d *Dataset) measureRow(m *measurement, r *featurize.Row, row int) error {
 		return err
 	}
 	if m.shapes == nil {
-		m.shapes = shapesOf(r)
+		m.shapes, m.firstRow = shapesOf(r), row
 	}
-	m.rows = append(m.rows, uint32(row))
 	for i := range r.Values {
 		if shape := &r.Values[i].Shape; shape.Rate != m.shapes[i].Rate || shape.Width != m.shapes[i].Width {
 			if err := d.mismatch(m, row, i, *shape); err != nil {
@@ -126,7 +172,7 @@ func shapesOf(r *featurize.Row) []featurize.Shape {
 
 // mismatch refuses a value whose rate or width is not the first item's, as the two could not share a batch.
 func (d *Dataset) mismatch(m *measurement, row, index int, shape featurize.Shape) error {
-	first, firstRow, name := m.shapes[index], int(m.rows[0]), d.values[index].Name
+	first, firstRow, name := m.shapes[index], m.firstRow, d.values[index].Name
 	switch {
 	case !d.collator.Uses(index):
 		return nil
@@ -189,12 +235,11 @@ func (d *Dataset) join(whole, part *measurement) error {
 		whole.leftOut.add(group)
 	}
 	if whole.shapes == nil {
-		whole.shapes = part.shapes
+		whole.shapes, whole.firstRow = part.shapes, part.firstRow
 	}
-	whole.rows = append(whole.rows, part.rows...)
 	for i, shape := range part.shapes {
-		if err := d.mismatch(whole, int(part.rows[0]), i, shape); err != nil {
-			return fmt.Errorf("%s: %w", d.catalog.Describe(int(part.rows[0])), err)
+		if err := d.mismatch(whole, part.firstRow, i, shape); err != nil {
+			return fmt.Errorf("%s: %w", d.catalog.Describe(part.firstRow), err)
 		}
 	}
 	whole.seconds += part.seconds

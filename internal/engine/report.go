@@ -27,6 +27,7 @@ type Report struct {
 	Unreadable []string       `json:"unreadable"`
 	Unknown    []UnknownShare `json:"unknown_tokens"`
 	PlanDigest string         `json:"plan_digest"`
+	Requests   Requests       `json:"requests_per_step"`
 	Summary
 }
 
@@ -51,7 +52,7 @@ func (e *Epoch) Report() (Report, error) {
 		Utterances: stats.Rows, Steps: e.Steps() - e.First(), WorldSize: cmp.Or(e.layout.WorldSize, 1),
 		Batches: stats.Batches, FillerBatches: stats.Filler, Hours: e.measured.seconds / 3600,
 		Padding: stats.Padding, RankSpread: stats.MeanSpread, Unreadable: d.Unreadable(math.MaxInt),
-		Unknown: []UnknownShare{}, PlanDigest: e.schedule.Digest(), Summary: d.summary,
+		Unknown: []UnknownShare{}, PlanDigest: e.schedule.Digest(), Summary: d.summary, Requests: e.requestsPerStep(),
 	}
 	for _, group := range e.measured.leftOut {
 		report.LeftOut = append(report.LeftOut, LeftOut{group.reason, group.count})

@@ -28,6 +28,8 @@ type Feed struct {
 	Held   []Grant
 	// Avoid lists workers that let this feed down, the latest last.
 	Avoid []string
+	// Streams makes its lanes follow their shards.
+	Streams Streams
 }
 
 // Assign covers every feed's blocks with lanes, each on the least loaded worker
@@ -105,10 +107,13 @@ func (a *assigner) cover(f Feed, block Span, kept []Grant) {
 				lanes = min(lanes+1, maxLanes, block.End-block.First)
 			}
 		}
+		if lanes > 1 && f.Streams.Count > 0 {
+			lanes = min(maxLanes, block.End-block.First)
+		}
 	}
 	for i := range lanes {
 		if r := block.lane(i, lanes); !covered[i] && r.Count > 0 && !r.before(f.Cursor) {
-			a.give(f.ID, r, suits)
+			a.giveByShards(f, r, suits)
 		}
 	}
 }

@@ -126,7 +126,7 @@ func (d *dealer) begin(size int) {
 	if d.drop {
 		d.steps = len(d.left) / size
 	}
-	d.runs = ceilDiv(d.steps, maxRunSteps)
+	d.runs = ceilDiv(d.steps, d.runSteps())
 	d.random = rng.New(d.seed, uint64(d.epoch), rng.Hash("deal"), d.segments)
 	d.segments++
 }
@@ -135,7 +135,11 @@ func (d *dealer) begin(size int) {
 // run in which they end, so a late resume costs no more than an early one.
 func (d *dealer) skip(steps int) {
 	taken := min(steps*d.size, len(d.left))
-	if !d.ordered && taken < len(d.left) {
+	switch {
+	case d.ordered || taken == len(d.left):
+	case d.window.streams > 0:
+		d.skipStreams(d.runOf(min(steps, d.steps-1)))
+	default:
 		run := d.runOf(min(steps, d.steps-1))
 		start, batches := d.run(run)
 		gone := make([]bool, len(batches))

@@ -22,6 +22,8 @@ type Items struct {
 	SortKeys []uint32
 	// Groups never share a batch. They are planned in order of first appearance.
 	Groups []uint32
+	// Shards numbers the items' files from 0, without gaps, for [PackOptions.ShardWindow].
+	Shards []uint32
 	// Widths and LabelWidths are the values in one unit of a length and of a
 	// label, for [PackOptions.MaxElements]. Those of a group's first item, after
 	// sorting, hold for the whole group. They default to 1.
@@ -40,11 +42,14 @@ func (it *Items) validate() error {
 		return fmt.Errorf("an epoch has %d utterances, but a plan holds %d: split the data", n, MaxItems)
 	}
 	for _, size := range []int{
-		len(it.Labels), len(it.SortKeys), len(it.Groups), len(it.Widths), len(it.LabelWidths), len(it.Omit),
+		len(it.Labels), len(it.SortKeys), len(it.Groups), len(it.Shards), len(it.Widths), len(it.LabelWidths), len(it.Omit),
 	} {
 		if size != 0 && size != n {
 			return fmt.Errorf("there are %d lengths, but another column of the items has %d entries", n, size)
 		}
+	}
+	if len(it.Shards) > 0 && int(slices.Max(it.Shards)) >= n {
+		return errors.New("the shards must be numbered from 0, without gaps")
 	}
 	if starts := it.PassStarts; len(starts) > 0 && (!slices.IsSorted(starts) || starts[0] < 0 || starts[len(starts)-1] > n) {
 		return errors.New("the starts of the passes must ascend and lie among the items")

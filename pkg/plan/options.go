@@ -48,6 +48,9 @@ type PackOptions struct {
 	SortRun int
 	// ShuffleWithin permutes sorted items inside each bucket of their keys.
 	ShuffleWithin EqualBuckets
+	// ShardWindow keeps about this many of [Items.Shards] in use at a time. Shuffle
+	// then draws their order, and all else is done for a few shards at a time.
+	ShardWindow int
 
 	// Size is the most rows in a batch.
 	Size int
@@ -108,6 +111,7 @@ func (o *PackOptions) validateCounts() error {
 		{"epoch", o.Epoch, 0},
 		{"size of a sorted run", o.SortRun, 0},
 		{"number of buckets to shuffle in", o.ShuffleWithin.Count, 0},
+		{"window of shards", o.ShardWindow, 0},
 		{"batch size", o.Size, 0},
 		{"minimum batch size", o.MinSize, 0},
 		{"number of batches to keep", o.MaxBatches, 0},

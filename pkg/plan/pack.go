@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/speechfeed/speechfeed/internal/rng"
@@ -15,6 +16,9 @@ func Pack(items Items, options PackOptions) (*Packing, error) {
 	}
 	if err := items.validate(); err != nil {
 		return nil, err
+	}
+	if options.ShardWindow > 0 && len(items.Shards) != len(items.Lengths) {
+		return nil, errors.New("a window of shards needs each item's shard")
 	}
 	oversize, err := findOversize(&items, &options)
 	if err != nil {
@@ -35,7 +39,7 @@ func Pack(items Items, options PackOptions) (*Packing, error) {
 		random:  rng.New(options.Seed, uint64(options.Epoch), rng.Hash("pack")),
 	}
 	start := 0
-	if options.Sort == SortAuto {
+	if options.Sort == SortAuto || options.ShardWindow > 0 {
 		// A sort across passes would put an item beside its own repeats.
 		for _, end := range items.PassStarts {
 			p.pack(start, end)
@@ -71,6 +75,10 @@ type packer struct {
 
 // pack appends the batches of the items from start to end.
 func (p *packer) pack(start, end int) {
+	if p.options.ShardWindow > 0 {
+		p.packWindowed(start, end)
+		return
+	}
 	before := len(p.batches)
 	for _, groupEnd := range p.group(start, end) {
 		p.cut(start, start+p.order(p.rows[start:groupEnd]))

@@ -10,6 +10,7 @@ type Packing struct {
 	seed     uint64
 	epoch    int
 	ordered  bool
+	window   window
 }
 
 // span is a batch: count of a Packing's rows, from start.

@@ -35,6 +35,9 @@ func (d *dealer) runOf(step int) int {
 // are dealt: steps of similar cost, shuffled. The epoch's last step gets the
 // cheapest batches, which match no others; batches to drop are drawn, and come last.
 func (d *dealer) regroup(run int, batches []span) []uint32 {
+	if d.window.streams > 0 {
+		return d.regroupStreams(run, batches)
+	}
 	random := d.random.Fork(uint64(run))
 	keys := make([]uint32, len(batches))
 	for i, b := range batches {

@@ -1,0 +1,138 @@
+package plan
+
+import (
+	"cmp"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/rng"
+)
+
+// A window of shards is several streams, which take turns batch by batch. Each
+// stream goes through its own groups of shards, and a batch holds items of one
+// group. So a reader that makes one stream's batches needs few shards at a time.
+type window struct {
+	// streams is a power of two, or 0 if the packing has no window.
+	streams int
+	// batches is about how many the window holds.
+	batches int
+}
+
+// Streams returns how many streams of shards take turns under
+// [PackOptions.ShardWindow], or 0 without it. It is a power of two. Batches come
+// from one stream if step × WorldSize + rank is the same modulo Streams.
+func (s *Schedule) Streams() int { return s.packing.window.streams }
+
+// packWindowed appends the batches of one pass, the items from start to end.
+func (p *packer) packWindowed(start, end int) {
+	if start == end {
+		return
+	}
+	shards := int(slices.Max(p.items.Shards[start:end])) + 1
+	size := min(p.options.ShardWindow, shards)
+	// Streams and groups both grow with the window: the first for more workers, the second for better batches.
+	streams := 1 << (bits.Len(uint(math.Sqrt(float64(2*size)))) - 1)
+	before := len(p.batches)
+	for _, groupEnd := range p.groupShards(start, end, shards, size/streams) {
+		p.packShardGroup(start, groupEnd)
+		start = groupEnd
+	}
+	p.window = window{streams, (len(p.batches) - before) * size / shards}
+	interleave(p.batches[before:], streams)
+	if limit := p.options.MaxBatches; limit > 0 && len(p.batches) > limit {
+		p.batches = p.batches[:limit]
+	}
+}
+
+// groupShards fills rows[start:end] with those items, by groups of up to size shards, and returns the groups' ends.
+func (p *packer) groupShards(start, end, shards, size int) []int {
+	places := make([]uint32, shards)
+	countFrom(places, 0)
+	if p.options.Shuffle {
+		rng.Shuffle(&p.random, places)
+	}
+	next := make([]int, ceilDiv(shards, size))
+	slotOf := func(shard uint32) *int { return &next[int(places[shard])*len(next)/shards] }
+	for _, shard := range p.items.Shards[start:end] {
+		*slotOf(shard)++
+	}
+	countsToOffsets(next, start)
+	for i, shard := range p.items.Shards[start:end] {
+		slot := slotOf(shard)
+		p.rows[*slot] = uint32(start + i)
+		*slot++
+	}
+	return next
+}
+
+func (p *packer) packShardGroup(start, end int) {
+	before, groups := len(p.batches), p.items.Groups
+	if len(groups) > 0 {
+		p.sorter.sort(p.rows[start:end], groups, false)
+	}
+	for start < end {
+		stop := start + 1
+		for stop < end && valueOr(groups, p.rows[stop], 0) == valueOr(groups, p.rows[start], 0) {
+			stop++
+		}
+		p.cut(start, start+p.order(p.rows[start:stop]))
+		start = stop
+	}
+	p.arrange(p.batches[before:])
+}
+
+// interleave cuts the batches into equal streams, and lets those take turns.
+func interleave(batches []span, streams int) {
+	rest := slices.Clone(batches)
+	for stream := range streams {
+		for i := stream; i < len(batches); i += streams {
+			batches[i], rest = rest[0], rest[1:]
+		}
+	}
+}
+
+// runSteps returns the steps in a run. Regrouping over more than half a window would widen it.
+func (d *dealer) runSteps() int {
+	if d.window.streams == 0 {
+		return maxRunSteps
+	}
+	return min(max(d.window.batches/2/d.size, 1), maxRunSteps)
+}
+
+// regroupStreams is regroup under a window, where a batch may only take the place
+// of another of its stream. Each step draws how dear its batches are to be.
+func (d *dealer) regroupStreams(run int, batches []span) []uint32 {
+	random := d.random.Fork(uint64(run))
+	cheapness := make([]uint32, ceilDiv(len(batches), d.size))
+	countFrom(cheapness, 0)
+	drawn := cheapness
+	if run == d.runs-1 && !d.drop {
+		drawn = cheapness[:len(cheapness)-1]
+	}
+	rng.Shuffle(&random, drawn)
+	order := make([]uint32, len(batches))
+	var places, dearest []uint32
+	for stream := range d.window.streams {
+		places = places[:0]
+		for i := stream; i < len(batches); i += d.window.streams {
+			places = append(places, uint32(i))
+		}
+		dearest = append(dearest[:0], places...)
+		slices.SortStableFunc(dearest, func(a, b uint32) int { return cmp.Compare(batches[b].cost(), batches[a].cost()) })
+		slices.SortStableFunc(places, func(a, b uint32) int { return cmp.Compare(cheapness[int(a)/d.size], cheapness[int(b)/d.size]) })
+		for i, place := range places {
+			order[place] = dearest[i]
+		}
+	}
+	return order
+}
+
+// skipStreams puts a run in its dealt order, so that what a resume leaves of it keeps the streams' turns.
+func (d *dealer) skipStreams(run int) {
+	_, batches := d.run(run)
+	before := slices.Clone(batches)
+	for to, from := range d.regroupStreams(run, before) {
+		batches[to] = before[from]
+	}
+}
