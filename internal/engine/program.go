@@ -96,10 +96,18 @@ func (p *program) shapeOf(extent catalog.Extent) featurize.Shape {
 	shape := featurize.Shape{Length: int(extent.Length), Width: int(extent.Width), Rate: int(extent.Rate)}
 	if extent.Encoding == 0 && extent.Width > 0 {
 		var room [8]int
-		channels := len(p.job.Channel.AppendFor(room[:0], int(extent.Width)))
+		channels := len(p.appendChannels(room[:0], extent))
 		shape.Width, shape.PCM16 = min(channels, 1), channels == 1 && extent.PCM16 == 1
 	}
 	return shape
+}
+
+// appendChannels appends the channels to average: the one that the row names, or else the job's.
+func (p *program) appendChannels(picked []int, extent catalog.Extent) []int {
+	if extent.Channel > 0 {
+		return append(picked, int(extent.Channel)-1)
+	}
+	return p.job.Channel.AppendFor(picked, int(extent.Width))
 }
 
 func secondsOf(extent catalog.Extent) float64 {

@@ -86,7 +86,7 @@ func (j *Job) Compile(inputs []featurize.Input) (*featurize.Pipeline, *featurize
 	}
 	fields := j.Collate
 	if fields == nil {
-		fields = defaultFields(pipeline, j.Fields)
+		fields = j.defaultFields(pipeline)
 	}
 	known := []string{KeysField, ValidField}
 	for i, field := range fields {
@@ -104,9 +104,10 @@ func (j *Job) Compile(inputs []featurize.Input) (*featurize.Pipeline, *featurize
 	return pipeline, collator, strict.At(err, "collate")
 }
 
-// defaultFields delivers the features, or else the audio, and the tokens with
-// their text. A job that lists its fields may also pick the others.
-func defaultFields(pipeline *featurize.Pipeline, listed []string) []featurize.Field {
+// defaultFields delivers the features, or else the audio, the tokens with their text,
+// and the columns that the data keeps. A job that lists its fields may also pick the others.
+func (j *Job) defaultFields(pipeline *featurize.Pipeline) []featurize.Field {
+	listed := j.Fields
 	has := func(name string) bool {
 		_, err := pipeline.Index(name)
 		return err == nil
@@ -126,6 +127,13 @@ func defaultFields(pipeline *featurize.Pipeline, listed []string) []featurize.Fi
 	}
 	if has(TextValue) && (has(TokensValue) || listed != nil) {
 		fields = append(fields, featurize.Field{Name: TextValue})
+	}
+	for _, data := range j.Data {
+		for _, name := range data.Keep {
+			if field := (featurize.Field{Name: name}); !slices.Contains(fields, field) {
+				fields = append(fields, field)
+			}
+		}
 	}
 	return fields
 }

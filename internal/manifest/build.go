@@ -94,7 +94,7 @@ func (b *builder) take(t *task) error {
 		if result.err == nil {
 			continue
 		}
-		err := fmt.Errorf("%s: %w", catalog.Describe(t.scan.path, result.row.Line, result.row.Key), result.err)
+		err := fmt.Errorf("%s: %w", catalog.Describe(t.scan.listing, result.row.Line, result.row.Key), result.err)
 		if !leavesOut(err) {
 			return err
 		}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strings"
 
 	"github.com/speechfeed/speechfeed/internal/catalog"
 )
@@ -18,10 +17,7 @@ const (
 )
 
 func init() {
-	register("jsonl", format{
-		defaults:   func() reader { return new(jsonl) },
-		recognises: func(g glimpse) bool { return strings.HasPrefix(g.firstLine, "{") },
-	})
+	register("jsonl", format{defaults: func() reader { return new(jsonl) }})
 }
 
 // jsonl is WeNet's raw list: one JSON object a line.
@@ -34,6 +30,7 @@ type jsonlLine struct {
 	Speaker *scalar `json:"speaker"`
 	Start   *scalar `json:"start"`
 	End     *scalar `json:"end"`
+	Channel *scalar `json:"channel"`
 	// Duration, in seconds, and SampleRate are read only where lengths are trusted.
 	Duration   *scalar `json:"duration"`
 	SampleRate *scalar `json:"sample_rate"`
@@ -63,7 +60,13 @@ func (jsonl) read(s *scan) error {
 		if line.Key == nil || line.Wav == "" {
 			return errors.New(`the line needs both "key" and "wav", such as {"key": "a", "wav": "a.wav"}`)
 		}
-		t.emit(number, string(*line.Key), func(row *catalog.Row) error { return line.fill(t, row) })
+		t.emit(number, string(*line.Key), func(row *catalog.Row) error {
+			err := line.fill(t, row)
+			if s.keep != nil {
+				s.passOn(row, recordOf(text))
+			}
+			return err
+		})
 		return nil
 	})
 }
@@ -76,6 +79,9 @@ func (line *jsonlLine) fill(t *task, row *catalog.Row) error {
 	source, err := line.file(t, end)
 	if err == nil && line.Start != nil {
 		source, err = segment(source, start, end)
+	}
+	if err == nil && line.Channel != nil {
+		source, err = onChannel(source, string(*line.Channel))
 	}
 	row.SetSource(audioColumn, catalog.Audio, source)
 	if line.Txt != nil {

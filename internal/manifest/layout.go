@@ -20,7 +20,9 @@ func holdsFile(members []storage.Entry, name string) bool {
 }
 
 // listedIn makes messages name a folder's rows by the lines of this file. It must come before the first row.
-func (s *scan) listedIn(path string) { s.builder.header.Manifests[s.manifest] = path }
+func (s *scan) listedIn(path string) {
+	s.listing, s.builder.header.Manifests[s.manifest] = path, path
+}
 
 // subfolders names the folders in a folder, in order. It passes over hidden ones.
 func (s *scan) subfolders(folder string) (names []string, err error) {

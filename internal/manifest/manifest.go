@@ -7,22 +7,22 @@ package manifest
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/internal/strict"
 )
 
-// Data is one manifest or folder of a job.
+// Data is one manifest or folder of a job, or a pattern that stands for several.
 type Data struct {
 	Path string `yaml:"path"`
 	// Format is recognised from the content when it is empty.
 	Format string `yaml:"format,omitempty"`
-	Trust  `yaml:",inline"`
+	// Keep names further fields of the manifest, which become text columns.
+	Keep  []string `yaml:"keep,omitempty"`
+	Trust `yaml:",inline"`
 	// Options are the format's own keys.
-	Options map[string]any `yaml:",inline"`
+	Options map[string]any `yaml:",inline" json:",omitempty"`
 }
 
 // DecodeValue reads a bare path, or a map of path, format and the format's options.
@@ -34,8 +34,10 @@ func (d *Data) DecodeValue(value any) error {
 	d.Options = maps.Clone(entries)
 	delete(d.Options, "path")
 	delete(d.Options, "format")
+	delete(d.Options, "keep")
 	err := cmp.Or(
 		d.Trust.take(d.Options),
+		strict.At(strict.Decode(entries["keep"], &d.Keep), "keep"),
 		strict.At(strict.Decode(entries["path"], &d.Path), "path"),
 		strict.At(strict.Decode(entries["format"], &d.Format), "format"))
 	if err != nil {
@@ -44,9 +46,12 @@ func (d *Data) DecodeValue(value any) error {
 	if d.Format == "" {
 		// Options belong to a format, so without one only these keys are known.
 		return strict.Decode(value, &struct {
-			Path   string `yaml:"path"`
-			Format string `yaml:"format"`
-			Trust  `yaml:",inline"`
+			Path   string   `yaml:"path"`
+			Format string   `yaml:"format"`
+			Keep   []string `yaml:"keep"`
+			// Only tables have columns, so these may come without their format.
+			Columns columnRoles `yaml:"columns"`
+			Trust   `yaml:",inline"`
 		}{})
 	}
 	_, err = d.reader()
@@ -62,16 +67,10 @@ type reader interface {
 type format struct {
 	// defaults returns a reader with its default options.
 	defaults func() reader
-	// recognises, if set, says whether a file or folder is of this format. At most one format may say so.
+	// named, if set, claims a binary file by its path.
+	named func(path string) bool
+	// recognises, if set, says whether a text file or a folder is of this format.
 	recognises func(g glimpse) bool
-}
-
-// A glimpse is what a format is recognised by.
-type glimpse struct {
-	// firstLine is a file's first line that is not blank, trimmed. Only a folder has none.
-	firstLine string
-	// members lists a folder.
-	members []storage.Entry
 }
 
 var formats = map[string]format{}
@@ -85,35 +84,4 @@ func (d *Data) reader() (reader, error) {
 	}
 	r := f.defaults()
 	return r, strict.Decode(d.Options, r)
-}
-
-func (s *scan) glimpse() (g glimpse, err error) {
-	info, err := s.store.Stat(s.ctx, s.path)
-	switch {
-	case err != nil:
-	case info.Folder:
-		g.members, err = s.list(s.path)
-	default:
-		g.firstLine, err = s.firstLine(s.path)
-	}
-	return g, err
-}
-
-// recognise names the format of s.path. A folder that no format claims is a folder of audio.
-func (s *scan) recognise() (string, error) {
-	g, err := s.glimpse()
-	if err != nil {
-		return "", err
-	}
-	names := slices.Sorted(maps.Keys(formats))
-	for _, name := range names {
-		if recognises := formats[name].recognises; recognises != nil && recognises(g) {
-			return name, nil
-		}
-	}
-	if g.firstLine == "" {
-		return folderFormat, nil
-	}
-	return "", fmt.Errorf("%s: cannot tell its format from its first line, %.80q: write data: {path: ..., format: ...} with one of %v",
-		s.path, g.firstLine, names)
 }

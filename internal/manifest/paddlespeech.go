@@ -19,7 +19,10 @@ const paddleExample = `{"utt": "a", "input": [{"name": "input1", "shape": [4.2, 
 	`"output": [{"name": "target1", "shape": [3, 4233], "tokenid": "7 9 2"}]}`
 
 func init() {
-	register("paddlespeech", format{defaults: func() reader { return new(paddleSpeech) }})
+	register("paddlespeech", format{
+		defaults:   func() reader { return new(paddleSpeech) },
+		recognises: func(g glimpse) bool { return g.hasKey("utt") && g.hasKey("input") },
+	})
 }
 
 // paddleSpeech is PaddleSpeech's JSON lines. The columns of a line's second

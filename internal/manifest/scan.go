@@ -21,6 +21,8 @@ type scan struct {
 	store *storage.Store
 	// path is the manifest or folder; root is where the paths that it lists start.
 	path, root string
+	// listing is the file whose lines the rows are numbered by.
+	listing string
 	// uniqueKeys, set before the first row, makes a repeated key an error.
 	uniqueKeys bool
 
@@ -100,7 +102,7 @@ func (s *scan) run(data Data) error {
 func (s *scan) within(path string, read func(*scan) error) error {
 	s.flush()
 	inner := *s
-	inner.path = path
+	inner.path, inner.listing = path, path
 	defer inner.flush()
 	return read(&inner)
 }

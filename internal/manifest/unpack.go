@@ -32,36 +32,50 @@ var compressions = []struct {
 	{"\xfd7zXZ\x00", func(r io.Reader) (io.Reader, error) { return xz.NewReader(r) }},
 }
 
-// openPlain opens an archive for reading by offset. A compressed one cannot be
-// read so, and is unpacked once into the cache; plainPath is what was opened.
+// stream returns a function that starts to read a file's content, unpacked if it is compressed.
+func stream(file storage.File) (start func() (io.Reader, error), compressed bool) {
+	stored := bufio.NewReader(io.NewSectionReader(file, 0, file.Info().Size))
+	head, _ := stored.Peek(8) // A read that fails here fails again for the caller.
+	for _, compression := range compressions {
+		if bytes.HasPrefix(head, []byte(compression.magic)) {
+			return func() (io.Reader, error) { return compression.unpack(stored) }, true
+		}
+	}
+	return func() (io.Reader, error) { return stored, nil }, false
+}
+
+// openPlain opens an archive for reading by offset, which takes an unpacked copy of a compressed one.
 func (s *scan) openPlain(path string) (file storage.File, plainPath string, err error) {
 	if file, err = s.open(path); err != nil {
 		return nil, "", err
 	}
-	packed := bufio.NewReader(io.NewSectionReader(file, 0, file.Info().Size))
-	head, _ := packed.Peek(8) // A read that fails here fails again for the caller.
-	for _, compression := range compressions {
-		if !bytes.HasPrefix(head, []byte(compression.magic)) {
-			continue
-		}
-		defer file.Close()
-		folder := filepath.Join(s.builder.CacheDir, "unpacked")
-		plainPath = filepath.Join(folder, fmt.Sprintf("%.16x.tar", sha256.Sum256(fmt.Append(nil, path, file.Info()))))
-		if _, err := os.Stat(plainPath); err != nil {
-			s.builder.Log.Info("unpacking a compressed shard into the cache", "shard", path)
-			if err := unpackTo(plainPath, packed, compression.unpack, expansionGranted+maxExpansion*file.Info().Size); err != nil {
-				return nil, "", fmt.Errorf("cannot unpack %s: %w", path, err)
-			}
-		}
-		s.note("compressed shards cannot be read by offset, so they are unpacked once into %s; workers must be able to read that folder", folder)
-		plain, err := s.open(plainPath)
-		return plain, plainPath, err
+	content, compressed := stream(file)
+	if !compressed {
+		return file, path, nil
 	}
-	return file, path, nil
+	defer file.Close()
+	return s.openUnpacked(path, file.Info(), 0, content)
 }
 
-func unpackTo(path string, packed io.Reader, unpack func(io.Reader) (io.Reader, error), limit int64) error {
-	plain, err := unpack(packed)
+// openUnpacked opens the cache's copy of one piece of a file, and writes it first if need be.
+func (s *scan) openUnpacked(path string, info storage.Info, piece int, content func() (io.Reader, error)) (storage.File, string, error) {
+	folder := filepath.Join(s.builder.CacheDir, "unpacked")
+	plainPath := filepath.Join(folder, fmt.Sprintf("%.16x-%d", sha256.Sum256(fmt.Append(nil, path, info)), piece))
+	if _, err := os.Stat(plainPath); err != nil {
+		if piece == 0 {
+			s.builder.Log.Info("unpacking into the cache", "file", path)
+		}
+		if err := unpackTo(plainPath, content, expansionGranted+maxExpansion*info.Size); err != nil {
+			return nil, "", fmt.Errorf("cannot unpack %s: %w", path, err)
+		}
+	}
+	s.note("compressed archives cannot be read by offset, so they are unpacked once into %s; workers must be able to read that folder", folder)
+	plain, err := s.open(plainPath)
+	return plain, plainPath, err
+}
+
+func unpackTo(path string, content func() (io.Reader, error), limit int64) error {
+	plain, err := content()
 	if err != nil {
 		return err
 	}
@@ -75,7 +89,7 @@ func unpackTo(path string, packed io.Reader, unpack func(io.Reader) (io.Reader, 
 	defer os.Remove(partial.Name())
 	size, err := io.Copy(partial, io.LimitReader(plain, limit))
 	if size == limit {
-		err = fmt.Errorf("it grows more than %d times: unpack it yourself, and list the plain tar", maxExpansion)
+		err = fmt.Errorf("it grows more than %d times: unpack it yourself, and list the plain file", maxExpansion)
 	}
 	if err := errors.Join(err, partial.Chmod(0o644), partial.Close()); err != nil {
 		return err

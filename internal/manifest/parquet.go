@@ -1,0 +1,207 @@
+package manifest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/parquet-go/parquet-go"
+
+	"github.com/speechfeed/speechfeed/internal/catalog"
+	"github.com/speechfeed/speechfeed/internal/storage"
+)
+
+const maxRowGroupBytes = 2 << 30
+
+func isParquetName(name string) bool { return strings.EqualFold(path.Ext(name), ".parquet") }
+
+func init() {
+	register("parquet", format{
+		defaults: func() reader { return new(parquetTable) },
+		named:    isParquetName,
+		recognises: func(g glimpse) bool {
+			return slices.ContainsFunc(g.members, func(member storage.Entry) bool { return isParquetName(member.Name) })
+		},
+	})
+}
+
+// parquetTable is a Parquet file, or a folder of them, whose audio column holds
+// bytes and a path, as Hugging Face's datasets writes it, or only one of the two.
+type parquetTable struct {
+	Columns columnRoles `yaml:"columns"`
+}
+
+func (r *parquetTable) read(s *scan) error {
+	info, err := s.store.Stat(s.ctx, s.path)
+	if err != nil || !info.Folder {
+		return cmp.Or(err, r.readFile(s))
+	}
+	paths, err := s.glob(storage.Resolve(s.path, "*.parquet"))
+	if err != nil {
+		return err
+	}
+	splitOf := func(file string) string {
+		return strings.TrimRight(strings.SplitN(path.Base(file), "-", 2)[0], "0123456789.parquet")
+	}
+	if first, last := paths[0], paths[len(paths)-1]; splitOf(first) != splitOf(last) {
+		return fmt.Errorf("%s holds more than one split, such as %s and %s: pick one with a pattern, such as train-*.parquet",
+			s.path, path.Base(first), path.Base(last))
+	}
+	for _, file := range paths {
+		if err := s.within(file, r.readFile); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// parquetScan is one pass over one file.
+type parquetScan struct {
+	*scan
+	file  storage.File
+	table *parquet.File
+	roles columnRoles
+	// names has each leaf column's name, or "" for one that is part of a list.
+	names []string
+	// bytes and path are the audio's leaf columns, or -1.
+	bytes, path int
+	rows        int
+	base        string
+}
+
+// readFile works in the scan's own goroutine, so that one row group at a time is in memory.
+func (r *parquetTable) readFile(s *scan) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("it is damaged: %v", cause)
+		}
+		if err != nil {
+			err = fmt.Errorf("%s: %w", s.path, err)
+		}
+	}()
+	p := &parquetScan{scan: s}
+	if p.file, err = s.open(s.path); err != nil {
+		return err
+	}
+	defer p.file.Close()
+	p.table, err = parquet.OpenFile(p.file, p.file.Info().Size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.ReadBufferSize(1<<20))
+	if err != nil {
+		return err
+	}
+	if err := p.findColumns(r.Columns); err != nil {
+		return err
+	}
+	for group := range p.table.RowGroups() {
+		if err := p.readGroup(group); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *parquetScan) findColumns(given columnRoles) (err error) {
+	schema := p.table.Schema()
+	var header, embedded []string
+	for _, steps := range schema.Columns() {
+		name := strings.Join(steps, ".")
+		if leaf, _ := schema.Lookup(steps...); leaf.MaxRepetitionLevel > 0 {
+			name = ""
+		}
+		p.names, header = append(p.names, name), append(header, steps[0])
+		if name == steps[0]+".bytes" {
+			embedded = append(embedded, steps[0])
+		}
+	}
+	if given.Audio == "" && len(embedded) == 1 {
+		given.Audio = embedded[0]
+	}
+	if p.roles, err = given.found(slices.Compact(header)); err != nil {
+		return err
+	}
+	p.bytes, p.path = slices.Index(p.names, p.roles.Audio+".bytes"), slices.Index(p.names, p.roles.Audio+".path")
+	if leaf, _ := schema.Lookup(p.roles.Audio); slices.Contains(p.names, p.roles.Audio) {
+		if p.path = leaf.ColumnIndex; leaf.Node.Type().LogicalType() == nil {
+			p.bytes, p.path = leaf.ColumnIndex, -1
+		}
+	}
+	if slices.Contains(header, p.roles.Audio) && p.bytes < 0 && (p.path < 0 || slices.Contains(p.names, p.roles.Audio+".sampling_rate")) {
+		return fmt.Errorf("the column %q holds neither encoded audio nor paths: cast it to datasets.Audio() and save it again", p.roles.Audio)
+	}
+	return nil
+}
+
+// A parquetRow is a row's fields, and its audio if that is in the file.
+type parquetRow struct {
+	fields record
+	audio  []byte
+}
+
+func (p *parquetScan) readGroup(group int) error {
+	if size := p.table.Metadata().RowGroups[group].TotalByteSize; size > maxRowGroupBytes {
+		return fmt.Errorf("a row group has %d bytes, over the limit of %d: save it with smaller row groups", size, maxRowGroupBytes)
+	}
+	rows, err := p.decode(p.table.RowGroups()[group])
+	if err != nil {
+		return err
+	}
+	probed, err := p.locate(group, rows)
+	if err != nil {
+		return err
+	}
+	for i, row := range rows {
+		p.rows++
+		number, fields, embedded := p.rows, row.fields, row.audio != nil
+		listed := fields[p.roles.Audio+".path"] + fields[p.roles.Audio]
+		if p.base == "" && !embedded {
+			p.base = p.baseOf(listed)
+		}
+		name, file := cmp.Or(listed, fmt.Sprintf("%s/%d.", path.Base(p.scan.path), number)), storage.Resolve(p.base, listed)
+		err := p.soon(func(t *task) error {
+			p.roles.emit(t, number, fields, name, func(row *catalog.Row, part part) error {
+				if !embedded {
+					return t.setAudio(row, file, part)
+				}
+				return cmp.Or(probed[i].err, part.set(row, probed[i].source))
+			})
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *parquetScan) decode(group parquet.RowGroup) (rows []parquetRow, err error) {
+	reader := group.Rows()
+	defer reader.Close()
+	buffer := make([]parquet.Row, 1)
+	for err == nil {
+		var n int
+		if n, err = reader.ReadRows(buffer); n == 0 {
+			break
+		}
+		row := parquetRow{fields: record{}}
+		for _, value := range buffer[0] {
+			switch column := value.Column(); {
+			case value.IsNull() || p.names[column] == "":
+			case column == p.bytes:
+				row.audio = slices.Clone(value.ByteArray())
+			case value.Kind() == parquet.Double:
+				row.fields[p.names[column]] = strconv.FormatFloat(value.Double(), 'g', -1, 64)
+			case value.Kind() != parquet.ByteArray || len(value.ByteArray()) <= maxLineBytes:
+				row.fields[p.names[column]] = value.String()
+			}
+		}
+		rows = append(rows, row)
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return rows, err
+}

@@ -1,0 +1,100 @@
+package manifest
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/speechfeed/speechfeed/internal/storage"
+)
+
+const maxPatternPaths = 1 << 20
+
+// NeMo writes _OP_ and _CL_ for braces, which shells would expand.
+var (
+	bracesSpelt = strings.NewReplacer("_OP_", "{", "_CL_", "}")
+	braces      = regexp.MustCompile(`\{(?:(\d{1,9})\.\.(\d{1,9})|([^{}]*,[^{}]*))\}`)
+)
+
+// expand lists the paths that a pattern stands for: {000..127} and {a,b} anywhere, and * in the last name.
+func (s *scan) expand(pattern string) ([]string, error) {
+	var paths []string
+	pending := []string{bracesSpelt.Replace(pattern)}
+	for len(pending) > 0 {
+		next := pending[len(pending)-1]
+		pending = pending[:len(pending)-1]
+		group := braces.FindStringSubmatchIndex(next)
+		if group == nil {
+			matches, err := s.glob(next)
+			if err != nil {
+				return nil, err
+			}
+			paths = append(paths, matches...)
+			continue
+		}
+		choices := choicesOf(braces.FindStringSubmatch(next))
+		if len(paths)+len(pending)+len(choices) > maxPatternPaths {
+			return nil, fmt.Errorf("%s stands for more than the limit of %d paths", pattern, maxPatternPaths)
+		}
+		if len(choices) == 0 {
+			return nil, fmt.Errorf("%s has a range that runs backwards", pattern)
+		}
+		for i := len(choices) - 1; i >= 0; i-- {
+			pending = append(pending, next[:group[0]]+choices[i]+next[group[1]:])
+		}
+	}
+	return paths, nil
+}
+
+func choicesOf(group []string) (choices []string) {
+	if group[3] != "" {
+		return strings.Split(group[3], ",")
+	}
+	first, _ := strconv.Atoi(group[1])
+	last, _ := strconv.Atoi(group[2])
+	for number := first; number <= min(last, first+maxPatternPaths); number++ {
+		choices = append(choices, fmt.Sprintf("%0*d", len(group[1]), number))
+	}
+	return choices
+}
+
+func (s *scan) glob(pattern string) (paths []string, err error) {
+	folder, name := path.Split(pattern)
+	if !strings.Contains(name, "*") {
+		return []string{pattern}, nil
+	}
+	members, err := s.list(folder)
+	if err != nil {
+		return nil, err
+	}
+	matches := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(name), `\*`, ".*") + "$")
+	for _, member := range members {
+		if matches.MatchString(member.Name) && !strings.HasPrefix(member.Name, ".") {
+			paths = append(paths, storage.Resolve(folder, member.Name))
+		}
+	}
+	if paths == nil {
+		return nil, fmt.Errorf("%s matches no file", pattern)
+	}
+	return paths, nil
+}
+
+// beside returns the path of name in the folder of the manifest.
+func (s *scan) beside(name string) string {
+	folder, _ := path.Split(s.path)
+	return storage.Resolve(folder, name)
+}
+
+// baseOf finds the folder that a manifest's relative paths start at, by one of
+// them. That is the job's root unless the file lies only where the manifest's
+// own tool would look: beside the manifest, or in its clips folder.
+func (s *scan) baseOf(listed string) string {
+	for _, base := range []string{s.root, s.beside("."), s.beside("clips")} {
+		if _, err := s.store.Stat(s.ctx, storage.Resolve(base, listed)); err == nil {
+			return base
+		}
+	}
+	return s.root
+}

@@ -1,0 +1,100 @@
+package manifest
+
+import (
+	"archive/tar"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"github.com/speechfeed/speechfeed/internal/catalog"
+	"github.com/speechfeed/speechfeed/internal/storage"
+)
+
+// A member is a file inside a tar, which is read in place by its offset.
+type member struct {
+	name         string
+	offset, size int64
+	// plain is false for a link or a sparse file.
+	plain bool
+}
+
+// An archive is an open tar file.
+type archive struct {
+	storage.File
+	scan *scan
+	// path is that of the unpacked copy, if the tar was compressed.
+	path    string
+	members []member
+}
+
+// openTar lists a tar file's members, folders aside. The caller closes it.
+func (s *scan) openTar(path string) (*archive, error) {
+	file, plainPath, err := s.openPlain(path)
+	if err != nil {
+		return nil, err
+	}
+	members, err := s.tarMembers(file, plainPath, func() ([]member, error) {
+		return listTar(io.NewSectionReader(file, 0, file.Info().Size))
+	})
+	if err != nil {
+		file.Close()
+		return nil, fmt.Errorf("%s is not a whole tar file: %w: copy it again, or leave it out", path, err)
+	}
+	return &archive{File: file, scan: s, path: plainPath, members: members}, nil
+}
+
+func listTar(file *io.SectionReader) (members []member, err error) {
+	headers := tar.NewReader(file)
+	for {
+		header, err := headers.Next()
+		if errors.Is(err, io.EOF) {
+			return members, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		offset, _ := file.Seek(0, io.SeekCurrent)
+		if header.Typeflag != tar.TypeDir && header.Typeflag != tar.TypeXGlobalHeader {
+			_, sparse := header.PAXRecords["GNU.sparse.major"]
+			members = append(members, member{header.Name, offset, header.Size, header.Typeflag == tar.TypeReg && !sparse})
+		}
+	}
+}
+
+func (a *archive) requirePlain(m member) error {
+	if m.plain {
+		return nil
+	}
+	return unreadable(a.path, fmt.Errorf("%s is a link or a sparse file: pack it with tar --dereference --hard-dereference", m.name))
+}
+
+func (a *archive) audio(m member) (catalog.Source, error) {
+	if err := a.requirePlain(m); err != nil {
+		return catalog.Source{}, err
+	}
+	return a.scan.audioIn(a.File, a.path, m.offset, m.size)
+}
+
+// text returns a member's content, trimmed.
+func (a *archive) text(m member) (string, error) {
+	if err := a.requirePlain(m); err != nil {
+		return "", err
+	}
+	if m.size > maxLineBytes {
+		return "", unreadable(a.path, fmt.Errorf("%s is over the limit of %d bytes for a text", m.name, maxLineBytes))
+	}
+	text, err := a.scan.remembered(a, a.path, fmt.Sprint("text ", m.offset), func() ([]byte, error) {
+		text := make([]byte, m.size)
+		_, err := io.ReadFull(io.NewSectionReader(a, m.offset, m.size), text)
+		return text, err
+	})
+	if err != nil {
+		return "", unreadable(a.path, err)
+	}
+	if !utf8.Valid(text) {
+		return "", unreadable(a.path, fmt.Errorf("%s is not UTF-8 text: save it as UTF-8", m.name))
+	}
+	return string(bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))), nil
+}
