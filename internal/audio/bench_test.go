@@ -73,6 +73,29 @@ func BenchmarkRecorded(b *testing.B) {
 	})
 }
 
+func BenchmarkLossy(b *testing.B) {
+	b.Run("mp3", func(b *testing.B) { benchmarkFiles(b, nil, bytes.Repeat(fixture(b, "untagged.mp3"), 10)) })
+	b.Run("opus-silk", func(b *testing.B) { benchmarkFiles(b, nil, opusStream(b, "speech.opus", 10).file(50)) })
+	b.Run("opus-celt", func(b *testing.B) { benchmarkFiles(b, nil, opusStream(b, "stereo.opus", 10).file(50)) })
+	b.Run("vorbis", func(b *testing.B) { benchmarkFiles(b, nil, vorbisStream(b, 10).file(50)) })
+}
+
+// BenchmarkMP3Tail reports the time of the last 10 s of ten minutes, as a share of the time of all.
+func BenchmarkMP3Tail(b *testing.B) {
+	file := bytes.Repeat(fixture(b, "untagged.mp3"), 556)
+	frames := mustProbe(b, file).Frames
+	var all, tail time.Duration
+	for b.Loop() {
+		file = append(file, 0) // A new size, so that no frame's place is remembered.
+		began := cpuTime(b)
+		mustDecode(b, file, audio.Span{Start: frames - 160000, Frames: 160000})
+		between := cpuTime(b)
+		mustDecode(b, file, audio.Span{Frames: frames})
+		tail, all = tail+between-began, all+cpuTime(b)-between
+	}
+	b.ReportMetric(tail.Seconds()/all.Seconds(), "tail/all")
+}
+
 func BenchmarkProbeFLAC(b *testing.B) {
 	r := bytes.NewReader(audiotest.FLAC(16000, audiotest.Speech(1, 16000, 200000)))
 	b.ReportAllocs()

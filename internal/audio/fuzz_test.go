@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"runtime/metrics"
+	"slices"
 	"testing"
 
 	"github.com/speechfeed/speechfeed/internal/audio"
@@ -29,6 +30,45 @@ func FuzzWAV(f *testing.F) {
 	f.Fuzz(checkAnyBytes)
 }
 
+func FuzzSPHERE(f *testing.F) {
+	f.Add(sphereOf(littleShorts+";sample_count -i 2", "1234"), uint32(1))
+	f.Add(sphereOf("sample_coding -s4 ulaw;channel_count -i 2", "1234"), uint32(0))
+	f.Add([]byte("NIST_1A\n     96\nchannel_count -i 1\nsample_rate -i 1\nsample_n_bytes -i 1\nsample_count -i 2\nend_head 1234"), uint32(0))
+	f.Fuzz(checkAnyBytes)
+}
+
+func FuzzMP3(f *testing.F) {
+	f.Add(fixture(f, "vbr.mp3"), uint32(15000))
+	f.Add(fixture(f, "untagged.mp3")[:1000], uint32(0))
+	f.Add(longConstantMP3(f, 15), uint32(15000))
+	f.Fuzz(checkAnyBytes)
+}
+
+// FuzzOgg changes bytes of the pages, and also of the packets, where a CRC would stop it.
+func FuzzOgg(f *testing.F) {
+	streams := []oggStream{opusStream(f, "speech.opus", 1), opusStream(f, "stereo.opus", 1), vorbisStream(f, 1)}
+	for i := range streams {
+		streams[i].audio = streams[i].audio[:8]
+		f.Add(uint8(i), uint8(0), uint16(9), []byte{1}, uint32(500))
+		f.Add(uint8(i), uint8(2), uint16(2900), []byte{1}, uint32(0))
+	}
+	f.Fuzz(func(t *testing.T, stream, packet uint8, offset uint16, noise []byte, start uint32) {
+		disturb := func(b []byte) []byte {
+			b = slices.Clone(b)
+			for i, v := range noise {
+				b[(int(offset)+i)%len(b)] ^= v
+			}
+			return b
+		}
+		s := streams[int(stream)%len(streams)]
+		checkAnyBytes(t, disturb(s.file(3)), start)
+		all := slices.Concat(s.headers, s.audio)
+		chosen := &all[int(packet)%len(all)]
+		chosen.Data = disturb(chosen.Data)
+		checkAnyBytes(t, oggStream{all[:len(s.headers)], all[len(s.headers):]}.file(3), start)
+	})
+}
+
 func allocated() uint64 {
 	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 	metrics.Read(sample)
@@ -37,6 +77,7 @@ func allocated() uint64 {
 
 // checkAnyBytes wants samples in range or ErrInvalid, in bounded memory.
 func checkAnyBytes(t *testing.T, file []byte, start uint32) {
+	t.Setenv("PATH", "")
 	before := allocated()
 	span := audio.Span{Frames: 1}
 	info, err := probe(file)
@@ -48,7 +89,7 @@ func checkAnyBytes(t *testing.T, file []byte, start uint32) {
 	dst := make([]float32, span.Frames)
 	decodeErr := new(audio.Decoder).Decode(bytes.NewReader(file), int64(len(file)), span, dst)
 	for _, err := range []error{err, decodeErr} {
-		if err != nil && !errors.Is(err, audio.ErrInvalid) {
+		if err != nil && !errors.Is(err, audio.ErrInvalid) && !errors.Is(err, audio.ErrNeedsFFmpeg) {
 			t.Fatalf("error is not ErrInvalid: %v", err)
 		}
 	}

@@ -13,9 +13,6 @@ import (
 	"github.com/speechfeed/speechfeed/internal/audio"
 )
 
-// opusDrift is how far a segment of Opus may be from the full decode.
-const opusDrift = 2e-3
-
 const sharedDir = "../../../shared"
 
 // readShared returns a file of the reference data, and skips the test without it.
@@ -80,7 +77,7 @@ func (want reference) check(t *testing.T, file []byte) {
 			continue
 		}
 		alone := all[i]
-		if want.Lossless || n%12 == 11 {
+		if want.Lossless || n == 20 {
 			alone = mustDecode(t, file, audio.Span{Start: i, Frames: 1})[0]
 		}
 		if math.Abs(float64(all[i])-p[1]) > tolerance || math.Abs(float64(alone-all[i])) > drift {

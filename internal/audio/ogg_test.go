@@ -1,0 +1,160 @@
+package audio_test
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/jfreymuth/vorbis"
+
+	"github.com/speechfeed/speechfeed/internal/audio"
+	"github.com/speechfeed/speechfeed/internal/audio/audiotest"
+)
+
+// oggStream is a fixture's packets, to be laid on pages anew.
+type oggStream struct{ headers, audio []audiotest.OggPacket }
+
+func (s oggStream) file(segments int) []byte { return audiotest.Ogg(7, segments, s.headers, s.audio) }
+
+// opusStream repeats the packets of a fixture, which last 20 ms.
+func opusStream(t testing.TB, name string, copies int) oggStream {
+	packets := audiotest.OggPackets(fixture(t, name))
+	s := oggStream{packets[:2], slices.Repeat(packets[2:], copies)}
+	for i := range s.audio {
+		s.audio[i].Granule = int64(960 * (i + 1))
+	}
+	return s
+}
+
+// vorbisStream repeats the packets of stereo.ogg, and asks the library for their lengths.
+func vorbisStream(t testing.TB, copies int) oggStream {
+	packets := audiotest.OggPackets(fixture(t, "stereo.ogg"))
+	s := oggStream{packets[:3], slices.Repeat(packets[3:], copies)}
+	var d vorbis.Decoder
+	for _, header := range s.headers {
+		if err := d.ReadHeader(header.Data); err != nil {
+			t.Fatal(err)
+		}
+	}
+	granule := int64(0)
+	for i := range s.audio {
+		out, err := d.Decode(s.audio[i].Data)
+		if err != nil {
+			t.Fatal(err)
+		}
+		granule += int64(len(out) / 2)
+		s.audio[i].Granule = granule
+	}
+	return s
+}
+
+// fatten pads the packets, so that they span pages and a short stream needs a search.
+func (s oggStream) fatten(pad func(packet []byte, n int) []byte) oggStream {
+	for i := range s.audio {
+		s.audio[i].Data = pad(s.audio[i].Data, i*37%250+3*i/2%1500)
+	}
+	return s
+}
+
+func padVorbis(packet []byte, n int) []byte { return slices.Concat(packet, make([]byte, n)) }
+
+// padOpus turns a packet of one frame into one that counts its frames and its padding.
+func padOpus(packet []byte, n int) []byte {
+	head := []byte{packet[0] | 3, 0x41}
+	for left := n; ; left -= 254 {
+		if left < 255 {
+			return slices.Concat(head, []byte{byte(left)}, packet[1:], make([]byte, n))
+		}
+		head = append(head, 255)
+	}
+}
+
+func TestOggSegmentsMatchAFullDecode(t *testing.T) {
+	opus := opusStream(t, "stereo.opus", 20).fatten(padOpus)
+	for _, segments := range []int{5, 255} {
+		t.Run(fmt.Sprint("opus-", segments), func(t *testing.T) {
+			var edges []int64 // of packets, and so of pages; the warm-up is whole packets too
+			for packet := int64(600); packet < 610; packet++ {
+				edges = append(edges, 320*packet-41, 320*packet-40)
+			}
+			wantSegments(t, opus.file(segments), 50, 1e-3, edges...)
+		})
+		t.Run(fmt.Sprint("vorbis-", segments), func(t *testing.T) {
+			wantSegments(t, vorbisStream(t, 25).fatten(padVorbis).file(segments), 100, 0)
+		})
+	}
+	wantSegments(t, opusStream(t, "speech.opus", 3).file(50), 30, opusDrift)
+}
+
+func TestReadsLittleOfALongOggFile(t *testing.T) {
+	file := opusStream(t, "stereo.opus", 600).file(50)
+	for start := int64(5); start < 600; start += 59 {
+		if reads, size := readsFor(t, file, 16000*start); reads > 5 || size > 256<<10 {
+			t.Errorf("second %d took %d bytes of %d in %d reads", start, size, len(file), reads)
+		}
+	}
+}
+
+func TestOggNeedNotBeginAtZero(t *testing.T) {
+	shifted := func(s oggStream, by int64) []byte {
+		for i := range s.audio {
+			s.audio[i].Granule += by
+		}
+		return s.file(9)
+	}
+	if !slices.Equal(decodeAll(t, shifted(opusStream(t, "stereo.opus", 1), 100001)), decodeAll(t, opusStream(t, "stereo.opus", 1).file(9))) {
+		t.Error("Opus that begins late has other samples")
+	}
+	whole := decodeAll(t, vorbisStream(t, 1).file(9))
+	if !slices.Equal(decodeAll(t, shifted(vorbisStream(t, 1), 100001)), whole) {
+		t.Error("Vorbis that begins late has other samples")
+	}
+	if !slices.Equal(decodeAll(t, shifted(vorbisStream(t, 1), -33)), whole[33:]) {
+		t.Error("Vorbis that begins early is not trimmed")
+	}
+}
+
+func TestOpusRateAndGain(t *testing.T) {
+	s := opusStream(t, "stereo.opus", 1)
+	head, plain := s.headers[0].Data, decodeAll(t, s.file(50))
+	binary.LittleEndian.PutUint16(head[16:], 0x10000-20*256) // -20 dB
+	for i, v := range decodeAll(t, s.file(50)) {
+		if math.Abs(float64(v-plain[i]/10)) > 1e-6 {
+			t.Fatalf("sample %d = %v, want a tenth of %v", i, v, plain[i])
+		}
+	}
+	for input, rate := range map[uint32]int{0: 48000, 6000: 8000, 11025: 12000, 22050: 24000, 44100: 48000, 96000: 48000} {
+		binary.LittleEndian.PutUint32(head[12:], input)
+		info := mustProbe(t, s.file(50))
+		if want := (audio.Info{Rate: rate, Channels: 2, Frames: int64(len(plain) * rate / 16000)}); info != want {
+			t.Errorf("input at %d Hz: got %+v, want %+v", input, info, want)
+		}
+	}
+}
+
+func TestOggRefusals(t *testing.T) {
+	s := opusStream(t, "stereo.opus", 1)
+	file := s.file(9)
+	_, err := probe(slices.Concat(file, audiotest.Ogg(8, 9, s.headers, s.audio)))
+	wantInvalid(t, err, "chain")
+	file[len(file)/2] ^= 1
+	_, err = decode(file, audio.Span{Frames: 16000})
+	wantInvalid(t, err, "is damaged")
+
+	// The first codebook claims 2^24 entries of 2^16 values.
+	s = vorbisStream(t, 1)
+	copy(s.headers[2].Data[11:], "\xff\xff\xff\xff\xff")
+	_, err = probe(s.file(50))
+	wantInvalid(t, err, "size limit")
+}
+
+func TestOggCommentsMayBeLarge(t *testing.T) {
+	s := opusStream(t, "stereo.opus", 1)
+	want := decodeAll(t, s.file(255))
+	s.headers[1].Data = append(s.headers[1].Data, make([]byte, 2<<20)...)
+	if !slices.Equal(decodeAll(t, s.file(255)), want) {
+		t.Error("cover art changed the samples")
+	}
+}
