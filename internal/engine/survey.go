@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -14,11 +13,8 @@ import (
 	"github.com/speechfeed/speechfeed/pkg/featurize"
 )
 
-const (
-	// maxRowValues bounds what a worker allocates for one source: 1 GiB of floats.
-	maxRowValues = 1 << 28
-	leastPerPart = 4096
-)
+// maxRowValues bounds what a worker allocates for one source: 1 GiB of floats.
+const maxRowValues = 1 << 28
 
 // A survey holds what is true of the catalog's rows in every epoch.
 type survey struct {
@@ -74,18 +70,6 @@ func (l *leftOut) admits(row int, reason string, err error) (bool, error) {
 	return reason == "", nil
 }
 
-// inParts runs work over [0, n) on all cores. The results and the error do not depend on how many there are.
-func inParts[T any](n int, work func(from, to int) (T, error)) ([]T, error) {
-	count := max(1, min(runtime.GOMAXPROCS(0), n/leastPerPart))
-	results, errs := make([]T, count), make([]error, count)
-	var running sync.WaitGroup
-	for i := range count {
-		running.Go(func() { results[i], errs[i] = work(n*i/count, n*(i+1)/count) })
-	}
-	running.Wait()
-	return results, cmp.Or(errs...)
-}
-
 func (d *Dataset) newSurvey() *survey {
 	s := &survey{tokens: make([]int, len(d.catalog.Manifests)), unknown: make([]int, len(d.catalog.Manifests))}
 	for _, index := range []int{d.measures.length, d.measures.labels, d.measures.omitEmpty} {
@@ -96,38 +80,56 @@ func (d *Dataset) newSurvey() *survey {
 	return s
 }
 
+func (d *Dataset) hasTextStages() bool {
+	for i := range d.values {
+		if d.pipeline.FromText(i) {
+			return true
+		}
+	}
+	return false
+}
+
 func (d *Dataset) surveyRows() (*survey, error) {
-	parts, err := inParts(d.catalog.Len(), func(from, to int) (*survey, error) {
-		part, r := d.newSurvey(), d.pipeline.NewRow()
-		part.rows = make([]uint32, 0, to-from)
+	whole, n := d.newSurvey(), d.catalog.Len()
+	lengths := len(whole.fromText)
+	whole.rows, whole.textLengths = make([]uint32, 0, n), make([]uint32, 0, lengths*n)
+	readsText := d.hasTextStages() || d.measures.seconds != absent && d.columns[d.measures.seconds].Kind == catalog.Text
+	var counting sync.Mutex
+	parts, err := inParts(d, n, func(c *cursor, from, to int) (*survey, error) {
+		part := d.newSurvey()
+		part.rows, part.textLengths = room(whole.rows, from, to), room(whole.textLengths, lengths*from, lengths*to)
 		for row := from; row < to; row++ {
-			if err := d.surveyRow(part, r, row); err != nil {
+			if c.setSources(row); readsText {
+				c.setTexts(row, 0, 0)
+			}
+			if err := d.surveyRow(part, c.Row, row, readsText); err != nil {
 				return nil, fmt.Errorf("%s: %w", d.catalog.Describe(row), err)
 			}
 		}
+		counting.Lock()
+		defer counting.Unlock()
+		for i := range whole.tokens {
+			whole.tokens[i] += part.tokens[i]
+			whole.unknown[i] += part.unknown[i]
+		}
+		part.tokens, part.unknown = nil, nil
 		return part, nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	whole := parts[0]
-	for _, part := range parts[1:] {
+	for _, part := range parts {
 		whole.rows = append(whole.rows, part.rows...)
 		whole.textLengths = append(whole.textLengths, part.textLengths...)
 		whole.faults = append(whole.faults, part.faults...)
 		for _, group := range part.leftOut {
 			whole.leftOut.add(group)
 		}
-		for i := range whole.tokens {
-			whole.tokens[i] += part.tokens[i]
-			whole.unknown[i] += part.unknown[i]
-		}
 	}
 	return whole, nil
 }
 
-func (d *Dataset) surveyRow(s *survey, r *featurize.Row, row int) error {
-	d.setShapes(r, row, 0, 0)
+func (d *Dataset) surveyRow(s *survey, r *featurize.Row, row int, readsText bool) error {
 	reason, ticks, err := d.filterStored(r, row)
 	if admitted, err := s.leftOut.admits(row, reason, err); !admitted {
 		return err
@@ -136,7 +138,10 @@ func (d *Dataset) surveyRow(s *survey, r *featurize.Row, row int) error {
 		s.faults = append(s.faults, fault{row, reason})
 		return nil
 	}
-	if err = d.pipeline.PredictText(r); err == nil {
+	if readsText {
+		err = d.pipeline.PredictText(r)
+	}
+	if err == nil {
 		reason = d.filterTokens(r, ticks)
 	}
 	if admitted, err := s.leftOut.admits(row, reason, err); !admitted {
@@ -152,18 +157,6 @@ func (d *Dataset) surveyRow(s *survey, r *featurize.Row, row int) error {
 		s.unknown[manifest] += tokens.Unknown
 	}
 	return nil
-}
-
-// setShapes starts a prediction for a catalog row in one pass of an epoch.
-func (d *Dataset) setShapes(r *featurize.Row, row, epoch, pass int) {
-	d.address(r, d.catalog.Key(row), epoch, d.occurrence(row, pass))
-	for i, column := range d.columns {
-		if column.Kind == catalog.Text {
-			r.Values[i].Text, _ = d.catalog.Text(i, row)
-		} else {
-			r.Values[i].Shape = d.shapeOf(d.catalog.Extent(i, row))
-		}
-	}
 }
 
 // occurrence tells a key's repeats apart, whether the manifest or the job's cycle repeats it.

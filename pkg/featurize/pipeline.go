@@ -69,6 +69,7 @@ type step struct {
 	readsSignal bool
 	augments    bool
 	drawsLength bool
+	skipper     skipper
 }
 
 // New checks the stages against the inputs. An error starts with the stage's position and name.
@@ -106,6 +107,7 @@ func New(options Options) (*Pipeline, error) {
 }
 
 func (p *Pipeline) add(s *step) {
+	s.skipper, _ = s.stage.(skipper)
 	p.steps = append(p.steps, s)
 	if s.readsSignal {
 		p.signalSteps = append(p.signalSteps, s)
@@ -175,7 +177,21 @@ func (p *Pipeline) PredictText(r *Row) error {
 
 // PredictSignals is the rest of Predict.
 func (p *Pipeline) PredictSignals(r *Row) error {
-	return p.run(r, stage.predict, p.signalSteps)
+	// Planning calls this for every row, and addressing the draws costs more than most predictions.
+	var draws rng.Stream
+	for _, s := range p.signalSteps {
+		var draw rng.Stream
+		if s.drawsLength || s.skipper != nil {
+			if draws == (rng.Stream{}) {
+				draws = r.draws()
+			}
+			draw = draws.Fork(s.drawKey)
+		}
+		if err := s.run(r, stage.predict, draw); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // FromText reports whether PredictText, rather than PredictSignals, gives the value at index its shape.
@@ -195,16 +211,22 @@ func (p *Pipeline) Apply(r *Row) error {
 func (p *Pipeline) run(r *Row, do func(stage, *Row, rng.Stream) error, steps []*step) error {
 	draws := r.draws()
 	for _, s := range steps {
-		draw := draws.Fork(s.drawKey)
-		if optional, ok := s.stage.(skipper); ok && optional.skips(r, draw) {
-			continue
+		if err := s.run(r, do, draws.Fork(s.drawKey)); err != nil {
+			return err
 		}
-		if err := do(s.stage, r, draw); err != nil {
-			return fmt.Errorf("%s: %w", s.name, err)
-		}
-		for _, written := range s.writes {
-			written.in(r).PCM16 = false
-		}
+	}
+	return nil
+}
+
+func (s *step) run(r *Row, do func(stage, *Row, rng.Stream) error, draw rng.Stream) error {
+	if s.skipper != nil && s.skipper.skips(r, draw) {
+		return nil
+	}
+	if err := do(s.stage, r, draw); err != nil {
+		return fmt.Errorf("%s: %w", s.name, err)
+	}
+	for _, written := range s.writes {
+		written.in(r).PCM16 = false
 	}
 	return nil
 }

@@ -1,0 +1,85 @@
+package catalog
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+	"path/filepath"
+	"unsafe"
+)
+
+// A derived file is its summary as JSON and its columns, each after its size as
+// uint64, and then a CRC-32C of the catalog's identity and all of those.
+
+func (c *Catalog) identity() uint32 {
+	return crc32.Checksum(fmt.Appendln(nil, c.Digest, c.checksum), castagnoli)
+}
+
+func bytesOf(column []uint32) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(column))), 4*len(column))
+}
+
+// SaveDerived caches, beside the catalog, something that is slow to compute from it.
+// name must cover all else that it depends on. It needs no lock.
+func (c *Catalog) SaveDerived(name string, summary any, columns ...[]uint32) error {
+	encoded, err := json.Marshal(summary)
+	if err != nil {
+		return err
+	}
+	pieces := [][]byte{encoded}
+	for _, column := range columns {
+		pieces = append(pieces, bytesOf(column))
+	}
+	out, err := os.CreateTemp(filepath.Dir(c.path), "partial-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(out.Name())
+	sum := c.identity()
+	for _, piece := range pieces {
+		err = errors.Join(err, binary.Write(out, binary.LittleEndian, uint64(len(piece))))
+		_, written := out.Write(piece)
+		err, sum = errors.Join(err, written), crc32.Update(sum, castagnoli, piece)
+	}
+	if err := errors.Join(err, binary.Write(out, binary.LittleEndian, sum), out.Chmod(0o644), out.Close()); err != nil {
+		return err
+	}
+	return os.Rename(out.Name(), c.path+"."+name)
+}
+
+// LoadDerived reads what SaveDerived wrote. It returns false if that is missing, damaged or from another catalog.
+func (c *Catalog) LoadDerived(name string, summary any, columns ...*[]uint32) bool {
+	file, err := os.Open(c.path + "." + name)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return false
+	}
+	var encoded []byte
+	sum := c.identity()
+	for i := range 1 + len(columns) {
+		var size uint64
+		if binary.Read(file, binary.LittleEndian, &size) != nil || size > uint64(info.Size()) {
+			return false
+		}
+		column := make([]uint32, (size+3)/4)
+		piece := bytesOf(column)[:size]
+		if _, err := io.ReadFull(file, piece); err != nil {
+			return false
+		}
+		if sum = crc32.Update(sum, castagnoli, piece); i == 0 {
+			encoded = piece
+		} else {
+			*columns[i-1] = column
+		}
+	}
+	var want uint32
+	return binary.Read(file, binary.LittleEndian, &want) == nil && sum == want && json.Unmarshal(encoded, summary) == nil
+}
