@@ -2,8 +2,10 @@ package control
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -12,6 +14,12 @@ import (
 
 // minPayload holds a chunk or a page with its header.
 const minPayload = 576 << 10
+
+// The failures of Connect that waiting does not mend.
+var (
+	ErrHandshake   = errors.New("the TLS handshake failed")
+	ErrCredentials = errors.New("access is denied")
+)
 
 // Dialer connects to NATS servers. Its connections reconnect for ever, and drop
 // what is published meanwhile: a stale message is worth nothing.
@@ -58,12 +66,26 @@ func (d Dialer) Connect(ctx context.Context, log hclog.Logger) (*nats.Conn, erro
 			}
 			return conn, nil
 		}
+		if err = explainRefusal(err); errors.Is(err, ErrHandshake) || errors.Is(err, ErrCredentials) {
+			return nil, err
+		}
 		select {
 		case <-ctx.Done():
 			return nil, err
 		case <-time.After(retryPause):
 		}
 	}
+}
+
+func explainRefusal(err error) error {
+	switch text := err.Error(); {
+	case errors.Is(err, nats.ErrAuthorization), errors.Is(err, nats.ErrAuthExpired), errors.Is(err, nats.ErrAuthRevoked):
+		return fmt.Errorf("%w: %w", ErrCredentials, err)
+	// A handshake that was only cut off has no words of package tls, whose alerts have no type.
+	case errors.Is(err, nats.ErrSecureConnWanted), strings.Contains(text, "tls: "):
+		return fmt.Errorf("%w: %w", ErrHandshake, err)
+	}
+	return err
 }
 
 var userInfo = regexp.MustCompile(`[^/,]*@`)

@@ -12,22 +12,26 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/hashicorp/go-hclog"
-	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
-
-	"github.com/speechfeed/speechfeed/internal/control"
-	"github.com/speechfeed/speechfeed/internal/lease"
 )
 
 // Role is one of the three daemons.
 type Role struct {
 	name, summary string
 	settings      []string // beyond the common ones
-	run           func(context.Context, settings, hclog.Logger) error
+	run           func(context.Context, *process) error
+}
+
+// process is a running daemon.
+type process struct {
+	settings
+	log hclog.Logger
+	// serving is nil until the role has started.
+	serving atomic.Pointer[servers]
 }
 
 // Main runs the role with this process's arguments and signals, and exits.
@@ -47,7 +51,13 @@ func (r Role) Run(ctx context.Context, args []string, stdout, stderr io.Writer) 
 			if err != nil {
 				return err
 			}
-			return r.run(ctx, s, hclog.New(&hclog.LoggerOptions{Name: r.name, Level: s.logLevel, Output: stderr}))
+			p := &process{settings: s, log: hclog.New(&hclog.LoggerOptions{Name: r.name, Level: s.logLevel, Output: stderr})}
+			stop, err := p.serveHTTP(ctx)
+			if err != nil {
+				return err
+			}
+			defer stop()
+			return r.run(ctx, p)
 		},
 	}
 	declareFlags(cmd.Flags(), r.settings)
@@ -58,39 +68,4 @@ func (r Role) Run(ctx context.Context, args []string, stdout, stderr io.Writer) 
 		return 1
 	}
 	return 0
-}
-
-// servers are a daemon's connections.
-type servers struct {
-	etcd   *lease.Client
-	nats   *nats.Conn
-	dialer control.Dialer
-}
-
-func connect(ctx context.Context, s settings, log hclog.Logger) (*servers, error) {
-	etcdCtx, cancel := context.WithTimeout(ctx, s.connectTimeout)
-	defer cancel()
-	etcd, err := lease.Dial(etcdCtx, s.etcd, log)
-	if err != nil {
-		return nil, unreachable("etcd", s.etcd, s, err)
-	}
-	natsCtx, cancel := context.WithTimeout(ctx, s.connectTimeout)
-	defer cancel()
-	dialer := control.Dialer{URL: strings.Join(s.nats, ",")}
-	conn, err := dialer.Connect(natsCtx, log)
-	if err != nil {
-		etcd.Close()
-		return nil, unreachable("NATS", s.nats, s, err)
-	}
-	return &servers{etcd, conn, dialer}, nil
-}
-
-func unreachable(server string, urls []string, s settings, cause error) error {
-	return fmt.Errorf("cannot reach %s at %s within %v (%s): start it, or correct --%s", server,
-		control.Redact(strings.Join(urls, ",")), s.connectTimeout, control.Redact(cause.Error()), strings.ToLower(server))
-}
-
-func (s *servers) close() {
-	s.nats.Close()
-	s.etcd.Close()
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/speechfeed/speechfeed/internal/consumer"
 	"github.com/speechfeed/speechfeed/internal/coordinator"
 	"github.com/speechfeed/speechfeed/internal/socket"
@@ -25,53 +23,73 @@ var (
 	}
 	Worker = Role{
 		"worker", "Makes the batches of the steps that are leased to it, on all its cores.",
-		[]string{"allow"}, runWorker,
+		[]string{"allow", "disk-cache", "disk-cache-size"}, runWorker,
 	}
 	Consumer = Role{
 		"consumer", "Hands batches to the trainers on this host, in order, over a Unix socket.",
-		[]string{"socket"}, runConsumer,
+		[]string{"socket", "socket-group", "nats-listen", "nats-advertise"}, runConsumer,
 	}
 )
 
-func withData(ctx context.Context, s settings, log hclog.Logger, run func(*storage.Store, *servers)) error {
-	store, err := storage.Open(s.allow)
+func (p *process) withData(ctx context.Context, run func(*storage.Store, *servers)) error {
+	store, err := storage.Open(p.allow)
 	if err != nil {
 		return fmt.Errorf("--allow: %w", err)
 	}
-	servers, err := connect(ctx, s, log)
-	if err != nil {
+	store.WarnTo(log)
+	if err := store.UseDiskCache(s.diskCache, s.diskCacheSize); err != nil {
 		return err
 	}
-	defer servers.close()
-	run(store, servers)
-	return nil
-}
-
-func runCoordinator(ctx context.Context, s settings, log hclog.Logger) error {
-	return withData(ctx, s, log, func(store *storage.Store, to *servers) {
-		coordinator.Run(ctx, coordinator.Options{Etcd: to.etcd, NATS: to.nats, Store: store, CacheDir: s.cache, Log: log})
-	})
-}
-
-func runWorker(ctx context.Context, s settings, log hclog.Logger) error {
-	return withData(ctx, s, log, func(store *storage.Store, to *servers) {
-		worker.Run(ctx, worker.Options{Etcd: to.etcd, NATS: to.nats, Dialer: to.dialer, Store: store, Log: log, Drain: drainLimit})
-	})
-}
-
-func runConsumer(ctx context.Context, s settings, log hclog.Logger) error {
-	to, err := connect(ctx, s, log)
+	store.WarnTo(p.log)
+	to, err := p.connect(ctx)
 	if err != nil {
 		return err
 	}
 	defer to.close()
-	listener, err := socket.Listen(s.socket)
+	p.serving.Store(to)
+	run(store, to)
+	return nil
+}
+
+func runCoordinator(ctx context.Context, p *process) error {
+	return p.withData(ctx, func(store *storage.Store, to *servers) {
+		coordinator.Run(ctx, coordinator.Options{Etcd: to.etcd, NATS: to.nats, Store: store, CacheDir: p.cache, Log: p.log})
+	})
+}
+
+func runWorker(ctx context.Context, p *process) error {
+	return p.withData(ctx, func(store *storage.Store, to *servers) {
+		worker.Run(ctx, worker.Options{Etcd: to.etcd, NATS: to.nats, Dialer: to.dialer, Store: store, Log: p.log, Drain: drainLimit})
+	})
+}
+
+func runConsumer(ctx context.Context, p *process) error {
+	advertised, err := p.advertised()
+	if err != nil {
+		return err
+	}
+	to, err := p.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer to.close()
+	opts := consumer.Options{Etcd: to.etcd, NATS: to.nats, Dialer: to.dialer, Log: p.log}
+	if advertised != nil {
+		broker, err := p.startBroker(to, advertised.Hostname())
+		if err != nil {
+			return fmt.Errorf("--nats-listen: %w", err)
+		}
+		defer broker.Close()
+		opts.FeedNATS, opts.Dialer = advertised.String(), broker.Dialer(to.dialer)
+	}
+	listener, err := socket.ListenForGroup(p.socket, p.socketGroup)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	c := consumer.Start(consumer.Options{Etcd: to.etcd, NATS: to.nats, Dialer: to.dialer, Log: log})
+	c := consumer.Start(opts)
 	defer c.Close()
-	log.Info("listening", "socket", s.socket)
-	return socket.Serve(ctx, listener, c, log)
+	p.serving.Store(to)
+	p.log.Info("listening", "socket", p.socket)
+	return socket.Serve(ctx, listener, c, p.log)
 }

@@ -31,7 +31,10 @@ func TestAFlagBeatsAVariableBeatsTheFile(t *testing.T) {
 	if err := flags.Parse([]string{"--etcd", "x,y", "--etcd", "z"}); err != nil {
 		t.Fatal(err)
 	}
-	want := settings{[]string{"x", "y", "z"}, []string{"a", "b"}, []string{"/my data", "/more"}, "s", "c", hclog.Debug, 10 * time.Second}
+	want := settings{
+		etcd: access{flag: "etcd", urls: []string{"x", "y", "z"}}, nats: access{flag: "nats", urls: []string{"a", "b"}},
+		allow: []string{"/my data", "/more"}, socket: "s", cache: "c", logLevel: hclog.Debug, connectTimeout: 10 * time.Second,
+	}
 	if got, err := readSettings(flags); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v, want %+v", got, err, want)
 	}
@@ -48,6 +51,15 @@ func TestBadSettingsGetOneClearLine(t *testing.T) {
 		{"allow: .\nconnect-timeout: 10", "with its unit"},
 		{"allow: no/such/folder", "no/such/folder"},
 		{"allow: [", "reading the config file"},
+		{"allow: .\netcd-user: me", "--etcd-user and --etcd-password go together"},
+		{"allow: .\nnats-key: key.pem", "--nats-cert and --nats-key go together"},
+		{"allow: .\nnats-password: 0123", "put the value of nats-password in quotes"},
+		{"allow: .\nnats-token: secret\nnats-creds: file", "only one of"},
+		{"allow: .\netcd-ca: ca.pem", "write https://"},
+		{"allow: .\nnats-ca: no/ca.pem", "--nats-ca: open no/ca.pem"},
+		{"allow: .\nnats-ca: settings.go", "holds no PEM certificate"},
+		{"allow: .\nnats-creds: settings.go", "--nats-creds: settings.go"},
+		{"allow: .\nhttp: nowhere", "--http"},
 	}
 	for _, tt := range tests {
 		var stderr strings.Builder

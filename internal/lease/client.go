@@ -21,9 +21,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 )
 
 const (
@@ -47,33 +44,6 @@ type Client struct {
 	etcd *clientv3.Client
 	ttl  time.Duration
 	log  hclog.Logger
-}
-
-// Dial connects to etcd, and fails if it has not answered when ctx ends.
-func Dial(ctx context.Context, endpoints []string, log hclog.Logger) (*Client, error) {
-	etcd, err := clientv3.New(clientv3.Config{
-		Endpoints:            endpoints,
-		Logger:               zap.NewNop(),
-		DialKeepAliveTime:    10 * time.Second, // gRPC's least
-		DialKeepAliveTimeout: callTimeout,
-		// By default gRPC sleeps up to two minutes between attempts.
-		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: retryPause, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
-			MinConnectTimeout: callTimeout,
-		})},
-	})
-	if err != nil {
-		return nil, err
-	}
-	c := New(etcd, DefaultTTL, log)
-	if err := retry(ctx, func(ctx context.Context) error {
-		_, err := etcd.Get(ctx, leaderKey)
-		return err
-	}); err != nil {
-		c.Close()
-		return nil, err
-	}
-	return c, nil
 }
 
 // New takes over an etcd client. Its leases last ttl, in whole seconds.

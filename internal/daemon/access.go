@@ -1,0 +1,110 @@
+package daemon
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/spf13/viper"
+)
+
+// access is where a server is and how to get in. Its URLs hold no secret.
+type access struct {
+	flag           string // etcd or nats
+	urls           []string
+	ca, cert, key  string // files
+	user, password string
+	token, creds   string
+}
+
+func readAccess(v *viper.Viper, flag string) (access, error) {
+	// A secret that was made with echo ends in a line break.
+	get := func(name string) string { return strings.TrimRight(v.GetString(flag+"-"+name), "\r\n") }
+	a := access{
+		flag: flag, ca: get("ca"), cert: get("cert"), key: get("key"),
+		user: get("user"), password: get("password"), token: get("token"), creds: get("creds"),
+	}
+	for _, address := range list(v, flag) {
+		if err := a.addURL(address); err != nil {
+			return a, err
+		}
+	}
+	switch {
+	case (a.cert == "") != (a.key == ""):
+		return a, fmt.Errorf("--%s-cert and --%[1]s-key go together: give both", flag)
+	case (a.user == "") != (a.password == ""):
+		return a, fmt.Errorf("--%s-user and --%[1]s-password go together: give both", flag)
+	case a.user != "" && a.token != "", a.creds != "" && a.user+a.token != "":
+		return a, fmt.Errorf("give only one of --%s-user, --%[1]s-token and --%[1]s-creds", flag)
+	}
+	return a, nil
+}
+
+// addURL moves the URL's credentials to where those of the flags are.
+func (a *access) addURL(address string) error {
+	scheme, rest, found := strings.Cut(address, "://")
+	if !found {
+		scheme, rest = "", address
+	}
+	u, err := url.Parse("//" + rest)
+	switch {
+	case err != nil || u.Host == "" || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "": // err would quote a password.
+		return fmt.Errorf("URL %d of --%s is not scheme://host:port: correct it, and give a password as %s",
+			len(a.urls)+1, a.flag, variable(a.flag+"-password"))
+	case scheme == "http" && a.ca+a.cert != "":
+		return fmt.Errorf("--%s has certificates, but http://%s would not use them: write https://", a.flag, u.Host)
+	}
+	a.urls = append(a.urls, strings.TrimPrefix(scheme+"://", "://")+u.Host)
+	if u.User == nil {
+		return nil
+	}
+	user, token := u.User.Username(), ""
+	password, hasPassword := u.User.Password()
+	if !hasPassword && a.flag == "nats" {
+		user, token = "", user
+	}
+	a.user, a.password, a.token = cmp.Or(a.user, user), cmp.Or(a.password, password), cmp.Or(a.token, token)
+	if a.user != user || a.token != token || hasPassword && a.password != password {
+		return fmt.Errorf("the credentials in --%s for %s differ from others that are given: give them once", a.flag, u.Host)
+	}
+	return nil
+}
+
+// certificate reads the files for each handshake, so that a renewed one needs no restart.
+func (a access) certificate() (*tls.Certificate, error) {
+	pair, err := tls.LoadX509KeyPair(a.cert, a.key)
+	if err != nil {
+		return nil, fmt.Errorf("--%s-cert %s with --%[1]s-key %[3]s: %w", a.flag, a.cert, a.key, err)
+	}
+	return &pair, nil
+}
+
+// clientTLS returns nil without TLS settings. asked is called when a server asks for the certificate.
+func (a access) clientTLS(asked func()) (*tls.Config, error) {
+	if a.ca == "" && a.cert == "" {
+		return nil, nil
+	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if a.ca != "" {
+		authorities, err := os.ReadFile(a.ca)
+		if err != nil {
+			return nil, fmt.Errorf("--%s-ca: %w", a.flag, err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+			return nil, fmt.Errorf("--%s-ca: %s holds no PEM certificate", a.flag, a.ca)
+		}
+	}
+	if a.cert == "" {
+		return config, nil
+	}
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		asked()
+		return a.certificate()
+	}
+	_, err := a.certificate()
+	return config, err
+}

@@ -1,0 +1,150 @@
+package lease
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+)
+
+// The failures of Dial that waiting does not mend.
+var (
+	ErrHandshake   = errors.New("the TLS handshake failed")
+	ErrCredentials = errors.New("access is denied")
+)
+
+// Target says where etcd is and how to get in. Only Endpoints is required.
+type Target struct {
+	Endpoints      []string
+	TLS            *tls.Config
+	User, Password string
+}
+
+// Dial connects to etcd, and fails if it has not answered when ctx ends.
+func Dial(ctx context.Context, to Target, log hclog.Logger) (*Client, error) {
+	config := clientv3.Config{
+		Endpoints: to.Endpoints, TLS: to.TLS, Logger: zap.NewNop(),
+		DialKeepAliveTime:    10 * time.Second, // gRPC's least
+		DialKeepAliveTimeout: callTimeout,
+		// By default gRPC sleeps up to two minutes between attempts.
+		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: retryPause, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
+			MinConnectTimeout: callTimeout,
+		})},
+	}
+	etcd, err := reach(ctx, config)
+	if err == nil && to.User != "" {
+		_ = etcd.Close()
+		config.Username, config.Password = to.User, to.Password
+		etcd, err = logIn(ctx, config)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c := New(etcd, DefaultTTL, log)
+	if err := untilSettled(ctx, c.tryWriting); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// reach waits for a connection. It calls gRPC directly, because etcd's client
+// reports every failure to connect as a timeout.
+func reach(ctx context.Context, config clientv3.Config) (*clientv3.Client, error) {
+	etcd, err := clientv3.New(config)
+	if err != nil {
+		return nil, err
+	}
+	keys := etcdserverpb.NewKVClient(etcd.ActiveConnection())
+	if err := untilSettled(ctx, func(ctx context.Context) error {
+		_, err := keys.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte(leaderKey)})
+		switch s := status.Convert(err); {
+		case s.Code() == codes.DeadlineExceeded || s.Code() == codes.Canceled:
+			return context.DeadlineExceeded
+		case s.Code() != codes.Unavailable:
+			return nil
+		case strings.Contains(s.Message(), "tls: "): // gRPC keeps only the text.
+			_, cause, _ := strings.Cut(strings.TrimSuffix(s.Message(), `"`), "tls: ")
+			return fmt.Errorf("%w: %s", ErrHandshake, cause)
+		default:
+			return errors.New(s.Message())
+		}
+	}); err != nil {
+		_ = etcd.Close()
+		return nil, err
+	}
+	return etcd, nil
+}
+
+// logIn returns a client whose token stays valid. etcd's own would have the
+// password checked for each stream, so for each renewal of a lease, and would
+// add watches to a stream whose token has expired.
+func logIn(ctx context.Context, config clientv3.Config) (etcd *clientv3.Client, err error) {
+	config.DialTimeout = 5 * callTimeout // A password's hash is slow to check.
+	config.DialOptions = append(config.DialOptions, grpc.WithStreamInterceptor(
+		func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+			_, _ = etcd.Get(ctx, leaderKey, clientv3.WithSerializable()) // It replaces a token that has expired.
+			return open(ctx, desc, conn, method, opts...)
+		}))
+	if err := untilSettled(ctx, func(context.Context) (err error) {
+		etcd, err = clientv3.New(config)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	etcd.Watcher = separateStreams{etcd.Watcher}
+	return etcd, nil
+}
+
+// separateStreams relies on watches sharing a stream only if their metadata is equal.
+type separateStreams struct{ clientv3.Watcher }
+
+func (s separateStreams) Watch(ctx context.Context, key string, opts ...clientv3.OpOption) clientv3.WatchChan {
+	return s.Watcher.Watch(metadata.AppendToOutgoingContext(ctx, "speechfeed-watch", NewID()), key, opts...)
+}
+
+// tryWriting deletes a key that never exists, so that a user who may only read is told at the start.
+func (c *Client) tryWriting(ctx context.Context) error {
+	_, err := c.etcd.Txn(ctx).Then(clientv3.OpGet(root, clientv3.WithPrefix(), clientv3.WithCountOnly()), clientv3.OpDelete(root+"probe")).Commit()
+	return err
+}
+
+// untilSettled is retry, but ends at a refusal, and prefers any other error to a timeout.
+func untilSettled(ctx context.Context, call func(context.Context) error) (last error) {
+	_ = retry(ctx, func(ctx context.Context) error {
+		err := call(ctx)
+		for _, denial := range []error{rpctypes.ErrAuthFailed, rpctypes.ErrUserEmpty, rpctypes.ErrPermissionDenied} {
+			if errors.Is(err, denial) {
+				err = fmt.Errorf("%w: %w", ErrCredentials, err)
+			}
+		}
+		if last == nil || !errors.Is(err, context.DeadlineExceeded) {
+			last = err
+		}
+		if errors.Is(err, ErrCredentials) || errors.Is(err, ErrHandshake) {
+			return nil
+		}
+		return err
+	})
+	return last
+}
+
+// Ping fails unless etcd, with a quorum, answers before ctx ends.
+func (c *Client) Ping(ctx context.Context) error {
+	_, err := c.etcd.Get(ctx, leaderKey)
+	return err
+}
