@@ -18,12 +18,13 @@ const module = "github.com/speechfeed/speechfeed/"
 
 var binaries string
 
-// Main builds the programs, runs a package's tests and exits. Call it from TestMain.
-func Main(m *testing.M) {
+// Main builds the programs, with those in the folders of more, runs a package's
+// tests and exits. Call it from TestMain.
+func Main(m *testing.M, more ...string) {
 	dir, err := os.MkdirTemp("", "speechfeed-e2e-")
 	if err == nil {
 		build := exec.Command("go", "build", "-ldflags=-s -w", "-buildvcs=false", "-o", dir, module+"cmd/...", module+"tests/e2e/servers")
-		build.Stderr = os.Stderr
+		build.Args, build.Stderr = append(build.Args, more...), os.Stderr
 		err = build.Run()
 	}
 	status := 1
@@ -40,6 +41,7 @@ func Main(m *testing.M) {
 type Process struct {
 	t      testing.TB
 	args   []string
+	env    []string
 	output string // a file
 	cmd    *exec.Cmd
 	exited chan struct{}
@@ -48,7 +50,12 @@ type Process struct {
 // Spawn starts one of the programs in cmd/. It is killed when the test ends, and
 // a failed test shows its output.
 func Spawn(t testing.TB, program string, args ...string) *Process {
-	p := &Process{t: t, args: append([]string{program}, args...), output: filepath.Join(t.TempDir(), "output")}
+	return SpawnWith(t, nil, program, args...)
+}
+
+// SpawnWith is Spawn with variables, each NAME=VALUE. A program's absolute path is taken as it is.
+func SpawnWith(t testing.TB, env []string, program string, args ...string) *Process {
+	p := &Process{t: t, args: append([]string{program}, args...), env: env, output: filepath.Join(t.TempDir(), "output")}
 	p.Start()
 	t.Cleanup(func() {
 		if p.Kill(); t.Failed() {
@@ -63,9 +70,13 @@ func (p *Process) Start() {
 	output, err := os.Create(p.output)
 	must(p.t, err)
 	defer output.Close()
-	cmd, exited := exec.Command(filepath.Join(binaries, p.args[0]), p.args[1:]...), make(chan struct{})
+	program := p.args[0]
+	if !filepath.IsAbs(program) {
+		program = filepath.Join(binaries, program)
+	}
+	cmd, exited := exec.Command(program, p.args[1:]...), make(chan struct{})
 	// An empty environment keeps the developer's settings and proxies out.
-	cmd.Stdout, cmd.Stderr, cmd.Env = output, output, []string{"TMPDIR=" + filepath.Dir(p.output)}
+	cmd.Stdout, cmd.Stderr, cmd.Env = output, output, append([]string{"TMPDIR=" + filepath.Dir(p.output)}, p.env...)
 	must(p.t, cmd.Start())
 	p.cmd, p.exited = cmd, exited
 	go func() {
