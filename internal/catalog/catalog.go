@@ -207,7 +207,7 @@ func (c *Catalog) Describe(row int) string {
 	if int(origin.Manifest) < len(c.Manifests) {
 		manifest = c.Manifests[origin.Manifest]
 	}
-	return Describe(manifest, origin.Line, c.Key(row))
+	return Describe(storage.Redact(manifest), origin.Line, c.Key(row))
 }
 
 // Describe names an utterance for a message.

@@ -12,7 +12,6 @@ import (
 	"github.com/speechfeed/speechfeed/internal/engine"
 	"github.com/speechfeed/speechfeed/internal/job"
 	"github.com/speechfeed/speechfeed/internal/recipe"
-	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/pkg/plan"
 )
 
@@ -27,8 +26,11 @@ func (f *datasetFlags) register(cmd *cobra.Command) {
 
 // open prints the dataset's warnings. The caller closes it.
 func (f *datasetFlags) open(cmd *cobra.Command, j *job.Job) (*engine.Dataset, error) {
-	f.options.Store = storage.Unrestricted()
 	f.options.Log = hclog.New(&hclog.LoggerOptions{Output: cmd.ErrOrStderr(), DisableTime: true})
+	var err error
+	if f.options.Store, err = diskCacheFromVariables().store(f.options.Log); err != nil {
+		return nil, err
+	}
 	bar := indexingBar{output: cmd.ErrOrStderr()}
 	f.options.Progress = bar.show
 	dataset, err := engine.Open(cmd.Context(), j, f.options)

@@ -34,6 +34,7 @@ type epochRun struct {
 	mu                       sync.Mutex
 	rows, filler, bad, bytes int64
 	seconds                  float64
+	misdeclared              misdeclared
 }
 
 func runCommand() *cobra.Command {
@@ -67,7 +68,11 @@ func runCommand() *cobra.Command {
 
 // embed starts all roles behind a temporary socket, which becomes r's.
 func (r *epochRun) embed(ctx context.Context) (stop func(), err error) {
-	system, err := embedded.Start(ctx, embedded.Options{})
+	store, err := diskCacheFromVariables().store(hclog.New(&hclog.LoggerOptions{DisableTime: true}))
+	if err != nil {
+		return nil, err
+	}
+	system, err := embedded.Start(ctx, embedded.Options{Store: store})
 	if err != nil {
 		return nil, err
 	}
@@ -182,6 +187,7 @@ func (r *epochRun) count(payload []byte) error {
 		fmt.Fprintf(r.stderr, "warning: utterance %q gave way to a filler row: %s\n", row.Key, row.Reason)
 	}
 	r.bad += int64(len(b.BadRows))
+	r.misdeclared.add(b)
 	r.bytes += int64(len(payload))
 	r.seconds += b.Seconds
 	return r.bar.Add(1)
@@ -194,6 +200,7 @@ func (r *epochRun) summarize(w io.Writer, epoch socket.Epoch, elapsed float64) {
 	if r.filler > 0 {
 		fmt.Fprintf(w, "filler rows %d, of which %d stand in for bad ones\n", r.filler, r.bad)
 	}
+	r.misdeclared.print(w)
 	fmt.Fprintf(w, "audio       %s\n", time.Duration(r.seconds*float64(time.Second)).Round(100*time.Millisecond))
 	fmt.Fprintf(w, "delivered   %.1f MB in %.2f s: %.0f MB/s, %.0f audio seconds a second\n",
 		megabytes, elapsed, megabytes/elapsed, r.seconds/elapsed)

@@ -14,11 +14,13 @@ import (
 	"github.com/speechfeed/speechfeed/internal/dsp"
 	"github.com/speechfeed/speechfeed/internal/embedded"
 	"github.com/speechfeed/speechfeed/internal/socket"
+	"github.com/speechfeed/speechfeed/internal/storage"
 )
 
 func serveCommand() *cobra.Command {
 	var path string
 	var shared bool
+	var cache diskCache
 	cmd := &cobra.Command{
 		Use:   "serve --socket PATH",
 		Short: "Serve trainers on a socket, with all roles in this process",
@@ -27,21 +29,26 @@ func serveCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			log := hclog.New(&hclog.LoggerOptions{Name: "speechfeed", Output: cmd.ErrOrStderr()})
-			return serve(cmd.Context(), path, shared, log)
+			store, err := cache.store(log)
+			if err != nil {
+				return err
+			}
+			return serve(cmd.Context(), path, shared, store, log)
 		},
 	}
 	cmd.Flags().StringVar(&path, "socket", os.Getenv("SPEECHFEED_SOCKET"), "the `PATH` of the socket to make")
+	cache.register(cmd)
 	cmd.Flags().BoolVar(&shared, "shared", false, "end when no loader holds a lock on the socket's folder")
 	cmd.Flags().Lookup("shared").Hidden = true // It is for the Python loader.
 	return cmd
 }
 
-func serve(ctx context.Context, path string, shared bool, log hclog.Logger) error {
+func serve(ctx context.Context, path string, shared bool, store *storage.Store, log hclog.Logger) error {
 	if path == "" {
 		return errors.New("no socket is named: pass --socket PATH")
 	}
 	// The system starts first, so that a socket that answers means a server that works.
-	system, err := embedded.Start(ctx, embedded.Options{Log: log})
+	system, err := embedded.Start(ctx, embedded.Options{Store: store, Log: log})
 	if err != nil {
 		return err
 	}

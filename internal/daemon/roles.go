@@ -36,8 +36,7 @@ func (p *process) withData(ctx context.Context, run func(*storage.Store, *server
 	if err != nil {
 		return fmt.Errorf("--allow: %w", err)
 	}
-	store.WarnTo(log)
-	if err := store.UseDiskCache(s.diskCache, s.diskCacheSize); err != nil {
+	if err := store.UseDiskCache(p.diskCache, p.diskCacheSize); err != nil {
 		return err
 	}
 	store.WarnTo(p.log)

@@ -63,6 +63,7 @@ type settings struct {
 	etcd, nats                access
 	allow                     []string
 	cache, http               string
+	diskCache, diskCacheSize  string
 	socket, socketGroup       string
 	natsListen, natsAdvertise string
 	logLevel                  hclog.Level

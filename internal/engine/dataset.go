@@ -84,9 +84,10 @@ func Open(ctx context.Context, j *job.Job, options Options) (*Dataset, error) {
 		Store: options.Store, CacheDir: cacheDir, Log: options.Log, Verify: options.Verify, Rebuild: options.Reindex, Progress: options.Progress,
 	})
 	if err != nil {
-		return nil, err
+		return nil, storage.Redacted(err)
 	}
-	return open(indexed, j, options)
+	d, err := open(indexed, j, options)
+	return d, storage.Redacted(err)
 }
 
 // open takes over the catalog.
@@ -167,7 +168,7 @@ func (d *Dataset) unreadableCount() int { return d.catalog.Unreadable() + len(d.
 func (d *Dataset) Unreadable(limit int) []string {
 	messages := make([]string, min(limit, d.unreadableCount()))
 	for i := range messages {
-		messages[i] = d.whyUnreadable(i)
+		messages[i] = storage.Redact(d.whyUnreadable(i))
 	}
 	return messages
 }
@@ -209,6 +210,9 @@ func (d *Dataset) warnings(first *measurement) []string {
 	}
 	if first.oversize != "" {
 		warnings = append(warnings, first.oversize)
+	}
+	for i, warning := range warnings {
+		warnings[i] = storage.Redact(warning)
 	}
 	return warnings
 }

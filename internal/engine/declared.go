@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -13,6 +12,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/audio"
 	"github.com/speechfeed/speechfeed/internal/batch"
 	"github.com/speechfeed/speechfeed/internal/catalog"
+	"github.com/speechfeed/speechfeed/internal/storage"
 )
 
 const (
@@ -95,7 +95,7 @@ func (w *workshop) confirm(ctx context.Context, source *catalog.Source) (differe
 	file, err := w.store.Open(ctx, source.Path)
 	if errors.Is(err, fs.ErrNotExist) {
 		// Indexing would have left the file out. But if its folder is missing too, so may be a mount.
-		if _, err := w.store.Stat(ctx, filepath.Dir(source.Path)); err == nil {
+		if _, err := w.store.Stat(ctx, storage.Resolve(source.Path, "..")); err == nil {
 			return 0, &badBytes{source.Path, fs.ErrNotExist}
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/storage"
 )
 
 // Report describes an epoch without making it. Its JSON keys are those of `speechfeed plan --json`.
@@ -65,7 +67,7 @@ func (e *Epoch) Report() (Report, error) {
 	), func(group LeftOut) bool { return group.Count == 0 })
 	for i, manifest := range d.catalog.Manifests {
 		if tokens := d.survey.tokens[i]; tokens > 0 {
-			report.Unknown = append(report.Unknown, UnknownShare{manifest, min(1, float64(d.survey.unknown[i])/float64(tokens))})
+			report.Unknown = append(report.Unknown, UnknownShare{storage.Redact(manifest), min(1, float64(d.survey.unknown[i])/float64(tokens))})
 		}
 	}
 	var err error

@@ -83,7 +83,11 @@ func (j *Job) Check(read func(path string) ([]byte, error)) error {
 		if data, held := j.sideFiles[path]; held {
 			return data, nil
 		}
-		data, err := read(storage.Resolve(j.Root, path))
+		place := storage.Resolve(j.Root, path)
+		if storage.IsURL(place) {
+			return nil, fmt.Errorf("%s is a URL, but a side file travels with the job: copy it here, and give its absolute path", storage.Redact(place))
+		}
+		data, err := read(place)
 		if total += len(data); total > maxSideBytes {
 			return nil, fmt.Errorf("%s takes the job's side files past the limit of %d MiB", path, maxSideBytes>>20)
 		}

@@ -80,6 +80,9 @@ var (
 
 // Redact removes passwords and queries, which may be signatures, from the URLs in a text.
 func Redact(text string) string {
+	if !strings.Contains(text, "://") {
+		return text
+	}
 	return queryInURL.ReplaceAllString(userInURL.ReplaceAllString(text, "$1://"), "$1?...")
 }
 

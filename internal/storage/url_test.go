@@ -1,0 +1,59 @@
+package storage
+
+import (
+	"errors"
+	"testing"
+)
+
+func TestResolve(t *testing.T) {
+	for _, tt := range [][3]string{
+		{"/data", "a/../b c.wav", "/data/b c.wav"},
+		{"/data", "s3://b/k", "s3://b/k"},
+		{"s3://b/set", "/local.wav", "/local.wav"},
+		{"s3://b/set/", "./é 100%?.wav", "s3://b/set/é 100%?.wav"},
+		{"s3://b/set", "../../other/a.wav", "s3://b/other/a.wav"},
+		{"s3://b/set", "", "s3://b/set"},
+		{"https://h/my%20set", "é #100%?.wav", "https://h/my%20set/%C3%A9%20%23100%25%3F.wav"},
+		{"https://h:8/set?sig=a/b", "a.wav", "https://h:8/set/a.wav?sig=a/b"},
+	} {
+		if got := Resolve(tt[0], tt[1]); got != tt[2] {
+			t.Errorf("%q under %q is %q, want %q", tt[1], tt[0], got, tt[2])
+		}
+	}
+}
+
+// No request is sent: admit only compares.
+func TestAllowedURLsEndAtASegment(t *testing.T) {
+	store, err := Open([]string{"s3://bucket/set", "s3://whole", "https://data.test/my set/"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for address, allowed := range map[string]bool{
+		"s3://bucket/set": true, "s3://bucket/set/a": true, "s3://whole/any": true, "HTTPS://Data.test:443/my%20set/a?x=1": true,
+		"s3://bucket/set2/a": false, "s3://bucket/set/../b": false, "s3://whole2/a": false, "s3://bucket": false,
+		"http://data.test/my set/a": false, "https://data.test:8/my set/a": false, "https://data.test.test/my set/a": false,
+		"https://data.test/my set/%2e%2e/a": false, "https://data.test@other.test/my set/a": false,
+	} {
+		if _, err := store.remote.admit(address); (err == nil) != allowed || err != nil && !errors.Is(err, ErrNotAllowed) {
+			t.Errorf("%s: got %v", address, err)
+		}
+	}
+	if _, err := store.Open(t.Context(), t.TempDir()); !errors.Is(err, ErrNotAllowed) {
+		t.Errorf("a local path gives %v", err)
+	}
+	_, err = Open([]string{"gs://bucket"})
+	requireError(t, err, "gs:// is not supported")
+}
+
+func TestRedact(t *testing.T) {
+	for text, want := range map[string]string{
+		"cannot read https://me:secret@h/a b.wav?sig=secret: gone": "cannot read https://h/a b.wav?...: gone",
+		"http://h/list?until=10:30&sig=secret:12: bad":             "http://h/list?...:12: bad",
+		`s3://b/what?.wav: did you mean "x"?`:                      `s3://b/what?.wav: did you mean "x"?`,
+		`http://h/list: did you mean "x"?`:                         `http://h/list: did you mean "x"?`,
+	} {
+		if got := Redact(text); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
