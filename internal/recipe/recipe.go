@@ -4,6 +4,7 @@
 package recipe
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -84,7 +85,7 @@ func loadRecipe(document *strict.Document, folder string, read readFile, check f
 		return nil, document.Locate(strict.At(strict.Unknown("recipe", file.Recipe, slices.Collect(maps.Keys(recipeDefaults))), "recipe"))
 	}
 	j := &job.Job{Common: file.Common}
-	j.Root, j.WorldSize = storage.Resolve(folder, j.Root), max(j.WorldSize, 1)
+	j.Root, j.WorldSize = storage.Resolve(folder, j.Root), cmp.Or(j.WorldSize, 1)
 
 	config, locate := file.Config, func(err error) error { return document.Locate(strict.At(err, "config")) }
 	if _, inline := config.(map[string]any); config != nil && !inline {
