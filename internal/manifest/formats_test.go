@@ -51,7 +51,7 @@ var listings = map[string]map[string]string{
 	"lhotse": {"list": `{"id": "a", "type": "MultiCut", "start": 0.25, "duration": 0.25, "channel": [0, 1], "supervisions": [{"text": "a,"}, {"text": "\"b\""}], ` + lhotseRecording + `}
 {"id": "b", "type": "MonoCut", "start": 0.5, "duration": 0.5, "channel": 1, "supervisions": [{"text": "ü"}], ` + lhotseRecording + `}`},
 	"csv":        {"list": "ID,wav,start,end,channel,text\na,é b.wav,0.25,0.5,,\"a, \"\"b\"\"\"\n,,,,,\nb,é b.wav,0.5,,1,ü"},
-	"semicolons": {"list": "Path; Start; Duration; Channel; Text\né b.wav;0.25;0.25;0;\"a, \"\"b\"\"\"\né b.wav;0.5;0.5;1;ü"},
+	"semicolons": {"list": "Path; Start; Duration; Channel; Text\né b.wav ; 0.25;0.25;0; \"a, \"\"b\"\"\"\né b.wav;0.5;0.5;1;ü"},
 	"tsv":        {"list": "path\toffset\tend\tchannel\tsentence\né b.wav\t0.25\t0.5\t0\ta, \"b\"\né b.wav\t0.5\t1\t1\tü"},
 	"kaldi": {
 		"list/wav.scp":  "r é b.wav",
@@ -109,6 +109,7 @@ func TestWhatCannotBeHonouredIsRefusedByLine(t *testing.T) {
 		"wav,start,stop,text\né b.wav,0,4000,a":                                {"list:1: ", "may count samples"},
 		"wav,text\né b.wav,a,b":                                                {"list:2: ", "3 fields", "quotes"},
 		"wav,text\né b.wav,\"a\né b.wav,b":                                     {"list:2: ", "never closed"},
+		"wav,text\ré b.wav,a":                                                  {"bare carriage return"},
 		"wav,text\n,a":                                                         {"list:2: ", `"wav" is empty`},
 		"wav,channel,text\né b.wav,2,a":                                        {"list:2: ", "it has 2 channels"},
 	} {

@@ -38,6 +38,9 @@ func (s *scan) lines(path string, each func(number int, line string) error) erro
 		if !utf8.ValidString(line) {
 			return fmt.Errorf("%s:%d: the line is not UTF-8 text: save the file as UTF-8", path, number)
 		}
+		if number == 1 && strings.Contains(strings.TrimSpace(line), "\r") {
+			return fmt.Errorf("%s: its lines end in a bare carriage return: save it with Unix or Windows line endings", path)
+		}
 		if strings.TrimSpace(line) == "" {
 			continue
 		}

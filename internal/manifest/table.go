@@ -95,7 +95,7 @@ func splitRow(line, separator string, quoted bool) ([]string, error) {
 		return fields, nil
 	}
 	reader := csv.NewReader(strings.NewReader(line))
-	reader.Comma = rune(separator[0])
+	reader.Comma, reader.TrimLeadingSpace = rune(separator[0]), separator != "\t"
 	fields, err := reader.Read()
 	if parse, ok := errors.AsType[*csv.ParseError](err); ok {
 		return nil, fmt.Errorf(`%w: put the field in quotes, and write each " in it twice`, parse.Err)
@@ -115,13 +115,13 @@ func trimmed(fields []string) []string {
 
 func (t *tableScan) take(number int, line string) error {
 	values, err := splitRow(line, t.separator, t.quoted)
-	switch {
+	switch values = trimmed(values); {
 	case err != nil:
 		return err
-	case strings.TrimSpace(strings.Join(values, "")) == "":
+	case strings.Join(values, "") == "":
 		return nil // Spreadsheets save an empty row as its separators.
 	case t.header == nil:
-		t.header = trimmed(values)
+		t.header = values
 		t.roles, err = t.roles.found(t.header)
 		return err
 	case len(values) > len(t.header) && slices.Max(values[len(t.header):]) != "":
@@ -133,7 +133,7 @@ func (t *tableScan) take(number int, line string) error {
 			fields[t.header[i]] = value
 		}
 	}
-	path := strings.TrimSpace(fields[t.roles.Audio])
+	path := fields[t.roles.Audio]
 	if path == "" {
 		return fmt.Errorf("the column %q is empty, but must name an audio file", t.roles.Audio)
 	}
