@@ -46,6 +46,8 @@ func (h header) rate() int     { return sampleRates[h>>19&3][h>>10&3] }
 func (h header) bitRate() int  { return 1000 * bitRates[h.granules()-1][h>>12&15] }
 func (h header) size() int     { return h.samples()/8*h.bitRate()/h.rate() + int(h>>9&1) }
 
+func (h header) checksumSize() int { return 2 * int(^h>>16&1) }
+
 func (h header) channels() int {
 	if h>>6&3 == 3 {
 		return 1
@@ -63,9 +65,6 @@ func (h header) sideInfoEnd() int {
 // smallest frames to fill the bit reservoir.
 func (h header) warmUp() int64 {
 	smallest := h&^0xF200 | 0x1000
-	payload := smallest.size() - h.sideInfoEnd()
-	if hasChecksum := h>>16&1 == 0; hasChecksum {
-		payload -= 2
-	}
-	return int64(2 + (256*h.granules()+payload-1)/payload)
+	payload := smallest.size() - h.sideInfoEnd() - h.checksumSize()
+	return int64(filterWarmUp + (256*h.granules()+payload-1)/payload)
 }

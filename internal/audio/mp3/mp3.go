@@ -7,6 +7,7 @@
 package mp3
 
 import (
+	"errors"
 	"slices"
 
 	codec "github.com/tphakala/go-mp3"
@@ -37,6 +38,7 @@ type Decoder struct {
 	info       Info
 	key        indexKey
 	pcm        []float32
+	pairer     pairer
 }
 
 // Open finds the first frame, at or shortly after byte start.
@@ -101,23 +103,39 @@ func (d *Decoder) Measure() (int64, error) {
 
 // Read fills dst with the mean of the channels from sample start on.
 func (d *Decoder) Read(dst []float32, start int64, channels []int) error {
-	perFrame := int64(d.first.samples())
+	perFrame := d.first.samples()
+	d.pcm = slices.Grow(d.pcm[:0], 2*perFrame)[:2*perFrame]
 	from := start + d.tag.skip()
-	to := from + int64(len(dst))
-	at, err := d.seek(max(from/perFrame-d.first.warmUp(), 0))
+	at, err := d.seek(max(from/int64(perFrame)-d.first.warmUp(), 0))
 	if err != nil {
 		return err
 	}
-	// Its Reset keeps scratch memory, which a damaged frame could read.
-	decoder := codec.NewDecoder()
-	d.pcm = slices.Grow(d.pcm[:0], 2*int(perFrame))[:2*perFrame]
-	for position := at.frame * perFrame; position < to; position += perFrame {
-		frame, err := d.next(&at, d.bytesFor((to-position)/perFrame))
-		if err != nil {
+	if d.info.Channels == 1 {
+		if err := d.readPaired(dst, from, at); !errors.Is(err, errTurnsStereo) {
 			return err
 		}
-		if frame == nil {
-			return source.Invalidf("the MP3 file is truncated or corrupt: %v", source.TooShort(d.samplesIn(at.frame), int64(len(dst)), start))
+	}
+	return d.readPlain(dst, from, at, channels)
+}
+
+// mustNext is next for a reader that needs the frames up to end.
+func (d *Decoder) mustNext(at *point, end int64) ([]byte, error) {
+	frame, err := d.next(at, d.bytesFor(end-at.frame))
+	if err == nil && frame == nil {
+		err = source.Invalidf("the MP3 file is truncated, or the segment lies past its end: its %d samples are too few", d.samplesIn(at.frame))
+	}
+	return frame, err
+}
+
+// readPlain fills dst with the decoded samples from `from` on. The point is warm-up frames before them.
+func (d *Decoder) readPlain(dst []float32, from int64, at point, channels []int) error {
+	perFrame, to := int64(d.first.samples()), from+int64(len(dst))
+	// Its Reset keeps scratch memory, which a damaged frame could read.
+	decoder := codec.NewDecoder()
+	for position := at.frame * perFrame; position < to; position += perFrame {
+		frame, err := d.mustNext(&at, to/perFrame+1)
+		if err != nil {
+			return err
 		}
 		width, err := decodeFrame(decoder, frame, d.pcm)
 		if err != nil {

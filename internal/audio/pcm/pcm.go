@@ -73,6 +73,12 @@ func MixFloats(dst, src []float32, width int, channels []int) error {
 		copy(dst, src)
 		return clip(dst)
 	}
+	if len(channels) == 1 {
+		for i := range dst {
+			dst[i] = src[i*width+channels[0]]
+		}
+		return clip(dst)
+	}
 	for i := range dst {
 		frame, sum := src[i*width:], float32(0)
 		for _, c := range channels {

@@ -11,6 +11,7 @@ encode() {
 }
 mono='-af pan=mono|c0=c0'
 encode 44100 cbr.mp3 -b:a 64k
+encode 44100 mono.mp3 $mono -q:a 4 -write_xing 0 -id3v2_version 0
 encode 16000 vbr.mp3 $mono -q:a 5
 encode 16000 untagged.mp3 $mono -q:a 5 -write_xing 0 -id3v2_version 0
 encode 16000 stereo.opus -b:a 48k -application lowdelay
