@@ -42,15 +42,8 @@ func (c *paddleCommon) begin(j *job.Job, stream bool, format string, with option
 	if j.Mode == paddleAlign {
 		j.Mode = job.Test
 	}
-	for i := range j.Data {
-		data := &j.Data[i]
-		if data.Format != "" && data.Format != format || len(data.Options) > 0 {
-			return inJobFile(strict.At(fmt.Errorf("this recipe reads the format %s and sets its options: give only the path", format), "data", i))
-		}
-		data.Format, data.Options = format, with
-	}
 	j.Batch.Last = plan.LastFill
-	return nil
+	return readDataAs(j, format, with)
 }
 
 // paddleNumbered gives the name of a further input's or output's value or field.
@@ -76,11 +69,4 @@ func paddleLimit(limit float64) *float64 {
 		return nil
 	}
 	return &limit
-}
-
-func paddleAtLeast[N int | float64](key string, value, least N) error {
-	if value < least {
-		return strict.Errorf(key, "must be at least %v, not %v", least, value)
-	}
-	return nil
 }

@@ -95,7 +95,7 @@ func (c *paddleBatch) check() error {
 	}
 	return cmp.Or(
 		strict.OneOf("batch_count", c.Count, "auto", "seq", "bin", "frame"),
-		paddleAtLeast("subsampling_factor", c.Subsampling, 1), paddleAtLeast("sortagrad", int(c.Sortagrad), -1))
+		atLeast("subsampling_factor", c.Subsampling, 1), atLeast("sortagrad", int(c.Sortagrad), -1))
 }
 
 func (c *paddleBatch) addInput(j *job.Job, position int, transforms []paddleTransform) {
@@ -147,10 +147,10 @@ func (c *paddleBatch) plan(j *job.Job) error {
 	}
 	if j.Mode == job.Test {
 		b.Size = c.Decode.BatchSize
-		return strict.At(paddleAtLeast("decode_batch_size", b.Size, 1), "decode")
+		return strict.At(atLeast("decode_batch_size", b.Size, 1), "decode")
 	}
 	b.MinSize = *cmp.Or(c.MinSize, &j.WorldSize)
-	if err := paddleAtLeast("mini_batch_size", b.MinSize, 1); err != nil {
+	if err := atLeast("mini_batch_size", b.MinSize, 1); err != nil {
 		return err
 	}
 	if j.Mode == job.Valid {
@@ -179,7 +179,7 @@ func (c *paddleBatch) limitTraining(b *job.Batch) error {
 				return strict.Errorf([]string{"maxlen_in", "maxlen_out"}[i], "must be above 0: remove it for no limit")
 			}
 		}
-		return paddleAtLeast("batch_size", b.Size, 1)
+		return atLeast("batch_size", b.Size, 1)
 	case uses("bin", c.Bins != 0):
 		b.MaxElements = c.Bins
 	case uses("frame", c.FramesIn|c.FramesOut|c.FramesInOut != 0):

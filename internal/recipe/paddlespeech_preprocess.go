@@ -98,8 +98,8 @@ type paddleFbank struct {
 }
 
 func (t *paddleFbank) check() error {
-	return cmp.Or(paddleAtLeast("fs", t.Rate, 1), paddleAtLeast("n_mels", t.Bins, 4),
-		paddleAtLeast("win_length", t.Window, 2), paddleAtLeast("n_shift", t.Shift, 1), paddleAtLeast("dither", t.Dither, 0))
+	return cmp.Or(atLeast("fs", t.Rate, 1), atLeast("n_mels", t.Bins, 4),
+		atLeast("win_length", t.Window, 2), atLeast("n_shift", t.Shift, 1), atLeast("dither", t.Dither, 0))
 }
 
 // stage goes through milliseconds as PaddleSpeech does, which at some rates costs a sample.
@@ -130,7 +130,7 @@ func (t *paddleCMVN) check() error {
 	if t.Path == "" {
 		return errors.New("the key cmvn_path is missing: name the file of statistics")
 	}
-	return paddleAtLeast("std_floor", t.StdFloor, 0)
+	return atLeast("std_floor", t.StdFloor, 0)
 }
 
 func (t *paddleCMVN) stage(value string) job.Stage {
@@ -144,7 +144,7 @@ type paddleWarp struct {
 }
 
 func (t *paddleWarp) check() error {
-	return cmp.Or(paddleAtLeast("max_time_warp", t.Frames, 0), strict.OneOf("mode", t.Mode, "PIL"))
+	return cmp.Or(atLeast("max_time_warp", t.Frames, 0), strict.OneOf("mode", t.Mode, "PIL"))
 }
 
 func (t *paddleWarp) stage(value string) job.Stage {
@@ -158,7 +158,7 @@ type paddleMasks struct {
 }
 
 func (t *paddleMasks) checkWith(limitKey string, limit int) error {
-	return cmp.Or(paddleAtLeast(limitKey, limit, 0), paddleAtLeast("n_mask", t.Count, 0))
+	return cmp.Or(atLeast(limitKey, limit, 0), atLeast("n_mask", t.Count, 0))
 }
 
 func (t *paddleMasks) stageNamed(name, value string, limit int) job.Stage {
@@ -202,7 +202,7 @@ type paddleSpeed struct {
 	Seed      int    `yaml:"seed"`
 }
 
-func (t *paddleSpeed) check() error { return paddleAtLeast("upper", t.Upper, t.Lower) }
+func (t *paddleSpeed) check() error { return atLeast("upper", t.Upper, t.Lower) }
 
 func (t *paddleSpeed) stage(value string) job.Stage {
 	with := options{"value": value, "keep_length": t.KeepLength}

@@ -72,9 +72,9 @@ func (c *paddleStream) check() error {
 	}
 	return cmp.Or(
 		strict.OneOf("unit_type", c.Units, "char", "word", "spm"),
-		paddleAtLeast("batch_size", c.BatchSize, 1), paddleAtLeast("sort_size", c.SortSize, 1),
-		paddleAtLeast("feat_dim", c.Bins, 4), paddleAtLeast("dither", c.Dither, 0),
-		paddleAtLeast("window_ms", c.WindowMS, 0.001), paddleAtLeast("stride_ms", c.StrideMS, 0.001))
+		atLeast("batch_size", c.BatchSize, 1), atLeast("sort_size", c.SortSize, 1),
+		atLeast("feat_dim", c.Bins, 4), atLeast("dither", c.Dither, 0),
+		atLeast("window_ms", c.WindowMS, 0.001), atLeast("stride_ms", c.StrideMS, 0.001))
 }
 
 // augmentations are always these three, in this order. preprocess_config only changes their options.
@@ -101,7 +101,7 @@ func (c *paddleStream) text() options {
 	case "word":
 		text["units"] = "words"
 	default:
-		text["tokenizer"] = c.ModelPrefix + ".model"
+		text["tokenizer"], text["legacy_ties"] = c.ModelPrefix+".model", true
 	}
 	return text
 }

@@ -41,7 +41,7 @@ func (w *wenet) translate(j *job.Job, _ readFile) error {
 	}
 	j.Filter = job.Filter{MinTicks: d.Filter.MinLength, MaxTicks: &d.Filter.MaxLength}
 	j.Collate = withLengths("feats", job.FeaturesValue, 0)
-	if err := cmp.Or(d.addStages(j), strict.At(d.setBatch(j), "batch_conf")); err != nil {
+	if err := cmp.Or(atLeast("cycle", d.Cycle, 1), d.addStages(j), strict.At(d.setBatch(j), "batch_conf")); err != nil {
 		return strict.At(err, "dataset_conf")
 	}
 	if w.asr {
@@ -72,9 +72,6 @@ func (d *wenetDataset) applyMode(j *job.Job) {
 }
 
 func (d *wenetDataset) addStages(j *job.Job) error {
-	if d.Cycle < 1 {
-		return strict.Errorf("cycle", "must be at least 1")
-	}
 	addStage(j, "resample", options{"rate": d.Resample.Rate})
 	if d.SpeedPerturb {
 		addStage(j, "speed", options{"factors": []float64{0.9, 1, 1.1}, "filter": "sox"})

@@ -152,9 +152,6 @@ func (b *binder) write(name string, kind Kind) slot {
 	return s
 }
 
-// kind returns the kind of a bound value.
-func (b *binder) kind(s slot) Kind { return b.pipeline.values[s].Kind }
-
 // augments says that the stage runs in training only.
 func (b *binder) augments() { b.step.augments = true }
 
