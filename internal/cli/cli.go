@@ -31,6 +31,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		explainCommand(),
 		indexCommand(),
 		statsCommand(),
+		statusCommand(),
 	)
 	root.SetArgs(args)
 	root.SetOut(stdout)

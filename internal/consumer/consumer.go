@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/nats-io/nats.go"
@@ -19,6 +20,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/engine"
 	"github.com/speechfeed/speechfeed/internal/job"
 	"github.com/speechfeed/speechfeed/internal/lease"
+	"github.com/speechfeed/speechfeed/internal/status"
 	"github.com/speechfeed/speechfeed/pkg/plan"
 	"github.com/speechfeed/speechfeed/pkg/transport"
 )
@@ -32,6 +34,9 @@ const (
 
 // ErrClosed is returned by a feed that was closed, or whose consumer was.
 var ErrClosed = errors.New("the feed is closed")
+
+// ErrClash ends a feed whose rank another process has.
+var ErrClash = errors.New("two processes clash")
 
 // Options configures a consumer. Those up to Log are required.
 type Options struct {
@@ -58,6 +63,7 @@ type Consumer struct {
 
 	mu      sync.Mutex
 	feeds   map[*Feed]struct{}
+	past    status.Pace // of the feeds that have ended
 	session *session
 	renewed chan struct{} // closed when session is replaced
 }
@@ -79,6 +85,8 @@ type Request struct {
 	// RunID names the training and Owner the process, such as "pid 7 on gpu1".
 	// Two owners with one RunID, job and rank clash. No RunID, no check.
 	RunID, Owner string
+	// Name is what a status calls the job.
+	Name string
 }
 
 // Start returns a consumer that runs until Close.
@@ -86,6 +94,7 @@ func Start(opts Options) *Consumer {
 	opts.FeedPrefetch, opts.Prefetch = cmp.Or(opts.FeedPrefetch, 64<<20), cmp.Or(opts.Prefetch, 1<<30)
 	c := &Consumer{opts: opts, feeds: map[*Feed]struct{}{}, renewed: make(chan struct{})}
 	c.life, c.end = context.WithCancelCause(context.Background())
+	context.AfterFunc(c.life, control.AnswerSurveys(opts.NATS, c.samples))
 	c.tasks.Go(func() {
 		opts.Etcd.Keep(c.life, func(alive context.Context, s *lease.Session) {
 			c.mu.Lock()
@@ -130,6 +139,7 @@ func (c *Consumer) Open(_ context.Context, req Request) (*Feed, error) {
 		f.end(ErrClosed)
 		return nil, fmt.Errorf("this consumer has %d open feeds, which is its limit: close some loaders", MaxFeeds)
 	}
+	f.name, f.pace.opened = req.Name, time.Now()
 	c.feeds[f] = struct{}{}
 	c.tasks.Go(func() { f.run(encoded) })
 	return f, nil
@@ -160,6 +170,7 @@ func (c *Consumer) credit() int {
 func (c *Consumer) forget(f *Feed) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.past.Add(f.pace.sample(time.Now()).Pace)
 	delete(c.feeds, f)
 }
 

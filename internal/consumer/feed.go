@@ -13,6 +13,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/batch"
 	"github.com/speechfeed/speechfeed/internal/control"
 	"github.com/speechfeed/speechfeed/internal/lease"
+	"github.com/speechfeed/speechfeed/internal/status"
 	"github.com/speechfeed/speechfeed/pkg/plan"
 	"github.com/speechfeed/speechfeed/pkg/transport"
 )
@@ -39,6 +40,8 @@ func (b Batch) Release() { transport.Recycle(b.Payload) }
 type Feed struct {
 	consumer *Consumer
 	record   lease.Feed
+	name     string
+	pace     pace
 	life     context.Context // its cause is the feed's error
 	end      context.CancelCauseFunc
 	ended    chan struct{}
@@ -51,9 +54,9 @@ type Feed struct {
 	rival    string
 	course   course
 	reported transport.Position
-	asked    time.Time // of the first report without an answer
-	answered bool      // a leader has, at some time
-	waiting  string    // the leader's reason
+	asked    time.Time   // of the first report without an answer
+	answered bool        // a leader has, at some time
+	waiting  status.Hold // the leader's reason
 }
 
 func newFeed(c *Consumer, record lease.Feed) *Feed {
@@ -74,6 +77,7 @@ func raise(signal chan struct{}) {
 
 // Epoch describes the epoch that Next serves next.
 func (f *Feed) Epoch(ctx context.Context) (EpochInfo, error) {
+	f.pace.await(time.Now())
 	for f.life.Err() == nil {
 		f.mu.Lock()
 		info, known, err := f.course.current()
@@ -130,6 +134,7 @@ func (f *Feed) take(pos transport.Position, payload []byte) (plan.Checkpoint, er
 	for _, row := range b.BadRows {
 		f.consumer.opts.Log.Warn("an utterance was replaced", "key", row.Key, "reason", row.Reason)
 	}
+	f.pace.hand(time.Now(), b, len(payload))
 	after, err := f.course.take(b.BadRows)
 	if c := f.course.cursor; c.Epoch != f.reported.Epoch || c.Step-f.reported.Step >= control.ReportSteps {
 		raise(f.due)

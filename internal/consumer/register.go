@@ -53,8 +53,8 @@ func (f *Feed) outlastRival(ctx context.Context, s *session) bool {
 			grace += s.TTL()
 		}
 		if time.Since(start) > grace {
-			f.end(fmt.Errorf("two processes clash over rank %d of run %q: %s has it, and %s asks for it too: "+
-				"give each process its own rank, or each training its own run id", f.record.Rank, f.record.Run, rival.Owner, f.record.Owner))
+			f.end(fmt.Errorf("%w over rank %d of run %q: %s has it, and %s asks for it too: "+
+				"give each process its own rank, or each training its own run id", ErrClash, f.record.Rank, f.record.Run, rival.Owner, f.record.Owner))
 			return false
 		}
 		select {

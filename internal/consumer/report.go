@@ -93,7 +93,7 @@ func (f *Feed) hear(s control.Status) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	defer raise(f.news)
-	f.asked, f.answered, f.waiting = time.Time{}, true, s.Waiting
+	f.asked, f.answered, f.waiting = time.Time{}, true, leadersHold(s)
 	for _, info := range s.Epochs {
 		isNext, err := f.course.learn(info)
 		if err != nil {

@@ -63,6 +63,8 @@ type Status struct {
 	GiveUp *transport.Notice `json:"give_up,omitempty"`
 	// Waiting says, in users' words, why steps are not with a worker.
 	Waiting string `json:"waiting,omitempty"`
+	// Planning means that the wait is for the leader's own work, and counts against no timeout.
+	Planning bool `json:"planning,omitempty"`
 }
 
 // SameData refuses data whose digest differs from that of the batches so far.

@@ -13,10 +13,11 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/speechfeed/speechfeed/internal/lease"
+	"github.com/speechfeed/speechfeed/internal/status"
 	"github.com/speechfeed/speechfeed/internal/storage"
 )
 
-// Options configures a coordinator. All but CacheDir are required.
+// Options configures a coordinator. All but CacheDir and Expose are required.
 type Options struct {
 	Etcd  *lease.Client
 	NATS  *nats.Conn
@@ -24,18 +25,22 @@ type Options struct {
 	// CacheDir holds catalogs. Empty is the user's cache.
 	CacheDir string
 	Log      hclog.Logger
+	// Expose is given the function that describes the coordinator.
+	Expose func(func() status.Coordinator)
 }
 
 // Run leads whenever it can, until ctx ends.
 func Run(ctx context.Context, opts Options) {
 	host, _ := os.Hostname() // It only labels the election key.
+	board, hide := expose(host, opts)
+	defer hide()
 	plans := newPlanner(opts)
 	defer plans.wait()
 	opts.Etcd.Keep(ctx, func(ctx context.Context, session *lease.Session) {
 		opts.Log.Info("standing by")
 		session.Lead(ctx, host, func(ctx context.Context, term *lease.Term) {
 			opts.Log.Info("leading")
-			if err := lead(ctx, term, plans, opts); err != nil && ctx.Err() == nil {
+			if err := lead(ctx, term, plans, board, opts); err != nil && ctx.Err() == nil {
 				opts.Log.Warn("stepping down", "error", err)
 			}
 		})

@@ -46,8 +46,7 @@ func (f *feed) release() {
 }
 
 // advance plans what the cursor approaches, drops what it has passed, and
-// returns the blocks that workers should hold. A wait that begins "the
-// coordinator is" does not count against a trainer's timeout.
+// returns the blocks that workers should hold.
 func (f *feed) advance(plans *planner) (blocks []sched.Span, status control.Status) {
 	if f.report == nil {
 		return nil, control.Status{Ask: true}
@@ -55,7 +54,7 @@ func (f *feed) advance(plans *planner) (blocks []sched.Span, status control.Stat
 	cursor := f.report.Cursor
 	data, done, err := f.dataset.Peek()
 	if !done {
-		return nil, control.Status{Waiting: "the coordinator is indexing the data"}
+		return nil, control.Status{Waiting: "the coordinator is indexing the data", Planning: true}
 	}
 	summary := engine.Summary{}
 	if err == nil {
@@ -82,7 +81,7 @@ func (f *feed) advance(plans *planner) (blocks []sched.Span, status control.Stat
 			break
 		}
 		if !done {
-			status.Waiting = fmt.Sprintf("the coordinator is planning epoch %d", epoch)
+			status.Waiting, status.Planning = fmt.Sprintf("the coordinator is planning epoch %d", epoch), true
 			break
 		}
 		if epoch >= f.report.Unknown {

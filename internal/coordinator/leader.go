@@ -24,6 +24,7 @@ type leader struct {
 	Options
 	term    *lease.Term
 	plans   *planner
+	board   *board
 	workers []lease.Worker
 	ledger  ledger
 	stale   bool // the ledger may differ from etcd
@@ -33,9 +34,10 @@ type leader struct {
 	feeds map[string]*feed
 }
 
-func lead(ctx context.Context, term *lease.Term, plans *planner, opts Options) error {
-	l := &leader{Options: opts, term: term, plans: plans, stale: true}
+func lead(ctx context.Context, term *lease.Term, plans *planner, board *board, opts Options) error {
+	l := &leader{Options: opts, term: term, plans: plans, board: board, stale: true}
 	defer l.setFeeds(nil)
+	defer board.clear()
 	reports := make(chan control.Report, maxReports)
 	reporting, err := control.OnReport(l.NATS, func(r control.Report) {
 		select {
@@ -172,6 +174,7 @@ func (l *leader) schedule(ctx context.Context) error {
 	}
 	l.ledger.remove(revoke)
 	l.ledger.add(grant, time.Now())
+	l.show(len(grant))
 	return nil
 }
 
@@ -188,7 +191,7 @@ func (l *leader) needs() []sched.Feed {
 			needs[i].Cursor = f.report.Cursor
 		}
 		if status.GiveUp = f.giveUp; len(blocks) > 0 && l.serving(f.Version) == 0 {
-			status.Waiting = l.noWorker(f.Version)
+			status.Waiting, status.Planning = l.noWorker(f.Version), false
 		}
 		if f.isNews(status) {
 			_ = control.SendStatus(l.NATS, f.ID, status) // A feed that lacks it reports again.

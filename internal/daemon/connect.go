@@ -49,6 +49,7 @@ func (p *process) connect(ctx context.Context) (*servers, error) {
 		to.etcd.Close()
 		return nil, p.explain("NATS", p.nats, err)
 	}
+	p.metrics.WatchNATS(to.nats)
 	return to, nil
 }
 

@@ -17,6 +17,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
+
+	"github.com/speechfeed/speechfeed/internal/metrics"
 )
 
 // Role is one of the three daemons.
@@ -29,7 +31,8 @@ type Role struct {
 // process is a running daemon.
 type process struct {
 	settings
-	log hclog.Logger
+	log     hclog.Logger
+	metrics metrics.Registry
 	// serving is nil until the role has started.
 	serving atomic.Pointer[servers]
 }
@@ -51,7 +54,7 @@ func (r Role) Run(ctx context.Context, args []string, stdout, stderr io.Writer) 
 			if err != nil {
 				return err
 			}
-			p := &process{settings: s, log: hclog.New(&hclog.LoggerOptions{Name: r.name, Level: s.logLevel, Output: stderr})}
+			p := &process{settings: s, metrics: metrics.New(), log: hclog.New(&hclog.LoggerOptions{Name: r.name, Level: s.logLevel, Output: stderr})}
 			stop, err := p.serveHTTP(ctx)
 			if err != nil {
 				return err

@@ -52,13 +52,17 @@ func (p *process) withData(ctx context.Context, run func(*storage.Store, *server
 
 func runCoordinator(ctx context.Context, p *process) error {
 	return p.withData(ctx, func(store *storage.Store, to *servers) {
-		coordinator.Run(ctx, coordinator.Options{Etcd: to.etcd, NATS: to.nats, Store: store, CacheDir: p.cache, Log: p.log})
+		coordinator.Run(ctx, coordinator.Options{
+			Etcd: to.etcd, NATS: to.nats, Store: store, CacheDir: p.cache, Log: p.log, Expose: p.metrics.WatchCoordinator,
+		})
 	})
 }
 
 func runWorker(ctx context.Context, p *process) error {
 	return p.withData(ctx, func(store *storage.Store, to *servers) {
-		worker.Run(ctx, worker.Options{Etcd: to.etcd, NATS: to.nats, Dialer: to.dialer, Store: store, Log: p.log, Drain: drainLimit})
+		worker.Run(ctx, worker.Options{
+			Etcd: to.etcd, NATS: to.nats, Dialer: to.dialer, Store: store, Log: p.log, Drain: drainLimit, Expose: p.metrics.WatchWorker,
+		})
 	})
 }
 
@@ -88,6 +92,7 @@ func runConsumer(ctx context.Context, p *process) error {
 	defer listener.Close()
 	c := consumer.Start(opts)
 	defer c.Close()
+	p.metrics.WatchConsumer(c.Sample)
 	p.serving.Store(to)
 	p.log.Info("listening", "socket", p.socket)
 	return socket.Serve(ctx, listener, c, p.log)

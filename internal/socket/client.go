@@ -66,6 +66,7 @@ func (c *Client) Epoch(ctx context.Context) (Epoch, error) {
 // Next returns the next batch, or io.EOF past the last epoch of the request.
 // The payload is valid until the next call of Epoch or Next.
 func (c *Client) Next(ctx context.Context) (Batch, error) {
+	asked := time.Now()
 	if _, err := c.Epoch(ctx); err != nil {
 		return Batch{}, err
 	}
@@ -79,6 +80,8 @@ func (c *Client) Next(ctx context.Context) (Batch, error) {
 	if m.Batch.Last {
 		c.epoch = nil
 	}
+	// A server that has sent its last batch may be gone.
+	_ = writeFrame(c.conn, message{Type: typeTook, Took: &took{m.Batch.Epoch, m.Batch.Step, time.Since(asked).Seconds()}}, nil)
 	m.Batch.Payload = c.buf
 	return *m.Batch, nil
 }

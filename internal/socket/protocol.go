@@ -32,10 +32,12 @@ const (
 	maxJobFiles = 256
 )
 
-// The types of message. The client sends the first two.
+// The types of message. The client sends the first three, and both sides the fourth.
 const (
 	typeOpen    = "open"
 	typeFile    = "file"
+	typeTook    = "took"
+	typeStatus  = "status"
 	typeRead    = "read"
 	typeWaiting = "waiting"
 	typeEpoch   = "epoch"
@@ -108,6 +110,9 @@ type message struct {
 	Request *Request `json:"request,omitempty"`
 	Epoch   *Epoch   `json:"epoch,omitempty"`
 	Batch   *Batch   `json:"batch,omitempty"`
+
+	Took   *took   `json:"took,omitempty"`
+	Window float64 `json:"window,omitempty"`
 
 	Path  string `json:"path,omitempty"`
 	Limit int    `json:"limit,omitempty"`

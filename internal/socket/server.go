@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"sync"
 	"syscall"
@@ -61,12 +60,16 @@ func serveConn(ctx context.Context, conn net.Conn, c *consumer.Consumer, log hcl
 	}
 
 	s := &session{conn: conn}
-	err := s.open(ctx, c)
-	if err == nil {
+	first, err := s.readRequest()
+	if err == nil && first.Type == typeStatus {
+		err = s.sendStatus(ctx, c, first.Window)
+	} else if err == nil {
+		err = s.open(ctx, c)
+	}
+	if err == nil && s.feed != nil {
 		defer s.feed.Close()
 		go func() {
-			// The client has nothing more to say, so this returns when it leaves.
-			_, _ = io.Copy(io.Discard, conn)
+			s.listen()
 			cancel()
 		}()
 		err = s.stream(ctx)

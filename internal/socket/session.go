@@ -8,18 +8,14 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/speechfeed/speechfeed/internal/consumer"
 	"github.com/speechfeed/speechfeed/internal/recipe"
+	"github.com/speechfeed/speechfeed/internal/status"
 	"github.com/speechfeed/speechfeed/pkg/plan"
-)
-
-// How a feed's words begin while its data is indexed or planned, and when its rank is taken.
-const (
-	busyCoordinator = "the coordinator is "
-	rankClash       = "two processes clash"
 )
 
 // refusal is an error that another try would meet again, so the client is told.
@@ -42,11 +38,8 @@ type session struct {
 	lost error
 }
 
-// open reads the request, loads its job from the client and opens the feed.
+// open loads the request's job from the client and opens the feed.
 func (s *session) open(ctx context.Context, c *consumer.Consumer) error {
-	if err := s.readRequest(); err != nil {
-		return err
-	}
 	r := &s.request
 	j, err := recipe.Load(r.Job, s.readFile)
 	if s.lost != nil {
@@ -70,6 +63,7 @@ func (s *session) open(ctx context.Context, c *consumer.Consumer) error {
 		Epochs: r.Epochs,
 		RunID:  r.RunID,
 		Owner:  r.Owner,
+		Name:   r.Job,
 	})
 	if err != nil {
 		return classify(err, kindJob)
@@ -77,25 +71,27 @@ func (s *session) open(ctx context.Context, c *consumer.Consumer) error {
 	return s.conn.SetReadDeadline(time.Time{})
 }
 
-func (s *session) readRequest() error {
-	m, _, err := s.receive(typeOpen, 0)
+func (s *session) readRequest() (message, error) {
+	m, _, err := s.receive(0, typeOpen, typeStatus)
 	if bad, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && strings.HasPrefix(bad.Field, "request.from") {
-		return &refusal{kindCheckpoint, fmt.Errorf("the checkpoint is malformed: %w", bad)}
+		return m, &refusal{kindCheckpoint, fmt.Errorf("the checkpoint is malformed: %w", bad)}
 	}
 	switch {
 	case err != nil:
-		return err
+		return m, err
 	case m.Version != Version:
-		return &refusal{kindProtocol, fmt.Errorf("the client speaks protocol %d, but the server speaks %d: "+
+		return m, &refusal{kindProtocol, fmt.Errorf("the client speaks protocol %d, but the server speaks %d: "+
 			"install both from one version", m.Version, Version)}
+	case m.Type == typeStatus:
+		return m, nil
 	case m.Request == nil:
-		return &refusal{kindProtocol, errors.New(`the "open" message has no request`)}
+		return m, &refusal{kindProtocol, errors.New(`the "open" message has no request`)}
 	}
 	s.request = *m.Request
-	return nil
+	return m, nil
 }
 
-func (s *session) receive(want string, maxBody int) (message, []byte, error) {
+func (s *session) receive(maxBody int, want ...string) (message, []byte, error) {
 	if err := s.conn.SetReadDeadline(time.Now().Add(answerTimeout)); err != nil {
 		return message{}, nil, err
 	}
@@ -103,8 +99,8 @@ func (s *session) receive(want string, maxBody int) (message, []byte, error) {
 	switch {
 	case errors.Is(err, errFrame):
 		err = &refusal{kindProtocol, err}
-	case err == nil && m.Type != want:
-		err = &refusal{kindProtocol, fmt.Errorf("the client sent %q in place of %q", m.Type, want)}
+	case err == nil && !slices.Contains(want, m.Type):
+		err = &refusal{kindProtocol, fmt.Errorf("the client sent %q in place of %q", m.Type, want[0])}
 	}
 	return m, body, err
 }
@@ -119,7 +115,7 @@ func (s *session) readFile(path string) ([]byte, error) {
 	if s.lost = writeFrame(s.conn, message{Type: typeRead, Path: path, Limit: limit}, nil); s.lost != nil {
 		return nil, s.lost
 	}
-	m, data, err := s.receive(typeFile, limit)
+	m, data, err := s.receive(limit, typeFile)
 	switch {
 	case err != nil:
 		s.lost = err
@@ -193,8 +189,8 @@ func await[T any](ctx context.Context, s *session, kind string, get func(context
 		if ctx.Err() != nil || !errors.Is(err, expired) {
 			return value, classify(err, kind)
 		}
-		cause := s.feed.Waiting()
-		waiting := message{Type: typeWaiting, Cause: cause, Progressing: strings.HasPrefix(cause, busyCoordinator)}
+		hold := s.feed.Hold()
+		waiting := message{Type: typeWaiting, Cause: hold.Text, Progressing: hold.Cause == status.Planning}
 		if err := writeFrame(s.conn, waiting, nil); err != nil {
 			return value, err
 		}
@@ -211,7 +207,7 @@ func classify(err error, kind string) error {
 		return errFeedEnded
 	case errors.Is(err, consumer.ErrClosed):
 		return err
-	case strings.HasPrefix(err.Error(), rankClash):
+	case errors.Is(err, consumer.ErrClash):
 		kind = kindRank
 	}
 	return &refusal{kind, err}

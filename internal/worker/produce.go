@@ -103,12 +103,15 @@ func (w *worker) make(t task, waiting func()) {
 		w.mu.Lock()
 		t.feed.size = max(len(payload), t.feed.size-t.feed.size/256)
 		w.mu.Unlock()
+		w.tally.made(len(payload))
 		sender.Deliver(t.pos, payload)
 	case t.lane.ctx.Err() != nil:
 		sender.Abandon(t.pos)
 	case engine.Retryable(err):
+		w.tally.failures.Add(1)
 		w.retry(t, err)
 	default:
+		w.tally.failures.Add(1)
 		w.Log.Warn("a batch cannot be made", "feed", t.feed.id, "epoch", t.pos.Epoch, "step", t.pos.Step, "error", err)
 		sender.Fail(t.pos, transport.Failed, err.Error())
 	}

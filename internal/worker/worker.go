@@ -23,6 +23,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/lease"
 	"github.com/speechfeed/speechfeed/internal/refcount"
 	"github.com/speechfeed/speechfeed/internal/sched"
+	"github.com/speechfeed/speechfeed/internal/status"
 	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/pkg/transport"
 )
@@ -42,6 +43,8 @@ type Options struct {
 	Memory int
 	// Drain is the longest wait, once Run's context ends, for other workers to take over.
 	Drain time.Duration
+	// Expose is given the function that describes the worker.
+	Expose func(func() status.Worker)
 }
 
 type worker struct {
@@ -50,6 +53,7 @@ type worker struct {
 	conns  refcount.Map[string, *nats.Conn]    // by URL
 	work   chan struct{}
 	tasks  sync.WaitGroup
+	tally  tally
 	// overlapped counts the bytes of the batches that wait for storage.
 	overlapped *semaphore.Weighted
 
@@ -63,6 +67,7 @@ func Run(ctx context.Context, opts Options) {
 	w := &worker{Options: opts, work: make(chan struct{}, 1), feeds: map[string]*feed{}}
 	w.overlapped = semaphore.NewWeighted(int64(opts.Memory / 2))
 	w.conns.Close = (*nats.Conn).Close
+	defer w.expose()()
 
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
@@ -93,6 +98,7 @@ func (w *worker) serve(ctx context.Context, session *lease.Session, drain <-chan
 	if session.PutWorker(ctx, self) != nil {
 		return
 	}
+	w.tally.enrol(self)
 	w.Log.Info("joined", "worker", self.ID, "cores", self.Cores)
 	defer w.follow(ctx, self.ID, nil)
 	updates := session.WatchGrants(ctx, self.ID)
@@ -104,6 +110,7 @@ func (w *worker) serve(ctx context.Context, session *lease.Session, drain <-chan
 			w.follow(ctx, self.ID, grants)
 		case <-drain:
 			drain, self.Draining = nil, true
+			w.tally.enrol(self)
 			w.Log.Info("draining", "ranges", len(grants))
 			if session.PutWorker(ctx, self) != nil {
 				return

@@ -44,6 +44,8 @@ class Delivery:
     after: Checkpoint
     last: bool
     warnings: list[str]
+    epoch: int
+    step: int
 
 
 class JobFiles:
@@ -87,6 +89,8 @@ class Feed:
         self._closed = threading.Event()
         self._cause = f"the server at {server.socket} has not answered yet"
         self._progressed_at = 0.0
+        self._streaming = False  # The server is past asking for files.
+        self._waited = 0.0
         threading.Thread(target=self._run, name="speechfeed-feed", daemon=True).start()
 
     def peek(self, timeout: float | None) -> Message | Delivery:
@@ -105,12 +109,18 @@ class Feed:
                     logger.warning("speechfeed: waited %d s: %s", now - began, self._cause)
                     warn_after *= 2
                 self._changed.wait(1.0 if timeout is None else min(1.0, timeout - stalled))
+            self._waited += time.monotonic() - began
             return self._ready[0]
 
     def advance(self) -> None:
-        """Drop what `peek` returned."""
+        """Drop what `peek` returned, and tell the server, for `speechfeed status`."""
         with self._changed:
-            self._ready.popleft()
+            item = self._ready.popleft()
+            if isinstance(item, Delivery):
+                took = {"epoch": item.epoch, "step": item.step, "waited": self._waited}
+                self._waited = 0.0
+                if self._connection and self._streaming:
+                    self._connection.remark({"type": "took", "took": took})
             self._changed.notify_all()
 
     def close(self) -> None:
@@ -148,7 +158,7 @@ class Feed:
         finally:
             self._losses += 1
             with self._changed:
-                self._connection = None
+                self._connection, self._streaming = None, False
                 connection.close()
 
     def _await_room(self) -> bool:
@@ -172,10 +182,11 @@ class Feed:
                 self._offer(message["epoch"])
             case "batch":
                 after, last = message["batch"]["after"], message["batch"]["last"]
-                self._in_epoch, self._losses = not last, 0
+                self._in_epoch, self._losses, self._streaming = not last, 0, True
                 self._request["from"] = after
                 batch, warnings = self._decoder.decode(body)
-                self._offer(Delivery(batch, after, last, warnings))
+                place = message["batch"]["epoch"], message["batch"]["step"]
+                self._offer(Delivery(batch, after, last, warnings, *place))
             case "error":
                 raise _ERRORS.get(message["kind"], FeedError)(message["error"])
 

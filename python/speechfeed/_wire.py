@@ -18,6 +18,12 @@ Message = dict[str, Any]
 
 _PREFIX = struct.Struct("<4sIQ")
 _MAGIC = b"SFED"
+_REMARK_FLAGS = socket.MSG_DONTWAIT | getattr(socket, "MSG_NOSIGNAL", 0)
+
+
+def _frame(message: Message, body: bytes) -> bytes:
+    head = json.dumps(message).encode()
+    return _PREFIX.pack(_MAGIC, len(head), len(body)) + head + body
 
 
 class Connection:
@@ -36,8 +42,12 @@ class Connection:
 
     def send(self, message: Message, body: bytes = b"") -> None:
         """Send one frame."""
-        head = json.dumps(message).encode()
-        self._socket.sendall(_PREFIX.pack(_MAGIC, len(head), len(body)) + head + body)
+        self._socket.sendall(_frame(message, body))
+
+    def remark(self, message: Message) -> None:
+        """Send a short frame that the server can do without, unless that would block or fail."""
+        with contextlib.suppress(OSError):
+            self._socket.send(_frame(message, b""), _REMARK_FLAGS)
 
     def receive(self, pool: BufferPool) -> tuple[Message, Bytes]:
         """Wait for one frame, and return its message and its body, which comes from `pool`."""

@@ -1,0 +1,59 @@
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/speechfeed/speechfeed/internal/status"
+)
+
+const (
+	surveySubject = prefix + "survey"
+	// A survey ends after a lull if all have answered whom the leader knows, and else at surveyLimit.
+	surveyLull  = 50 * time.Millisecond
+	surveyLimit = 1500 * time.Millisecond
+)
+
+// AnswerSurveys replies to each survey with the samples, one message each, until stop is called.
+func AnswerSurveys(conn *nats.Conn, samples func() []status.Sample) (stop func()) {
+	sub, err := conn.Subscribe(surveySubject, func(msg *nats.Msg) {
+		for _, sample := range samples() {
+			_ = send(conn, msg.Reply, sample) // The survey counts who is missing.
+		}
+	})
+	if err != nil {
+		return func() {} // The connection is closed, so nobody can ask.
+	}
+	return func() { _ = sub.Unsubscribe() }
+}
+
+// Survey returns the samples of all the daemons that answer soon.
+func Survey(ctx context.Context, conn *nats.Conn) ([]status.Sample, error) {
+	inbox := prefix + "answers." + nats.NewInbox()
+	answers, err := conn.SubscribeSync(inbox)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = answers.Unsubscribe() }()
+	if err := conn.PublishRequest(surveySubject, inbox, nil); err != nil {
+		return nil, err
+	}
+	var round []status.Sample
+	for deadline := time.Now().Add(surveyLimit); ctx.Err() == nil && time.Now().Before(deadline); {
+		msg, err := answers.NextMsg(surveyLull)
+		if err != nil {
+			if conn.IsClosed() || status.Complete(round) {
+				break
+			}
+			continue
+		}
+		var sample status.Sample
+		if json.Unmarshal(msg.Data, &sample) == nil {
+			round = append(round, sample)
+		}
+	}
+	return round, ctx.Err()
+}

@@ -1,0 +1,88 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// leastLag is well above the time by which two hosts may differ in answering a survey.
+const leastLag = 50 * time.Millisecond
+
+type place struct{ epoch, step int }
+
+func (p place) compare(q place) int {
+	return cmp.Or(cmp.Compare(p.epoch, q.epoch), cmp.Compare(p.step, q.step))
+}
+
+func (f *feedWindow) place() place { return place{f.Epoch, f.Step} }
+
+// blameRanks revises the verdicts of one training's ranks. They step together,
+// so all wait for one that is late, whether by its own doing or for lack of data.
+func blameRanks(ranks []*feedWindow) {
+	hungriest := slices.MaxFunc(ranks, func(a, b *feedWindow) int { return cmp.Compare(a.Waiting, b.Waiting) })
+	if cause := hungriest.Cause; cause != None {
+		for _, f := range ranks {
+			if f.Cause == None && f.Rank != hungriest.Rank {
+				f.Verdict = hungriest.blamed("waits for " + headings[cause])
+			}
+		}
+	}
+	lags := lagsOf(ranks)
+	var slow *feedWindow
+	for _, f := range ranks {
+		late := f.Waiting < starved && lags[f] >= max(leastLag, f.stepTime/10)
+		if late && (slow == nil || cmp.Or(cmp.Compare(lags[f], lags[slow]), slow.place().compare(f.place())) > 0) {
+			slow = f
+		}
+	}
+	// A lag that is less than the waits for data is not the main trouble.
+	if slow == nil || lags[slow] <= hungriest.waitPerStep {
+		return
+	}
+	verdict := slow.blamed(fmt.Sprintf("has its batches ready, but asks for them at least %v after the first rank: its trainer is slow",
+		lags[slow].Round(10*time.Millisecond)))
+	for _, f := range ranks {
+		if f.Rank != slow.Rank {
+			f.Verdict = verdict
+		}
+	}
+	slow.Verdict = Verdict{Cause: None}
+}
+
+func (f *feedWindow) blamed(how string) Verdict {
+	who := fmt.Sprintf("rank %d", f.Rank)
+	if f.Owner != "" {
+		who += " (" + f.Owner + ")"
+	}
+	return Verdict{Cause: OtherRank, SlowRank: &f.Rank, Why: who + " " + how}
+}
+
+// lagsOf tells how long after the first rank each asks for a step: as a rule,
+// or for a step that it still has not asked for, if that is longer.
+func lagsOf(ranks []*feedWindow) map[*feedWindow]time.Duration {
+	first := map[place]time.Duration{}
+	for _, f := range ranks {
+		for _, ask := range f.after.Asks {
+			at := place{ask.Epoch, ask.Step}
+			first[at] = max(first[at], ask.Ago)
+		}
+	}
+	lags := map[*feedWindow]time.Duration{}
+	for _, f := range ranks {
+		var past []time.Duration
+		for _, ask := range f.after.Asks {
+			past = append(past, first[place{ask.Epoch, ask.Step}]-ask.Ago)
+		}
+		if slices.Sort(past); len(past) > 0 {
+			lags[f] = past[(len(past)-1)/2]
+		}
+		for at, ago := range first {
+			if at.compare(f.place()) > 0 {
+				lags[f] = max(lags[f], ago)
+			}
+		}
+	}
+	return lags
+}
