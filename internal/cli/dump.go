@@ -12,6 +12,7 @@ import (
 )
 
 type dumpFlags struct {
+	misdeclared misdeclared
 	epochFlags
 	out        string
 	rank, step int
@@ -78,6 +79,7 @@ func (f *dumpFlags) dump(cmd *cobra.Command, epoch planned) error {
 			}
 		}
 	}
+	f.misdeclared.print(cmd.OutOrStdout())
 	fmt.Fprintf(cmd.OutOrStdout(), "wrote %d batches to %s\n", (endStep-firstStep)*(endRank-firstRank), f.out)
 	return nil
 }
@@ -87,6 +89,7 @@ func (f *dumpFlags) write(payload []byte) ([]batch.BadRow, error) {
 	if err != nil {
 		return nil, err
 	}
+	f.misdeclared.add(b)
 	folder := filepath.Join(f.out, fmt.Sprintf("epoch-%d", b.Epoch), fmt.Sprintf("rank-%d", b.Rank))
 	if err := os.MkdirAll(folder, 0o755); err != nil {
 		return nil, err

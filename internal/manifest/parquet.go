@@ -145,17 +145,13 @@ func (p *parquetScan) readGroup(group int) error {
 	if size := p.table.Metadata().RowGroups[group].TotalByteSize; size > maxRowGroupBytes {
 		return fmt.Errorf("a row group has %d bytes, over the limit of %d: save it with smaller row groups", size, maxRowGroupBytes)
 	}
-	rows, err := p.decode(p.table.RowGroups()[group])
+	rows, err := p.describe(group)
 	if err != nil {
 		return err
 	}
-	probed, err := p.locate(group, rows)
-	if err != nil {
-		return err
-	}
-	for i, row := range rows {
+	for _, described := range rows {
 		p.rows++
-		number, fields, embedded := p.rows, row.fields, row.audio != nil
+		number, fields, embedded := p.rows, described.Fields, described.Embedded
 		listed := fields[p.roles.Audio+".path"] + fields[p.roles.Audio]
 		if p.base == "" && !embedded {
 			p.base = p.baseOf(listed)
@@ -166,7 +162,7 @@ func (p *parquetScan) readGroup(group int) error {
 				if !embedded {
 					return t.setAudio(row, file, part)
 				}
-				return cmp.Or(probed[i].err, part.set(row, probed[i].source))
+				return cmp.Or(described.fault(p.scan.path), part.set(row, described.Source))
 			})
 			return nil
 		})

@@ -16,6 +16,10 @@ Batch = dict[str, Any]
 _PREFIX = struct.Struct("<8sII")
 _MAGIC = b"SFBATCH\x01"
 _DTYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4"}
+_MISDECLARED = {
+    "shorter": "some audio ends a little before its manifest says, and has its true length",
+    "trimmed": "some audio lost up to 10 ms, as its manifest rounds its length down",
+}
 _INT16_TO_UNIT = np.float32(1 / 32768)
 
 
@@ -55,7 +59,7 @@ class Decoder:
         return batch, [
             f"utterance {row['key']!r} gave way to a filler row: {row['reason']}"
             for row in header.get("bad_rows", ())
-        ]
+        ] + [warning for count, warning in _MISDECLARED.items() if header.get(count)]
 
     def _tensor(self, tensor: dict[str, Any], data: Bytes) -> Any:
         array: NDArray[Any]

@@ -3,6 +3,8 @@
 import io
 import json
 import os
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -121,6 +123,12 @@ def test_hugging_face_parquet(tmp_path, compression):
     assert rows["utt0"]["speaker"] == "19"
     warnings = json.loads(run_cli("plan", tmp_path / "job.yaml", "--json").stdout)["warnings"]
     assert ("unpacked once" in str(warnings)) == bool(compression)
+
+    # A second scan remembers the row groups, but must still unpack what has been deleted.
+    if compression:
+        shutil.rmtree(Path(os.environ["XDG_CACHE_HOME"], "speechfeed", "unpacked"))
+    assert "5 utterances indexed" in run_cli("index", tmp_path / "job.yaml").stdout
+    assert_clips(rows_of(tmp_path, "data"))
 
     table.to_parquet(tmp_path / "data" / "test-00000-of-00001.parquet")
     assert "more than one split" in run_cli("plan", tmp_path / "job.yaml").stderr

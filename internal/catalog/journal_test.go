@@ -1,0 +1,105 @@
+package catalog
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func withJournal(t *testing.T, path string, use func(j *Journal) error) {
+	t.Helper()
+	j, err := OpenJournal(path, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(use(j), j.Close()); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func recalled(j *Journal, keys ...uint64) string {
+	values := make([]string, len(keys))
+	for i, key := range keys {
+		j.Recall(key, func(value []byte) bool { values[i] = string(value); return true })
+	}
+	return strings.Join(values, ",")
+}
+
+func TestAJournalOutlivesATornEndAndDropsWhatIsUnwanted(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "journal")
+	require := func(j *Journal, want string, keys ...uint64) {
+		t.Helper()
+		if got := recalled(j, keys...); got != want {
+			t.Errorf("keys %v have %q, want %q", keys, got, want)
+		}
+	}
+	withJournal(t, path, func(j *Journal) error {
+		for i, value := range []string{"old", "b", "c", "a", "torn"} {
+			j.Add([]uint64{1, 2, 3, 1, 4}[i], []byte(value))
+		}
+		return j.Flush()
+	})
+	if err := os.Truncate(path, 5*recordHeaderSize+9); err != nil {
+		t.Fatal(err)
+	}
+	withJournal(t, path, func(j *Journal) error {
+		require(j, "a,b,c,", 1, 2, 3, 4)
+		j.Add(4, []byte("d"))
+		return j.Prune()
+	})
+	withJournal(t, path, func(j *Journal) error {
+		require(j, "b,d", 2, 4)
+		j.Add(5, []byte("e"))
+		return j.Prune()
+	})
+	withJournal(t, path, func(j *Journal) error {
+		require(j, ",b,,d,e", 1, 2, 3, 4, 5)
+		return nil
+	})
+}
+
+func FuzzJournal(f *testing.F) {
+	f.Add(make([]byte, 40))
+	f.Add([]byte("\x00\x00\x00\x00\xff\xff\xff\xff01234567"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if entries, whole := readJournal(data); whole > len(data) || len(entries)*recordHeaderSize > whole {
+			t.Errorf("%d records in %d of %d bytes", len(entries), whole, len(data))
+		}
+	})
+}
+
+func TestEveryChangedByteOfASmallCatalogIsNoticed(t *testing.T) {
+	data, err := os.ReadFile(sampleFile(t, sampleSource))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i := range data {
+		data[i] ^= 1
+		if _, err := parse(data); err == nil {
+			t.Errorf("byte %d of %d went unnoticed", i, len(data))
+		}
+		data[i] ^= 1
+	}
+}
+
+func TestDerivedDataIsKeptOnlyForItsCatalog(t *testing.T) {
+	c := openSample(t, sampleSource)
+	if err := c.SaveDerived("x", "summary", []uint32{1, 2}); err != nil {
+		t.Fatal(err)
+	}
+	var summary string
+	var column []uint32
+	if !c.LoadDerived("x", &summary, &column) || summary != "summary" || !slices.Equal(column, []uint32{1, 2}) {
+		t.Errorf("got %q and %v", summary, column)
+	}
+	other := openSample(t, Source{Path: "/b.wav"})
+	if other.path = c.path; other.LoadDerived("x", &summary, &column) {
+		t.Error("another catalog took it")
+	}
+	if err := os.Truncate(c.path+".x", 30); err != nil || c.LoadDerived("x", &summary, &column) {
+		t.Errorf("it was taken though torn: %v", err)
+	}
+}

@@ -1,0 +1,84 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/catalog"
+)
+
+// A describedRow is a Parquet row without its audio's bytes.
+type describedRow struct {
+	Fields   record
+	Embedded bool
+	Source   catalog.Source
+	// Fault says why the embedded audio is unreadable.
+	Fault string
+}
+
+func (r *describedRow) fault(path string) error {
+	if r.Fault == "" {
+		return nil
+	}
+	return unreadable(path, errors.New(r.Fault))
+}
+
+// describe is remembered, since finding a group's audio means reading all of it.
+func (p *parquetScan) describe(group int) (described []describedRow, err error) {
+	answer, err := p.remembered(p.file, p.scan.path, fmt.Sprint("group ", group, p.bytes), func() ([]byte, error) { return p.describeAfresh(group) })
+	if err != nil {
+		return nil, err
+	}
+	if err := gob.NewDecoder(bytes.NewReader(answer)).Decode(&described); err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(described, func(r describedRow) bool { return r.Embedded && r.Source.Path != p.scan.path }) {
+		return described, nil
+	}
+	// The unpacked copy may have been deleted since, or have moved with the cache.
+	unpacked, path, err := p.openUnpacked(p.scan.path, p.file.Info(), group, func() (io.Reader, error) {
+		rows, err := p.decode(p.table.RowGroups()[group])
+		pieces := make([]io.Reader, len(rows))
+		for i, row := range rows {
+			pieces[i] = bytes.NewReader(row.audio)
+		}
+		return io.MultiReader(pieces...), err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for i := range described {
+		described[i].Source.Path = path
+	}
+	return described, unpacked.Close()
+}
+
+func (p *parquetScan) describeAfresh(group int) ([]byte, error) {
+	rows, err := p.decode(p.table.RowGroups()[group])
+	if err != nil {
+		return nil, err
+	}
+	probed, err := p.locate(group, rows)
+	if err != nil {
+		return nil, err
+	}
+	described := make([]describedRow, len(rows))
+	for i, row := range rows {
+		if described[i].Fields = row.fields; row.audio == nil {
+			continue
+		}
+		described[i].Embedded, described[i].Source = true, probed[i].source
+		if err := probed[i].err; leavesOut(err) {
+			described[i].Fault = errors.Unwrap(err).Error()
+		} else if err != nil {
+			return nil, fmt.Errorf("row %d: %w", p.rows+i+1, err)
+		}
+	}
+	var encoded bytes.Buffer
+	err = gob.NewEncoder(&encoded).Encode(described)
+	return encoded.Bytes(), err
+}
