@@ -2,6 +2,7 @@ package storage
 
 import (
 	"container/list"
+	"fmt"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -53,6 +54,14 @@ func Observe() Activity {
 	})
 	a.Oldest = Redact(a.Oldest)
 	return a
+}
+
+// SlowRead names the oldest read, if it has taken long enough to explain a wait.
+func (a Activity) SlowRead() string {
+	if a.OldestAge < time.Second {
+		return ""
+	}
+	return fmt.Sprintf("a read of %s has taken %.0f s so far", a.Oldest, a.OldestAge.Seconds())
 }
 
 func eachRead(visit func(*read)) {

@@ -79,7 +79,25 @@ func (p *packer) packShardGroup(start, end int) {
 		p.cut(start, start+p.order(p.rows[start:stop]))
 		start = stop
 	}
-	p.arrange(p.batches[before:])
+	if !p.ordered {
+		p.scatter(p.batches[before:])
+	}
+}
+
+// scatter orders batches so that any stretch of them has an even sample of their
+// costs, which lets Deal match the streams within a short run. Deal also shuffles them.
+func (p *packer) scatter(batches []span) {
+	const goldenStep = 0x9E3779B9
+	byCost := slices.Clone(batches)
+	slices.SortStableFunc(byCost, func(a, b span) int { return cmp.Compare(a.cost(), b.cost()) })
+	order, keys, key := make([]uint32, len(batches)), make([]uint32, len(batches)), uint32(p.random.Below(math.MaxInt32))*2
+	for i := range keys {
+		order[i], keys[i] = uint32(i), key+uint32(i)*goldenStep
+	}
+	p.sorter.sort(order, keys, false)
+	for to, from := range order {
+		batches[to] = byCost[from]
+	}
 }
 
 // interleave cuts the batches into equal streams, and lets those take turns.

@@ -99,7 +99,7 @@ func runWeed(t testing.TB, program string) (host, logFile string) {
 	defer output.Close()
 	args := []string{
 		"-logtostderr", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none",
-		"-master.electionTimeout=100ms", "-master.heartbeatInterval=20ms", "-master.volumeSizeLimitMB=1024", "-volume.minFreeSpace=0", "-filer.localSocket=filer.sock",
+		"-master.electionTimeout=100ms", "-master.heartbeatInterval=20ms", "-master.volumeSizeLimitMB=1024", "-volume.minFreeSpace=0", "-volume.max=64", "-filer.localSocket=filer.sock",
 		"-s3", "-s3.ip.bind=127.0.0.1", "-s3.config=users.json", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock",
 	}
 	ports := freePorts(t, 8)

@@ -1,0 +1,127 @@
+package storage_test
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/speechfeed/speechfeed/internal/batch"
+	"github.com/speechfeed/speechfeed/internal/engine"
+	"github.com/speechfeed/speechfeed/internal/engine/enginetest"
+	"github.com/speechfeed/speechfeed/internal/storage/storagetest"
+)
+
+const (
+	addedLatency  = 30 * time.Millisecond
+	proxyVariable = "STORAGE_TEST_PROXY_TO"
+	rounds        = 5
+)
+
+// The proxy is this program again, so that its work is not counted as the worker's.
+func TestMain(m *testing.M) {
+	target := os.Getenv(proxyVariable)
+	if target == "" {
+		os.Exit(m.Run())
+	}
+	listener, err := net.FileListener(os.NewFile(3, "listener"))
+	if err != nil {
+		panic(err)
+	}
+	proxy := storagetest.ProxyTo(target)
+	server := http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		time.Sleep(addedLatency)
+		proxy.ServeHTTP(w, r)
+	})}
+	panic(server.Serve(listener))
+}
+
+func startSlowProxy(b *testing.B, endpoint string) string {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer listener.Close()
+	file, err := listener.File()
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer file.Close()
+	proxy := exec.Command(os.Args[0])
+	proxy.Env, proxy.ExtraFiles = []string{proxyVariable + "=" + strings.TrimPrefix(endpoint, "http://")}, []*os.File{file}
+	if err := proxy.Start(); err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() { _, _ = proxy.Process.Kill(), proxy.Wait() })
+	return "http://" + listener.Addr().String()
+}
+
+// A tally is what some work took, in seconds.
+type tally struct {
+	audio, wall, cpu, requests, rows float64
+}
+
+func now(b *testing.B) tally {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return tally{wall: float64(time.Now().UnixNano()) / 1e9, cpu: float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e9, requests: float64(engine.Usage().Requests)}
+}
+
+// pull adds most of an epoch, on a fresh system with a cold disk cache. The last
+// steps are left out, as the next epoch's prefetch runs beside them.
+func (t *tally) pull(b *testing.B, f *enginetest.Folder, run *enginetest.Run) {
+	feed, system := openFeed(b, f, run, "")
+	defer system.Close()
+	defer feed.Close()
+	take(b, feed, 8)
+	before := now(b)
+	for range 64 {
+		got, err := feed.Next(b.Context())
+		if err != nil {
+			b.Fatal(err)
+		}
+		made, err := batch.Decode(got.Payload)
+		if err != nil {
+			b.Fatal(err)
+		}
+		t.audio, t.rows = t.audio+made.Seconds, t.rows+float64(len(made.Keys()))
+		got.Release()
+	}
+	after := now(b)
+	t.wall, t.cpu, t.requests = t.wall+after.wall-before.wall, t.cpu+after.cpu-before.cpu, t.requests+after.requests-before.requests
+}
+
+// BenchmarkWorker turns FLAC shards into filterbanks, from local files and from
+// a slow S3 in turns. Give it fewer cores than the machine has: the servers need some.
+func BenchmarkWorker(b *testing.B) {
+	server, f := storagetest.StartS3(b), enginetest.NewFolder(b)
+	writeShards(b, f, 16, 200, "flac", flacClips(7*rate, 12*rate, 13*rate, 14*rate, 15*rate)...)
+	root := server.Upload(f.Path, "bench")
+	storagetest.UseEndpoint(b, startSlowProxy(b, server.Endpoint))
+	const job = "data: shards.list\nstages: [speed: {factors: [0.9, 1, 1.1]}, fbank: {bins: 80, dither: 1}, spec_aug]\nbatch: {size: 32%s}"
+	names := []string{"local", "s3", "s3-window"}
+	runs := []*enginetest.Run{
+		f.Open(fmt.Sprintf(job, "")), f.Open(under(root, fmt.Sprintf(job, ""))), f.Open(under(root, fmt.Sprintf(job, ", shard_window: 4"))),
+	}
+	tallies := make([]tally, len(runs))
+	for b.Loop() {
+		for i := range rounds * len(runs) {
+			tallies[i%len(runs)].pull(b, f, runs[i%len(runs)])
+		}
+	}
+	for i, t := range tallies {
+		b.ReportMetric(t.audio/t.wall, names[i]+"-audio-s/s")
+		b.ReportMetric(t.cpu*1e6/t.audio, names[i]+"-CPU-µs/audio-s")
+		if i > 0 {
+			b.ReportMetric(100*t.audio/t.wall/(tallies[0].audio/tallies[0].wall), names[i]+"-%local")
+			b.ReportMetric(t.requests/t.rows, names[i]+"-requests/row")
+		}
+	}
+}
