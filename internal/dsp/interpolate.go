@@ -5,6 +5,9 @@ import "math"
 // Between two input samples each tap is a polynomial of this many terms, good to 1e-5.
 const terms = 8
 
+// mostOutputs are interpolated at once.
+const mostOutputs = 512
+
 // nodes are Chebyshev's in [-1, 1]; basis[i] is the polynomial that is 1 at nodes[i] and 0 at the others.
 var nodes, basis = lagrangeBasis()
 
@@ -31,27 +34,43 @@ func lagrangeBasis() (nodes [terms]float64, basis [terms][terms]float64) {
 // method: one filter for each term runs over the input, which gives a
 // polynomial for each gap between samples, and each output evaluates one.
 func (c *conversion) interpolate(w *workspace, dst, src []float32) {
-	const gaps = 512
 	before := int(c.reach())
 	taps := 2*before + 2
 	weights := w.coefficients.floats(taps * terms)
 	for k := range taps {
 		c.fitTap(weights[k*terms:][:terms], float64(k-before))
 	}
-	polynomials := w.sums[0].floats(gaps * terms)
-	first := -gaps
-	for j := range dst {
-		position := c.position(j)
-		gap := int(position)
-		if gap >= first+gaps {
-			first = gap
-			w.slideEight(polynomials, w.stretch(src, first-before, gaps+taps), weights, gaps/w.lanes, taps)
+	// A stretch of outputs covers about as many gaps as fit the first cache.
+	count := min(mostOutputs, roundUp(int(mostOutputs/c.step), maxLanes))
+	results := w.rows.floats(count)
+	for j := 0; j < len(dst); j += count {
+		first := int(c.position(j))
+		c.locate(w.places[:count], w.fractions[:count], j, first)
+		gaps := roundUp(int(w.places[count-1])/terms+1, w.lanes)
+		polynomials := w.sums[0].floats(gaps * terms)
+		w.slideEight(polynomials, w.stretch(src, first-before, gaps+taps), weights, gaps/w.lanes, taps)
+		w.evaluateEight(results, polynomials, w.places[:], w.fractions[:], count/w.lanes)
+		copy(dst[j:], results)
+	}
+}
+
+// locate stores where the polynomials of the outputs from j on lie, counting
+// from that of the gap first, and how far into its gap each output is, in 32 bits.
+func (c *conversion) locate(places []int32, fractions []uint32, j, first int) {
+	fixed := func(j int) int64 { return int64((c.position(j) - float64(first)) * (1 << 32)) }
+	fractions = fractions[:len(places)]
+	if c.out > 0 {
+		// Rounded phases are not evenly spaced.
+		for i := range places {
+			at := fixed(j + i)
+			places[i], fractions[i] = int32(at>>32)*terms, uint32(at)
 		}
-		u := float32(2*(position-float64(gap)) - 1)
-		p, uu := (*[terms]float32)(polynomials[(gap-first)*terms:]), float32(u*u)
-		even := float32((float32((float32(p[6]*uu)+p[4])*uu)+p[2])*uu) + p[0]
-		odd := float32((float32((float32(p[7]*uu)+p[5])*uu)+p[3])*uu) + p[1]
-		dst[j] = even + float32(odd*u)
+		return
+	}
+	at, step := fixed(j), int64(math.Round(c.step*(1<<32)))
+	for i := range places {
+		places[i], fractions[i] = int32(at>>32)*terms, uint32(at)
+		at += step
 	}
 }
 

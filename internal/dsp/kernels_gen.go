@@ -12,6 +12,8 @@ type kernels struct {
 
 	// rowsToLanes puts 4*quads floats of one row of src, times scale, into each lane of dst.
 	rowsToLanes func(dst []float32, src []float32, rowStride int, quads int, scale float32)
+	// rowPairsToLanes puts 4*quads complex values into each lane of dst, from one row of re and one of im.
+	rowPairsToLanes func(dst []float32, re []float32, im []float32, rowStride int, quads int)
 	// lanesToRows writes each lane of 4*quads vectors to its own row of dst.
 	lanesToRows func(dst []float32, src []float32, rowStride int, quads int)
 	// dither adds normal noise to 6*sixes vectors. Two vectors of keys give each lane its stream.
@@ -33,6 +35,8 @@ type kernels struct {
 	modulate func(dst []float32, x []float32, factors []float32, n int)
 	// gatherProducts stores z[places[k]] times the k-th complex factor in dst[k].
 	gatherProducts func(dst []float32, z []float32, places []int32, factors []float32, n int)
+	// gatherParts stores the parts of z[places[k]] in re[2k] and im[2k].
+	gatherParts func(re []float32, im []float32, z []float32, places []int32, n int)
 	// pass2 splits each block into 2 of span complex vectors.
 	pass2 func(z []float32, twiddles []float32, blocks int, span int)
 	// lastPass2 is pass2 for a span of 1, which needs no twiddles.
@@ -58,12 +62,19 @@ type kernels struct {
 	// slideEight runs eight filters, whose weights are interleaved, along x. It stores their
 	// eight results side by side for each position in n vectors of positions.
 	slideEight func(dst []float32, x []float32, weights []float32, n int, taps int)
+	// evaluateEight stores n vectors of values of polynomials. Each has eight terms, from its entry of places
+	// on, and is taken at its entry of fractions, which runs from -1 to 1 over all 32 bits.
+	evaluateEight func(dst []float32, terms []float32, places []int32, fractions []uint32, n int)
+	// blendFour stores n vectors of the weighted sum of first and of three rows of rest.
+	blendFour func(dst []float32, first []float32, rest []float32, weight0 float32, weight1 float32, weight2 float32, weight3 float32, rowStride int, n int)
 	// logarithm replaces 4*quads vectors by ln(max(x, floor)). What is not finite becomes NaN.
 	logarithm func(x []float32, quads int, floor float32)
 	// squareRoot replaces n vectors by their square roots.
 	squareRoot func(x []float32, n int)
 	// scaleAndClip replaces n vectors by x*factor + offset, held between low and high.
 	scaleAndClip func(x []float32, n int, factor float32, offset float32, low float32, high float32)
+	// normalize replaces n vectors by (x - highs - lows) * scales.
+	normalize func(x []float32, highs []float32, lows []float32, scales []float32, n int)
 	// maximum raises the vector peak to the largest of n vectors, passing over NaN.
 	maximum func(peak []float32, x []float32, n int)
 	// toFloat16 converts n vectors.
@@ -75,37 +86,42 @@ type kernels struct {
 }
 
 var goKernels = kernels{
-	name:           "go",
-	lanes:          1,
-	rowsToLanes:    rowsToLanesGo,
-	lanesToRows:    lanesToRowsGo,
-	dither:         ditherGo,
-	mean:           meanGo,
-	energy:         energyGo,
-	emphasize:      emphasizeGo,
-	windowRows:     windowRowsGo,
-	realPower:      realPowerGo,
-	complexPower:   complexPowerGo,
-	modulate:       modulateGo,
-	gatherProducts: gatherProductsGo,
-	pass2:          pass2Go,
-	lastPass2:      lastPass2Go,
-	pass3:          pass3Go,
-	lastPass3:      lastPass3Go,
-	pass4:          pass4Go,
-	lastPass4:      lastPass4Go,
-	pass5:          pass5Go,
-	lastPass5:      lastPass5Go,
-	bandSums:       bandSumsGo,
-	filterFours:    filterFoursGo,
-	slideEight:     slideEightGo,
-	logarithm:      logarithmGo,
-	squareRoot:     squareRootGo,
-	scaleAndClip:   scaleAndClipGo,
-	maximum:        maximumGo,
-	toFloat16:      toFloat16Go,
-	toBFloat16:     toBFloat16Go,
-	toInt16:        toInt16Go,
+	name:            "go",
+	lanes:           1,
+	rowsToLanes:     rowsToLanesGo,
+	rowPairsToLanes: rowPairsToLanesGo,
+	lanesToRows:     lanesToRowsGo,
+	dither:          ditherGo,
+	mean:            meanGo,
+	energy:          energyGo,
+	emphasize:       emphasizeGo,
+	windowRows:      windowRowsGo,
+	realPower:       realPowerGo,
+	complexPower:    complexPowerGo,
+	modulate:        modulateGo,
+	gatherProducts:  gatherProductsGo,
+	gatherParts:     gatherPartsGo,
+	pass2:           pass2Go,
+	lastPass2:       lastPass2Go,
+	pass3:           pass3Go,
+	lastPass3:       lastPass3Go,
+	pass4:           pass4Go,
+	lastPass4:       lastPass4Go,
+	pass5:           pass5Go,
+	lastPass5:       lastPass5Go,
+	bandSums:        bandSumsGo,
+	filterFours:     filterFoursGo,
+	slideEight:      slideEightGo,
+	evaluateEight:   evaluateEightGo,
+	blendFour:       blendFourGo,
+	logarithm:       logarithmGo,
+	squareRoot:      squareRootGo,
+	scaleAndClip:    scaleAndClipGo,
+	normalize:       normalizeGo,
+	maximum:         maximumGo,
+	toFloat16:       toFloat16Go,
+	toBFloat16:      toBFloat16Go,
+	toInt16:         toInt16Go,
 }
 
 func rowsToLanesGo(dst []float32, src []float32, rowStride int, quads int, scale float32) {
@@ -126,6 +142,33 @@ func rowsToLanesGo(dst []float32, src []float32, rowStride int, quads int, scale
 		dst[i1+3] = v10
 		i1 += 4
 		i2 += 4
+	}
+}
+
+func rowPairsToLanesGo(dst []float32, re []float32, im []float32, rowStride int, quads int) {
+	i1 := 0
+	i2 := 0
+	i3 := 0
+	for range quads {
+		v4 := re[i2]
+		v5 := re[i2+1]
+		v6 := re[i2+2]
+		v7 := re[i2+3]
+		dst[i1] = v4
+		dst[i1+2] = v5
+		dst[i1+4] = v6
+		dst[i1+6] = v7
+		i2 += 4
+		v8 := im[i3]
+		v9 := im[i3+1]
+		v10 := im[i3+2]
+		v11 := im[i3+3]
+		dst[i1+1] = v8
+		dst[i1+3] = v9
+		dst[i1+5] = v10
+		dst[i1+7] = v11
+		i3 += 4
+		i1 += 8
 	}
 }
 
@@ -554,6 +597,24 @@ func gatherProductsGo(dst []float32, z []float32, places []int32, factors []floa
 		i1 += 2
 		i3 += 1
 		i4 += 2
+	}
+}
+
+func gatherPartsGo(re []float32, im []float32, z []float32, places []int32, n int) {
+	i1 := 0
+	i2 := 0
+	i3 := 0
+	i4 := 0
+	for range n {
+		n5 := int(places[i4])
+		i6 := i3 + n5
+		v7 := z[i6]
+		v8 := z[i6+1]
+		re[i1] = v7
+		im[i2] = v8
+		i1 += 2
+		i2 += 2
+		i4 += 1
 	}
 }
 
@@ -1184,6 +1245,78 @@ func slideEightGo(dst []float32, x []float32, weights []float32, n int, taps int
 	}
 }
 
+func evaluateEightGo(dst []float32, terms []float32, places []int32, fractions []uint32, n int) {
+	i1 := 0
+	i2 := 0
+	i3 := 0
+	i4 := 0
+	for range n {
+		v5 := fractions[i4]
+		v6 := v5 ^ uint32(0x80000000)
+		v7 := float32(int32(v6))
+		v8 := float32(v7 * float32(4.656613e-10))
+		v9 := float32(v8 * v8)
+		n10 := int(places[i3])
+		i11 := i2 + n10 + 4
+		v12 := terms[i11]
+		v13 := terms[i11+1]
+		v14 := terms[i11+2]
+		v15 := terms[i11+3]
+		v16 := float32(v15 * v8)
+		v17 := v16 + v14
+		v18 := float32(v17 * v9)
+		v19 := float32(v13 * v8)
+		v20 := v19 + v12
+		v21 := v18 + v20
+		v22 := float32(v9 * v9)
+		v23 := float32(v21 * v22)
+		n24 := int(places[i3])
+		i25 := i2 + n24 + 0
+		v26 := terms[i25]
+		v27 := terms[i25+1]
+		v28 := terms[i25+2]
+		v29 := terms[i25+3]
+		v30 := float32(v29 * v8)
+		v31 := v30 + v28
+		v32 := float32(v31 * v9)
+		v33 := float32(v27 * v8)
+		v34 := v33 + v26
+		v35 := v32 + v34
+		v36 := v23 + v35
+		dst[i1] = v36
+		i1 += 1
+		i3 += 1
+		i4 += 1
+	}
+}
+
+func blendFourGo(dst []float32, first []float32, rest []float32, weight0 float32, weight1 float32, weight2 float32, weight3 float32, rowStride int, n int) {
+	i1 := 0
+	i2 := 0
+	i3 := 0
+	i4 := i3 + rowStride
+	i5 := i4 + rowStride
+	for range n {
+		v6 := first[i2]
+		v7 := rest[i3]
+		v8 := rest[i4]
+		v9 := rest[i5]
+		v10 := float32(v6 * weight0)
+		v11 := float32(v7 * weight1)
+		v12 := float32(v8 * weight2)
+		v13 := float32(v9 * weight3)
+		v14 := v10 + v13
+		v15 := v11 + v12
+		v16 := v14 + v15
+		dst[i1] = v16
+		i2 += 1
+		i3 += 1
+		i4 += 1
+		i5 += 1
+		i1 += 1
+	}
+}
+
 func logarithmGo(x []float32, quads int, floor float32) {
 	i1 := 0
 	for range quads {
@@ -1363,6 +1496,27 @@ func scaleAndClipGo(x []float32, n int, factor float32, offset float32, low floa
 		v6 := lesser(high, v5)
 		x[i1] = v6
 		i1 += 1
+	}
+}
+
+func normalizeGo(x []float32, highs []float32, lows []float32, scales []float32, n int) {
+	i1 := 0
+	i2 := 0
+	i3 := 0
+	i4 := 0
+	for range n {
+		v5 := x[i1]
+		v6 := highs[i2]
+		v7 := v5 - v6
+		v8 := lows[i3]
+		v9 := v7 - v8
+		v10 := scales[i4]
+		v11 := float32(v9 * v10)
+		x[i1] = v11
+		i1 += 1
+		i2 += 1
+		i3 += 1
+		i4 += 1
 	}
 }
 

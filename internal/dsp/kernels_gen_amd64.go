@@ -5,41 +5,49 @@
 package dsp
 
 var avx2Kernels = kernels{
-	name:           "avx2",
-	lanes:          8,
-	rowsToLanes:    rowsToLanesAVX2,
-	lanesToRows:    lanesToRowsAVX2,
-	dither:         ditherAVX2,
-	mean:           meanAVX2,
-	energy:         energyAVX2,
-	emphasize:      emphasizeAVX2,
-	windowRows:     windowRowsAVX2,
-	realPower:      realPowerAVX2,
-	complexPower:   complexPowerAVX2,
-	modulate:       modulateAVX2,
-	gatherProducts: gatherProductsAVX2,
-	pass2:          pass2AVX2,
-	lastPass2:      lastPass2AVX2,
-	pass3:          pass3AVX2,
-	lastPass3:      lastPass3AVX2,
-	pass4:          pass4AVX2,
-	lastPass4:      lastPass4AVX2,
-	pass5:          pass5AVX2,
-	lastPass5:      lastPass5AVX2,
-	bandSums:       bandSumsAVX2,
-	filterFours:    filterFoursAVX2,
-	slideEight:     slideEightAVX2,
-	logarithm:      logarithmAVX2,
-	squareRoot:     squareRootAVX2,
-	scaleAndClip:   scaleAndClipAVX2,
-	maximum:        maximumAVX2,
-	toFloat16:      toFloat16AVX2,
-	toBFloat16:     toBFloat16AVX2,
-	toInt16:        toInt16AVX2,
+	name:            "avx2",
+	lanes:           8,
+	rowsToLanes:     rowsToLanesAVX2,
+	rowPairsToLanes: rowPairsToLanesAVX2,
+	lanesToRows:     lanesToRowsAVX2,
+	dither:          ditherAVX2,
+	mean:            meanAVX2,
+	energy:          energyAVX2,
+	emphasize:       emphasizeAVX2,
+	windowRows:      windowRowsAVX2,
+	realPower:       realPowerAVX2,
+	complexPower:    complexPowerAVX2,
+	modulate:        modulateAVX2,
+	gatherProducts:  gatherProductsAVX2,
+	gatherParts:     gatherPartsAVX2,
+	pass2:           pass2AVX2,
+	lastPass2:       lastPass2AVX2,
+	pass3:           pass3AVX2,
+	lastPass3:       lastPass3AVX2,
+	pass4:           pass4AVX2,
+	lastPass4:       lastPass4AVX2,
+	pass5:           pass5AVX2,
+	lastPass5:       lastPass5AVX2,
+	bandSums:        bandSumsAVX2,
+	filterFours:     filterFoursAVX2,
+	slideEight:      slideEightAVX2,
+	evaluateEight:   evaluateEightAVX2,
+	blendFour:       blendFourAVX2,
+	logarithm:       logarithmAVX2,
+	squareRoot:      squareRootAVX2,
+	scaleAndClip:    scaleAndClipAVX2,
+	normalize:       normalizeAVX2,
+	maximum:         maximumAVX2,
+	toFloat16:       toFloat16AVX2,
+	toBFloat16:      toBFloat16AVX2,
+	toInt16:         toInt16AVX2,
 }
 
 //go:noescape
 func rowsToLanesAVX2(dst []float32, src []float32, rowStride int, quads int, scale float32)
+
+//go:noescape
+func rowPairsToLanesAVX2(dst []float32, re []float32, im []float32, rowStride int, quads int)
 
 //go:noescape
 func lanesToRowsAVX2(dst []float32, src []float32, rowStride int, quads int)
@@ -70,6 +78,9 @@ func modulateAVX2(dst []float32, x []float32, factors []float32, n int)
 
 //go:noescape
 func gatherProductsAVX2(dst []float32, z []float32, places []int32, factors []float32, n int)
+
+//go:noescape
+func gatherPartsAVX2(re []float32, im []float32, z []float32, places []int32, n int)
 
 //go:noescape
 func pass2AVX2(z []float32, twiddles []float32, blocks int, span int)
@@ -105,6 +116,12 @@ func filterFoursAVX2(dstA []float32, dstB []float32, srcA []float32, srcB []floa
 func slideEightAVX2(dst []float32, x []float32, weights []float32, n int, taps int)
 
 //go:noescape
+func evaluateEightAVX2(dst []float32, terms []float32, places []int32, fractions []uint32, n int)
+
+//go:noescape
+func blendFourAVX2(dst []float32, first []float32, rest []float32, weight0 float32, weight1 float32, weight2 float32, weight3 float32, rowStride int, n int)
+
+//go:noescape
 func logarithmAVX2(x []float32, quads int, floor float32)
 
 //go:noescape
@@ -112,6 +129,9 @@ func squareRootAVX2(x []float32, n int)
 
 //go:noescape
 func scaleAndClipAVX2(x []float32, n int, factor float32, offset float32, low float32, high float32)
+
+//go:noescape
+func normalizeAVX2(x []float32, highs []float32, lows []float32, scales []float32, n int)
 
 //go:noescape
 func maximumAVX2(peak []float32, x []float32, n int)
@@ -126,41 +146,49 @@ func toBFloat16AVX2(dst []uint16, src []float32, n int)
 func toInt16AVX2(dst []int16, src []float32, n int)
 
 var avx512Kernels = kernels{
-	name:           "avx512",
-	lanes:          16,
-	rowsToLanes:    rowsToLanesAVX512,
-	lanesToRows:    lanesToRowsAVX512,
-	dither:         ditherAVX512,
-	mean:           meanAVX512,
-	energy:         energyAVX512,
-	emphasize:      emphasizeAVX512,
-	windowRows:     windowRowsAVX512,
-	realPower:      realPowerAVX512,
-	complexPower:   complexPowerAVX512,
-	modulate:       modulateAVX512,
-	gatherProducts: gatherProductsAVX512,
-	pass2:          pass2AVX512,
-	lastPass2:      lastPass2AVX512,
-	pass3:          pass3AVX512,
-	lastPass3:      lastPass3AVX512,
-	pass4:          pass4AVX512,
-	lastPass4:      lastPass4AVX512,
-	pass5:          pass5AVX512,
-	lastPass5:      lastPass5AVX512,
-	bandSums:       bandSumsAVX512,
-	filterFours:    filterFoursAVX512,
-	slideEight:     slideEightAVX512,
-	logarithm:      logarithmAVX512,
-	squareRoot:     squareRootAVX512,
-	scaleAndClip:   scaleAndClipAVX512,
-	maximum:        maximumAVX512,
-	toFloat16:      toFloat16AVX512,
-	toBFloat16:     toBFloat16AVX512,
-	toInt16:        toInt16AVX512,
+	name:            "avx512",
+	lanes:           16,
+	rowsToLanes:     rowsToLanesAVX512,
+	rowPairsToLanes: rowPairsToLanesAVX512,
+	lanesToRows:     lanesToRowsAVX512,
+	dither:          ditherAVX512,
+	mean:            meanAVX512,
+	energy:          energyAVX512,
+	emphasize:       emphasizeAVX512,
+	windowRows:      windowRowsAVX512,
+	realPower:       realPowerAVX512,
+	complexPower:    complexPowerAVX512,
+	modulate:        modulateAVX512,
+	gatherProducts:  gatherProductsAVX512,
+	gatherParts:     gatherPartsAVX512,
+	pass2:           pass2AVX512,
+	lastPass2:       lastPass2AVX512,
+	pass3:           pass3AVX512,
+	lastPass3:       lastPass3AVX512,
+	pass4:           pass4AVX512,
+	lastPass4:       lastPass4AVX512,
+	pass5:           pass5AVX512,
+	lastPass5:       lastPass5AVX512,
+	bandSums:        bandSumsAVX512,
+	filterFours:     filterFoursAVX512,
+	slideEight:      slideEightAVX512,
+	evaluateEight:   evaluateEightAVX512,
+	blendFour:       blendFourAVX512,
+	logarithm:       logarithmAVX512,
+	squareRoot:      squareRootAVX512,
+	scaleAndClip:    scaleAndClipAVX512,
+	normalize:       normalizeAVX512,
+	maximum:         maximumAVX512,
+	toFloat16:       toFloat16AVX512,
+	toBFloat16:      toBFloat16AVX512,
+	toInt16:         toInt16AVX512,
 }
 
 //go:noescape
 func rowsToLanesAVX512(dst []float32, src []float32, rowStride int, quads int, scale float32)
+
+//go:noescape
+func rowPairsToLanesAVX512(dst []float32, re []float32, im []float32, rowStride int, quads int)
 
 //go:noescape
 func lanesToRowsAVX512(dst []float32, src []float32, rowStride int, quads int)
@@ -191,6 +219,9 @@ func modulateAVX512(dst []float32, x []float32, factors []float32, n int)
 
 //go:noescape
 func gatherProductsAVX512(dst []float32, z []float32, places []int32, factors []float32, n int)
+
+//go:noescape
+func gatherPartsAVX512(re []float32, im []float32, z []float32, places []int32, n int)
 
 //go:noescape
 func pass2AVX512(z []float32, twiddles []float32, blocks int, span int)
@@ -226,6 +257,12 @@ func filterFoursAVX512(dstA []float32, dstB []float32, srcA []float32, srcB []fl
 func slideEightAVX512(dst []float32, x []float32, weights []float32, n int, taps int)
 
 //go:noescape
+func evaluateEightAVX512(dst []float32, terms []float32, places []int32, fractions []uint32, n int)
+
+//go:noescape
+func blendFourAVX512(dst []float32, first []float32, rest []float32, weight0 float32, weight1 float32, weight2 float32, weight3 float32, rowStride int, n int)
+
+//go:noescape
 func logarithmAVX512(x []float32, quads int, floor float32)
 
 //go:noescape
@@ -233,6 +270,9 @@ func squareRootAVX512(x []float32, n int)
 
 //go:noescape
 func scaleAndClipAVX512(x []float32, n int, factor float32, offset float32, low float32, high float32)
+
+//go:noescape
+func normalizeAVX512(x []float32, highs []float32, lows []float32, scales []float32, n int)
 
 //go:noescape
 func maximumAVX512(peak []float32, x []float32, n int)

@@ -5,41 +5,49 @@
 package dsp
 
 var neonKernels = kernels{
-	name:           "neon",
-	lanes:          4,
-	rowsToLanes:    rowsToLanesNEON,
-	lanesToRows:    lanesToRowsNEON,
-	dither:         ditherNEON,
-	mean:           meanNEON,
-	energy:         energyNEON,
-	emphasize:      emphasizeNEON,
-	windowRows:     windowRowsNEON,
-	realPower:      realPowerNEON,
-	complexPower:   complexPowerNEON,
-	modulate:       modulateNEON,
-	gatherProducts: gatherProductsNEON,
-	pass2:          pass2NEON,
-	lastPass2:      lastPass2NEON,
-	pass3:          pass3NEON,
-	lastPass3:      lastPass3NEON,
-	pass4:          pass4NEON,
-	lastPass4:      lastPass4NEON,
-	pass5:          pass5NEON,
-	lastPass5:      lastPass5NEON,
-	bandSums:       bandSumsNEON,
-	filterFours:    filterFoursNEON,
-	slideEight:     slideEightNEON,
-	logarithm:      logarithmNEON,
-	squareRoot:     squareRootNEON,
-	scaleAndClip:   scaleAndClipNEON,
-	maximum:        maximumNEON,
-	toFloat16:      toFloat16NEON,
-	toBFloat16:     toBFloat16NEON,
-	toInt16:        toInt16NEON,
+	name:            "neon",
+	lanes:           4,
+	rowsToLanes:     rowsToLanesNEON,
+	rowPairsToLanes: rowPairsToLanesNEON,
+	lanesToRows:     lanesToRowsNEON,
+	dither:          ditherNEON,
+	mean:            meanNEON,
+	energy:          energyNEON,
+	emphasize:       emphasizeNEON,
+	windowRows:      windowRowsNEON,
+	realPower:       realPowerNEON,
+	complexPower:    complexPowerNEON,
+	modulate:        modulateNEON,
+	gatherProducts:  gatherProductsNEON,
+	gatherParts:     gatherPartsNEON,
+	pass2:           pass2NEON,
+	lastPass2:       lastPass2NEON,
+	pass3:           pass3NEON,
+	lastPass3:       lastPass3NEON,
+	pass4:           pass4NEON,
+	lastPass4:       lastPass4NEON,
+	pass5:           pass5NEON,
+	lastPass5:       lastPass5NEON,
+	bandSums:        bandSumsNEON,
+	filterFours:     filterFoursNEON,
+	slideEight:      slideEightNEON,
+	evaluateEight:   evaluateEightNEON,
+	blendFour:       blendFourNEON,
+	logarithm:       logarithmNEON,
+	squareRoot:      squareRootNEON,
+	scaleAndClip:    scaleAndClipNEON,
+	normalize:       normalizeNEON,
+	maximum:         maximumNEON,
+	toFloat16:       toFloat16NEON,
+	toBFloat16:      toBFloat16NEON,
+	toInt16:         toInt16NEON,
 }
 
 //go:noescape
 func rowsToLanesNEON(dst []float32, src []float32, rowStride int, quads int, scale float32)
+
+//go:noescape
+func rowPairsToLanesNEON(dst []float32, re []float32, im []float32, rowStride int, quads int)
 
 //go:noescape
 func lanesToRowsNEON(dst []float32, src []float32, rowStride int, quads int)
@@ -70,6 +78,9 @@ func modulateNEON(dst []float32, x []float32, factors []float32, n int)
 
 //go:noescape
 func gatherProductsNEON(dst []float32, z []float32, places []int32, factors []float32, n int)
+
+//go:noescape
+func gatherPartsNEON(re []float32, im []float32, z []float32, places []int32, n int)
 
 //go:noescape
 func pass2NEON(z []float32, twiddles []float32, blocks int, span int)
@@ -105,6 +116,12 @@ func filterFoursNEON(dstA []float32, dstB []float32, srcA []float32, srcB []floa
 func slideEightNEON(dst []float32, x []float32, weights []float32, n int, taps int)
 
 //go:noescape
+func evaluateEightNEON(dst []float32, terms []float32, places []int32, fractions []uint32, n int)
+
+//go:noescape
+func blendFourNEON(dst []float32, first []float32, rest []float32, weight0 float32, weight1 float32, weight2 float32, weight3 float32, rowStride int, n int)
+
+//go:noescape
 func logarithmNEON(x []float32, quads int, floor float32)
 
 //go:noescape
@@ -112,6 +129,9 @@ func squareRootNEON(x []float32, n int)
 
 //go:noescape
 func scaleAndClipNEON(x []float32, n int, factor float32, offset float32, low float32, high float32)
+
+//go:noescape
+func normalizeNEON(x []float32, highs []float32, lows []float32, scales []float32, n int)
 
 //go:noescape
 func maximumNEON(peak []float32, x []float32, n int)

@@ -46,8 +46,8 @@ func operations() []operation {
 		{"whisper", "ff45afeafb22", func(n int) int { return whisper.Frames(n) * 80 }, func(dst, x []float32) { whisper.Compute(dst, x, len(x)) }},
 		{"resample", "9abb9accae35", func(n int) int { return ResampledLength(n, 44100, 16000) }, func(dst, x []float32) { Resample(dst, x, 44100, 16000) }},
 		speed("sinc", "b5bcc7ceb760", 0.9, Sinc),
-		speed("sox", "2bc68aacf086", 1.1, SoX),
-		speed("farrow", "f1eef12d5ad9", 0.9371, Sinc),
+		speed("sox", "933c18fa2445", 1.1, SoX),
+		speed("farrow", "f653d8f01198", 0.9371, Sinc),
 	}
 }
 

@@ -60,13 +60,18 @@ func (p *polyphase) run(w *workspace, dst, src []float32) {
 			w.rowsToLanes(x, w.stretch(src, start, (w.lanes-1)*inputs+span), inputs, span/4, 1)
 			start += w.lanes * inputs
 		}
-		for period := range p.periods {
-			in, out := period*p.inputs*w.lanes, period*p.outputs*w.lanes
-			w.filterFours(yA[out:], yB[out:], xA[in:], xB[in:], p.starts, p.weights, len(p.starts), p.taps)
-		}
+		p.filter(w, yA, yB, xA, xB)
 		for _, y := range [...][]float32{yA, yB} {
 			w.storeRows(dst, y, outputs)
 			dst = dst[min(len(dst), w.lanes*outputs):]
 		}
+	}
+}
+
+// filter makes the periods of each lane, for two sources. It may write three vectors too many.
+func (p *polyphase) filter(w *workspace, yA, yB, xA, xB []float32) {
+	for period := range p.periods {
+		in, out := period*p.inputs*w.lanes, period*p.outputs*w.lanes
+		w.filterFours(yA[out:], yB[out:], xA[in:], xB[in:], p.starts, p.weights, len(p.starts), p.taps)
 	}
 }

@@ -13,6 +13,8 @@ const (
 	Sinc Filter = iota
 	// SoX follows SoX's default quality, with 200 taps, and clips its output to [-1, 1].
 	SoX
+	// smoothing interpolates a signal that fills only the lower half of its band.
+	smoothing
 )
 
 // A conversion puts output j at input position j*in/out, or j*step if out is 0.
@@ -60,13 +62,27 @@ func ChangeSpeed(dst, src []float32, factor float64, filter Filter) {
 	c.run(dst, src)
 }
 
-var polyphases Cache[conversion, *polyphase]
+// A table resamples by one fixed ratio.
+type table interface {
+	run(w *workspace, dst, src []float32)
+}
+
+var tables Cache[conversion, table]
+
+func newTable(c conversion) table {
+	if c.filter == SoX {
+		if sharp := newSharpFilter(c); sharp != nil {
+			return sharp
+		}
+	}
+	return newPolyphase(c)
+}
 
 func (c *conversion) run(dst, src []float32) {
 	w := borrowWorkspace()
 	defer w.release()
 	if c.suitsTable() {
-		polyphases.Get(*c, newPolyphase).run(w, dst, src)
+		tables.Get(*c, newTable).run(w, dst, src)
 	} else {
 		c.interpolate(w, dst, src)
 	}
@@ -91,16 +107,21 @@ func (c *conversion) position(j int) float64 {
 const (
 	sincCrossings, sincRolloff   = 6, 0.99
 	soxReach, soxCutoff, soxBeta = 100, 0.9568, 12.8
+	smoothReach, smoothBeta      = 7, 11
 )
 
-var soxWindowPeak = besselI0(soxBeta)
+var soxWindowPeak, smoothWindowPeak = besselI0(soxBeta), besselI0(smoothBeta)
 
 // reach is the distance, in input samples, from which on a tap is zero.
 func (c *conversion) reach() float64 {
-	if c.filter == SoX {
+	switch c.filter {
+	case SoX:
 		return soxReach * max(1, c.step)
+	case smoothing:
+		return smoothReach
+	default:
+		return sincCrossings / sincRolloff * max(1, c.step)
 	}
-	return sincCrossings / sincRolloff * max(1, c.step)
 }
 
 // tap weighs the input sample at that distance from an output.
@@ -110,12 +131,14 @@ func (c *conversion) tap(distance float64) float64 {
 		return 0
 	}
 	var cutoff, window float64
-	if c.filter == SoX {
-		cutoff, window = soxCutoff, besselI0(soxBeta*math.Sqrt(1-float64(edge*edge)))/soxWindowPeak
-	} else {
-		cutoff, window = sincRolloff, (1+math.Cos(math.Pi*edge))/2
+	switch arc := math.Sqrt(1 - float64(edge*edge)); c.filter {
+	case SoX:
+		cutoff, window = soxCutoff/max(1, c.step), besselI0(soxBeta*arc)/soxWindowPeak
+	case smoothing:
+		cutoff, window = 1, besselI0(smoothBeta*arc)/smoothWindowPeak
+	default:
+		cutoff, window = sincRolloff/max(1, c.step), (1+math.Cos(math.Pi*edge))/2
 	}
-	cutoff /= max(1, c.step)
 	if distance == 0 {
 		return cutoff
 	}

@@ -75,7 +75,7 @@ func TestChangeSpeedFollowsTheFormulas(t *testing.T) {
 		x[i] = 1 // The filters ring past full scale here.
 	}
 	for filter, exact := range map[Filter]func([]float32, float64, float64) float64{Sinc: exactSinc, SoX: exactSoX} {
-		for _, factor := range []float64{0.9, 1.1, 0.925, 0.5, 10, 0.93711, 1.0731} {
+		for _, factor := range []float64{0.9, 1.1, 0.925, 0.905, 1.995, 0.5, 10, 0.93711, 1.0731} {
 			t.Run(fmt.Sprint(filter, "/", factor), func(t *testing.T) {
 				want := make([]float64, int(float64(len(x))/factor))
 				for j := range want {

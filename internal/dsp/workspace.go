@@ -15,6 +15,8 @@ type workspace struct {
 	means, energies                              buffer
 	sources, sums                                [2]buffer
 	keys                                         [2 * maxLanes]uint32
+	places                                       [mostOutputs]int32
+	fractions                                    [mostOutputs]uint32
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}

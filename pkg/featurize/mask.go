@@ -1,6 +1,9 @@
 package featurize
 
-import "github.com/speechfeed/speechfeed/internal/rng"
+import (
+	"github.com/speechfeed/speechfeed/internal/dsp"
+	"github.com/speechfeed/speechfeed/internal/rng"
+)
 
 func init() {
 	register("freq_mask", func() stage { return &mask{Value: featuresValue, Count: 2, Limit: 30, Fill: "zero"} })
@@ -41,15 +44,15 @@ func (s *mask) apply(r *Row, draw rng.Stream) error {
 	}
 	withMean, total := s.Fill == "mean", 0.0
 	if withMean {
-		total = sumOf(values)
+		total = dsp.Sum(values)
 	}
-	for range s.Count {
+	for left := s.Count; left > 0; left-- {
 		start, end := s.drawRun(&draw, size)
 		fill := float32(total / float64(len(values)))
-		for at := 0; at < len(values); at += period {
+		for at := 0; at < len(values) && start < end; at += period {
 			run := values[at+start*unit : at+end*unit]
-			if withMean {
-				total += float64(float64(fill)*float64(len(run))) - sumOf(run)
+			if withMean && left > 1 {
+				total += float64(float64(fill)*float64(len(run))) - dsp.Sum(run)
 			}
 			for i := range run {
 				run[i] = fill
@@ -67,16 +70,4 @@ func (s *mask) drawRun(draw *rng.Stream, size int) (start, end int) {
 	}
 	start = draw.Below(size - room)
 	return start, min(start+width, size)
-}
-
-// sumOf keeps four sums, so that additions do not wait for each other.
-func sumOf(values []float32) float64 {
-	var a, b, c, d float64
-	for ; len(values) >= 4; values = values[4:] {
-		a, b, c, d = a+float64(values[0]), b+float64(values[1]), c+float64(values[2]), d+float64(values[3])
-	}
-	for _, x := range values {
-		a += float64(x)
-	}
-	return a + b + c + d
 }

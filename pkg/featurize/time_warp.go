@@ -3,6 +3,7 @@ package featurize
 import (
 	"math"
 
+	"github.com/speechfeed/speechfeed/internal/dsp"
 	"github.com/speechfeed/speechfeed/internal/rng"
 )
 
@@ -63,13 +64,14 @@ func (t *cubicTaps) centreAt(centre, spread float64, frames int) (first int) {
 	reach := float64(2 * spread)
 	first, end := max(int(centre-reach+0.5), 0), min(int(centre+reach+0.5), frames)
 	*t = resize(*t, end-first)
-	taps, total := *t, 0.0
+	taps, total, narrowing := *t, 0.0, 1/spread
 	for j := range taps {
-		taps[j] = cubic(math.Abs(float64(first+j)+0.5-centre) / spread)
+		taps[j] = cubic(float64(math.Abs(float64(first+j)+0.5-centre) * narrowing))
 		total += taps[j]
 	}
+	gain := 1 / total
 	for j := range taps {
-		taps[j] /= total
+		taps[j] *= gain
 	}
 	return first
 }
@@ -93,11 +95,7 @@ func (t cubicTaps) blend(out, in []float32) {
 	frame := func(j int) []float32 { return in[j*width:][:width] }
 	done := 0
 	if len(t) >= 4 {
-		a, b, c, d := frame(0), frame(1), frame(2), frame(3)
-		wa, wb, wc, wd := float32(t[0]), float32(t[1]), float32(t[2]), float32(t[3])
-		for i := range out {
-			out[i] = (float32(wa*a[i]) + float32(wd*d[i])) + (float32(wb*b[i]) + float32(wc*c[i]))
-		}
+		dsp.Blend(out, in, [4]float32{float32(t[0]), float32(t[1]), float32(t[2]), float32(t[3])})
 		done = 4
 	} else {
 		clear(out)

@@ -14,6 +14,7 @@ func fftKernels() []description {
 		{"complexPower", "stores the squared magnitude of z[places[k]] in dst[k].", complexPower},
 		{"modulate", "multiplies n real vectors by complex factors.", modulate},
 		{"gatherProducts", "stores z[places[k]] times the k-th complex factor in dst[k].", gatherProducts},
+		{"gatherParts", "stores the parts of z[places[k]] in re[2k] and im[2k].", gatherParts},
 	}
 	for radix := 2; radix <= 5; radix++ {
 		all = append(all,
@@ -184,5 +185,17 @@ func gatherProducts(k *kernel) {
 		dst.advance(2)
 		places.advance(1)
 		factors.advance(2)
+	})
+}
+
+func gatherParts(k *kernel) {
+	re, im, z, places := k.vectors("re"), k.vectors("im"), k.vectors("z"), k.ints("places")
+	k.repeat(k.count("n"), func() {
+		value := z.gather(places, 0)
+		re.store(0, value.re)
+		im.store(0, value.im)
+		re.advance(2)
+		im.advance(2)
+		places.advance(1)
 	})
 }

@@ -1,5 +1,7 @@
 package main
 
+import "fmt"
+
 // filterKernels are weighted sums. Each sum adds its terms in order.
 func filterKernels() []description {
 	return []description{
@@ -9,6 +11,9 @@ func filterKernels() []description {
 			"share the taps vectors from their entry of starts on, and have their weights interleaved.", filterFours},
 		{"slideEight", "runs eight filters, whose weights are interleaved, along x. It stores their\n" +
 			"eight results side by side for each position in n vectors of positions.", slideEight},
+		{"evaluateEight", "stores n vectors of values of polynomials. Each has eight terms, from its entry of places\n" +
+			"on, and is taken at its entry of fractions, which runs from -1 to 1 over all 32 bits.", evaluateEight},
+		{"blendFour", "stores n vectors of the weighted sum of first and of three rows of rest.", blendFour},
 	}
 }
 
@@ -81,5 +86,38 @@ func slideEight(k *kernel) {
 		k.storeColumns(dst.at, rowStride, [4]value(sums.parts[4:]))
 		dst.advance(filters*k.lanes() - 4)
 		x.advance(k.lanes())
+	})
+}
+
+func evaluateEight(k *kernel) {
+	dst, terms := k.vectors("dst"), k.floats("terms")
+	places, fractions := k.vectorsOf("places", "int32"), k.vectorsOf("fractions", "uint32")
+	k.repeat(k.count("n"), func() {
+		u := fractions.load(0).xor(k.bits(1 << 31)).toFloat().mul(k.float(0x1p-31))
+		squared := u.mul(u)
+		cubic := func(first int) vec {
+			columns := k.gatherColumns(terms.at, first, places.at)
+			c := k.vec(columns[:]...)
+			return c.part(3).mul(u).add(c.part(2)).mul(squared).add(c.part(1).mul(u).add(c.part(0)))
+		}
+		dst.store(0, cubic(4).mul(squared.mul(squared)).add(cubic(0)))
+		dst.advance(1)
+		places.advance(1)
+		fractions.advance(1)
+	})
+}
+
+func blendFour(k *kernel) {
+	dst, a, b := k.vectors("dst"), k.vectors("first"), k.vectors("rest")
+	weights := k.bundle(4, func(i int) vec { return k.scalar(fmt.Sprint("weight", i)) })
+	rowStride := k.distance(k.count("rowStride"), 1)
+	c := b.plus(rowStride)
+	rows := []pointer{a, b, c, c.plus(rowStride)}
+	k.repeat(k.count("n"), func() {
+		terms := k.bundle(4, func(i int) vec { return rows[i].load(0) }).mul(weights)
+		dst.store(0, terms.part(0).add(terms.part(3)).add(terms.part(1).add(terms.part(2))))
+		for _, p := range append(rows, dst) {
+			p.advance(1)
+		}
 	})
 }

@@ -6,6 +6,7 @@ import "math"
 func frameKernels() []description {
 	return []description{
 		{"rowsToLanes", "puts 4*quads floats of one row of src, times scale, into each lane of dst.", rowsToLanes},
+		{"rowPairsToLanes", "puts 4*quads complex values into each lane of dst, from one row of re and one of im.", rowPairsToLanes},
 		{"lanesToRows", "writes each lane of 4*quads vectors to its own row of dst.", lanesToRows},
 		{"dither", "adds normal noise to 6*sixes vectors. Two vectors of keys give each lane its stream.", dither},
 		{"mean", "stores the sum of 4*quads vectors, divided by length, in dst.", mean},
@@ -27,6 +28,21 @@ func rowsToLanes(k *kernel) {
 		dst.store(0, loadColumns(src, rowStride).mul(scale))
 		dst.advance(4)
 		src.advance(4)
+	})
+}
+
+func rowPairsToLanes(k *kernel) {
+	dst, parts := k.vectors("dst"), []pointer{k.floats("re"), k.floats("im")}
+	rowStride := parts[0].steps(k.count("rowStride"))
+	k.repeat(k.count("quads"), func() {
+		for part, src := range parts {
+			columns := loadColumns(src, rowStride)
+			for i := range 4 {
+				dst.store(2*i+part, columns.part(i))
+			}
+			src.advance(4)
+		}
+		dst.advance(8)
 	})
 }
 

@@ -10,6 +10,7 @@ func valueKernels() []description {
 		{"logarithm", "replaces 4*quads vectors by ln(max(x, floor)). What is not finite becomes NaN.", logarithm},
 		{"squareRoot", "replaces n vectors by their square roots.", squareRoot},
 		{"scaleAndClip", "replaces n vectors by x*factor + offset, held between low and high.", scaleAndClip},
+		{"normalize", "replaces n vectors by (x - highs - lows) * scales.", normalize},
 		{"maximum", "raises the vector peak to the largest of n vectors, passing over NaN.", maximum},
 		{"toFloat16", "converts n vectors.", conversion("uint16", float16, func(x vec) vec { return x })},
 		{"toBFloat16", "converts n vectors.", conversion("uint16", low16, roundToBFloat16)},
@@ -49,6 +50,16 @@ func scaleAndClip(k *kernel) {
 	k.repeat(n, func() {
 		x.store(0, x.load(0).mul(factor).add(offset).atLeast(low).atMost(high))
 		x.advance(1)
+	})
+}
+
+func normalize(k *kernel) {
+	x, highs, lows, scales := k.vectors("x"), k.vectors("highs"), k.vectors("lows"), k.vectors("scales")
+	k.repeat(k.count("n"), func() {
+		x.store(0, x.load(0).sub(highs.load(0)).sub(lows.load(0)).mul(scales.load(0)))
+		for _, p := range []pointer{x, highs, lows, scales} {
+			p.advance(1)
+		}
 	})
 }
 

@@ -69,6 +69,8 @@ type target interface {
 	store(c cursor, offset int, a value, format storeFormat)
 	// loadColumns reads four adjacent floats from one row for each lane.
 	loadColumns(c cursor, rowStride distance) [4]value
+	// gatherColumns is loadColumns for rows that start at offset plus each lane's entry of places.
+	gatherColumns(c cursor, offset int, places cursor) [4]value
 	storeColumns(c cursor, rowStride distance, columns [4]value)
 
 	// distance is n times a power of two of 32-bit elements.

@@ -144,6 +144,10 @@ func (t *goTarget) loadColumns(c cursor, _ distance) (columns [4]value) {
 	return columns
 }
 
+func (t *goTarget) gatherColumns(c cursor, offset int, places cursor) [4]value {
+	return t.loadColumns(t.fork(c, fmt.Sprintf("%s + %d", t.loadInt(places, 0), offset)), nil)
+}
+
 func (t *goTarget) storeColumns(c cursor, _ distance, columns [4]value) {
 	for i, column := range columns {
 		t.store(c, i, column, whole)

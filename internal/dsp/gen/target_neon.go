@@ -190,6 +190,14 @@ func (t *neonTarget) loadColumns(c cursor, rowStride distance) [4]value {
 	return t.transpose(rows)
 }
 
+func (t *neonTarget) gatherColumns(c cursor, offset int, places cursor) [4]value {
+	var rows [4]value
+	for row := range rows {
+		rows[row] = t.load(t.fork(c, t.distance(t.loadInt(places, row), 1)), offset)
+	}
+	return t.transpose(rows)
+}
+
 func (t *neonTarget) storeColumns(c cursor, rowStride distance, columns [4]value) {
 	rows := t.transpose(columns)
 	t.eachRow(c, rowStride, func(row int, c cursor) { t.store(c, 0, rows[row], whole) })

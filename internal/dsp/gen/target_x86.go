@@ -124,18 +124,28 @@ func (t *x86Target) eachRow(c cursor, rowStride distance, visit func(row int, ad
 	}
 }
 
+func (t *x86Target) loadRow(rows *[4]value, row int, address string, operands ...any) {
+	if row < 4 {
+		r := t.newRegister(true)
+		t.emit("VMOVUPS "+address+", %s", append(operands, xmm{r})...)
+		rows[row] = r
+		return
+	}
+	format := fmt.Sprintf("%s $%d, %s, %%s", t.set.insert, row/4, address)
+	rows[row%4] = t.vector(format, append(operands, rows[row%4])...)
+}
+
 func (t *x86Target) loadColumns(c cursor, rowStride distance) [4]value {
 	var rows [4]value
-	t.eachRow(c, rowStride, func(row int, address string, operands ...any) {
-		if row < 4 {
-			r := t.newRegister(true)
-			t.emit("VMOVUPS "+address+", %s", append(operands, xmm{r})...)
-			rows[row] = r
-			return
-		}
-		format := fmt.Sprintf("%s $%d, %s, %%s", t.set.insert, row/4, address)
-		rows[row%4] = t.vector(format, append(operands, rows[row%4])...)
-	})
+	t.eachRow(c, rowStride, func(row int, address string, operands ...any) { t.loadRow(&rows, row, address, operands...) })
+	return t.transpose(rows)
+}
+
+func (t *x86Target) gatherColumns(c cursor, offset int, places cursor) [4]value {
+	var rows [4]value
+	for row := range t.set.lanes {
+		t.loadRow(&rows, row, "%d(%s)(%s*4)", byteOffset(c, offset), c, t.loadInt(places, row))
+	}
 	return t.transpose(rows)
 }
 

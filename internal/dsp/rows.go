@@ -1,0 +1,78 @@
+package dsp
+
+import "math"
+
+// Blend stores in dst the weighted sum of the first four rows of src, each as long as dst.
+func Blend(dst, src []float32, weights [4]float32) {
+	active.blend(dst, src[:len(dst)], src[len(dst):4*len(dst)], weights)
+}
+
+// blend weighs first and the three rows of rest.
+func (k *kernels) blend(dst, first, rest []float32, w [4]float32) {
+	n := len(dst) / k.lanes
+	k.blendFour(dst, first, rest, w[0], w[1], w[2], w[3], len(dst), n)
+	if done := n * k.lanes; done < len(dst) {
+		blendFourGo(dst[done:], first[done:], rest[done:], w[0], w[1], w[2], w[3], len(dst), len(dst)-done)
+	}
+}
+
+// Sum adds x up, to about seven digits.
+func Sum(x []float32) (total float64) {
+	// Columns of a fixed width make the order of additions the same on all paths.
+	const width, rowsAtOnce, mostSteps = 128, 3, 32
+	if len(x) >= rowsAtOnce*width {
+		w := borrowWorkspace()
+		defer w.release()
+		for columns := w.means.floats(width); len(x) >= rowsAtOnce*width; total += sumWide(columns) {
+			clear(columns)
+			for range min(mostSteps, len(x)/(rowsAtOnce*width)) {
+				w.blend(columns, columns, x, [4]float32{1, 1, 1, 1})
+				x = x[rowsAtOnce*width:]
+			}
+		}
+	}
+	return total + sumWide(x)
+}
+
+// sumWide keeps two sums, so that additions do not all wait for each other.
+func sumWide(x []float32) float64 {
+	var even, odd float64
+	for ; len(x) >= 2; x = x[2:] {
+		even, odd = even+float64(x[0]), odd+float64(x[1])
+	}
+	if len(x) == 1 {
+		even += float64(x[0])
+	}
+	return even + odd
+}
+
+// A Normalizer subtracts an offset from each column of some rows, and then
+// scales it. It is within three units in the last place of float64 arithmetic.
+type Normalizer struct {
+	// The columns repeat until they fill whole vectors. An offset is high + low.
+	highs, lows, scales []float32
+}
+
+// NewNormalizer takes an offset and a scale for each of at least one column.
+func NewNormalizer(offsets, scales []float64) *Normalizer {
+	n := new(Normalizer)
+	for range maxLanes {
+		for i, offset := range offsets {
+			high := float32(offset)
+			n.highs, n.lows = append(n.highs, high), append(n.lows, float32(offset-float64(high)))
+			n.scales = append(n.scales, float32(min(scales[i], math.MaxFloat32)))
+		}
+	}
+	return n
+}
+
+// Apply normalises the rows in place.
+func (n *Normalizer) Apply(rows []float32) {
+	for len(rows) > 0 {
+		part := rows[:min(len(rows), len(n.scales))]
+		done := len(part) / active.lanes * active.lanes
+		active.normalize(part, n.highs, n.lows, n.scales, done/active.lanes)
+		normalizeGo(part[done:], n.highs[done:], n.lows[done:], n.scales[done:], len(part)-done)
+		rows = rows[len(part):]
+	}
+}
