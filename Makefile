@@ -5,8 +5,10 @@ PYTHON ?= python3
 VENV ?= .venv
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= .tools/$(GOLANGCI_LINT_VERSION)/golangci-lint
+CONDA_TOOLS := kubernetes-helm=4 kubernetes-server=1.34 kubernetes-client=1.34 docker-compose=5 seaweedfs=4
+export PATH := $(CURDIR)/.tools/conda/bin:$(PATH)
 
-.PHONY: build demo test test-go test-python lint bench clean
+.PHONY: build demo deploy-tools test test-go test-python lint bench clean
 
 build:
 	go build -trimpath -o bin/ ./cmd/...
@@ -35,6 +37,9 @@ lint: $(GOLANGCI_LINT) $(VENV)/.with-test
 bench: build $(VENV)/.with-bench
 	$(VENV)/bin/python bench/run.py $(if $(CORPUS),--corpus "$(CORPUS)")
 
+# Without these the tests of the chart, the compose file and S3 skip.
+deploy-tools: .tools/conda/.installed
+
 clean:
 	rm -rf bin .tools .venv examples/corpus
 
@@ -45,6 +50,10 @@ $(VENV)/.with-numpy: pyproject.toml
 
 $(VENV)/.with-%: $(VENV)/.with-numpy
 	$(VENV)/bin/pip install --quiet --no-compile --editable ".[$*]"
+	touch $@
+
+.tools/conda/.installed: Makefile
+	micromamba create --quiet --yes --prefix $(abspath $(@D)) --override-channels --channel conda-forge $(CONDA_TOOLS)
 	touch $@
 
 .tools/%/golangci-lint:

@@ -1,0 +1,37 @@
+{{- $this := list $ "coordinator" -}}
+{{- $own := .Values.coordinator -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "speechfeed.metadata" $this | nindent 2 }}
+spec:
+  replicas: {{ $own.replicas }}
+  selector:
+    matchLabels: {{- include "speechfeed.selector" $this | nindent 6 }}
+  template:
+    metadata: {{- include "speechfeed.podMetadata" (append $this "8080") | nindent 6 }}
+    spec:
+      {{- include "speechfeed.pod" (list $ $own .Values.podSecurityContext) | nindent 6 }}
+      {{- include "speechfeed.account" . | nindent 6 }}
+      {{- include "speechfeed.spread" $this | nindent 6 }}
+      containers:
+        - {{- include "speechfeed.daemon" $this | nindent 10 }}
+          args:
+            - {{ printf "--allow=%s" (include "speechfeed.data.allow" .) | quote }}
+            - --cache=/var/cache/speechfeed
+          ports:
+            - {name: http, containerPort: 8080}
+          {{- include "speechfeed.data.envFrom" . | nindent 10 }}
+          env:
+            {{- include "speechfeed.daemon.env" . | nindent 12 }}
+            {{- with $own.env }}{{ toYaml . | nindent 12 }}{{ end }}
+          volumeMounts:
+            - {name: cache, mountPath: /var/cache/speechfeed}
+            {{- include "speechfeed.daemon.mounts" . | nindent 12 }}
+            {{- include "speechfeed.data.mounts" . | nindent 12 }}
+      volumes:
+        - name: cache
+          {{- $own.cache.volume | default (dict "emptyDir" dict) | toYaml | nindent 10 }}
+        {{- include "speechfeed.daemon.volumes" . | nindent 8 }}
+        {{- include "speechfeed.data.volumes" . | nindent 8 }}
+---
+{{ include "speechfeed.budget" (append $this 1) }}

@@ -1,0 +1,85 @@
+// Package deploy tests the Dockerfile, the compose file and the chart without a
+// container engine: containers run as processes on loopback.
+package deploy
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/speechfeed/speechfeed/tests/e2e/cluster"
+)
+
+const root = "../.."
+
+func TestMain(m *testing.M) { cluster.Main(m, "./check-epoch") }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func read(t *testing.T, pathInClone string) string {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join(root, pathInClone))
+	must(t, err)
+	return string(content)
+}
+
+func write(t *testing.T, folder, name, content string) string {
+	t.Helper()
+	path := filepath.Join(folder, name)
+	must(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+// find skips the test if a program is not on PATH, except in CI.
+func find(t *testing.T, program string) string {
+	t.Helper()
+	path, err := exec.LookPath(program)
+	if err != nil && os.Getenv("CI") != "true" {
+		t.Skipf("%v: run `make deploy-tools` and put .tools/conda/bin on PATH", err)
+	}
+	must(t, err)
+	return path
+}
+
+// tool is an installed program that sees none of the developer's settings, and so none of their clusters.
+type tool struct {
+	t    *testing.T
+	path string
+	env  []string
+}
+
+func newTool(t *testing.T, program string, env ...string) tool {
+	t.Helper()
+	return tool{t, find(t, program), append(env, "HOME="+t.TempDir())}
+}
+
+func (c tool) try(stdin string, args ...string) (stdout, stderr string, err error) {
+	var out, log strings.Builder
+	cmd := exec.CommandContext(c.t.Context(), c.path, args...)
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.env, strings.NewReader(stdin), &out, &log
+	if err = cmd.Run(); err != nil {
+		err = fmt.Errorf("%s %s: %w\n%s", filepath.Base(c.path), strings.Join(args, " "), err, &log)
+	}
+	return out.String(), log.String(), err
+}
+
+func (c tool) run(args ...string) string {
+	c.t.Helper()
+	stdout, _, err := c.try("", args...)
+	must(c.t, err)
+	return stdout
+}
+
+func (c tool) decode(into any, args ...string) {
+	c.t.Helper()
+	must(c.t, json.Unmarshal([]byte(c.run(args...)), into))
+}
