@@ -8,20 +8,24 @@ TEXT ·rowsToLanesNEON(SB), NOSPLIT, $0-68
 	MOVD dst_base+0(FP), R0
 	MOVD src_base+24(FP), R1
 	MOVD rowStride+48(FP), R2
+	LSL $5, R2, R3
+	ADD R3, R1, R3
 	LSL $2, R2, R2
-	MOVD quads+56(FP), R3
+	MOVD quads+56(FP), R4
 	FMOVS scale+64(FP), F0
 	WORD $0x4e040400 // DUP V0.4S, V0.S[0]
-	ADDS $0, R3, R3
+	ADDS $0, R4, R4
 	BLE done1
 loop1:
+	PRFM 0(R3), PLDL1KEEP
+	ADD $64, R3
 	FMOVQ 0(R1), F1
-	ADD R2, R1, R4
-	FMOVQ 0(R4), F2
-	ADD R2, R4, R4
-	FMOVQ 0(R4), F3
-	ADD R2, R4, R4
-	FMOVQ 0(R4), F4
+	ADD R2, R1, R5
+	FMOVQ 0(R5), F2
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F3
+	ADD R2, R5, R5
+	FMOVQ 0(R5), F4
 	VZIP1 V2.S4, V1.S4, V5.S4
 	VZIP2 V2.S4, V1.S4, V1.S4
 	VZIP1 V4.S4, V3.S4, V2.S4
@@ -40,7 +44,7 @@ loop1:
 	FMOVQ F1, 48(R0)
 	ADD $64, R0
 	ADD $16, R1
-	SUBS $1, R3
+	SUBS $1, R4
 	BNE loop1
 done1:
 	RET
@@ -105,11 +109,15 @@ TEXT ·lanesToRowsNEON(SB), NOSPLIT, $0-64
 	MOVD dst_base+0(FP), R0
 	MOVD src_base+24(FP), R1
 	MOVD rowStride+48(FP), R2
+	LSL $5, R2, R3
+	ADD R3, R0, R3
 	LSL $2, R2, R2
-	MOVD quads+56(FP), R3
-	ADDS $0, R3, R3
+	MOVD quads+56(FP), R4
+	ADDS $0, R4, R4
 	BLE done1
 loop1:
+	PRFM 0(R3), PLDL1KEEP
+	ADD $64, R3
 	FMOVQ 0(R1), F0
 	FMOVQ 16(R1), F1
 	FMOVQ 32(R1), F2
@@ -123,15 +131,15 @@ loop1:
 	VZIP1 V2.D2, V0.D2, V4.D2
 	VZIP2 V2.D2, V0.D2, V0.D2
 	FMOVQ F3, 0(R0)
-	ADD R2, R0, R4
-	FMOVQ F1, 0(R4)
-	ADD R2, R4, R4
-	FMOVQ F4, 0(R4)
-	ADD R2, R4, R4
-	FMOVQ F0, 0(R4)
+	ADD R2, R0, R5
+	FMOVQ F1, 0(R5)
+	ADD R2, R5, R5
+	FMOVQ F4, 0(R5)
+	ADD R2, R5, R5
+	FMOVQ F0, 0(R5)
 	ADD $16, R0
 	ADD $64, R1
-	SUBS $1, R3
+	SUBS $1, R4
 	BNE loop1
 done1:
 	RET
@@ -537,18 +545,22 @@ TEXT ·windowRowsNEON(SB), NOSPLIT, $0-88
 	MOVD src_base+24(FP), R1
 	MOVD window_base+48(FP), R2
 	MOVD rowStride+72(FP), R3
+	LSL $5, R3, R4
+	ADD R4, R1, R4
 	LSL $2, R3, R3
-	MOVD quads+80(FP), R4
-	ADDS $0, R4, R4
+	MOVD quads+80(FP), R5
+	ADDS $0, R5, R5
 	BLE done1
 loop1:
+	PRFM 0(R4), PLDL1KEEP
+	ADD $64, R4
 	FMOVQ 0(R1), F0
-	ADD R3, R1, R5
-	FMOVQ 0(R5), F1
-	ADD R3, R5, R5
-	FMOVQ 0(R5), F2
-	ADD R3, R5, R5
-	FMOVQ 0(R5), F3
+	ADD R3, R1, R6
+	FMOVQ 0(R6), F1
+	ADD R3, R6, R6
+	FMOVQ 0(R6), F2
+	ADD R3, R6, R6
+	FMOVQ 0(R6), F3
 	VZIP1 V1.S4, V0.S4, V4.S4
 	VZIP2 V1.S4, V0.S4, V0.S4
 	VZIP1 V3.S4, V2.S4, V1.S4
@@ -572,7 +584,7 @@ loop1:
 	ADD $64, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUBS $1, R4
+	SUBS $1, R5
 	BNE loop1
 done1:
 	RET

@@ -21,10 +21,31 @@ func loadColumns(rows pointer, rowStride distance) vec {
 	return rows.k.vec(columns[:]...)
 }
 
+// rowsAhead declares the distance between rows. It also returns a step that
+// prefetches, in order, as much as four columns hold, from two sets of rows
+// further on: the CPU cannot foresee many short runs that are read side by side.
+func rowsAhead(rows pointer) (rowStride distance, prefetch func()) {
+	const floatsInLine = 16
+	k := rows.k
+	stride := k.count("rowStride")
+	if k.lanes() == 1 {
+		return rows.steps(stride), func() {}
+	}
+	ahead := rows.plus(k.distance(stride, 2*k.lanes()))
+	return rows.steps(stride), func() {
+		for offset := 0; offset < 4*k.lanes(); offset += floatsInLine {
+			k.prefetch(ahead.at, offset)
+		}
+		ahead.advance(4 * k.lanes())
+	}
+}
+
 func rowsToLanes(k *kernel) {
 	dst, src := k.vectors("dst"), k.floats("src")
-	rowStride, quads, scale := src.steps(k.count("rowStride")), k.count("quads"), k.scalar("scale")
+	rowStride, prefetch := rowsAhead(src)
+	quads, scale := k.count("quads"), k.scalar("scale")
 	k.repeat(quads, func() {
+		prefetch()
 		dst.store(0, loadColumns(src, rowStride).mul(scale))
 		dst.advance(4)
 		src.advance(4)
@@ -48,8 +69,9 @@ func rowPairsToLanes(k *kernel) {
 
 func windowRows(k *kernel) {
 	dst, src, window := k.vectors("dst"), k.floats("src"), k.floats("window")
-	rowStride, quads := src.steps(k.count("rowStride")), k.count("quads")
-	k.repeat(quads, func() {
+	rowStride, prefetch := rowsAhead(src)
+	k.repeat(k.count("quads"), func() {
+		prefetch()
 		dst.store(0, loadColumns(src, rowStride).mul(k.bundle(4, window.broadcast)))
 		dst.advance(4)
 		src.advance(4)
@@ -59,8 +81,9 @@ func windowRows(k *kernel) {
 
 func lanesToRows(k *kernel) {
 	dst, src := k.floats("dst"), k.vectors("src")
-	rowStride, quads := dst.steps(k.count("rowStride")), k.count("quads")
-	k.repeat(quads, func() {
+	rowStride, prefetch := rowsAhead(dst)
+	k.repeat(k.count("quads"), func() {
+		prefetch()
 		k.storeColumns(dst.at, rowStride, [4]value(src.loadFour().parts))
 		dst.advance(4)
 		src.advance(4)

@@ -67,6 +67,8 @@ type target interface {
 	broadcast(c cursor, offset int) value
 	loadInt(c cursor, offset int) integer
 	store(c cursor, offset int, a value, format storeFormat)
+	// prefetch asks for a cache line, which may lie outside the slice.
+	prefetch(c cursor, offset int)
 	// loadColumns reads four adjacent floats from one row for each lane.
 	loadColumns(c cursor, rowStride distance) [4]value
 	// gatherColumns is loadColumns for rows that start at offset plus each lane's entry of places.

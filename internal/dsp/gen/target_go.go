@@ -137,6 +137,8 @@ func (t *goTarget) store(c cursor, offset int, a value, format storeFormat) {
 	}
 }
 
+func (t *goTarget) prefetch(cursor, int) {}
+
 func (t *goTarget) loadColumns(c cursor, _ distance) (columns [4]value) {
 	for i := range columns {
 		columns[i] = t.load(c, i)

@@ -175,6 +175,10 @@ func (t *neonTarget) store(c cursor, offset int, a value, format storeFormat) {
 	t.emit(move+" %s, %d(%s)", floatView{r}, byteOffset(c, offset), c)
 }
 
+func (t *neonTarget) prefetch(c cursor, offset int) {
+	t.emit("PRFM %d(%s), PLDL1KEEP", byteOffset(c, offset), c)
+}
+
 func (t *neonTarget) eachRow(c cursor, rowStride distance, visit func(row int, c cursor)) {
 	for row := range neonLanes {
 		if row > 0 {

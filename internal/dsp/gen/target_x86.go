@@ -113,6 +113,10 @@ func (t *x86Target) store(c cursor, offset int, a value, format storeFormat) {
 	}
 }
 
+func (t *x86Target) prefetch(c cursor, offset int) {
+	t.emit("PREFETCHT0 %d(%s)", byteOffset(c, offset), c)
+}
+
 // eachRow visits one row for each lane. Row i belongs in quarter i/4 of vector i%4.
 func (t *x86Target) eachRow(c cursor, rowStride distance, visit func(row int, address string, operands ...any)) {
 	for row := 0; row < t.set.lanes; row += 2 {
