@@ -20,9 +20,10 @@ type course struct {
 	digest  string
 	failure *control.Failure
 
-	cursor     transport.Position
-	checkpoint plan.Checkpoint // at the cursor
-	badKeys    map[string]bool // of the cursor's epoch
+	cursor       transport.Position
+	checkpoint   plan.Checkpoint // at the cursor
+	badKeys      map[string]bool // of the cursor's epoch
+	bad, counted control.BadRows // here, and as the leader last knew them
 }
 
 func newCourse(record lease.Feed) course {
@@ -69,6 +70,7 @@ func (c *course) learn(info EpochInfo) (bool, error) {
 // enter moves the cursor to the first step of epochs[0].
 func (c *course) enter() {
 	e := c.epochs[0]
+	c.bad = control.BadRows{Epoch: c.cursor.Epoch}
 	if c.cursor.Step, c.checkpoint, c.badKeys = e.First, e.Start, map[string]bool{}; e.First >= e.Steps {
 		c.leave()
 	}
@@ -81,19 +83,35 @@ func (c *course) leave() {
 	}
 }
 
-// take counts the batch at the cursor as handed over and returns the checkpoint behind it.
-func (c *course) take(bad []batch.BadRow) (plan.Checkpoint, error) {
+// meet counts the bad rows of the batch at the cursor. The leader adds the other ranks'.
+func (c *course) meet(bad []batch.BadRow) error {
 	e := c.epochs[0]
 	for _, row := range bad {
 		if c.badKeys[row.Key] = true; len(c.badKeys) > e.Summary.ErrorsLeft {
-			return plan.Checkpoint{}, fmt.Errorf("rank %d met %d bad utterances in epoch %d, and max_errors leaves room for %d; the last is %q: %s: "+
+			return fmt.Errorf("rank %d met %d bad utterances in epoch %d, and max_errors leaves room for %d; the last is %q: %s: "+
 				"mend or remove them, or raise max_errors", c.record.Rank, len(c.badKeys), c.cursor.Epoch, e.Summary.ErrorsLeft, row.Key, row.Reason)
 		}
+		c.bad.Count, c.bad.Last = len(c.badKeys), fmt.Sprintf("%.256q: %.1024s", row.Key, row.Reason)
 	}
+	return nil
+}
+
+// uncounted reports whether the leader has yet to add this rank's bad rows to the others'.
+func (c *course) uncounted() bool {
+	return c.record.Layout.WorldSize > 1 && c.bad.Count > 0 && (c.counted.Epoch != c.bad.Epoch || c.counted.Count < c.bad.Count)
+}
+
+// mayTake holds an epoch's last batch back until its bad rows are counted, so
+// that a run past max_errors cannot finish by luck.
+func (c *course) mayTake() bool { return c.cursor.Step+1 < c.epochs[0].Steps || !c.uncounted() }
+
+// take counts the batch at the cursor as handed over and returns the checkpoint behind it.
+func (c *course) take() plan.Checkpoint {
+	e := c.epochs[0]
 	if c.cursor.Step++; c.cursor.Step < e.Steps {
 		c.checkpoint = c.checkpoint.Advance(c.record.Layout)
-		return c.checkpoint, nil
+		return c.checkpoint
 	}
 	c.leave()
-	return e.Start.NextEpoch(), nil
+	return e.Start.NextEpoch()
 }

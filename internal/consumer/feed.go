@@ -36,6 +36,12 @@ type Batch struct {
 // Release gives the payload's memory back for later batches. Call it at most once.
 func (b Batch) Release() { transport.Recycle(b.Payload) }
 
+// heldBatch has arrived but is not yet handed over.
+type heldBatch struct {
+	*batch.Batch
+	payload []byte
+}
+
 // Feed is one rank's open iterator. One goroutine at a time may call Epoch and Next.
 type Feed struct {
 	consumer *Consumer
@@ -53,6 +59,8 @@ type Feed struct {
 	receiver *transport.Receiver // nil until the rank is this feed's
 	rival    string
 	course   course
+	held     *heldBatch
+	started  bool // Next has been called
 	reported transport.Position
 	asked    time.Time   // of the first report without an answer
 	answered bool        // a leader has, at some time
@@ -98,48 +106,90 @@ func (f *Feed) Epoch(ctx context.Context) (EpochInfo, error) {
 	return EpochInfo{}, context.Cause(f.life)
 }
 
-// Next returns the next batch. When ctx ends first, the feed stays usable.
+// Next returns the next batch. None is made before its first call, so a feed that
+// is only opened reads no audio. When ctx ends first, the feed stays usable.
 func (f *Feed) Next(ctx context.Context) (Batch, error) {
 	if _, err := f.Epoch(ctx); err != nil {
 		return Batch{}, err
 	}
-	// An epoch is known only after the receiver was set.
-	f.receiver.SetCredit(f.consumer.credit())
-	pos, payload, err := f.receiver.Next(ctx)
-	if err != nil && errors.Is(err, context.Cause(ctx)) {
-		return Batch{}, ctx.Err()
+	if f.held == nil {
+		// An epoch is known only after the receiver was set.
+		f.receiver.SetCredit(f.consumer.credit())
+		f.start()
+		pos, payload, err := f.receiver.Next(ctx)
+		if err != nil && errors.Is(err, context.Cause(ctx)) {
+			return Batch{}, ctx.Err()
+		}
+		if err == nil {
+			err = f.inspect(pos, payload)
+		}
+		if err != nil {
+			f.end(err)
+		}
 	}
-	var after plan.Checkpoint
-	if err == nil {
-		after, err = f.take(pos, payload)
+	for f.life.Err() == nil {
+		if b, ok := f.take(); ok {
+			return b, nil
+		}
+		select {
+		case <-f.news:
+		case <-f.life.Done():
+		case <-ctx.Done():
+			return Batch{}, ctx.Err()
+		}
 	}
-	if err != nil {
-		f.end(err)
-		return Batch{}, context.Cause(f.life)
-	}
-	return Batch{pos.Epoch, pos.Step, payload, after}, nil
+	return Batch{}, context.Cause(f.life)
 }
 
-func (f *Feed) take(pos transport.Position, payload []byte) (plan.Checkpoint, error) {
+func (f *Feed) start() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.started {
+		f.started = true
+		for _, info := range f.course.epochs {
+			f.want(info)
+		}
+	}
+}
+
+func (f *Feed) want(info EpochInfo) {
+	f.receiver.Extend(transport.Position{Epoch: info.Start.Epoch, Step: info.First}, info.Steps)
+}
+
+// inspect checks a payload, counts its bad rows and holds it for take.
+func (f *Feed) inspect(pos transport.Position, payload []byte) error {
 	b, err := batch.Decode(payload)
 	if err != nil {
-		return plan.Checkpoint{}, fmt.Errorf("reading %v: %w", pos, err)
+		return fmt.Errorf("reading %v: %w", pos, err)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if cursor := f.course.cursor; b.Epoch != cursor.Epoch || b.Step != cursor.Step || b.Rank != f.record.Rank {
-		return plan.Checkpoint{}, fmt.Errorf("a bug in speechfeed, please report it: rank %d awaited %v and got step %d of epoch %d of rank %d",
+		return fmt.Errorf("a bug in speechfeed, please report it: rank %d awaited %v and got step %d of epoch %d of rank %d",
 			f.record.Rank, cursor, b.Step, b.Epoch, b.Rank)
 	}
 	for _, row := range b.BadRows {
 		f.consumer.opts.Log.Warn("an utterance was replaced", "key", row.Key, "reason", row.Reason)
+		raise(f.due)
 	}
-	f.pace.hand(time.Now(), b, len(payload))
-	after, err := f.course.take(b.BadRows)
+	f.held = &heldBatch{b, payload}
+	return f.course.meet(b.BadRows)
+}
+
+func (f *Feed) take() (Batch, bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.life.Err() != nil || !f.course.mayTake() {
+		return Batch{}, false
+	}
+	b := f.held
+	f.held = nil
+	f.pace.hand(time.Now(), b.Batch, len(b.payload))
+	after := f.course.take()
 	if c := f.course.cursor; c.Epoch != f.reported.Epoch || c.Step-f.reported.Step >= control.ReportSteps {
 		raise(f.due)
 	}
-	return after, err
+	return Batch{b.Epoch, b.Step, b.payload, after}, true
 }
 
 // Close ends the feed. Any goroutine may call it, any number of times.

@@ -9,7 +9,7 @@ import (
 	"github.com/speechfeed/speechfeed/pkg/transport"
 )
 
-// askAgain is the pause between reports while the feed lacks an epoch.
+// askAgain is the pause between reports while the feed needs an answer.
 const askAgain = 500 * time.Millisecond
 
 // run is the feed's life, from its first connection to its removal from etcd.
@@ -72,21 +72,21 @@ func (f *Feed) serve(encodedJob []byte, registered <-chan struct{}) error {
 	return nil
 }
 
-// report tells the leader how the feed stands, and returns whether it lacks an epoch.
-func (f *Feed) report() (lacksEpoch bool) {
+// report tells the leader how the feed stands, and returns whether it needs an answer.
+func (f *Feed) report() (needsAnswer bool) {
 	f.mu.Lock()
-	r := control.Report{Feed: f.record.ID, Cursor: f.course.cursor, Unknown: f.course.unknown, Digest: f.course.digest}
+	r := control.Report{Feed: f.record.ID, Cursor: f.course.cursor, Unknown: f.course.unknown, Digest: f.course.digest, Bad: f.course.bad}
 	if f.reported = r.Cursor; f.asked.IsZero() {
 		f.asked = time.Now()
 	}
-	lacksEpoch = f.course.lacksEpoch()
+	needsAnswer = f.course.lacksEpoch() || f.course.uncounted()
 	f.mu.Unlock()
 	// Workers are not to blame for a silence that is this connection's.
 	if stall, ok := f.receiver.Stall(); ok && stall.Overdue > 0 && f.conn.IsConnected() {
 		r.Stall = &stall
 	}
 	_ = control.SendReport(f.consumer.opts.NATS, r) // A feed that waits reports again.
-	return lacksEpoch
+	return needsAnswer
 }
 
 func (f *Feed) hear(s control.Status) {
@@ -94,21 +94,24 @@ func (f *Feed) hear(s control.Status) {
 	defer f.mu.Unlock()
 	defer raise(f.news)
 	f.asked, f.answered, f.waiting = time.Time{}, true, leadersHold(s)
+	if s.Counted.Count > 0 {
+		f.course.counted = s.Counted
+	}
 	for _, info := range s.Epochs {
 		isNext, err := f.course.learn(info)
 		if err != nil {
 			s.Failure = &control.Failure{Epoch: info.Start.Epoch, Reason: err.Error()}
 			break
 		}
-		if isNext {
-			f.receiver.Extend(transport.Position{Epoch: info.Start.Epoch, Step: info.First}, info.Steps)
+		if isNext && f.started {
+			f.want(info)
 		}
 	}
 	if s.Ask || f.course.cursor.Epoch != f.reported.Epoch {
 		raise(f.due)
 	}
 	if n := s.GiveUp; n != nil {
-		f.receiver.Fail(n.Position, fmt.Sprintf("no worker could make %v; the last, %s, said: %s", n.Position, n.Sender, n.Detail))
+		f.receiver.Fail(n.Position, f.explainGivingUp(*n))
 	}
 	switch {
 	case s.Failure == nil:
@@ -117,4 +120,13 @@ func (f *Feed) hear(s control.Status) {
 	default:
 		f.course.failure = s.Failure // The epochs before it are still delivered.
 	}
+}
+
+func (f *Feed) explainGivingUp(n transport.Notice) string {
+	if n.Verdict != transport.Isolated {
+		return fmt.Sprintf("no worker could make %v; the last, %s, said: %s", n.Position, n.Sender, n.Detail)
+	}
+	return fmt.Sprintf("%v kills the workers that make it, and the last, %s, made nothing else: give them more memory, or find the cause "+
+		"with `speechfeed dump --epoch %d --step %d --rank %d --world-size %d`; its utterances are %s",
+		n.Position, n.Sender, n.Epoch, n.Step, f.record.Rank, f.record.Layout.WorldSize, n.Detail)
 }

@@ -27,6 +27,8 @@ func (f *Feed) Hold() status.Hold {
 		return hold(status.Network, "NATS is unreachable")
 	case n.Verdict == transport.FailedHere && stall.Silent < patience:
 		return hold(status.Storage, "%v failed on worker %s: %s", stall.Position, n.Sender, n.Detail)
+	case n.Verdict == transport.Isolated:
+		return hold(status.Outage, "%v is with worker %s, which makes it alone because two workers were lost near it", stall.Position, n.Sender)
 	case n.Sender != "" && stall.Silent < patience && !f.leaderless():
 		return hold(status.None, "%v is with worker %s, which %s", stall.Position, n.Sender, n.Detail)
 	case s == nil || !s.Reachable():

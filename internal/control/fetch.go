@@ -105,26 +105,43 @@ type OrderQuery struct {
 	Range sched.Range `json:"range"`
 }
 
+// Orders is the answer to an OrderQuery.
+type Orders struct {
+	Steps []engine.Order
+	// Suspects are the feed's steps that must be made alone.
+	Suspects sched.Span
+}
+
+// suspects has a fixed size, so that the pages behind it stay in place when it changes.
+type suspects struct{ Epoch, First, End int64 }
+
 // ServeOrders answers the queries for which find has orders.
-func ServeOrders(conn *nats.Conn, find func(OrderQuery) ([]engine.Order, bool)) (*nats.Subscription, error) {
+func ServeOrders(conn *nats.Conn, find func(OrderQuery) (Orders, bool)) (*nats.Subscription, error) {
 	return conn.Subscribe(orderSubject, serve(func(q OrderQuery) ([]byte, bool) {
 		orders, ok := find(q)
 		if !ok {
 			return nil, false
 		}
-		return engine.EncodeOrders(orders), true
+		s := orders.Suspects
+		doc, err := binary.Append(nil, binary.LittleEndian, suspects{int64(s.Epoch), int64(s.First), int64(s.End)})
+		return append(doc, engine.EncodeOrders(orders.Steps)...), err == nil
 	}))
 }
 
 // FetchOrders waits for a leader to answer, and returns one order for each step.
-func FetchOrders(ctx context.Context, conn *nats.Conn, q OrderQuery) ([]engine.Order, error) {
+func FetchOrders(ctx context.Context, conn *nats.Conn, q OrderQuery) (Orders, error) {
 	encoded, err := fetch(ctx, conn, orderSubject, q, maxOrders)
+	var s suspects
+	var header int
+	if err == nil {
+		header, err = binary.Decode(encoded, binary.LittleEndian, &s)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("fetching work orders: %w", err)
+		return Orders{}, fmt.Errorf("fetching work orders: %w", err)
 	}
-	orders, err := engine.DecodeOrders(encoded)
+	orders, err := engine.DecodeOrders(encoded[header:])
 	if err == nil && len(orders) != q.Range.Count {
-		return nil, fmt.Errorf("the coordinator sent %d work orders instead of %d", len(orders), q.Range.Count)
+		return Orders{}, fmt.Errorf("the coordinator sent %d work orders instead of %d", len(orders), q.Range.Count)
 	}
-	return orders, err
+	return Orders{orders, sched.Span{Epoch: int(s.Epoch), First: int(s.First), End: int(s.End)}}, err
 }

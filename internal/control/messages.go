@@ -37,14 +37,24 @@ type Report struct {
 	// Digest is that of the data delivered so far, if any. A new leader must find the same.
 	Digest string           `json:"digest,omitempty"`
 	Stall  *transport.Stall `json:"stall,omitempty"`
+	Bad    BadRows          `json:"bad,omitzero"`
+}
+
+// BadRows is how many bad utterances a feed has met in its cursor's epoch.
+type BadRows struct {
+	Epoch int `json:"epoch"`
+	Count int `json:"count"`
+	// Last is a key and its reason.
+	Last string `json:"last"`
 }
 
 // EpochInfo describes one epoch of a feed, which delivers steps First to Steps-1.
 type EpochInfo struct {
-	Start   plan.Checkpoint `json:"start"`
-	First   int             `json:"first"`
-	Steps   int             `json:"steps"`
-	Summary engine.Summary  `json:"summary"`
+	Start   plan.Checkpoint  `json:"start"`
+	First   int              `json:"first"`
+	Steps   int              `json:"steps"`
+	Summary engine.Summary   `json:"summary"`
+	LeftOut []engine.LeftOut `json:"left_out,omitempty"`
 }
 
 // Failure ends a feed when its trainer gets to Epoch.
@@ -59,7 +69,9 @@ type Status struct {
 	Ask     bool        `json:"ask,omitempty"`
 	Epochs  []EpochInfo `json:"epochs,omitempty"`
 	Failure *Failure    `json:"failure,omitempty"`
-	// GiveUp is the last of the failures that a step has met on several workers.
+	// Counted is the report of bad rows that the leader has added to the other ranks'.
+	Counted BadRows `json:"counted,omitzero"`
+	// GiveUp is the last word on a step that has failed on several workers, or killed them.
 	GiveUp *transport.Notice `json:"give_up,omitempty"`
 	// Waiting says, in users' words, why steps are not with a worker.
 	Waiting string `json:"waiting,omitempty"`

@@ -34,10 +34,13 @@ func Run(ctx context.Context, opts Options) {
 	host, _ := os.Hostname() // It only labels the election key.
 	board, hide := expose(host, opts)
 	defer hide()
-	plans := newPlanner(opts)
+	plans := newPlanner(ctx, opts)
 	defer plans.wait()
 	opts.Etcd.Keep(ctx, func(ctx context.Context, session *lease.Session) {
 		opts.Log.Info("standing by")
+		if !awaitNATS(ctx, opts.NATS) {
+			return
+		}
 		session.Lead(ctx, host, func(ctx context.Context, term *lease.Term) {
 			opts.Log.Info("leading")
 			if err := lead(ctx, term, plans, board, opts); err != nil && ctx.Err() == nil {

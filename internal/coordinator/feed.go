@@ -54,7 +54,7 @@ func (f *feed) advance(plans *planner) (blocks []sched.Span, status control.Stat
 	cursor := f.report.Cursor
 	data, done, err := f.dataset.Peek()
 	if !done {
-		return nil, control.Status{Waiting: "the coordinator is indexing the data", Planning: true}
+		return nil, plans.whyUnopened(f.Feed)
 	}
 	summary := engine.Summary{}
 	if err == nil {
@@ -84,8 +84,17 @@ func (f *feed) advance(plans *planner) (blocks []sched.Span, status control.Stat
 			status.Waiting, status.Planning = fmt.Sprintf("the coordinator is planning epoch %d", epoch), true
 			break
 		}
+		if bad := f.report.Bad; epoch == cursor.Epoch {
+			if bad.Epoch == epoch {
+				e.bad.count(f.Rank, bad)
+				status.Counted = bad
+			}
+			if status.Failure = e.bad.check(epoch, summary.ErrorsLeft); status.Failure != nil {
+				break
+			}
+		}
 		if epoch >= f.report.Unknown {
-			status.Epochs = append(status.Epochs, control.EpochInfo{Start: e.Start(), First: e.First(), Steps: e.Steps(), Summary: summary})
+			status.Epochs = append(status.Epochs, control.EpochInfo{Start: e.Start(), First: e.First(), Steps: e.Steps(), Summary: summary, LeftOut: e.LeftOut()})
 		}
 		f.streams = sched.Streams{Count: e.Streams(), WorldSize: f.Layout.WorldSize, Rank: f.Rank}
 		step = max(step, e.First())
@@ -93,6 +102,14 @@ func (f *feed) advance(plans *planner) (blocks []sched.Span, status control.Stat
 		step, ahead = 0, ahead-(e.Steps()-step)
 	}
 	return blocks, status
+}
+
+// verdict returns the last word on a step that no worker can make.
+func (f *feed) verdict(workers []sched.Worker) *transport.Notice {
+	if f.report != nil && f.report.Stall != nil && sched.Killed(*f.report.Stall, workers) {
+		f.giveUp, f.report.Stall, f.owed = &f.report.Stall.Notice, nil, true
+	}
+	return f.giveUp
 }
 
 // isNews reports whether a status should be sent, and if so takes it as sent.
@@ -107,18 +124,18 @@ func (f *feed) isNews(s control.Status) bool {
 }
 
 // orders reports false if the range is not in an epoch that is planned here.
-func (f *feed) orders(r sched.Range) ([]engine.Order, bool) {
+func (f *feed) orders(r sched.Range) (control.Orders, bool) {
 	ref := f.epochs[r.Epoch]
 	if ref == nil || !r.Valid() {
-		return nil, false
+		return control.Orders{}, false
 	}
 	e, done, err := ref.Peek()
 	if !done || err != nil || r.First < e.First() || r.First >= e.Steps() || r.At(r.Count-1).Step >= e.Steps() {
-		return nil, false
+		return control.Orders{}, false
 	}
 	orders := make([]engine.Order, r.Count)
 	for i := range orders {
 		orders[i] = e.Order(f.Rank, r.At(i).Step)
 	}
-	return orders, true
+	return control.Orders{Steps: orders, Suspects: f.judge.Suspects()}, true
 }

@@ -1,14 +1,15 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/speechfeed/speechfeed/internal/control"
-	"github.com/speechfeed/speechfeed/internal/engine"
 	"github.com/speechfeed/speechfeed/internal/lease"
 	"github.com/speechfeed/speechfeed/internal/sched"
 )
@@ -17,6 +18,8 @@ const (
 	retryPause = 200 * time.Millisecond
 	// maxReports may queue up. Feeds repeat the ones that are dropped.
 	maxReports = 1 << 14
+	// freshFor is longer than a dead worker's silence goes unnoticed.
+	freshFor = 2 * time.Second
 )
 
 // leader is one term. A single goroutine changes it.
@@ -26,17 +29,20 @@ type leader struct {
 	plans   *planner
 	board   *board
 	workers []lease.Worker
+	joined  map[string]time.Time // by worker
 	ledger  ledger
 	stale   bool // the ledger may differ from etcd
 	order   []*feed
 
-	mu    sync.Mutex // keeps feeds and their plans in place while orders are served
+	mu    sync.Mutex // keeps feeds, their plans and their judges in place while orders are served
 	feeds map[string]*feed
 }
 
 func lead(ctx context.Context, term *lease.Term, plans *planner, board *board, opts Options) error {
 	l := &leader{Options: opts, term: term, plans: plans, board: board, stale: true}
-	defer l.setFeeds(nil)
+	defer plans.later(func() { l.setFeeds(nil) })
+	ctx, end := untilDeaf(ctx, l.NATS)
+	defer end(nil)
 	defer board.clear()
 	reports := make(chan control.Report, maxReports)
 	reporting, err := control.OnReport(l.NATS, func(r control.Report) {
@@ -59,15 +65,17 @@ func lead(ctx context.Context, term *lease.Term, plans *planner, board *board, o
 
 func (l *leader) loop(ctx context.Context, reports <-chan control.Report) error {
 	feeds, workers := l.term.WatchFeeds(ctx), l.term.WatchWorkers(ctx)
-	var retry <-chan time.Time
+	var retry, settled <-chan time.Time
 	for knowsWorkers := false; ; {
 		select {
 		case <-ctx.Done():
-			return nil
+			return context.Cause(ctx)
 		case records := <-feeds:
 			l.setFeeds(records)
-		case l.workers = <-workers:
-			knowsWorkers = true
+		case records := <-workers:
+			l.setWorkers(records)
+			knowsWorkers, settled = true, time.After(freshFor)
+		case <-settled:
 		case r := <-reports:
 			l.hear(r)
 		case <-l.plans.news:
@@ -86,6 +94,19 @@ func (l *leader) loop(ctx context.Context, reports <-chan control.Report) error 
 		} else if err != nil {
 			l.Log.Debug("etcd did not take the ranges; trying again", "error", err)
 			l.stale, retry = true, time.After(retryPause)
+		}
+	}
+}
+
+func (l *leader) setWorkers(records []lease.Worker) {
+	known := l.joined
+	l.workers, l.joined = records, make(map[string]time.Time, len(records))
+	for _, w := range records {
+		l.joined[w.ID] = cmp.Or(known[w.ID], time.Now())
+	}
+	for id := range known {
+		if l.joined[id].IsZero() {
+			l.Log.Info("a worker has left", "worker", id)
 		}
 	}
 }
@@ -123,8 +144,18 @@ func (l *leader) hear(r control.Report) {
 		return
 	}
 	holder, ok := l.ledger.holder(f.ID, r.Stall.Position)
-	if ok && f.judge.Hear(time.Now(), *r.Stall, holder, l.serving(f.Version)) {
+	if !ok {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	avoided := slices.Contains(f.judge.Avoid(now), holder.Worker)
+	if f.judge.Hear(now, *r.Stall, holder, l.ledger.byFeed[f.ID], l.serving(f.Version)) {
 		f.giveUp = &r.Stall.Notice
+	}
+	if !avoided && slices.Contains(f.judge.Avoid(now), holder.Worker) {
+		l.Log.Info("taking a feed from a worker", "feed", f.ID, "worker", holder.Worker, "overdue", r.Stall.Overdue, "silent", r.Stall.Silent)
 	}
 }
 
@@ -137,13 +168,13 @@ func (l *leader) serving(version int) (workers int) {
 	return workers
 }
 
-func (l *leader) orders(q control.OrderQuery) ([]engine.Order, bool) {
+func (l *leader) orders(q control.OrderQuery) (control.Orders, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if f := l.feeds[q.Feed]; f != nil {
 		return f.orders(q.Range)
 	}
-	return nil, false
+	return control.Orders{}, false
 }
 
 // schedule brings etcd's ranges in line with the feeds and workers.
@@ -159,8 +190,9 @@ func (l *leader) schedule(ctx context.Context) error {
 	workers := make([]sched.Worker, len(l.workers))
 	for i, w := range l.workers {
 		workers[i] = w.Worker
+		workers[i].Fresh = time.Since(l.joined[w.ID]) < freshFor
 	}
-	grant, revoke := sched.Assign(l.needs(), workers)
+	grant, revoke := sched.Assign(l.needs(workers), workers)
 	for id, held := range l.ledger.byFeed {
 		if l.feeds[id] == nil {
 			revoke = append(revoke, held...)
@@ -179,7 +211,7 @@ func (l *leader) schedule(ctx context.Context) error {
 }
 
 // needs advances every feed and tells it the news.
-func (l *leader) needs() []sched.Feed {
+func (l *leader) needs(workers []sched.Worker) []sched.Feed {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
@@ -190,7 +222,7 @@ func (l *leader) needs() []sched.Feed {
 		if f.report != nil {
 			needs[i].Cursor = f.report.Cursor
 		}
-		if status.GiveUp = f.giveUp; len(blocks) > 0 && l.serving(f.Version) == 0 {
+		if status.GiveUp = f.verdict(workers); len(blocks) > 0 && l.serving(f.Version) == 0 {
 			status.Waiting, status.Planning = l.noWorker(f.Version), false
 		}
 		if f.isNews(status) {

@@ -12,6 +12,8 @@ type Worker struct {
 	Cores    int
 	Version  int // of its output
 	Draining bool
+	// Fresh workers may yet turn out to crash, so no lane that is being served moves to them.
+	Fresh bool
 }
 
 // Serves reports whether the worker takes work of that output version.
@@ -34,11 +36,17 @@ type Feed struct {
 
 // Assign covers every feed's blocks with lanes, each on the least loaded worker
 // that can make it, and takes back what is done or held by the wrong worker.
-// Ties go to the earlier worker, so a run replays.
+// It moves lanes to a worker that has far too few. Ties go to the earlier worker,
+// so a run replays.
 func Assign(feeds []Feed, workers []Worker) (grant, revoke []Grant) {
-	a := assigner{workers: workers, load: make([]float64, len(workers)), index: make(map[string]int, len(workers))}
+	a := assigner{workers: workers, load: make([]float64, len(workers)), index: make(map[string]int, len(workers)), doubted: map[string]bool{}}
 	for i, w := range workers {
 		a.index[w.ID] = i
+	}
+	for _, f := range feeds {
+		for _, id := range f.Avoid {
+			a.doubted[id] = true
+		}
 	}
 	kept := make([][]Grant, len(feeds))
 	for i, f := range feeds {
@@ -46,16 +54,18 @@ func Assign(feeds []Feed, workers []Worker) (grant, revoke []Grant) {
 	}
 	for i, f := range feeds {
 		for _, block := range f.Blocks {
-			a.cover(f, block, kept[i])
+			kept[i] = a.cover(f, block, kept[i])
 		}
 	}
+	a.balance(feeds, kept)
 	return a.grant, a.revoke
 }
 
 type assigner struct {
 	workers       []Worker
 	index         map[string]int
-	load          []float64 // in blocks
+	load          []float64       // in blocks
+	doubted       map[string]bool // by some feed
 	grant, revoke []Grant
 }
 
@@ -76,8 +86,8 @@ func (a *assigner) suits(f Feed) func(Worker) bool {
 func (a *assigner) keep(f Feed) (kept []Grant) {
 	suits := a.suits(f)
 	for _, g := range f.Held {
-		if i, ok := a.index[g.Worker]; ok && suits(a.workers[i]) && !g.before(f.Cursor) {
-			a.load[i] += 1 / float64(g.Stride)
+		if i, ok := a.index[g.Worker]; ok && suits(a.workers[i]) && !g.before(f.Cursor) && !a.tooCoarse(f, g) {
+			a.load[i] += g.share()
 			kept = append(kept, g)
 		} else {
 			a.revoke = append(a.revoke, g)
@@ -86,21 +96,23 @@ func (a *assigner) keep(f Feed) (kept []Grant) {
 	return kept
 }
 
-func (a *assigner) cover(f Feed, block Span, kept []Grant) {
+// cover fills a block's gaps, and returns kept without the grants that do not fit it.
+func (a *assigner) cover(f Feed, block Span, kept []Grant) []Grant {
 	suits := a.suits(f)
 	lanes, covered := 0, [maxLanes]bool{}
-	for _, g := range kept {
+	kept = slices.DeleteFunc(kept, func(g Grant) bool {
 		if !block.holds(g.Range) {
-			continue
+			return false
 		}
 		// A write that timed out may have left a second grant, or another stride.
 		i := g.First - block.First
 		if g.Stride > maxLanes || i >= g.Stride || covered[i] || lanes != 0 && g.Stride != lanes || g.Range != block.lane(i, g.Stride) {
 			a.revoke = append(a.revoke, g)
-			continue
+			return true
 		}
 		lanes, covered[i] = g.Stride, true
-	}
+		return false
+	})
 	if lanes == 0 {
 		for _, w := range a.workers {
 			if suits(w) {
@@ -116,10 +128,11 @@ func (a *assigner) cover(f Feed, block Span, kept []Grant) {
 			a.giveByShards(f, r, suits)
 		}
 	}
+	return kept
 }
 
 func (a *assigner) give(feed string, r Range, suits func(Worker) bool) {
-	share := 1 / float64(r.Stride)
+	share := r.share()
 	best, least := -1, 0.0
 	for i, w := range a.workers {
 		if load := (a.load[i] + share) / float64(max(1, w.Cores)); suits(w) && (best < 0 || load < least) {

@@ -39,11 +39,16 @@ type Judge struct {
 
 	failing  transport.Position
 	failures []Tenure
+
+	lagged []lag
+
+	suspects Span
+	losses   []string // the workers that fell silent over the suspects
 }
 
-// Hear weighs a stall, given its step's holder and how many workers serve the
-// feed. It reports true when the step has failed on enough workers to give up.
-func (j *Judge) Hear(now time.Time, s transport.Stall, holder Tenure, workers int) (giveUp bool) {
+// Hear weighs a stall, given its step's holder, the feed's grants and how many workers
+// serve it. It reports true when the step has failed on enough workers to give up.
+func (j *Judge) Hear(now time.Time, s transport.Stall, holder Tenure, grants []Grant, workers int) (giveUp bool) {
 	if now.Sub(j.lastSlow) > slowMemory {
 		j.slowMoves = 0
 	}
@@ -57,7 +62,12 @@ func (j *Judge) Hear(now time.Time, s transport.Stall, holder Tenure, workers in
 			j.failures = append(j.failures, holder)
 		}
 		giveUp = len(j.failures) >= min(workers, maxFailures)
+	case s.Notice.Verdict == transport.Isolated && s.Notice.Sender == holder.Worker && s.Silent < slowLimit:
+		return false // Its lease will tell, and the step must not kill another meanwhile.
 	case min(held, s.Silent) >= silenceLimit:
+		j.lose(holder.Worker, s.Position)
+	case j.lags(now, s, holder.Worker, grants):
+		j.lagged = nil
 	case min(held, s.Overdue) >= slowLimit<<j.slowMoves && workers > 1:
 		j.slowMoves, j.lastSlow = j.slowMoves+1, now
 	default:

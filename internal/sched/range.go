@@ -41,6 +41,9 @@ func (r Range) Valid() bool {
 	return r.Epoch >= 0 && r.First >= 0 && r.Stride >= 1 && r.Stride <= BlockSteps && r.Count >= 1 && r.Count <= BlockSteps
 }
 
+// share is the part of its block that a lane is.
+func (r Range) share() float64 { return 1 / float64(r.Stride) }
+
 func (r Range) before(pos transport.Position) bool { return r.At(r.Count-1).Compare(pos) < 0 }
 
 // Grant leases a range of a feed to a worker.
@@ -52,6 +55,11 @@ type Grant struct {
 // Span is the steps from First to End-1 of one epoch.
 type Span struct {
 	Epoch, First, End int
+}
+
+// Has reports whether the span holds pos.
+func (s Span) Has(pos transport.Position) bool {
+	return pos.Epoch == s.Epoch && pos.Step >= s.First && pos.Step < s.End
 }
 
 // Blocks returns the blocks of a feed's epoch that hold the ahead steps from step on.
@@ -68,4 +76,4 @@ func (s Span) lane(i, lanes int) Range {
 	return Range{s.Epoch, s.First + i, lanes, (s.End - s.First - i + lanes - 1) / lanes}
 }
 
-func (s Span) holds(r Range) bool { return r.Epoch == s.Epoch && r.First >= s.First && r.First < s.End }
+func (s Span) holds(r Range) bool { return s.Has(r.At(0)) }

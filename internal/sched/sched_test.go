@@ -153,7 +153,7 @@ func TestJudge(t *testing.T) {
 			start, now := time.Unix(0, 0), time.Time{}
 			for _, h := range tt.hearings {
 				now = start.Add(h.at)
-				giveUp = j.Hear(now, h.stall, Tenure{h.holder, start.Add(h.since)}, tt.workers)
+				giveUp = j.Hear(now, h.stall, Tenure{h.holder, start.Add(h.since)}, nil, tt.workers)
 			}
 			if got := j.Avoid(now); !slices.Equal(got, tt.avoid) || giveUp != tt.giveUp {
 				t.Errorf("avoids %v and gives up %v, want %v and %v", got, giveUp, tt.avoid, tt.giveUp)

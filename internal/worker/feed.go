@@ -16,10 +16,12 @@ const reopenPause = 500 * time.Millisecond
 
 // feed is a feed of which this worker holds ranges. The worker's lock guards it.
 type feed struct {
-	id    string
-	ctx   context.Context
-	stop  context.CancelFunc
-	lanes []*lane
+	id     string
+	ctx    context.Context
+	stop   context.CancelFunc
+	lanes  []*lane
+	turn   int // at which a step was last claimed
+	making int // batches
 
 	sender *transport.Sender // nil until the feed can be served
 	maker  *engine.Maker
@@ -67,6 +69,7 @@ func (w *worker) serveFeed(f *feed, name string) error {
 	// The sender starts before the job is here, to show the consumer that this worker lives.
 	sender, err := transport.NewSender(conn, transport.SenderOptions{
 		Feed: f.id, Rank: record.Rank, Name: name, Shortcut: w.Shortcut, OnSent: w.wake,
+		Obstacle: func() string { return engine.Usage().SlowRead() },
 		OnWant: func(s *transport.Sender, overdue []transport.Position) {
 			w.wake()
 			w.explain(f, s, overdue)

@@ -20,7 +20,8 @@ type lane struct {
 	stop     context.CancelFunc
 	orders   []engine.Order // of its first steps
 	err      error          // why the rest will not come
-	failures map[int]int    // by step
+	suspects sched.Span
+	failures map[int]int // by step
 }
 
 func (l *lane) ready(pos transport.Position) bool {
@@ -55,7 +56,7 @@ func (w *worker) fetchOrders(feed string, l *lane) {
 		if l.ctx.Err() != nil {
 			return
 		}
-		if w.change(func() { l.orders, l.err = append(l.orders, orders...), err }); err != nil {
+		if w.change(func() { l.orders, l.suspects, l.err = append(l.orders, orders.Steps...), orders.Suspects, err }); err != nil {
 			return
 		}
 	}

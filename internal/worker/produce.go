@@ -12,6 +12,9 @@ import (
 // retryPauses lie between one worker's attempts at a step that its environment fails.
 var retryPauses = [...]time.Duration{250 * time.Millisecond, time.Second}
 
+// sendingTime is how long a batch that outlived its lane has to leave.
+const sendingTime = time.Second
+
 // task is a claimed step.
 type task struct {
 	pos   transport.Position
@@ -19,19 +22,23 @@ type task struct {
 	lane  *lane
 	order engine.Order
 	size  int
+	alone bool
 	err   error // why it cannot be made
 }
 
 func (w *worker) produce(ctx context.Context) {
 	for ctx.Err() == nil {
-		if t, ok := w.claim(); ok {
+		switch t, ok := w.claim(); {
+		case ok && t.alone:
+			w.makeAlone(t)
+		case ok:
 			w.wake() // Another goroutine may find more.
 			w.start(t)
-			continue
-		}
-		select {
-		case <-ctx.Done():
-		case <-w.work:
+		default:
+			select {
+			case <-ctx.Done():
+			case <-w.work:
+			}
 		}
 	}
 }
@@ -39,38 +46,40 @@ func (w *worker) produce(ctx context.Context) {
 func (w *worker) claim() (task, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for {
+	for !w.alone {
 		f, pos, ahead := w.mostUrgent()
 		// A step that a trainer waits for always has credit, so it leaves at once.
 		if f == nil || ahead > 0 && !w.hasRoom() {
-			return task{}, false
+			break
 		}
 		if !f.sender.Begin(pos) {
 			continue
 		}
 		l := f.lane(pos)
-		t := task{pos: pos, feed: f, lane: l, size: f.size, err: f.err}
+		t := task{pos: pos, feed: f, lane: l, size: f.size, alone: l.suspects.Has(pos), err: f.err}
 		if i, _ := l.Index(pos); i < len(l.orders) {
 			t.order = l.orders[i]
 		} else {
 			t.err = cmp.Or(t.err, l.err)
 		}
+		w.turn++
+		w.making++
+		f.making++
+		f.turn, w.alone = w.turn, t.alone
 		return t, true
 	}
+	return task{}, false
 }
 
 // mostUrgent finds the step with the fewest before it in its trainer's queue.
-// The map's random order shares the worker evenly among ties.
+// Feeds that tie take turns.
 func (w *worker) mostUrgent() (best *feed, pos transport.Position, ahead int) {
 	for _, f := range w.feeds {
-		if f.sender == nil || f.ctx.Err() != nil {
+		if f.sender == nil || f.ctx.Err() != nil || best != nil && ahead == 0 && f.turn >= best.turn {
 			continue
 		}
-		if p, a, ok := f.sender.Urgent(f.canMake); ok && (best == nil || a < ahead) {
+		if p, a, ok := f.sender.Urgent(f.canMake); ok && (best == nil || a < ahead || a == ahead && f.turn < best.turn) {
 			best, pos, ahead = f, p, a
-		}
-		if best != nil && ahead == 0 {
-			break
 		}
 	}
 	return best, pos, ahead
@@ -93,10 +102,11 @@ func (w *worker) hasRoom() bool {
 }
 
 func (w *worker) make(t task, waiting func()) {
+	defer w.unclaim(t.feed)
 	sender, err := t.feed.sender, t.err
 	var payload []byte
 	if err == nil {
-		payload, err = t.feed.maker.MakeOverlapping(t.lane.ctx, t.order, transport.Buffer(t.size), waiting)
+		payload, err = t.feed.maker.MakeOverlapping(t.feed.ctx, t.order, transport.Buffer(t.size), waiting)
 	}
 	switch {
 	case err == nil:
@@ -114,6 +124,14 @@ func (w *worker) make(t task, waiting func()) {
 		w.tally.failures.Add(1)
 		w.Log.Warn("a batch cannot be made", "feed", t.feed.id, "epoch", t.pos.Epoch, "step", t.pos.Step, "error", err)
 		sender.Fail(t.pos, transport.Failed, err.Error())
+	}
+}
+
+func (w *worker) unclaim(f *feed) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.making, f.making = w.making-1, f.making-1; len(f.lanes) == 0 {
+		time.AfterFunc(sendingTime, func() { w.change(func() { w.retire(f) }) })
 	}
 }
 

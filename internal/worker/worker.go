@@ -57,8 +57,11 @@ type worker struct {
 	// overlapped counts the bytes of the batches that wait for storage.
 	overlapped *semaphore.Weighted
 
-	mu    sync.Mutex // taken before any sender's lock
-	feeds map[string]*feed
+	mu     sync.Mutex // taken before any sender's lock
+	feeds  map[string]*feed
+	turn   int  // counts claims
+	making int  // batches
+	alone  bool // nothing more may be claimed
 }
 
 // Run works until ctx ends and the worker has drained.
@@ -128,9 +131,9 @@ func (w *worker) follow(ctx context.Context, name string, grants []sched.Grant) 
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for id, f := range w.feeds {
-		if granted[id] == nil {
-			f.stop()
-			delete(w.feeds, id)
+		if granted[id] == nil || f.ctx.Err() != nil {
+			w.setLanes(f, nil)
+			w.retire(f)
 		}
 	}
 	for id, ranges := range granted {
@@ -138,6 +141,15 @@ func (w *worker) follow(ctx context.Context, name string, grants []sched.Grant) 
 			w.feeds[id] = w.startFeed(ctx, name, id)
 		}
 		w.setLanes(w.feeds[id], ranges)
+	}
+}
+
+// retire stops a feed without lanes, unless a batch of it is still being made: after
+// a slow read this worker is nearer to that batch than the one that took it over.
+func (w *worker) retire(f *feed) {
+	if w.feeds[f.id] == f && (len(f.lanes) == 0 && f.making == 0 || f.ctx.Err() != nil) {
+		f.stop()
+		delete(w.feeds, f.id)
 	}
 }
 

@@ -126,6 +126,28 @@ func (o *outbox) next() (chunk, bool) {
 	return chunk{}, false
 }
 
+// explain returns the word on a payload. queued is that on one that has not been begun.
+func (o *outbox) explain(queued Notice, obstacle string) Notice {
+	switch e := o.find(queued.Position); {
+	case e == nil || e.stage == unmade:
+	case e.stage == failed, e.stage == making && e.notice.Sender != "":
+		return e.notice
+	case e.stage == making:
+		queued.Detail = "is making it" + obstacle
+	default:
+		queued.Detail = "is sending it"
+	}
+	return queued
+}
+
+func (o *outbox) forget(match func(Position) bool) {
+	for _, e := range o.entries {
+		if e.stage != making && match(e.Position) {
+			e.become(unmade)
+		}
+	}
+}
+
 // trim frees the payloads that are kept only in case a chunk is lost.
 func (o *outbox) trim() {
 	for _, e := range o.entries {

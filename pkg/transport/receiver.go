@@ -44,6 +44,12 @@ type Stall struct {
 	Silent time.Duration
 	// Notice is the last word on it, if its Sender is not empty.
 	Notice Notice
+	// Ahead is how many payloads are here and come before it.
+	Ahead int
+	// Later is how many of the steps behind it in its epoch are asked for, up to
+	// 64. Bit i of Missing is set if step Step+1+i has not arrived either.
+	Later   int
+	Missing uint64
 }
 
 // Receiver pulls one feed. Its methods are safe for concurrent use.
@@ -106,18 +112,7 @@ func (r *Receiver) with(change func(*window)) {
 }
 
 func (r *Receiver) handle(msg *nats.Msg) {
-	switch kind, body := split(msg.Data); kind {
-	case kindChunk:
-		if c, ok := decodeChunk(body); ok {
-			r.with(func(w *window) { w.receive(c) })
-		}
-	case kindNotice:
-		if n, ok := decodeNotice(body); ok {
-			r.with(func(w *window) { w.hear(n) })
-		}
-	case kindHello:
-		r.with(func(w *window) { w.changed = true })
-	}
+	r.with(func(w *window) { w.handle(msg.Data) })
 }
 
 // announce publishes each new want, and ticks while something is missing.
@@ -206,11 +201,7 @@ func (r *Receiver) Next(ctx context.Context) (Position, []byte, error) {
 func (r *Receiver) Stall() (Stall, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	w := &r.window
-	if w.watched == nil {
-		return Stall{}, false
-	}
-	return Stall{w.watched.pos, time.Duration(w.overdue) * tick, time.Duration(w.silent) * tick, w.watched.notice}, true
+	return r.window.stall()
 }
 
 // Close frees what was fetched ahead. It leaves the connection open.

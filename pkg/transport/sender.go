@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 )
@@ -22,6 +23,8 @@ type SenderOptions struct {
 	OnWant func(s *Sender, overdue []Position)
 	// OnSent is called when all chunks with credit have left.
 	OnSent func()
+	// Obstacle, if set, may name what delays the payloads that are not yet made. [Sender.Explain] adds it.
+	Obstacle func() string
 }
 
 // Sender serves one feed with the payloads that its caller makes: Urgent names
@@ -171,31 +174,30 @@ func (s *Sender) Deliver(pos Position, payload []byte) {
 // Explain tells the receiver how an overdue payload stands. queued is the reason
 // why it has not been begun, in case it has not.
 func (s *Sender) Explain(pos Position, queued string) {
-	n := Notice{pos, s.opts.Name, Pending, queued}
-	s.with(func(o *outbox) {
-		switch e := o.find(pos); {
-		case e == nil || e.stage == unmade:
-		case e.stage == failed:
-			n = e.notice
-		case e.stage == making:
-			n.Detail = "is making it"
-		default:
-			n.Detail = "is sending it"
+	var obstacle string
+	if s.opts.Obstacle != nil {
+		if obstacle = s.opts.Obstacle(); obstacle != "" {
+			obstacle = ": " + obstacle
 		}
-	})
+	}
+	n := Notice{pos, s.opts.Name, Pending, queued + obstacle}
+	s.with(func(o *outbox) { n = o.explain(n, obstacle) })
 	s.publish(n.encode())
+}
+
+// Announce gives word on a payload unasked, and waits up to a second for the
+// broker to have it. Explain repeats it while the claim lasts.
+func (s *Sender) Announce(pos Position, verdict Verdict, detail string) {
+	n := Notice{pos, s.opts.Name, verdict, detail}
+	s.move(pos, making, making, n)
+	s.publish(n.encode())
+	_ = s.conn.FlushTimeout(time.Second) // Like any message, it may be lost.
 }
 
 // Forget drops the payloads and failures at the positions that match. match
 // must not call the sender.
 func (s *Sender) Forget(match func(Position) bool) {
-	s.with(func(o *outbox) {
-		for _, e := range o.entries {
-			if e.stage != making && match(e.Position) {
-				e.become(unmade)
-			}
-		}
-	})
+	s.with(func(o *outbox) { o.forget(match) })
 }
 
 // Held returns the bytes of the payloads that the receiver has not yet confirmed.

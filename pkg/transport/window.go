@@ -3,6 +3,7 @@ package transport
 import (
 	"errors"
 	"slices"
+	"time"
 )
 
 const (
@@ -164,6 +165,21 @@ func (w *window) admit(i, size int) bool {
 	return s.held
 }
 
+func (w *window) handle(message []byte) {
+	switch kind, body := split(message); kind {
+	case kindChunk:
+		if c, ok := decodeChunk(body); ok {
+			w.receive(c)
+		}
+	case kindNotice:
+		if n, ok := decodeNotice(body); ok {
+			w.hear(n)
+		}
+	case kindHello:
+		w.changed = true
+	}
+}
+
 func (w *window) receive(c chunk) {
 	i, s := w.find(c.Position)
 	if s == nil || !s.wanted() || c.offset%w.chunk != 0 || len(c.data) != min(w.chunk, c.size-c.offset) {
@@ -241,6 +257,24 @@ func (w *window) tick() bool {
 	}
 	w.changed = true
 	return true
+}
+
+func (w *window) stall() (Stall, bool) {
+	if w.watched == nil {
+		return Stall{}, false
+	}
+	s := Stall{Position: w.watched.pos, Overdue: time.Duration(w.overdue) * tick, Silent: time.Duration(w.silent) * tick, Notice: w.watched.notice}
+	s.Ahead, _ = w.find(s.Position)
+	for _, later := range w.slots[s.Ahead+1:] {
+		if later.pos.Epoch != s.Epoch || s.Later == 64 {
+			break
+		}
+		if later.wanted() {
+			s.Missing |= 1 << s.Later
+		}
+		s.Later++
+	}
+	return s, true
 }
 
 // pop returns the head once it has arrived or failed. A failed head stays.

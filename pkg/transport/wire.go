@@ -52,6 +52,8 @@ const (
 	FailedHere
 	// Failed means that no sender can make the payload.
 	Failed
+	// Isolated means that the sender makes nothing else meanwhile. If it dies now, the payload is to blame.
+	Isolated
 )
 
 // Notice is a sender's word on a payload that has not arrived.
