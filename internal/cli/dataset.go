@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 
@@ -50,6 +51,8 @@ type epochFlags struct {
 	layout plan.Layout
 	epoch  int
 	state  string
+	// allowChanged takes a state of another job or other data.
+	allowChanged bool
 }
 
 func (f *epochFlags) register(cmd *cobra.Command) {
@@ -59,6 +62,7 @@ func (f *epochFlags) register(cmd *cobra.Command) {
 	flags.IntVar(&f.layout.WorldSize, "world-size", 0, "the number of ranks (default: the job's world_size)")
 	flags.IntVar(&f.layout.Accumulate, "accumulate", 1, "batches that each rank takes for one optimizer step")
 	flags.StringVar(&f.state, "state", "", "start where this JSON file of a loader's state_dict() points")
+	flags.BoolVar(&f.allowChanged, "allow-changed", false, "take a --state that was saved with another job or other data")
 	cmd.MarkFlagsMutuallyExclusive("epoch", "state")
 }
 
@@ -85,15 +89,34 @@ func (f *epochFlags) withEpoch(cmd *cobra.Command, path string, use func(planned
 	}
 	defer dataset.Close()
 	f.layout.WorldSize = cmp.Or(f.layout.WorldSize, j.WorldSize)
-	epoch, err := dataset.Epoch(from, f.layout)
+	epoch, err := f.resume(cmd, dataset, from)
 	if err != nil {
 		return err
 	}
 	return use(planned{Epoch: epoch, job: j, dataset: dataset})
 }
 
+// resume plans the epoch that a loader would go on with.
+func (f *epochFlags) resume(cmd *cobra.Command, dataset *engine.Dataset, saved plan.Checkpoint) (*engine.Epoch, error) {
+	from := saved
+	if f.allowChanged {
+		from.Digest = ""
+	}
+	epoch, err := dataset.Epoch(from, f.layout)
+	if err == nil && epoch.First() == epoch.Steps() {
+		epoch, err = dataset.Epoch(epoch.Start().NextEpoch(), f.layout)
+	}
+	if err == nil && saved.Digest != "" && saved.Digest != epoch.Start().Digest {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", engine.ChangedWarning(saved, epoch.Start(), epoch.First()))
+	}
+	return epoch, err
+}
+
 func (f *epochFlags) start() (plan.Checkpoint, error) {
 	from := plan.Checkpoint{Epoch: f.epoch}
+	if f.state == "" && f.allowChanged {
+		return from, errors.New("--allow-changed needs --state")
+	}
 	if f.state == "" {
 		return from, nil
 	}

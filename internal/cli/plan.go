@@ -45,6 +45,9 @@ func printReport(out io.Writer, r engine.Report) error {
 	fmt.Fprintf(table, "ranks\t%d\n", r.WorldSize)
 	fmt.Fprintf(table, "steps\t%d on each rank\n", r.Steps)
 	fmt.Fprintf(table, "batches\t%d, and %d of filler\n", r.Batches, r.FillerBatches)
+	if r.SplitBatches > 0 {
+		fmt.Fprintf(table, "split\t%d of those batches come from dividing the last step's\n", r.SplitBatches)
+	}
 	fmt.Fprintf(table, "padding\t%.2f%%\n", 100*r.Padding)
 	fmt.Fprintf(table, "rank spread\t%.2f%%\n", 100*r.RankSpread)
 	megabytes := float64(r.BatchBytes) / 1e6

@@ -197,8 +197,12 @@ func (r *epochRun) summarize(w io.Writer, epoch socket.Epoch, elapsed float64) {
 	megabytes := float64(r.bytes) / 1e6
 	fmt.Fprintf(w, "epoch       %d\nranks       %d\nsteps       %d\n", epoch.Epoch, epoch.WorldSize, epoch.Steps)
 	fmt.Fprintf(w, "utterances  %d\n", r.rows)
+	for _, group := range epoch.LeftOut {
+		fmt.Fprintf(w, "left out    %d %s\n", group.Count, group.Reason)
+	}
+	fmt.Fprintf(w, "failed      %d\n", r.bad)
 	if r.filler > 0 {
-		fmt.Fprintf(w, "filler rows %d, of which %d stand in for bad ones\n", r.filler, r.bad)
+		fmt.Fprintf(w, "filler rows %d, with the stand-ins for those that failed\n", r.filler)
 	}
 	r.misdeclared.print(w)
 	fmt.Fprintf(w, "audio       %s\n", time.Duration(r.seconds*float64(time.Second)).Round(100*time.Millisecond))

@@ -41,6 +41,8 @@ type Options struct {
 	Verify, Reindex bool
 	// Progress, if set, is called often while a catalog is built.
 	Progress func(manifest.Progress)
+	// Indexed, if set, is called once the catalog is there. What follows reads no data.
+	Indexed func()
 	// Unreadable, if set, hears of each utterance that cannot be read, even if they are too many for the job to open.
 	Unreadable func(message string)
 }
@@ -85,6 +87,9 @@ func Open(ctx context.Context, j *job.Job, options Options) (*Dataset, error) {
 	})
 	if err != nil {
 		return nil, storage.Redacted(err)
+	}
+	if options.Indexed != nil {
+		options.Indexed()
 	}
 	d, err := open(indexed, j, options)
 	return d, storage.Redacted(err)

@@ -16,6 +16,7 @@ type Epoch struct {
 	schedule *plan.Schedule
 	start    plan.Checkpoint
 	layout   plan.Layout
+	leftOut  []LeftOut
 }
 
 // Epoch plans the rest of the epoch that from points into. A checkpoint without a digest fits any job.
@@ -25,7 +26,8 @@ func (d *Dataset) Epoch(from plan.Checkpoint, layout plan.Layout) (*Epoch, error
 	}
 	if from.Digest != "" && from.Digest != d.summary.Digest {
 		return nil, fmt.Errorf("the checkpoint was saved with another job or other data (digest %.40s, now %s): "+
-			"restore them, or leave the checkpoint out and start with set_epoch(%d)", from.Digest, d.summary.Digest, from.Epoch)
+			"restore them, or accept that epoch %d may repeat or miss utterances with allow_changed=True (--allow-changed)",
+			from.Digest, d.summary.Digest, from.Epoch)
 	}
 	measured, err := d.measurementOf(from.Epoch)
 	if err != nil {
@@ -41,11 +43,10 @@ func (d *Dataset) Epoch(from plan.Checkpoint, layout plan.Layout) (*Epoch, error
 		return nil, err
 	}
 	e := &Epoch{dataset: d, measured: measured, layout: layout, start: plan.Start(d.summary.Digest, from.Epoch)}
-	e.start.Segments, e.start.MicroStep, e.start.Layout = from.Segments, from.MicroStep, from.Layout
-	e.schedule, err = plan.Deal(packing, plan.DealOptions{Layout: layout, From: e.start, Last: d.job.Batch.Last})
-	if err != nil {
+	if err := e.deal(packing, from); err != nil {
 		return nil, err
 	}
+	e.leftOut = e.countLeftOut()
 	return e, nil
 }
 

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"math"
-	"slices"
 
 	"github.com/speechfeed/speechfeed/internal/storage"
 )
@@ -17,6 +16,8 @@ type Report struct {
 	WorldSize     int `json:"world_size"`
 	Batches       int `json:"batches"`
 	FillerBatches int `json:"filler_batches"`
+	// SplitBatches are those of Batches that were gained by dividing the last step's.
+	SplitBatches int `json:"split_batches"`
 	// Hours is the stored audio of the utterances that were planned.
 	Hours float64 `json:"hours"`
 	// Padding is the share of the batches' padded lengths that is padding.
@@ -52,19 +53,10 @@ func (e *Epoch) Report() (Report, error) {
 	d, stats := e.dataset, e.schedule.Stats()
 	report := Report{
 		Utterances: stats.Rows, Steps: e.Steps() - e.First(), WorldSize: cmp.Or(e.layout.WorldSize, 1),
-		Batches: stats.Batches, FillerBatches: stats.Filler, Hours: e.measured.seconds / 3600,
+		Batches: stats.Batches, FillerBatches: stats.Filler, SplitBatches: stats.Split, LeftOut: e.leftOut, Hours: e.measured.seconds / 3600,
 		Padding: stats.Padding, RankSpread: stats.MeanSpread, Unreadable: d.Unreadable(math.MaxInt),
 		Unknown: []UnknownShare{}, PlanDigest: e.schedule.Digest(), Summary: d.summary, Requests: e.requestsPerStep(),
 	}
-	for _, group := range e.measured.leftOut {
-		report.LeftOut = append(report.LeftOut, LeftOut{group.reason, group.count})
-	}
-	report.LeftOut = slices.DeleteFunc(append(report.LeftOut,
-		LeftOut{"unreadable", d.unreadableCount()},
-		LeftOut{"empty, by batch.omit_empty", stats.OmittedRows},
-		LeftOut{"past batch.max_batches, or in a short batch under batch.drop_short", stats.UnbatchedRows},
-		LeftOut{"in an incomplete last step, by batch.last: drop", stats.DroppedRows},
-	), func(group LeftOut) bool { return group.Count == 0 })
 	for i, manifest := range d.catalog.Manifests {
 		if tokens := d.survey.tokens[i]; tokens > 0 {
 			report.Unknown = append(report.Unknown, UnknownShare{storage.Redact(manifest), min(1, float64(d.survey.unknown[i])/float64(tokens))})

@@ -24,6 +24,7 @@ const (
 type builder struct {
 	Options
 	writer *catalog.Writer
+	herald *herald
 
 	mu         sync.Mutex
 	header     catalog.Header
@@ -40,10 +41,13 @@ type builder struct {
 	progress Progress
 }
 
-func build(ctx context.Context, path string, corpus Corpus, options Options) error {
+func build(ctx context.Context, path string, corpus Corpus, options Options, h *herald) error {
 	ctx, cancel := context.WithCancel(ctx)
+	var beating sync.WaitGroup
+	defer beating.Wait()
 	defer cancel()
-	b := &builder{Options: options, writer: catalog.NewWriter(path), keyCounts: map[uint64]uint32{}}
+	beating.Go(func() { h.run(ctx.Done()) })
+	b := &builder{Options: options, herald: h, writer: catalog.NewWriter(path), keyCounts: map[uint64]uint32{}}
 	defer b.writer.Close()
 	for _, data := range corpus.Data {
 		b.header.Manifests = append(b.header.Manifests, storage.Resolve(corpus.Root, data.Path))
@@ -105,9 +109,7 @@ func (b *builder) take(t *task) error {
 	}
 	b.progress.Utterances += len(t.results)
 	b.progress.Share = (float64(t.scan.manifest) + t.share) / float64(len(b.header.Manifests))
-	if b.Progress != nil {
-		b.Progress(b.progress)
-	}
+	b.herald.update(b.progress)
 	return t.err
 }
 

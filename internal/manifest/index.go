@@ -39,7 +39,7 @@ type Options struct {
 	Verify bool
 	// Rebuild reads every header again, even of a file that seems unchanged.
 	Rebuild bool
-	// Progress, if set, is called often while a catalog is built.
+	// Progress, if set, is called, one call at a time, whenever the catalog's build advances, in this process or another.
 	Progress func(Progress)
 }
 
@@ -66,7 +66,10 @@ func Index(ctx context.Context, corpus Corpus, options Options) (*catalog.Catalo
 	if err := os.MkdirAll(folder, 0o755); err != nil {
 		return nil, fmt.Errorf("cannot write the cache: %w: set --cache or SPEECHFEED_CACHE to a writable folder", err)
 	}
-	held, err := lock(ctx, path+".lock")
+	if options.Progress == nil {
+		options.Progress = func(Progress) {}
+	}
+	held, err := lock(ctx, path+".lock", options.Progress)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +77,9 @@ func Index(ctx context.Context, corpus Corpus, options Options) (*catalog.Catalo
 	if cached := openFresh(ctx, path, options); cached != nil {
 		return cached, nil
 	}
-	if err := build(ctx, path, corpus, options); err != nil {
+	h := &herald{report: options.Progress}
+	h.locks.Store(held.Name(), nil)
+	if err := build(ctx, path, corpus, options, h); err != nil {
 		return nil, err
 	}
 	return catalog.Open(path)
@@ -100,12 +105,13 @@ func openFresh(ctx context.Context, path string, options Options) *catalog.Catal
 	return cached
 }
 
-// lock waits until no other process holds path. Closing the file releases it.
-func lock(ctx context.Context, path string) (*os.File, error) {
+// lock waits until no other process holds path, and reports that one's progress. Closing the file releases it.
+func lock(ctx context.Context, path string, report func(Progress)) (*os.File, error) {
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o666)
 	if err != nil {
 		return nil, err
 	}
+	var heard pulse
 	for {
 		err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 		if err == nil {
@@ -115,6 +121,7 @@ func lock(ctx context.Context, path string) (*os.File, error) {
 			file.Close()
 			return nil, fmt.Errorf("lock %s: %w", path, errors.Join(ctx.Err(), err))
 		}
+		heard.relay(path, report)
 		time.Sleep(lockRetry)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"net"
 	"slices"
 
+	"github.com/speechfeed/speechfeed/internal/engine"
 	"github.com/speechfeed/speechfeed/pkg/plan"
 )
 
@@ -32,10 +33,11 @@ const (
 	maxJobFiles = 256
 )
 
-// The types of message. The client sends the first three, and both sides the fourth.
+// The types of message. The client sends the first four, and both sides the fifth.
 const (
 	typeOpen    = "open"
 	typeFile    = "file"
+	typeStart   = "start"
 	typeTook    = "took"
 	typeStatus  = "status"
 	typeRead    = "read"
@@ -67,6 +69,10 @@ type Request struct {
 	Accumulate int `json:"accumulate"`
 	// From is where to start. The zero value with Epoch set is that epoch's start.
 	From plan.Checkpoint `json:"from"`
+	// AllowChanged takes a From of another job or other data, with a warning.
+	AllowChanged bool `json:"allow_changed,omitempty"`
+	// Hold makes no batch until the client says "start". [Client] cannot.
+	Hold bool `json:"hold,omitempty"`
 	// Epochs ends the feed after so many epochs. Zero runs on for ever.
 	Epochs int `json:"epochs"`
 	// RunID names the training and Owner the process. Two owners with one RunID,
@@ -90,6 +96,10 @@ type Epoch struct {
 	VocabSize int `json:"vocab_size"`
 	// Warnings are for the trainer's log, and tell of left-out rows too.
 	Warnings []string `json:"warnings"`
+	// Changed is the warning for a checkpoint that only AllowChanged let through.
+	Changed string `json:"changed,omitempty"`
+	// LeftOut counts the utterances that no rank gets.
+	LeftOut []engine.LeftOut `json:"left_out,omitempty"`
 }
 
 // Batch is one step of one rank.

@@ -59,7 +59,7 @@ func serveConn(ctx context.Context, conn net.Conn, c *consumer.Consumer, log hcl
 		}
 	}
 
-	s := &session{conn: conn}
+	s := newSession(conn)
 	first, err := s.readRequest()
 	if err == nil && first.Type == typeStatus {
 		err = s.sendStatus(ctx, c, first.Window)

@@ -10,9 +10,11 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/speechfeed/speechfeed/internal/consumer"
+	"github.com/speechfeed/speechfeed/internal/engine"
 	"github.com/speechfeed/speechfeed/internal/recipe"
 	"github.com/speechfeed/speechfeed/internal/status"
 	"github.com/speechfeed/speechfeed/pkg/plan"
@@ -36,6 +38,15 @@ type session struct {
 	filesRead, bytesRead int
 	// lost is the connection's failure while the job was being read.
 	lost error
+
+	// start closes started, once the client wants batches.
+	start   func()
+	started chan struct{}
+}
+
+func newSession(conn net.Conn) *session {
+	started := make(chan struct{})
+	return &session{conn: conn, started: started, start: sync.OnceFunc(func() { close(started) })}
 }
 
 // open loads the request's job from the client and opens the feed.
@@ -55,11 +66,18 @@ func (s *session) open(ctx context.Context, c *consumer.Consumer) error {
 	if err := r.From.Validate(); err != nil {
 		return &refusal{kindCheckpoint, err}
 	}
+	from := r.From
+	if r.AllowChanged {
+		from.Digest = ""
+	}
+	if !r.Hold {
+		s.start()
+	}
 	s.feed, err = c.Open(ctx, consumer.Request{
 		Job:    j,
 		Layout: plan.Layout{WorldSize: r.WorldSize, Accumulate: cmp.Or(r.Accumulate, 1)},
 		Rank:   r.Rank,
-		From:   r.From,
+		From:   from,
 		Epochs: r.Epochs,
 		RunID:  r.RunID,
 		Owner:  r.Owner,
@@ -143,6 +161,11 @@ func (s *session) stream(ctx context.Context) error {
 		if err := writeFrame(s.conn, message{Type: typeEpoch, Epoch: s.describe(info)}, nil); err != nil {
 			return err
 		}
+		select {
+		case <-s.started:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 		for step := info.First; step < info.Steps; step++ {
 			if err := s.sendBatch(ctx, step == info.Steps-1); err != nil {
 				return err
@@ -152,7 +175,14 @@ func (s *session) stream(ctx context.Context) error {
 }
 
 func (s *session) describe(info consumer.EpochInfo) *Epoch {
+	var changed string
+	if saved := &s.request.From; saved.Digest != "" && saved.Digest != info.Summary.Digest {
+		changed = engine.ChangedWarning(*saved, info.Start, info.First)
+		saved.Digest = "" // Later epochs are whole.
+	}
 	return &Epoch{
+		Changed:   changed,
+		LeftOut:   info.LeftOut,
 		Epoch:     info.Start.Epoch,
 		First:     info.First,
 		Steps:     info.Steps,

@@ -32,13 +32,16 @@ type took struct {
 
 func duration(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
 
-// listen passes on what the client says of its pace, and returns when it leaves.
+// listen passes on what the client says of its start and its pace, and returns when it leaves.
 func (s *session) listen() {
 	for {
 		m, _, err := readFrame(s.conn, nil, 0)
 		if err != nil {
 			_, _ = io.Copy(io.Discard, s.conn) // Batches do not depend on it.
 			return
+		}
+		if m.Type == typeStart {
+			s.start()
 		}
 		if m.Took != nil {
 			s.feed.Took(m.Took.Epoch, m.Took.Step, duration(m.Took.Waited))

@@ -61,7 +61,7 @@ func Deal(p *Packing, o DealOptions) (*Schedule, error) {
 	for _, segment := range past {
 		d.begin(segment.Batches)
 		if segment.Steps > d.steps {
-			return nil, errPastEnd
+			return nil, ErrPastEnd
 		}
 		d.skip(segment.Steps)
 		s.offset += segment.Steps * layout.Accumulate
@@ -73,14 +73,15 @@ func Deal(p *Packing, o DealOptions) (*Schedule, error) {
 	s.first = s.offset + current.Steps*layout.Accumulate + from.MicroStep
 	s.steps = s.offset + d.steps*layout.Accumulate
 	if s.first > s.steps {
-		return nil, errPastEnd
+		return nil, ErrPastEnd
 	}
 	d.regroupFrom(current.Steps)
 	s.endWith(d.left, o.Last)
 	return s, nil
 }
 
-var errPastEnd = errors.New("the checkpoint lies past the end of its epoch: resume with the job and data that it was saved with")
+// ErrPastEnd means that a checkpoint has taken more steps than its epoch holds.
+var ErrPastEnd = errors.New("the checkpoint lies past the end of its epoch: resume with the job and data that it was saved with")
 
 func checkResume(p *Packing, layout Layout, from Checkpoint) error {
 	if from.Epoch != p.epoch {

@@ -32,16 +32,21 @@ type Stats struct {
 	Idle float64
 }
 
-// Stats goes through every row that remains.
-func (s *Schedule) Stats() Stats {
+// Losses returns only the counts of what is dropped, unbatched and omitted, which need no pass over the rows.
+func (s *Schedule) Losses() Stats {
 	p := s.packing
-	stats := Stats{
-		Split:          s.split,
+	return Stats{
 		DroppedBatches: len(s.dropped),
 		DroppedRows:    countRows(s.dropped),
 		UnbatchedRows:  len(p.lengths) - countRows(p.batches) - p.omitted,
 		OmittedRows:    p.omitted,
 	}
+}
+
+// Stats goes through every row that remains.
+func (s *Schedule) Stats() Stats {
+	stats := s.Losses()
+	stats.Split = s.split
 	balancedSteps := s.steps - s.layout.Accumulate - s.first
 	var held uint64 // The cost if every batch were its step's dearest.
 	for i := range s.steps - s.first {

@@ -3,6 +3,7 @@
 Needs only NumPy and the ``speechfeed`` binary. Warnings go to the ``speechfeed`` logger.
 """
 
+from speechfeed._account import Account
 from speechfeed._errors import (
     CheckpointError,
     FeedError,
@@ -15,6 +16,7 @@ from speechfeed._errors import (
 from speechfeed._loader import Loader
 
 __all__ = [
+    "Account",
     "CheckpointError",
     "FeedError",
     "FeedTimeoutError",

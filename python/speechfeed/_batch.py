@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from speechfeed._account import Account
 from speechfeed._buffers import BufferPool, Bytes
 from speechfeed._errors import ServerError
 from speechfeed._log import OnceLog
@@ -16,10 +17,6 @@ Batch = dict[str, Any]
 _PREFIX = struct.Struct("<8sII")
 _MAGIC = b"SFBATCH\x01"
 _DTYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4"}
-_MISDECLARED = {
-    "shorter": "some audio ends a little before its manifest says, and has its true length",
-    "trimmed": "some audio lost up to 10 ms, as its manifest rounds its length down",
-}
 _INT16_TO_UNIT = np.float32(1 / 32768)
 
 
@@ -37,8 +34,8 @@ class Decoder:
         self._log = log
         self._expanded = BufferPool()
 
-    def decode(self, payload: Bytes) -> tuple[Batch, list[str]]:
-        """Return the batch in `payload`, and a warning for each bad row that it replaces."""
+    def decode(self, payload: Bytes) -> tuple[Batch, Account]:
+        """Return the batch in `payload`, and the account of it alone."""
         magic, header_size, data_offset = _PREFIX.unpack_from(payload.data)
         if magic != _MAGIC:
             raise ServerError(
@@ -56,10 +53,19 @@ class Decoder:
             batch[tensor["name"]] = made[place]
         batch.update(header["strings"])
         batch.update(epoch=header["epoch"], step=header["step"], rank=header["rank"])
-        return batch, [
-            f"utterance {row['key']!r} gave way to a filler row: {row['reason']}"
-            for row in header.get("bad_rows", ())
-        ] + [warning for count, warning in _MISDECLARED.items() if header.get(count)]
+        valid = batch["valid"].tolist()
+        filler = valid.count(0)
+        return batch, Account(
+            epoch=header["epoch"],
+            first_step=header["step"],
+            batches=1,
+            utterances=len(valid) - filler,
+            seconds=header["seconds"],
+            filler=filler,
+            failed={row["key"]: row["reason"] for row in header.get("bad_rows", ())},
+            shorter=header.get("shorter", 0),
+            trimmed=header.get("trimmed", 0),
+        )
 
     def _tensor(self, tensor: dict[str, Any], data: Bytes) -> Any:
         array: NDArray[Any]

@@ -6,6 +6,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
+from speechfeed._account import Account
 from speechfeed._batch import Batch, Decoder
 from speechfeed._buffers import BufferPool
 from speechfeed._errors import (
@@ -43,9 +44,7 @@ class Delivery:
     batch: Batch
     after: Checkpoint
     last: bool
-    warnings: list[str]
-    epoch: int
-    step: int
+    account: Account
 
 
 class JobFiles:
@@ -69,8 +68,9 @@ class JobFiles:
 class Feed:
     """Gives an epoch's description, then its batches, then the next epoch's.
 
-    A thread reads a few batches ahead. When it loses the server it connects again and
-    goes on behind the last batch that it received, so the trainer sees no gap or repeat.
+    No batch is made before `start`. Then a thread reads a few ahead. When it loses the server
+    it connects again and goes on behind the last batch that it received, so the trainer sees
+    no gap or repeat.
     """
 
     def __init__(self, server: Server, request: Message, files: JobFiles, decoder: Decoder) -> None:
@@ -87,11 +87,16 @@ class Feed:
         self._failure: Exception | None = None
         self._connection: Connection | None = None
         self._closed = threading.Event()
+        self._started = threading.Event()
         self._cause = f"the server at {server.socket} has not answered yet"
         self._progressed_at = 0.0
         self._streaming = False  # The server is past asking for files.
         self._waited = 0.0
         threading.Thread(target=self._run, name="speechfeed-feed", daemon=True).start()
+
+    def start(self) -> None:
+        """Let the server make batches."""
+        self._started.set()
 
     def peek(self, timeout: float | None) -> Message | Delivery:
         """Wait for the next epoch or batch, which stays next until `advance`."""
@@ -117,7 +122,8 @@ class Feed:
         with self._changed:
             item = self._ready.popleft()
             if isinstance(item, Delivery):
-                took = {"epoch": item.epoch, "step": item.step, "waited": self._waited}
+                epoch, step = item.account.epoch, item.account.first_step
+                took = {"epoch": epoch, "step": step, "waited": self._waited}
                 self._waited = 0.0
                 if self._connection and self._streaming:
                     self._connection.remark({"type": "took", "took": took})
@@ -127,6 +133,7 @@ class Feed:
         """End the feed, without waiting for its thread."""
         with self._changed:
             self._closed.set()
+            self._started.set()
             self._ready.clear()
             self._failure = SpeechfeedError("the loader is closed")
             if self._connection:
@@ -152,6 +159,7 @@ class Feed:
         try:
             with self._changed:
                 self._connection = connection
+            self._request["hold"] = not self._started.is_set()
             connection.send({"type": "open", "version": VERSION, "request": self._request})
             while self._await_room():
                 self._receive(connection)
@@ -176,19 +184,26 @@ class Feed:
                 self._cause = message["cause"]
                 if message.get("progressing") and self._losses < _TRUSTED_LOSSES:
                     self._progressed_at = time.monotonic()
-            case "epoch" if not self._in_epoch:  # After a reconnection it comes a second time.
-                self._in_epoch = True
-                self._request["from"] = message["epoch"]["start"]
-                self._offer(message["epoch"])
+            case "epoch":
+                self._begin_epoch(connection, message["epoch"])
             case "batch":
                 after, last = message["batch"]["after"], message["batch"]["last"]
                 self._in_epoch, self._losses, self._streaming = not last, 0, True
                 self._request["from"] = after
-                batch, warnings = self._decoder.decode(body)
-                place = message["batch"]["epoch"], message["batch"]["step"]
-                self._offer(Delivery(batch, after, last, warnings, *place))
+                batch, account = self._decoder.decode(body)
+                self._offer(Delivery(batch, after, last, account))
             case "error":
                 raise _ERRORS.get(message["kind"], FeedError)(message["error"])
+
+    def _begin_epoch(self, connection: Connection, epoch: Message) -> None:
+        if not self._in_epoch:  # After a reconnection it comes a second time.
+            self._in_epoch = True
+            # What was allowed once must not cover a later change.
+            self._request |= {"from": epoch["start"], "allow_changed": False}
+            self._offer(epoch)
+        if self._request.pop("hold", False):
+            self._started.wait()
+            connection.send({"type": "start"})
 
     def _offer(self, item: Message | Delivery) -> None:
         with self._changed:

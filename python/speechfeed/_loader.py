@@ -1,6 +1,7 @@
 """The Loader: a position in training, and passes that move it."""
 
 import json
+import logging
 import operator
 import os
 import uuid
@@ -8,11 +9,13 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
+from speechfeed import _account
+from speechfeed._account import Account
 from speechfeed._batch import Batch, Decoder
 from speechfeed._errors import CheckpointError, JobError, SpeechfeedError
 from speechfeed._feed import Checkpoint, Delivery, Feed, JobFiles
 from speechfeed._launcher import check_same_plan, choose_place, launched_place, run_id
-from speechfeed._log import OnceLog
+from speechfeed._log import OnceLog, logger
 from speechfeed._server import Server, SharedServer
 from speechfeed._wire import Message
 
@@ -35,7 +38,7 @@ class Loader:
         socket: The socket of a consumer or of `speechfeed serve`. By default that in
             SPEECHFEED_SOCKET, or else a server that the loader starts itself.
         tensors: Whether tensors come as NumPy arrays or as torch tensors.
-        timeout: The seconds that one wait may take, indexing aside. None is no limit.
+        timeout: The seconds that one wait may take, unless indexing advances. None is no limit.
     """
 
     def __init__(
@@ -79,6 +82,8 @@ class Loader:
         self._finished = False  # The epoch's last batch is among them.
         self._failed = False
         self._pass: weakref.ref[_Pass] | None = None
+        self._tally = Account(0, 0)
+        self._account: Account | None = None
         try:
             self._seek({"epoch": 0})
             self._position = self._epoch["start"]
@@ -107,6 +112,11 @@ class Loader:
         """The number of token ids, or None if the job makes no tokens."""
         return self._epoch["vocab_size"] or None
 
+    @property
+    def account(self) -> Account | None:
+        """What this rank got in the last epoch that it finished, or None before the first."""
+        return self._account
+
     def __len__(self) -> int:
         """Return the steps in the whole epoch of the pass under way, or else of the next pass."""
         if self._current_pass() is None:
@@ -134,7 +144,7 @@ class Loader:
         if self._finished and epoch == self._epoch["epoch"] + 1:
             self._prepare_pass()
         elif self._taken or epoch != self._epoch["epoch"]:
-            self._seek({"epoch": epoch})
+            self._seek_epoch(epoch)
         self._position = self._epoch["start"]
 
     def state_dict(self) -> dict[str, Any]:
@@ -145,15 +155,25 @@ class Loader:
         state: dict[str, Any] = json.loads(json.dumps(self._position))
         return state
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next pass go on from `state`. If that is refused, nothing changes."""
+    def load_state_dict(self, state: Mapping[str, Any], *, allow_changed: bool = False) -> None:
+        """Make the next pass go on from `state`. If that is refused, nothing changes.
+
+        A state of another job or other data is refused unless `allow_changed`. Then the
+        pass goes on in the same epoch of the new plan, behind as many steps, or with the
+        next epoch if that one has no more.
+        """
         if not isinstance(state, Mapping) or not state.get("digest"):
             raise CheckpointError(f"not a state from Loader.state_dict(): {state!r:.200}")
         try:
-            self._seek(json.loads(json.dumps(dict(state), default=operator.index)))
+            start = json.loads(json.dumps(dict(state), default=operator.index))
+        except (TypeError, ValueError) as error:
+            raise CheckpointError(f"the state is malformed: {error}") from None
+        try:
+            self._seek(start, allow_changed=bool(allow_changed))
         except JobError as error:  # The job opened before, so the state is what does not fit.
             raise CheckpointError(str(error)) from None
         self._position = self._epoch["start"]
+        self._open.feed.start()  # The position is settled, so batches can be made ahead.
 
     def close(self) -> None:
         """End the feed, and the loader's own server unless other loaders use it."""
@@ -175,11 +195,15 @@ class Loader:
         elif self._finished:
             self._enter_epoch(self._peek())
         elif self._taken:
-            self._seek({"epoch": self._epoch["epoch"] + 1})
+            self._seek_epoch(self._epoch["epoch"] + 1)
 
-    def _seek(self, start: Checkpoint) -> None:
+    def _seek_epoch(self, epoch: int) -> None:
+        # With the digest, a server that has restarted cannot switch to changed data unnoticed.
+        self._seek({"epoch": epoch, "digest": self._epoch["digest"]})
+
+    def _seek(self, start: Checkpoint, allow_changed: bool = False) -> None:
         self._check_usable()
-        request = self._request | {"from": start}
+        request = self._request | {"from": start, "allow_changed": allow_changed}
         feed = Feed(self._open.server, request, self._files, self._decoder)
         try:
             epoch = feed.peek(self._timeout)
@@ -192,11 +216,16 @@ class Loader:
     def _enter_epoch(self, epoch: Message | Delivery) -> None:
         assert not isinstance(epoch, Delivery)
         self._open.feed.advance()
+        if not (self._tally.batches and epoch["start"] == self._position):
+            self._tally = Account(epoch["epoch"], epoch["first"])
+        self._tally.left_out = {g["reason"]: g["count"] for g in epoch.get("left_out", ())}
         self._epoch = epoch
         self._taken, self._finished, self._failed, self._pass = 0, False, False, None
         if self.rank == 0:  # All ranks are told the same, and usually share a log.
             for warning in epoch["warnings"] or ():
                 self._log.warn(warning)
+            if changed := epoch.get("changed"):
+                self._log.warn(changed)
 
     def _take(self, by: "_Pass") -> Delivery:
         self._check_usable()
@@ -204,13 +233,19 @@ class Loader:
             raise SpeechfeedError(
                 "this pass was ended by a later one, by set_epoch or by load_state_dict"
             )
+        self._open.feed.start()
         delivery = self._peek()
         assert isinstance(delivery, Delivery)
-        for warning in delivery.warnings:
+        for warning in _account.warnings(delivery.account):
             self._log.warn(warning)
         self._position, self._finished, self._failed = delivery.after, delivery.last, False
         self._taken += 1
         self._open.feed.advance()
+        _account.add(self._tally, delivery.account)
+        if delivery.last:
+            self._account, self._tally = self._tally, Account(0, 0)
+            level = logging.WARNING if self._account.failed else logging.INFO
+            logger.log(level, "speechfeed: rank %d, %s", self.rank, self._account)
         return delivery
 
     def _peek(self) -> Message | Delivery:

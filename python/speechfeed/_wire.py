@@ -18,7 +18,8 @@ Message = dict[str, Any]
 
 _PREFIX = struct.Struct("<4sIQ")
 _MAGIC = b"SFED"
-_REMARK_FLAGS = socket.MSG_DONTWAIT | getattr(socket, "MSG_NOSIGNAL", 0)
+# A lost server must not kill a trainer that has SIGPIPE at its default.
+_NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
 def _frame(message: Message, body: bytes) -> bytes:
@@ -42,12 +43,12 @@ class Connection:
 
     def send(self, message: Message, body: bytes = b"") -> None:
         """Send one frame."""
-        self._socket.sendall(_frame(message, body))
+        self._socket.sendall(_frame(message, body), _NO_SIGNAL)
 
     def remark(self, message: Message) -> None:
         """Send a short frame that the server can do without, unless that would block or fail."""
         with contextlib.suppress(OSError):
-            self._socket.send(_frame(message, b""), _REMARK_FLAGS)
+            self._socket.send(_frame(message, b""), socket.MSG_DONTWAIT | _NO_SIGNAL)
 
     def receive(self, pool: BufferPool) -> tuple[Message, Bytes]:
         """Wait for one frame, and return its message and its body, which comes from `pool`."""
