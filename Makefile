@@ -3,12 +3,13 @@ export CGO_ENABLED := 0
 
 PYTHON ?= python3
 VENV ?= .venv
+QEMU_ARM64 ?= qemu-aarch64-static
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= .tools/$(GOLANGCI_LINT_VERSION)/golangci-lint
 CONDA_TOOLS := kubernetes-helm=4 kubernetes-server=1.34 kubernetes-client=1.34 docker-compose=5 seaweedfs=4
 export PATH := $(CURDIR)/.tools/conda/bin:$(PATH)
 
-.PHONY: build demo deploy-tools test test-go test-python lint bench clean
+.PHONY: build demo deploy-tools test test-go test-python test-arm64 cross lint bench performance clean
 
 build:
 	go build -trimpath -o bin/ ./cmd/...
@@ -24,7 +25,16 @@ test-go:
 	go test -tags purego ./internal/dsp ./internal/audio/... ./internal/engine
 
 test-python: build $(VENV)/.with-test
+	go build -trimpath -o bin/ ./tests/e2e/servers
 	$(VENV)/bin/python -m pytest
+
+test-arm64:
+	GOARCH=arm64 go test -short -exec $(QEMU_ARM64) ./internal/dsp ./internal/audio/... ./internal/engine
+
+cross:
+	for target in darwin/arm64 darwin/amd64 linux/arm64; do \
+		GOOS=$${target%/*} GOARCH=$${target#*/} go build -trimpath -o bin/$$target/ ./cmd/... || exit; \
+	done
 
 lint: $(GOLANGCI_LINT) $(VENV)/.with-test
 	$(GOLANGCI_LINT) run
@@ -34,8 +44,14 @@ lint: $(GOLANGCI_LINT) $(VENV)/.with-test
 	$(VENV)/bin/mypy
 
 # CORPUS names a folder of FLAC files; without it the benchmark synthesises one.
+# BENCH holds rows and options for bench/run.py.
 bench: build $(VENV)/.with-bench
-	$(VENV)/bin/python bench/run.py $(if $(CORPUS),--corpus "$(CORPUS)")
+	go build -trimpath -o bin/ ./bench/probe ./tests/e2e/servers
+	$(VENV)/bin/python bench/run.py --json bin/bench.json $(if $(CORPUS),--corpus "$(CORPUS)") $(BENCH)
+
+# Rewrites the figures and the chart of docs/performance.md.
+performance: bench
+	$(VENV)/bin/python bench/report.py bin/bench.json
 
 # Without these the tests of the chart, the compose file and S3 skip.
 deploy-tools: .tools/conda/.installed

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+import soxr
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
@@ -13,10 +14,16 @@ RATE = 16000
 
 @dataclass(frozen=True)
 class Corpus:
-    """Mono 16 kHz FLAC files."""
+    """FLAC files of one rate."""
 
     files: list[Path]
     seconds: float
+    rate: int = RATE
+
+    def part(self, count: int) -> "Corpus":
+        """Return the first `count` files."""
+        files = self.files[:count]
+        return Corpus(files, sum(soundfile.info(file).duration for file in files), self.rate)
 
     def describe(self) -> str:
         """Say how much audio there is, and how well it is compressed."""
@@ -52,6 +59,19 @@ def synthesise(folder: Path, count: int) -> Corpus:
         sound = _utterance(int(seconds * RATE), rng)
         soundfile.write(folder / f"{index:05d}.flac", sound, RATE, subtype="PCM_16")
     return find(folder, count)
+
+
+def convert(source: Corpus, folder: Path, rate: int, bits: int, channels: int) -> Corpus:
+    """Write `source` in another format, over a noise floor that fills the wider band."""
+    folder.mkdir()
+    rng = np.random.default_rng(0)
+    files = [folder / f"{index:05d}.flac" for index in range(len(source.files))]
+    for old, new in zip(source.files, files, strict=True):
+        speech = soxr.resample(soundfile.read(old)[0], source.rate, rate)
+        sound = np.stack([0.8**c * np.roll(speech, 7 * c) for c in range(channels)], axis=1)
+        sound += 0.0003 * rng.standard_normal(sound.shape)
+        soundfile.write(new, sound.clip(-1, 1), rate, subtype=f"PCM_{bits}")
+    return Corpus(files, source.seconds, rate)
 
 
 def _utterance(length: int, rng: np.random.Generator) -> NDArray[np.float64]:

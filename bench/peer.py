@@ -4,16 +4,13 @@ import ctypes
 import time
 import warnings
 
-import soundfile
 import torch
 from lhotse import CutSet, Fbank, FbankConfig, Recording, set_current_audio_backend
 from lhotse.dataset import DynamicBucketingSampler, OnTheFlyFeatures, PerturbSpeed, SpecAugment
 
-from corpus import RATE, Corpus
+from corpus import Corpus
 from settings import BATCH_SECONDS, BINS, MASK_BINS, MASK_FRAMES, MASKS
 
-# The length that the Go benchmark uses too.
-_CLIP_SECONDS = 12
 _BUCKETS = 10
 
 torch.set_num_threads(1)
@@ -26,21 +23,9 @@ for _option in (-1, -3):
     ctypes.CDLL(None).mallopt(_option, 1 << 30)
 
 
-def _extractor(dither: bool) -> Fbank:
+def extractor(dither: bool) -> Fbank:
+    """Return Kaldi's filter bank."""
     return Fbank(FbankConfig(num_mel_bins=BINS, dither=1 / 32768 if dither else 0.0))
-
-
-def fbank_speed(corpus: Corpus, dither: bool) -> float:
-    """Return the audio seconds that Fbank takes in a CPU second, with the samples in memory."""
-    longest = max(corpus.files, key=lambda file: file.stat().st_size)
-    clip = soundfile.read(longest, _CLIP_SECONDS * RATE, dtype="float32")[0][None]
-    extractor = _extractor(dither)
-    extractor.extract(clip, RATE)
-    began, clips = time.process_time(), 0
-    while (spent := time.process_time() - began) < 0.5:
-        extractor.extract(clip, RATE)
-        clips += 1
-    return float(clips * clip.size / RATE / spent)
 
 
 class Pipeline:
@@ -58,7 +43,7 @@ class Pipeline:
             num_buckets=min(_BUCKETS, len(self._cuts)),
             shuffle=True,
         )
-        self._features = OnTheFlyFeatures(_extractor(augment), use_batch_extract=False)
+        self._features = OnTheFlyFeatures(extractor(augment), use_batch_extract=False)
         self._augment = augment
         self._speed = PerturbSpeed([0.9, 1.1], p=2 / 3)
         self._masks = SpecAugment(

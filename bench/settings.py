@@ -1,5 +1,10 @@
 """The work that both loaders are given."""
 
+from collections.abc import Callable
+
+# Measures one round, in audio seconds per CPU second.
+Speed = Callable[[], float]
+
 BINS = 80
 BATCH_SECONDS = 200
 MASKS = 2

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/speechfeed/speechfeed/internal/batch"
+	"github.com/speechfeed/speechfeed/internal/consumer"
+	"github.com/speechfeed/speechfeed/internal/embedded"
+	"github.com/speechfeed/speechfeed/internal/engine"
+	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/recipe"
+	"github.com/speechfeed/speechfeed/internal/storage"
+	"github.com/speechfeed/speechfeed/pkg/plan"
+	"github.com/speechfeed/speechfeed/pkg/transport"
+)
+
+var oneRank = plan.Layout{WorldSize: 1}
+
+// firstEpoch returns a job, the orders of its first epoch, and their audio seconds.
+func firstEpoch(path string) (j *job.Job, orders []engine.Order, seconds float64) {
+	ctx, store := context.Background(), storage.Unrestricted()
+	j = must(recipe.Load(path, os.ReadFile))
+	dataset := must(engine.Open(ctx, j, engine.Options{Store: store}))
+	epoch, maker := must(dataset.Epoch(plan.Checkpoint{}, oneRank)), must(engine.NewMaker(j, store))
+	for step := range epoch.Steps() {
+		orders = append(orders, epoch.Order(0, step))
+		payload := must(maker.Make(ctx, orders[step], nil))
+		seconds += must(batch.Decode(payload)).Seconds
+	}
+	// Like a worker's, these orders do not point into the catalog.
+	orders = must(engine.DecodeOrders(engine.EncodeOrders(orders)))
+	check(dataset.Close())
+	return j, orders, seconds
+}
+
+// making turns files into padded batches on all cores, as a worker does.
+func making(path string) (pass, func()) {
+	j, orders, seconds := firstEpoch(path)
+	maker := must(engine.NewMaker(j, storage.Unrestricted()))
+	return func() (float64, int) {
+		var next atomic.Int64
+		var running sync.WaitGroup
+		for range runtime.GOMAXPROCS(0) {
+			running.Go(func() {
+				const room = 16 << 20
+				for i := next.Add(1) - 1; i < int64(len(orders)); i = next.Add(1) - 1 {
+					transport.Recycle(must(maker.Make(context.Background(), orders[i], transport.Buffer(room))))
+				}
+			})
+		}
+		running.Wait()
+		return seconds, len(orders)
+	}, func() {}
+}
+
+// feeding takes batches from all the roles and servers in this process, as `serve` holds them.
+func feeding(path string) (pass, func()) {
+	ctx := context.Background()
+	j, orders, seconds := firstEpoch(path)
+	system := must(embedded.Start(ctx, embedded.Options{}))
+	feed := must(system.Consumer.Open(ctx, consumer.Request{Job: j, Layout: oneRank}))
+	run := func() (float64, int) {
+		for range orders {
+			must(feed.Next(ctx)).Release()
+		}
+		return seconds, len(orders)
+	}
+	run() // The pools of buffers take a while to fill.
+	return run, system.Close
+}
