@@ -19,6 +19,7 @@ func FuzzFLAC(f *testing.F) {
 		file, _, _ := randomFLAC(seed, 300)
 		f.Add(file, uint32(seed*11))
 	}
+	f.Add(flacWithTable(make([]int16, 70000), 0), uint32(40000))
 	f.Fuzz(checkAnyBytes)
 }
 

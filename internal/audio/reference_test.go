@@ -56,9 +56,9 @@ func (want reference) check(t *testing.T, file []byte) {
 	if errors.Is(err, audio.ErrNeedsFFmpeg) && audio.FFmpegVersion() == "" {
 		t.Skip(err)
 	}
-	// Decoders differ on the padding at the end of these.
-	if (want.Codec == "aac" || want.Codec == "gsm_ms") && info.Frames == want.AltFrames {
-		want.Frames = want.AltFrames
+	// Decoders differ on the padding at the end of these, and MP4 gives that end in milliseconds.
+	if (want.Codec == "aac" || want.Codec == "gsm_ms") && info.Frames <= want.AltFrames && info.Frames > want.AltFrames-int64(want.Rate/1000) {
+		want.Frames = info.Frames
 	}
 	tolerance, drift := 1e-6, 0.0
 	if !want.Lossless {

@@ -7,6 +7,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 import soundfile
+
 from conftest import ROOT, dump, run_cli, voice, write_job, write_wav
 
 FORMATS = ROOT.parent / "shared" / "formats"
@@ -49,8 +50,9 @@ def segment(path, start, frames, rate):
 def check_reference(got, want):
     name = want["file"]
     lengths = [want["frames"]]
-    if want["codec"] in ("aac", "gsm_ms"):  # Decoders differ on the padding at the end.
-        lengths.append(want.get("frames_alt"))
+    if want["codec"] in ("aac", "gsm_ms") and "frames_alt" in want:
+        # Decoders differ on the padding at the end, and MP4 gives that end in milliseconds.
+        lengths += [want["frames_alt"] - short for short in range(want["sample_rate"] // 1000)]
     assert len(got) in lengths, name
     for index, value in want["probe"]:
         if index < len(got):
@@ -71,7 +73,7 @@ def test_reference_files(tmp_path):
             check_reference(got, want)
 
 
-@pytest.mark.parametrize(("rate", "channels"), [(16000, 1), (48000, 2), (48000, 6)])
+@pytest.mark.parametrize(("rate", "channels"), [(16000, 1), (48000, 1), (48000, 2), (48000, 6)])
 def test_formats_match_libsndfile_whatever_their_names(tmp_path, monkeypatch, rate, channels):
     monkeypatch.setenv("PATH", "")  # None of these needs ffmpeg.
     sound = np.stack([voice(1.3, rate, seed) for seed in range(channels)], axis=1)
@@ -129,3 +131,7 @@ def test_missing_ffmpeg_fails_the_index_instead_of_leaving_files_out(tmp_path, m
         assert word in done.stderr
     if shutil.which("ffmpeg"):
         assert len(dump(job, tmp_path / "out")) == 201
+        monkeypatch.setenv("PATH", "")
+        done = run_cli("dump", job, "--out", tmp_path / "again")
+        assert done.returncode != 0
+        assert "needs ffmpeg" in done.stderr

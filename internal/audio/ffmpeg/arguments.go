@@ -2,13 +2,14 @@ package ffmpeg
 
 import (
 	"regexp"
+	"slices"
 
 	"github.com/speechfeed/speechfeed/internal/audio/source"
 )
 
-// seeks reports whether the demuxer may need tables that follow the samples.
+// seeks reports whether the demuxer must see tables or tags that follow the samples.
 func (in Input) seeks() bool {
-	return in.Demuxer == "mov" || in.Demuxer == "caf" || in.Demuxer == "aiff"
+	return slices.Contains([]string{"mov", "caf", "aiff", "wv", "aac", "mp3"}, in.Demuxer)
 }
 
 // matroskaCodec matches the codec name of an audio track.

@@ -36,6 +36,8 @@ type stream struct {
 	minBlock, maxBlock int   // in samples
 	frameSize          int   // the bytes that the largest frame is expected to have
 	audioStart         int64 // the offset of the first frame
+	tableStart         int64 // the offset of the seek table
+	tableSize          int
 }
 
 // Decoder reads one stream at a time, and keeps its scratch memory for the next.
@@ -87,6 +89,9 @@ func (d *Decoder) readMetadata(off int64) error {
 			if err := d.stream.parse(b[headerSize:]); err != nil {
 				return err
 			}
+		}
+		if b[0]&^lastBlock == seekTableBlock {
+			d.stream.tableStart, d.stream.tableSize = off+headerSize, int(size)
 		}
 		if off += headerSize + size; off > d.file.Size() {
 			return errMetadataCut

@@ -18,10 +18,13 @@ const (
 )
 
 // seek returns a frame at or shortly before the sample. It interpolates between
-// the nearest frames known, which beats a seek table's usual ten seconds and
-// needs none, and bisects when that is slow to close in.
+// the nearest frames known, as a seek table's are usually ten seconds apart, and
+// bisects when that is slow to close in.
 func (d *Decoder) seek(sample int64) (point, error) {
-	low, high := point{d.stream.audioStart, 0}, point{d.file.Size(), d.stream.Samples}
+	low, high, err := d.bracket(sample)
+	if err != nil {
+		return point{}, err
+	}
 	block := int64(d.stream.maxBlock)
 	for step := 0; sample-low.sample > 4*block && high.offset > low.offset; step++ {
 		// Aim early: the search lands on the next frame, and continues after that.

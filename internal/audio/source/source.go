@@ -31,7 +31,7 @@ func NoChannel(channel, has int) error {
 	return Invalidf("the audio has no channel %d: it has %d, counted from 0", channel, has)
 }
 
-// Recover, when deferred, blames the file for the panic of a codec that is not ours.
+// Recover blames the file for the panic of a codec that is not ours. Defer it.
 func Recover(format string, err *error) {
 	if p := recover(); p != nil {
 		*err = Invalidf("the %s file is corrupt: its decoder failed with %v", format, p)
