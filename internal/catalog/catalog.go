@@ -1,12 +1,12 @@
 package catalog
 
 import (
-	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"os"
 	"slices"
 	"unsafe"
@@ -112,7 +112,7 @@ func Open(path string) (*Catalog, error) {
 	if err != nil {
 		return nil, fmt.Errorf("map catalog %s: %w", path, err)
 	}
-	c, err := parse(mapped)
+	c, err := parse(mapped, file)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("catalog %s: %w", path, err), unix.Munmap(mapped))
 	}
@@ -122,7 +122,8 @@ func Open(path string) (*Catalog, error) {
 
 var errDamaged = errors.New("it is cut short or damaged")
 
-func parse(data []byte) (*Catalog, error) {
+// parse checks data through file, which has the same bytes, so that the check maps no pages in.
+func parse(data []byte, file io.ReaderAt) (*Catalog, error) {
 	footerEnd := len(data) - trailerSize
 	if footerEnd < 0 || string(data[len(data)-len(magic):]) != magic {
 		return nil, errDamaged
@@ -138,7 +139,7 @@ func parse(data []byte) (*Catalog, error) {
 	if f.Version != Version {
 		return nil, fmt.Errorf("it has version %d, and this build reads %d", f.Version, Version)
 	}
-	if sum, _ := checksum(bytes.NewReader(data), int64(footerStart)); sum != f.Checksum {
+	if sum, err := checksum(file, int64(footerStart)); err != nil || sum != f.Checksum {
 		return nil, errDamaged
 	}
 

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"slices"
@@ -85,7 +86,7 @@ func TestATornCatalogIsNoticed(t *testing.T) {
 	}
 	for cut := 8; cut < len(data); cut += 8 {
 		for _, torn := range [][]byte{data[:cut], data[cut:]} {
-			if _, err := parse(torn); err == nil {
+			if _, err := parse(torn, bytes.NewReader(torn)); err == nil {
 				t.Fatalf("%d of %d bytes pass", len(torn), len(data))
 			}
 		}
@@ -99,7 +100,7 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Add(data)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		c, err := parse(slices.Clone(data))
+		c, err := parse(slices.Clone(data), bytes.NewReader(data))
 		for row := 0; err == nil && row < c.Len(); row++ {
 			for column := range c.Columns {
 				if text, _ := c.Text(column, row); len(text)+len(c.Key(row)) > len(data) {

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
@@ -78,7 +79,7 @@ func TestEveryChangedByteOfASmallCatalogIsNoticed(t *testing.T) {
 	}
 	for i := range data {
 		data[i] ^= 1
-		if _, err := parse(data); err == nil {
+		if _, err := parse(data, bytes.NewReader(data)); err == nil {
 			t.Errorf("byte %d of %d went unnoticed", i, len(data))
 		}
 		data[i] ^= 1

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -25,10 +26,13 @@ const (
 
 // place predicts an order's rows. Sources that only a manifest vouches for are probed
 // first, so the batch is laid out for their true lengths, which never exceed the planned ones.
-func (w *workshop) place(ctx context.Context, order Order, header *batch.Batch) ([]placed, error) {
+func (w *workshop) place(ctx context.Context, order Order, header *batch.Batch, waiting func()) ([]placed, error) {
 	rows, err := w.predict(order)
 	if err != nil || !slices.ContainsFunc(order.Rows, OrderRow.declared) {
 		return rows, err
+	}
+	if slices.ContainsFunc(rows, placed.remote) {
+		waiting()
 	}
 	var probes errgroup.Group
 	probes.SetLimit(probesInFlight)
@@ -93,11 +97,9 @@ func (w *workshop) confirmRow(ctx context.Context, order Order, row *placed) (di
 // confirm completes a declared source from its file, and returns by how many samples the audio is longer than declared.
 func (w *workshop) confirm(ctx context.Context, source *catalog.Source) (difference int64, err error) {
 	file, err := w.store.Open(ctx, source.Path)
-	if errors.Is(err, fs.ErrNotExist) {
-		// Indexing would have left the file out. But if its folder is missing too, so may be a mount.
-		if _, err := w.store.Stat(ctx, storage.Resolve(source.Path, "..")); err == nil {
-			return 0, &badBytes{source.Path, fs.ErrNotExist}
-		}
+	if errors.Is(err, fs.ErrNotExist) && w.reaches(ctx, source.Path) {
+		// Indexing would have left the file out.
+		return 0, &badBytes{source.Path, fs.ErrNotExist}
 	}
 	if err != nil {
 		return 0, err
@@ -120,6 +122,15 @@ func (w *workshop) confirm(ctx context.Context, source *catalog.Source) (differe
 		source.PCM16 = 1
 	}
 	return difference, nil
+}
+
+// reaches tells a missing file from a missing mount. A server that says it has no such file has been reached.
+func (w *workshop) reaches(ctx context.Context, path string) bool {
+	if storage.IsURL(path) {
+		return true
+	}
+	_, err := w.store.Stat(ctx, filepath.Dir(path))
+	return err == nil
 }
 
 func (w *workshop) compare(declared *catalog.Source, info audio.Info) (difference int64, err error) {

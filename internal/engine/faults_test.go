@@ -62,7 +62,7 @@ func TestAFileThatGrewIsNotCutSilently(t *testing.T) {
 	run := f.Open("{data: data.list, mode: test, batch: {size: 1}}")
 	f.WriteSpeech("u0.flac", 16000, 20000)
 	_, err := run.TryBatches(0)
-	enginetest.RequireError(t, err, "when it was indexed", "speechfeed index --rebuild")
+	enginetest.RequireError(t, err, "when it was indexed", "speechfeed index")
 }
 
 func TestUnreadableFilesAreListedUpToMaxErrors(t *testing.T) {

@@ -100,7 +100,7 @@ func (m *Maker) MakeOverlapping(ctx context.Context, order Order, buf []byte, wa
 		return nil, err
 	}
 	header := order.header()
-	rows, err := w.place(ctx, order, &header)
+	rows, err := w.place(ctx, order, &header, waiting)
 	if err != nil {
 		return nil, err
 	}

@@ -113,7 +113,7 @@ func (w *workshop) load(ctx context.Context, b *bench, cell int, kind catalog.Ki
 	ref := array.Ref{Offset: source.Offset, Size: source.Size, Encoding: array.Encoding(source.Encoding), Rows: into.Length, Columns: into.Width}
 	switch size := file.Info().Size; {
 	case size != source.FileSize:
-		err = fmt.Errorf("it has %d bytes, but had %d when it was indexed: run speechfeed index --rebuild", size, source.FileSize)
+		err = fmt.Errorf("it has %d bytes, but had %d when it was indexed: run speechfeed index", size, source.FileSize)
 	case source.Encoding == 0:
 		b.channels = w.appendChannels(b.channels[:0], source.Extent)
 		span := audio.Span{Start: source.Start, Frames: int64(source.Length), Channels: b.channels}

@@ -197,7 +197,7 @@ func (d *Dataset) storedSeconds(r *featurize.Row, row int) (float64, error) {
 	switch column := d.measures.seconds; {
 	case column == absent:
 		return 0, nil
-	case d.columns[column].Kind == catalog.Text:
+	case d.values[column].Kind == featurize.Text:
 		// Any number will do: one that a plan could not hold is for the filter to refuse.
 		if seconds, err := strconv.ParseFloat(r.Values[column].Text, 64); err == nil && !math.IsNaN(seconds) {
 			return seconds, nil

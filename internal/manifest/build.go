@@ -33,7 +33,7 @@ type builder struct {
 	// scans counts those whose journals are still open.
 	scans sync.WaitGroup
 
-	keyCounts map[uint64]uint32
+	keyCounts keyCounts
 	repeats   int
 	sample    fileSample
 	// blamed lists some of the unreadable files.
@@ -47,7 +47,7 @@ func build(ctx context.Context, path string, corpus Corpus, options Options, h *
 	defer beating.Wait()
 	defer cancel()
 	beating.Go(func() { h.run(ctx.Done()) })
-	b := &builder{Options: options, herald: h, writer: catalog.NewWriter(path), keyCounts: map[uint64]uint32{}}
+	b := &builder{Options: options, herald: h, writer: catalog.NewWriter(path)}
 	defer b.writer.Close()
 	for _, data := range corpus.Data {
 		b.header.Manifests = append(b.header.Manifests, storage.Resolve(corpus.Root, data.Path))
@@ -114,9 +114,7 @@ func (b *builder) take(t *task) error {
 }
 
 func (b *builder) add(row *catalog.Row, uniqueKeys bool) error {
-	hash := rng.Hash(row.Key)
-	row.Repeat = b.keyCounts[hash]
-	b.keyCounts[hash] = row.Repeat + 1
+	row.Repeat = b.keyCounts.add(rng.Hash(row.Key))
 	if row.Repeat > 0 {
 		if uniqueKeys {
 			return errors.New("an earlier line has the same key: rename or remove one")

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -42,7 +43,11 @@ type scalar string
 func (s *scalar) UnmarshalJSON(data []byte) error {
 	switch data[0] {
 	case '"':
-		return json.Unmarshal(data, (*string)(s))
+		if bytes.IndexByte(data, '\\') >= 0 {
+			return json.Unmarshal(data, (*string)(s))
+		}
+		*s = scalar(data[1 : len(data)-1])
+		return nil
 	case '{', '[':
 		return fmt.Errorf("expected a string or a number, got %.40s", data)
 	default:

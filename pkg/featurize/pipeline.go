@@ -181,7 +181,7 @@ func (p *Pipeline) PredictSignals(r *Row) error {
 	var draws rng.Stream
 	for _, s := range p.signalSteps {
 		var draw rng.Stream
-		if s.drawsLength || s.skipper != nil {
+		if s.drawsLength || s.augments && s.skipper != nil {
 			if draws == (rng.Stream{}) {
 				draws = r.draws()
 			}
