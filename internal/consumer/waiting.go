@@ -28,7 +28,7 @@ func (f *Feed) Hold() status.Hold {
 	case n.Verdict == transport.FailedHere && stall.Silent < patience:
 		return hold(status.Storage, "%v failed on worker %s: %s", stall.Position, n.Sender, n.Detail)
 	case n.Verdict == transport.Isolated:
-		return hold(status.Outage, "%v is with worker %s, which makes it alone because two workers were lost near it", stall.Position, n.Sender)
+		return hold(status.Outage, "%v is with worker %s, which makes it alone because two workers that had it were lost", stall.Position, n.Sender)
 	case n.Sender != "" && stall.Silent < patience && !f.leaderless():
 		return hold(status.None, "%v is with worker %s, which %s", stall.Position, n.Sender, n.Detail)
 	case s == nil || !s.Reachable():

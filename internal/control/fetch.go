@@ -108,12 +108,9 @@ type OrderQuery struct {
 // Orders is the answer to an OrderQuery.
 type Orders struct {
 	Steps []engine.Order
-	// Suspects are the feed's steps that must be made alone.
-	Suspects sched.Span
+	// Alone says of each step whether it must be made with nothing beside it.
+	Alone []bool
 }
-
-// suspects has a fixed size, so that the pages behind it stay in place when it changes.
-type suspects struct{ Epoch, First, End int64 }
 
 // ServeOrders answers the queries for which find has orders.
 func ServeOrders(conn *nats.Conn, find func(OrderQuery) (Orders, bool)) (*nats.Subscription, error) {
@@ -122,8 +119,8 @@ func ServeOrders(conn *nats.Conn, find func(OrderQuery) (Orders, bool)) (*nats.S
 		if !ok {
 			return nil, false
 		}
-		s := orders.Suspects
-		doc, err := binary.Append(nil, binary.LittleEndian, suspects{int64(s.Epoch), int64(s.First), int64(s.End)})
+		// The flags have a fixed size, so that the pages behind them stay in place when one changes.
+		doc, err := binary.Append(nil, binary.LittleEndian, orders.Alone)
 		return append(doc, engine.EncodeOrders(orders.Steps)...), err == nil
 	}))
 }
@@ -131,17 +128,16 @@ func ServeOrders(conn *nats.Conn, find func(OrderQuery) (Orders, bool)) (*nats.S
 // FetchOrders waits for a leader to answer, and returns one order for each step.
 func FetchOrders(ctx context.Context, conn *nats.Conn, q OrderQuery) (Orders, error) {
 	encoded, err := fetch(ctx, conn, orderSubject, q, maxOrders)
-	var s suspects
-	var header int
+	alone := make([]bool, q.Range.Count)
 	if err == nil {
-		header, err = binary.Decode(encoded, binary.LittleEndian, &s)
+		_, err = binary.Decode(encoded, binary.LittleEndian, alone)
 	}
 	if err != nil {
 		return Orders{}, fmt.Errorf("fetching work orders: %w", err)
 	}
-	orders, err := engine.DecodeOrders(encoded[header:])
+	orders, err := engine.DecodeOrders(encoded[len(alone):])
 	if err == nil && len(orders) != q.Range.Count {
 		return Orders{}, fmt.Errorf("the coordinator sent %d work orders instead of %d", len(orders), q.Range.Count)
 	}
-	return Orders{orders, sched.Span{Epoch: int(s.Epoch), First: int(s.First), End: int(s.End)}}, err
+	return Orders{orders, alone}, err
 }

@@ -104,17 +104,17 @@ func (f *feed) advance(plans *planner) (blocks []sched.Span, status control.Stat
 	return blocks, status
 }
 
-// verdict returns the last word on a step that no worker can make.
-func (f *feed) verdict(workers []sched.Worker) *transport.Notice {
+// killer returns the last word on a step that has killed a worker which made nothing else.
+func (f *feed) killer(workers []sched.Worker) *transport.Notice {
 	if f.report != nil && f.report.Stall != nil && sched.Killed(*f.report.Stall, workers) {
-		f.giveUp, f.report.Stall, f.owed = &f.report.Stall.Notice, nil, true
+		return &f.report.Stall.Notice
 	}
-	return f.giveUp
+	return nil
 }
 
 // isNews reports whether a status should be sent, and if so takes it as sent.
 func (f *feed) isNews(s control.Status) bool {
-	now := news{f.told.epochs, s.Failure != nil, s.Waiting}
+	now := news{f.told.epochs, s.Failure != nil || s.GiveUp != nil, s.Waiting}
 	for _, e := range s.Epochs {
 		now.epochs = max(now.epochs, e.Start.Epoch+1)
 	}
@@ -133,9 +133,9 @@ func (f *feed) orders(r sched.Range) (control.Orders, bool) {
 	if !done || err != nil || r.First < e.First() || r.First >= e.Steps() || r.At(r.Count-1).Step >= e.Steps() {
 		return control.Orders{}, false
 	}
-	orders := make([]engine.Order, r.Count)
-	for i := range orders {
-		orders[i] = e.Order(f.Rank, r.At(i).Step)
+	orders := control.Orders{Steps: make([]engine.Order, r.Count), Alone: make([]bool, r.Count)}
+	for i := range r.Count {
+		orders.Steps[i], orders.Alone[i] = e.Order(f.Rank, r.At(i).Step), f.judge.Suspects(r.At(i))
 	}
-	return control.Orders{Steps: orders, Suspects: f.judge.Suspects()}, true
+	return orders, true
 }

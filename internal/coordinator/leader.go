@@ -218,11 +218,15 @@ func (l *leader) needs(workers []sched.Worker) []sched.Feed {
 	needs := make([]sched.Feed, len(l.order))
 	for i, f := range l.order {
 		blocks, status := f.advance(l.plans)
+		killer := f.killer(workers)
+		if killer != nil {
+			blocks = nil // No other worker gets the step before the consumer has stopped asking for it.
+		}
 		needs[i] = sched.Feed{ID: f.ID, Version: f.Version, Blocks: blocks, Held: l.ledger.byFeed[f.ID], Avoid: f.judge.Avoid(now), Streams: f.streams}
 		if f.report != nil {
 			needs[i].Cursor = f.report.Cursor
 		}
-		if status.GiveUp = f.verdict(workers); len(blocks) > 0 && l.serving(f.Version) == 0 {
+		if status.GiveUp = cmp.Or(killer, f.giveUp); len(blocks) > 0 && l.serving(f.Version) == 0 {
 			status.Waiting, status.Planning = l.noWorker(f.Version), false
 		}
 		if f.isNews(status) {

@@ -42,8 +42,7 @@ type Judge struct {
 
 	lagged []lag
 
-	suspects Span
-	losses   []string // the workers that fell silent over the suspects
+	losses map[transport.Position][]string // the workers that fell silent over a step
 }
 
 // Hear weighs a stall, given its step's holder, the feed's grants and how many workers
@@ -65,7 +64,7 @@ func (j *Judge) Hear(now time.Time, s transport.Stall, holder Tenure, grants []G
 	case s.Notice.Verdict == transport.Isolated && s.Notice.Sender == holder.Worker && s.Silent < slowLimit:
 		return false // Its lease will tell, and the step must not kill another meanwhile.
 	case min(held, s.Silent) >= silenceLimit:
-		j.lose(holder.Worker, s.Position)
+		j.lose(holder.Worker, s, grants)
 	case j.lags(now, s, holder.Worker, grants):
 		j.lagged = nil
 	case min(held, s.Overdue) >= slowLimit<<j.slowMoves && workers > 1:

@@ -23,7 +23,7 @@ type lag struct {
 // awaitsOnly reports whether the trainer waits, and all but worker have delivered what it asked of them.
 func awaitsOnly(worker string, s transport.Stall, held []Grant) bool {
 	others := false
-	for i := 0; i < s.Later && s.Ahead == 0; i++ {
+	for i := 0; i < min(s.Later, 64) && s.Ahead == 0; i++ {
 		pos := transport.Position{Epoch: s.Epoch, Step: s.Step + 1 + i}
 		if slices.ContainsFunc(held, func(g Grant) bool { return g.Worker != worker && g.Has(pos) }) {
 			if others = true; s.Missing>>i&1 == 1 {

@@ -57,11 +57,6 @@ type Span struct {
 	Epoch, First, End int
 }
 
-// Has reports whether the span holds pos.
-func (s Span) Has(pos transport.Position) bool {
-	return pos.Epoch == s.Epoch && pos.Step >= s.First && pos.Step < s.End
-}
-
 // Blocks returns the blocks of a feed's epoch that hold the ahead steps from step on.
 func (s Span) Blocks(step, ahead int) []Span {
 	var blocks []Span
@@ -76,4 +71,4 @@ func (s Span) lane(i, lanes int) Range {
 	return Range{s.Epoch, s.First + i, lanes, (s.End - s.First - i + lanes - 1) / lanes}
 }
 
-func (s Span) holds(r Range) bool { return s.Has(r.At(0)) }
+func (s Span) holds(r Range) bool { return r.Epoch == s.Epoch && r.First >= s.First && r.First < s.End }

@@ -54,7 +54,16 @@ func TestAssign(t *testing.T) {
 		},
 		{
 			name: "a second grant of a lane is taken back", workers: []Worker{a, b},
-			held: []Grant{even, lane("b", 0, 2, 3), lane("b", 0, 1, 5), odd}, revoke: []Grant{lane("b", 0, 2, 3), lane("b", 0, 1, 5)},
+			held: []Grant{even, lane("b", 0, 2, 3), lane("b", 0, 1, 5), odd}, revoke: []Grant{lane("b", 0, 1, 5), lane("b", 0, 2, 3)},
+		},
+		{
+			name: "a block is cut again for a worker that joins", workers: []Worker{a, b}, held: []Grant{lane("a", 0, 1, 5)},
+			grant: []Grant{even, odd}, revoke: []Grant{lane("a", 0, 1, 5)},
+		},
+		{name: "but not while it is fresh", workers: []Worker{a, {ID: "b", Fresh: true}}, held: []Grant{lane("a", 0, 1, 5)}},
+		{
+			name: "an idle worker relieves a loaded one", workers: []Worker{a, b}, held: []Grant{even, lane("a", 1, 2, 2)},
+			grant: []Grant{lane("b", 0, 2, 3)}, revoke: []Grant{even},
 		},
 	}
 	for _, tt := range tests {
@@ -102,6 +111,15 @@ func TestOneWholeDecisionGivesEveryStepOneHolder(t *testing.T) {
 				grant, revoke := Assign([]Feed{f}, workers)
 				f.Held = slices.DeleteFunc(f.Held, func(g Grant) bool { return slices.Contains(revoke, g) && r.Float64() < share })
 				f.Held = append(f.Held, grant[:int(share*float64(len(grant)))]...)
+			}
+			for rounds := 0; ; rounds++ {
+				grant, revoke := Assign([]Feed{f}, workers)
+				if len(grant) == 0 {
+					break
+				} else if rounds > 3 {
+					t.Fatalf("seed %d: lanes never come to rest: %v", seed, grant)
+				}
+				f.Held = append(slices.DeleteFunc(f.Held, func(g Grant) bool { return slices.Contains(revoke, g) }), grant...)
 			}
 			for step := f.Cursor.Step; step < min(epoch.End, f.Cursor.Step+BlockSteps); step++ {
 				holders := slices.DeleteFunc(slices.Clone(f.Held), func(g Grant) bool { return !g.Has(transport.Position{Step: step}) })

@@ -1,34 +1,31 @@
 package sched
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/speechfeed/speechfeed/pkg/transport"
 )
 
-const (
-	// Any step that was wanted when a worker fell silent may have killed it.
-	suspectSteps = 32
-	maxLosses    = 2
-)
+const maxLosses = 2
 
-// lose notes a worker that fell silent while pos was awaited.
-func (j *Judge) lose(worker string, pos transport.Position) {
-	if !j.suspects.Has(pos) {
-		j.suspects, j.losses = Span{pos.Epoch, pos.Step, pos.Step + suspectSteps}, nil
+// lose holds a worker that fell silent against each wanted step that it had.
+func (j *Judge) lose(worker string, s transport.Stall, held []Grant) {
+	maps.DeleteFunc(j.losses, func(pos transport.Position, _ []string) bool { return pos.Compare(s.Position) < 0 })
+	if j.losses == nil {
+		j.losses = map[transport.Position][]string{}
 	}
-	if !slices.Contains(j.losses, worker) && len(j.losses) < maxLosses {
-		j.losses = append(j.losses, worker)
+	for i := range min(s.Later, 64) + 1 {
+		pos := transport.Position{Epoch: s.Epoch, Step: s.Step + i}
+		had := i == 0 || s.Missing>>(i-1)&1 == 1 && slices.ContainsFunc(held, func(g Grant) bool { return g.Worker == worker && g.Has(pos) })
+		if lost := j.losses[pos]; had && len(lost) < maxLosses && !slices.Contains(lost, worker) {
+			j.losses[pos] = append(lost, worker)
+		}
 	}
 }
 
-// Suspects returns the steps that a worker must make alone, because two have died over them.
-func (j *Judge) Suspects() Span {
-	if len(j.losses) < maxLosses {
-		return Span{}
-	}
-	return j.suspects
-}
+// Suspects reports whether a step must be made alone, because two workers that had it were lost.
+func (j *Judge) Suspects(pos transport.Position) bool { return len(j.losses[pos]) == maxLosses }
 
 // Killed reports whether the stalled step has ended a worker that made nothing else.
 func Killed(s transport.Stall, workers []Worker) bool {

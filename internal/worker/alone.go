@@ -23,7 +23,7 @@ func (w *worker) makeAlone(t task) {
 		w.mu.Unlock()
 	}
 	keys := strings.Join(t.order.Keys(), ", ")
-	w.Log.Warn("making a step alone, as two workers were lost near it", "feed", t.feed.id, "epoch", t.pos.Epoch, "step", t.pos.Step, "keys", keys)
+	w.Log.Warn("making a step alone, as two workers that had it were lost", "feed", t.feed.id, "epoch", t.pos.Epoch, "step", t.pos.Step, "keys", keys)
 	t.feed.sender.Announce(t.pos, transport.Isolated, keys)
 	w.make(t, func() {})
 	t.feed.sender.Announce(t.pos, transport.Pending, "has made it")

@@ -19,9 +19,9 @@ type lane struct {
 	ctx      context.Context
 	stop     context.CancelFunc
 	orders   []engine.Order // of its first steps
+	alone    []bool         // likewise
 	err      error          // why the rest will not come
-	suspects sched.Span
-	failures map[int]int // by step
+	failures map[int]int    // by step
 }
 
 func (l *lane) ready(pos transport.Position) bool {
@@ -56,7 +56,9 @@ func (w *worker) fetchOrders(feed string, l *lane) {
 		if l.ctx.Err() != nil {
 			return
 		}
-		if w.change(func() { l.orders, l.suspects, l.err = append(l.orders, orders.Steps...), orders.Suspects, err }); err != nil {
+		if w.change(func() {
+			l.orders, l.alone, l.err = append(l.orders, orders.Steps...), append(l.alone, orders.Alone...), err
+		}); err != nil {
 			return
 		}
 	}

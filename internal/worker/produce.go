@@ -56,9 +56,9 @@ func (w *worker) claim() (task, bool) {
 			continue
 		}
 		l := f.lane(pos)
-		t := task{pos: pos, feed: f, lane: l, size: f.size, alone: l.suspects.Has(pos), err: f.err}
+		t := task{pos: pos, feed: f, lane: l, size: f.size, err: f.err}
 		if i, _ := l.Index(pos); i < len(l.orders) {
-			t.order = l.orders[i]
+			t.order, t.alone = l.orders[i], l.alone[i]
 		} else {
 			t.err = cmp.Or(t.err, l.err)
 		}

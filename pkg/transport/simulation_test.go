@@ -1,202 +1,284 @@
-package transport
+package transport_test
 
 import (
 	"bytes"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
+
+	"github.com/speechfeed/speechfeed/internal/sched"
+	"github.com/speechfeed/speechfeed/pkg/transport"
 )
 
 var seeds = flag.Int("seeds", 300, "how many seeds the simulation tries")
 
 const (
-	simChunk = 16
-	simTick  = 10 // moments
+	moment   = transport.Tick / 5
+	simChunk = transport.SmallChunk
+	leaseTTL = 5 * time.Second
 )
 
+var errKills = errors.New("the step kills its workers")
+
 type packet struct {
-	due     int
-	to      int // a sender, or -1 for the receiver
-	message []byte
+	due    time.Duration
+	arrive func()
 }
 
-// simulation joins a window and some outboxes by a network that drops, repeats,
-// delays and damages messages, while senders crash and swap steps.
+// simulation joins the real scheduler, window and outboxes by a network that drops,
+// repeats, delays and damages messages, while workers and leaders crash and freeze.
 type simulation struct {
 	rand    *rand.Rand
-	now     int
+	now     time.Duration
 	loss    float64
-	delay   int
+	delay   int // moments
 	network []packet
-	window  window
-	senders []outbox
-	shift   int // step s belongs to sender (s+shift) mod len(senders)
-	order   []Position
-	truth   map[Position][]byte
+
+	epochs  []sched.Span
+	order   []transport.Position
+	truth   map[transport.Position][]byte
 	largest int
-	made    int
-	chunks  int
+	deadly  map[transport.Position]bool
+
+	window   *transport.Window
+	appetite float64
+	taken    int
+	workers  []*worker // those in etcd
+	grants   []sched.Grant
+	leader   leader
+
+	hired, deaths, made, chunks int
+	diedOver                    map[transport.Position]bool // made alone
 }
 
-func newSimulation(seed uint64, loss float64) *simulation {
+// newSimulation has no workers yet. steps bounds an epoch.
+func newSimulation(seed uint64, loss float64, steps int) *simulation {
 	r := rand.New(rand.NewPCG(seed, 0))
-	s := &simulation{rand: r, loss: loss, delay: 1, truth: map[Position][]byte{}}
-	if loss > 0 {
-		s.delay += r.IntN(4 * simTick)
+	s := &simulation{
+		rand: r, loss: loss, delay: 1, appetite: 0.1 + r.Float64(), leader: newLeader(0),
+		truth: map[transport.Position][]byte{}, deadly: map[transport.Position]bool{}, diedOver: map[transport.Position]bool{},
 	}
-	s.window.limits = limits{credit: 1 + r.IntN(600), steps: 1 + r.IntN(12), inFlight: simChunk * (1 + r.IntN(16)), chunk: simChunk}
-	s.senders = slices.Repeat([]outbox{{chunk: simChunk}}, 1+r.IntN(3))
+	if loss > 0 {
+		s.delay += r.IntN(20)
+	}
 	for epoch := range 3 {
 		first := r.IntN(3)
-		end := first + r.IntN(15)
-		for step := first; step < end; step++ {
-			payload := make([]byte, r.IntN([]int{3, 60, 60, 400}[r.IntN(4)]))
+		s.epochs = append(s.epochs, sched.Span{Epoch: epoch, First: first, End: first + 1 + steps/2 + r.IntN(steps/2)})
+		for step := first; step < s.epochs[epoch].End; step++ {
+			payload := make([]byte, r.IntN([]int{3, 30, 30, 200}[r.IntN(4)]))
 			for i := range payload {
 				payload[i] = byte(r.Uint32())
 			}
-			pos := Position{epoch, step}
+			pos := transport.Position{Epoch: epoch, Step: step}
 			s.order, s.truth[pos], s.largest = append(s.order, pos), payload, max(s.largest, len(payload))
 		}
-		s.window.extend(Position{epoch, first}, end)
 	}
+	s.open(1+r.IntN(600), 1+r.IntN(32), simChunk*(1+r.IntN(32)))
 	return s
 }
 
-func (s *simulation) happens(chance float64) bool { return s.rand.Float64() < chance }
+func (s *simulation) open(credit, steps, inFlight int) {
+	s.window = transport.NewWindow(credit, steps, inFlight, simChunk)
+	for _, e := range s.epochs {
+		s.window.Extend(transport.Position{Epoch: e.Epoch, Step: e.First}, e.End)
+	}
+}
 
-func (s *simulation) send(to int, message []byte) {
+func (s *simulation) happens(chance float64) bool { return chance > 0 && s.rand.Float64() < chance }
+
+func (s *simulation) after(wait time.Duration, do func()) {
+	s.network = append(s.network, packet{s.now + wait, do})
+}
+
+func (s *simulation) send(arrive func()) {
 	for again := true; again; again = s.happens(s.loss) {
 		if !s.happens(s.loss) {
-			s.network = append(s.network, packet{s.now + 1 + s.rand.IntN(s.delay), to, message})
+			s.after(moment*time.Duration(1+s.rand.IntN(s.delay)), arrive)
 		}
 	}
 }
+
+func (s *simulation) toWindow(message []byte) { s.send(func() { s.window.Handle(message) }) }
 
 func (s *simulation) carry() {
-	var later []packet
-	for _, p := range s.network {
-		_, body := split(p.message)
-		switch {
-		case p.due > s.now:
-			later = append(later, p)
-		case p.to >= 0:
-			w, _ := decodeWant(body)
-			s.senders[p.to].update(w)
-		default:
-			c, _ := decodeChunk(body)
-			s.window.receive(c)
+	for i := 0; i < len(s.network); i++ {
+		if p := s.network[i]; p.due <= s.now {
+			s.network[i].arrive = nil
+			p.arrive()
 		}
 	}
-	s.network = later
+	s.network = slices.DeleteFunc(s.network, func(p packet) bool { return p.arrive == nil })
 }
 
-func (s *simulation) work(i int) {
-	o := &s.senders[i]
-	switch {
-	case s.happens(s.loss / 100):
-		*o = outbox{chunk: simChunk}
-	case s.happens(s.loss / 100):
-		s.shift++
-	case s.happens(s.loss / 10):
-		o.trim()
-	}
-	if e := o.urgent(func(p Position) bool { return (p.Step+s.shift)%len(s.senders) == i }); e != nil {
-		e.stage = making
-		s.made++
-		payload := slices.Clip(slices.Clone(s.truth[e.Position]))
-		if s.happens(s.loss / 2) {
-			o.bypass(e.Position)
-			s.window.adopt(e.Position, payload)
-		} else {
-			o.finish(e.Position, payload, checksum(payload))
-		}
-	}
-	for c, ok := o.next(); ok; c, ok = o.next() {
-		s.chunks++
-		message := c.appendTo(nil)
-		if len(c.data) > 0 && s.happens(s.loss/50) {
-			message[len(message)-1]++
-		}
-		s.send(-1, message)
-	}
+func (s *simulation) report() {
+	cursor := s.order[s.taken]
+	stall, stalled := s.window.Stall()
+	s.send(func() { s.hear(cursor, stall, stalled && stall.Overdue > 0) })
 }
 
-func (s *simulation) checkBounds() error {
-	held, granted := 0, 0
-	for _, sl := range s.window.slots {
-		held += len(sl.payload)
-		if sl.wanted() {
-			granted += max(0, sl.granted-sl.prefix*simChunk)
+// consume is the consumer and its trainer.
+func (s *simulation) consume() error {
+	if s.now == 0 || s.now%transport.Tick == 0 && s.window.Tick() {
+		s.report()
+	}
+	if want := s.window.Want(); want != nil {
+		for _, w := range s.workers {
+			s.send(func() { s.answer(w, want) })
 		}
 	}
-	w := s.window.limits
-	if held > 2*w.credit+s.largest || granted > w.inFlight+max(simChunk, w.inFlight/8) || len(s.window.slots) > w.steps {
-		return fmt.Errorf("%d bytes held, %d granted and %d slots, with limits %+v", held, granted, len(s.window.slots), w)
+	if !s.happens(s.appetite) {
+		return nil
+	}
+	pos, payload, ok, err := s.window.Pop()
+	switch want := s.order[s.taken]; {
+	case !ok:
+		return nil
+	case pos != want || err == nil && !bytes.Equal(payload, s.truth[want]):
+		return fmt.Errorf("got %v = %x, want %v = %x", pos, payload, want, s.truth[want])
+	case err != nil && !s.diedOver[pos]:
+		return fmt.Errorf("%v failed, though no worker was lost while it made that alone", pos)
+	case err != nil:
+		return errKills
+	}
+	if s.taken++; s.taken < len(s.order) && (s.taken%64 == 0 || s.order[s.taken].Epoch != pos.Epoch) {
+		s.report()
 	}
 	return nil
 }
 
 func (s *simulation) run() error {
-	appetite := 0.05 + s.rand.Float64()
-	for next := 0; next < len(s.order); s.now++ {
-		if s.now > 500_000 {
-			return fmt.Errorf("stuck at %v", s.order[next])
+	for progress := s.now; s.taken < len(s.order); s.now += moment {
+		if s.now-progress > time.Hour {
+			return fmt.Errorf("stuck at %v", s.order[s.taken])
 		}
 		s.carry()
-		if s.now%simTick == 0 {
-			s.window.tick()
+		s.lead()
+		for _, w := range s.workers {
+			s.work(w)
 		}
-		if s.window.changed {
-			message := s.window.want().encode()
-			for i := range s.senders {
-				s.send(i, message)
-			}
-		}
-		for i := range s.senders {
-			s.work(i)
-		}
-		if err := s.checkBounds(); err != nil {
+		taken := s.taken
+		if err := errors.Join(s.consume(), s.window.CheckBounds(s.largest)); err != nil {
 			return err
 		}
-		if !s.happens(appetite) {
-			continue
-		}
-		if got := s.window.pop(); got != nil {
-			if got.pos != s.order[next] || !bytes.Equal(got.payload, s.truth[got.pos]) {
-				return fmt.Errorf("got %v = %x, want %v = %x", got.pos, got.payload, s.order[next], s.truth[s.order[next]])
-			}
-			next++
+		if s.taken > taken {
+			progress = s.now
 		}
 	}
-	if len(s.window.slots) > 0 || s.window.tick() {
-		return fmt.Errorf("the window still asks after the last step")
+	if !s.window.Empty() || s.window.Tick() {
+		return errors.New("the window still asks after the last step")
 	}
 	return nil
 }
 
+// One seed in 50 has epochs of several blocks, and one in 10 a step that kills.
 func TestEveryStepArrivesOnceAndInOrder(t *testing.T) {
+	var steps, deaths, blamed int
 	for seed := range uint64(*seeds) {
-		if err := newSimulation(seed, float64(seed%7)/20).run(); err != nil {
+		length := 14
+		if seed%50 == 0 {
+			length = 600
+		}
+		s := newSimulation(seed, float64(seed%7)/20, length)
+		for range 1 + s.rand.IntN(4) {
+			s.hire(0, moment*time.Duration(s.rand.IntN(4)))
+		}
+		s.hire(1, 0)
+		if seed%10 == 9 {
+			s.deadly[s.order[s.rand.IntN(len(s.order))]] = true
+		}
+		err := s.run()
+		if err != nil && !errors.Is(err, errKills) || err == nil && len(s.deadly) > 0 {
 			t.Fatalf("seed %d: %v", seed, err)
 		}
+		if steps, deaths = steps+s.taken, deaths+s.deaths; err != nil && !s.deadly[s.order[s.taken]] {
+			blamed++
+		}
 	}
+	t.Logf("%d steps and %d lost workers; %d sound steps were blamed for a worker lost while making them alone", steps, deaths, blamed)
+}
+
+// calm has no faults, an eager trainer and the default window.
+func calm(seed uint64, steps int, paces ...time.Duration) *simulation {
+	s := newSimulation(seed, 0, steps)
+	s.appetite = 1
+	s.open(1<<20, 32, 1<<20)
+	for _, pace := range paces {
+		s.hire(0, pace)
+	}
+	return s
+}
+
+func mustRun(t *testing.T, s *simulation) *simulation {
+	t.Helper()
+	if err := s.run(); err != nil {
+		t.Fatal(err)
+	}
+	return s
 }
 
 func TestWithoutFaultsNothingIsMadeOrSentTwice(t *testing.T) {
 	for seed := range uint64(100) {
-		s := newSimulation(seed, 0)
-		s.window.credit = 1 << 20
-		if err := s.run(); err != nil {
-			t.Fatalf("seed %d: %v", seed, err)
-		}
-		chunks := 0
+		s, chunks := mustRun(t, calm(seed, 14, 0, 0, 0)), 0
 		for _, payload := range s.truth {
 			chunks += max(1, (len(payload)+simChunk-1)/simChunk)
 		}
 		if s.made != len(s.order) || s.chunks != chunks {
 			t.Fatalf("seed %d: made %d of %d payloads and sent %d of %d chunks", seed, s.made, len(s.order), s.chunks, chunks)
 		}
+	}
+}
+
+// A death goes uncounted when the step has just moved on to a worker that joined.
+func TestAStepThatKillsCostsThreeWorkersAsARule(t *testing.T) {
+	dearer := 0
+	for seed := range uint64(100) {
+		s := calm(seed, 60, slices.Repeat([]time.Duration{moment}, 1+int(seed%9))...)
+		deadly := s.rand.IntN(s.epochs[0].End - s.epochs[0].First)
+		s.deadly[s.order[deadly]] = true
+		if err := s.run(); !errors.Is(err, errKills) || s.taken != deadly || s.deaths > 6 {
+			t.Errorf("seed %d: %v after %d of %d steps and %d deaths", seed, err, s.taken, deadly, s.deaths)
+		}
+		if s.deaths > 3 {
+			dearer++
+		}
+	}
+	if dearer > 10 {
+		t.Errorf("%d of 100 cost more than three", dearer)
+	}
+}
+
+func TestSimulatedTime(t *testing.T) {
+	const pace = 200 * time.Millisecond
+	alone := mustRun(t, calm(1, 200, pace)).now
+	joined := calm(1, 200, pace)
+	joined.after(time.Second, func() { joined.hire(0, pace) })
+	tests := []struct {
+		name string
+		s    *simulation
+		most float64 // of one worker's time
+	}{
+		{"a worker that joins takes its share at once", joined, 0.56},
+		{"a worker that lags loses its steps", calm(1, 200, pace, 10*pace), 1.3},
+		{"one that is a little slower keeps them", calm(1, 200, pace, 7*pace/5), 0.72},
+	}
+	for _, tt := range tests {
+		if got := mustRun(t, tt.s).now; got.Seconds() > tt.most*alone.Seconds() {
+			t.Errorf("%s: %v, and one worker takes %v", tt.name, got, alone)
+		}
+	}
+}
+
+func TestAStepThatIsSlowEverywhereComesFromItsFirstWorker(t *testing.T) {
+	const slow = 45 * time.Second
+	s := calm(1, 14, slow, slow, slow, slow)
+	s.epochs, s.order = s.epochs[:1], s.order[:1]
+	s.epochs[0].End = s.epochs[0].First + 1
+	s.open(1<<20, 32, 1<<20)
+	if mustRun(t, s); s.now > slow+time.Second || s.made > 3 {
+		t.Errorf("it took %v and was begun %d times", s.now, s.made)
 	}
 }

@@ -151,7 +151,7 @@ func FuzzMessages(f *testing.F) {
 	f.Add(Notice{Verdict: Failed}.encode())
 	f.Fuzz(func(t *testing.T, message []byte) {
 		_, body := split(message)
-		w := window{limits: limits{64, 4, 64, simChunk}}
+		w := window{limits: limits{64, 4, 64, SmallChunk}}
 		w.extend(Position{}, 4)
 		if c, ok := decodeChunk(body); ok && c.size < 1<<20 {
 			w.receive(c)
@@ -160,7 +160,7 @@ func FuzzMessages(f *testing.F) {
 			}
 		}
 		if asked, ok := decodeWant(body); ok {
-			o := outbox{chunk: simChunk}
+			o := outbox{chunk: SmallChunk}
 			o.update(asked)
 			if e := o.urgent(func(Position) bool { return true }); e != nil {
 				e.stage = making

@@ -133,6 +133,12 @@ func (w *window) grant() {
 			w.changed = true
 		}
 	}
+	// The first payload changes when an earlier one is asked for afresh, and overdrafts must not add up.
+	for _, s := range slices.Backward(w.slots) {
+		if back := s.granted - s.prefix*w.chunk; room < -least && s != first && s.wanted() && back > 0 {
+			s.granted, room, w.changed = s.granted-back, room+back, true
+		}
+	}
 	if first != w.watched {
 		w.watched, w.overdue, w.silent = first, 0, 0
 		// The empty want lets senders free what they kept.
