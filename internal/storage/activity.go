@@ -58,10 +58,10 @@ func Observe() Activity {
 
 // SlowRead names the oldest read, if it has taken long enough to explain a wait.
 func (a Activity) SlowRead() string {
-	if a.OldestAge < time.Second {
+	if a.OldestAge < 500*time.Millisecond {
 		return ""
 	}
-	return fmt.Sprintf("a read of %s has taken %.0f s so far", a.Oldest, a.OldestAge.Seconds())
+	return fmt.Sprintf("a read of %s has taken %.1f s so far", a.Oldest, a.OldestAge.Seconds())
 }
 
 func eachRead(visit func(*read)) {

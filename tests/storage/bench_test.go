@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -20,7 +21,8 @@ import (
 const (
 	addedLatency  = 30 * time.Millisecond
 	proxyVariable = "STORAGE_TEST_PROXY_TO"
-	rounds        = 5
+	rounds        = 3
+	stepsInRound  = 24
 )
 
 // The proxy is this program again, so that its work is not counted as the worker's.
@@ -63,7 +65,7 @@ func startSlowProxy(b *testing.B, endpoint string) string {
 
 // A tally is what some work took, in seconds.
 type tally struct {
-	audio, wall, cpu, requests, rows float64
+	audio, wall, cpu, idle, requests, rows float64
 }
 
 func now(b *testing.B) tally {
@@ -71,18 +73,21 @@ func now(b *testing.B) tally {
 	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
 		b.Fatal(err)
 	}
-	return tally{wall: float64(time.Now().UnixNano()) / 1e9, cpu: float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e9, requests: float64(engine.Usage().Requests)}
+	totals := engine.Usage()
+	return tally{
+		wall: float64(time.Now().UnixNano()) / 1e9, cpu: float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e9,
+		idle: totals.AwaitingStorage.Seconds() / float64(runtime.GOMAXPROCS(0)), requests: float64(totals.Requests),
+	}
 }
 
-// pull adds most of an epoch, on a fresh system with a cold disk cache. The last
-// steps are left out, as the next epoch's prefetch runs beside them.
+// pull adds a round of steps, on a fresh system with a cold disk cache, after its first few.
 func (t *tally) pull(b *testing.B, f *enginetest.Folder, run *enginetest.Run) {
 	feed, system := openFeed(b, f, run, "")
 	defer system.Close()
 	defer feed.Close()
-	take(b, feed, 8)
+	take(b, feed, 4)
 	before := now(b)
-	for range 64 {
+	for range stepsInRound {
 		got, err := feed.Next(b.Context())
 		if err != nil {
 			b.Fatal(err)
@@ -95,6 +100,7 @@ func (t *tally) pull(b *testing.B, f *enginetest.Folder, run *enginetest.Run) {
 		got.Release()
 	}
 	after := now(b)
+	t.idle += after.idle - before.idle
 	t.wall, t.cpu, t.requests = t.wall+after.wall-before.wall, t.cpu+after.cpu-before.cpu, t.requests+after.requests-before.requests
 }
 
@@ -102,7 +108,7 @@ func (t *tally) pull(b *testing.B, f *enginetest.Folder, run *enginetest.Run) {
 // a slow S3 in turns. Give it fewer cores than the machine has: the servers need some.
 func BenchmarkWorker(b *testing.B) {
 	server, f := storagetest.StartS3(b), enginetest.NewFolder(b)
-	writeShards(b, f, 16, 200, "flac", flacClips(7*rate, 12*rate, 13*rate, 14*rate, 15*rate)...)
+	writeShards(b, f, 16, 128, "flac", flacClips(7*rate, 12*rate, 13*rate, 14*rate, 15*rate)...)
 	root := server.Upload(f.Path, "bench")
 	storagetest.UseEndpoint(b, startSlowProxy(b, server.Endpoint))
 	const job = "data: shards.list\nstages: [speed: {factors: [0.9, 1, 1.1]}, fbank: {bins: 80, dither: 1}, spec_aug]\nbatch: {size: 32%s}"
@@ -119,6 +125,7 @@ func BenchmarkWorker(b *testing.B) {
 	for i, t := range tallies {
 		b.ReportMetric(t.audio/t.wall, names[i]+"-audio-s/s")
 		b.ReportMetric(t.cpu*1e6/t.audio, names[i]+"-CPU-µs/audio-s")
+		b.ReportMetric(100*t.idle/t.wall, names[i]+"-%awaiting-storage")
 		if i > 0 {
 			b.ReportMetric(100*t.audio/t.wall/(tallies[0].audio/tallies[0].wall), names[i]+"-%local")
 			b.ReportMetric(t.requests/t.rows, names[i]+"-requests/row")

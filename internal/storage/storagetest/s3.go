@@ -57,10 +57,14 @@ func StartS3(t testing.TB) *S3 {
 	if err != nil {
 		t.Fatal(err)
 	}
+	t.Cleanup(func() {
+		if output, _ := os.ReadFile(logFile); t.Failed() {
+			t.Logf("the end of weed's log:\n%s", output[max(0, len(output)-2000):])
+		}
+	})
 	for start := time.Now(); s.ready() != nil; time.Sleep(100 * time.Millisecond) {
 		if time.Since(start) > startLimit {
-			output, _ := os.ReadFile(logFile)
-			t.Fatalf("weed did not start: %v\n%s", s.ready(), output)
+			t.Fatalf("weed did not start: %v", s.ready())
 		}
 	}
 	s.Proxy = serve(t, ProxyTo(host))
