@@ -5,6 +5,8 @@ import os
 import re
 import socket
 import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -37,10 +39,16 @@ class Process:
 
 @contextmanager
 def _running(name: str, *command: str | Path) -> Iterator[Process]:
-    quiet = os.environ | {"SPEECHFEED_LOG_LEVEL": "error"}
-    with subprocess.Popen(command, env=quiet) as process:
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(command, stdout=log, stderr=log) as process,
+    ):
         try:
             yield Process(name, process.pid)
+        except BaseException:
+            log.seek(0)
+            print(f"{name} said:", log.read(), sep="\n", file=sys.stderr)
+            raise
         finally:
             process.terminate()
 
@@ -67,12 +75,12 @@ def cluster(address: Path, data: Path) -> Iterator[list[Process]]:
     common = [f"--etcd={etcd}", f"--nats=nats://127.0.0.1:{nats_port}", "--connect-timeout=60s"]
     commands: dict[str, list[str | Path]] = {
         "etcd": [
-            *(servers, "etcd", f"--data-dir={address}.etcd", "--log-level=fatal"),
+            *(servers, "etcd", f"--data-dir={address}.etcd", "--log-level=error"),
             *(f"--listen-client-urls={etcd}", f"--advertise-client-urls={etcd}"),
             *(f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}"),
             f"--initial-cluster=default={peer}",
         ],
-        "NATS": [servers, "nats", "--addr=127.0.0.1", f"--port={nats_port}", f"--log={os.devnull}"],
+        "NATS": [servers, "nats", "--addr=127.0.0.1", f"--port={nats_port}"],
         "coordinator": [BINARIES / "coordinator", *common, f"--allow={data},{address.parent}"],
         "worker": [BINARIES / "worker", *common, f"--allow={data}"],
         "consumer": [BINARIES / "consumer", *common, f"--socket={address}"],

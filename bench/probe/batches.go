@@ -15,8 +15,9 @@ import (
 	"github.com/speechfeed/speechfeed/internal/recipe"
 	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/pkg/plan"
-	"github.com/speechfeed/speechfeed/pkg/transport"
 )
+
+const largestBatch = 16 << 20
 
 var oneRank = plan.Layout{WorldSize: 1}
 
@@ -41,14 +42,17 @@ func firstEpoch(path string) (j *job.Job, orders []engine.Order, seconds float64
 func making(path string) (pass, func()) {
 	j, orders, seconds := firstEpoch(path)
 	maker := must(engine.NewMaker(j, storage.Unrestricted()))
+	buffers := make([][]byte, runtime.GOMAXPROCS(0))
+	for core := range buffers {
+		buffers[core] = make([]byte, 0, largestBatch)
+	}
 	return func() (float64, int) {
 		var next atomic.Int64
 		var running sync.WaitGroup
-		for range runtime.GOMAXPROCS(0) {
+		for core := range buffers {
 			running.Go(func() {
-				const room = 16 << 20
 				for i := next.Add(1) - 1; i < int64(len(orders)); i = next.Add(1) - 1 {
-					transport.Recycle(must(maker.Make(context.Background(), orders[i], transport.Buffer(room))))
+					buffers[core] = must(maker.Make(context.Background(), orders[i], buffers[core]))
 				}
 			})
 		}

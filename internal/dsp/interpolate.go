@@ -35,9 +35,9 @@ func lagrangeBasis() (nodes [terms]float64, basis [terms][terms]float64) {
 // polynomial for each gap between samples, and each output evaluates one.
 func (c *conversion) interpolate(w *workspace, dst, src []float32) {
 	before := int(c.reach())
-	taps := 2*before + 2
-	weights := w.coefficients.floats(taps * terms)
-	for k := range taps {
+	pairs := before + 1
+	weights := w.coefficients.floats(pairs * terms)
+	for k := range pairs {
 		c.fitTap(weights[k*terms:][:terms], float64(k-before))
 	}
 	// A stretch of outputs covers about as many gaps as fit the first cache.
@@ -48,7 +48,7 @@ func (c *conversion) interpolate(w *workspace, dst, src []float32) {
 		c.locate(w.places[:count], w.fractions[:count], j, first)
 		gaps := roundUp(int(w.places[count-1])/terms+1, w.lanes)
 		polynomials := w.sums[0].floats(gaps * terms)
-		w.slideEight(polynomials, w.stretch(src, first-before, gaps+taps), weights, gaps/w.lanes, taps)
+		w.slideEight(polynomials, w.stretch(src, first-before, gaps+2*pairs), weights, gaps/w.lanes, pairs)
 		w.evaluateEight(results, polynomials, w.places[:], w.fractions[:], count/w.lanes)
 		copy(dst[j:], results)
 	}

@@ -58,10 +58,11 @@ type kernels struct {
 	bandSums func(dst []float32, src []float32, layout []int32, weights []float32, quads int)
 	// filterFours stores 4*quads weighted sums of srcA in dstA, and the same of srcB in dstB. Each four
 	// share the taps vectors from their entry of starts on, and have their weights interleaved.
-	filterFours func(dstA []float32, dstB []float32, srcA []float32, srcB []float32, starts []int32, weights []float32, quads int, taps int)
-	// slideEight runs eight filters, whose weights are interleaved, along x. It stores their
-	// eight results side by side for each position in n vectors of positions.
-	slideEight func(dst []float32, x []float32, weights []float32, n int, taps int)
+	// Meanwhile each four prefetch so many cache lines, from the start of ahead on.
+	filterFours func(dstA []float32, dstB []float32, srcA []float32, srcB []float32, starts []int32, weights []float32, quads int, taps int, ahead []float32, lines int)
+	// slideEight runs eight filters of 2*pairs taps along x, and stores their results side by side for n vectors
+	// of positions. weights interleaves their first halves, which even filters mirror and odd ones mirror and negate.
+	slideEight func(dst []float32, x []float32, weights []float32, n int, pairs int)
 	// evaluateEight stores n vectors of values of polynomials. Each has eight terms, from its entry of places
 	// on, and is taken at its entry of fractions, which runs from -1 to 1 over all 32 bits.
 	evaluateEight func(dst []float32, terms []float32, places []int32, fractions []uint32, n int)
@@ -1127,18 +1128,22 @@ func bandSumsGo(dst []float32, src []float32, layout []int32, weights []float32,
 	}
 }
 
-func filterFoursGo(dstA []float32, dstB []float32, srcA []float32, srcB []float32, starts []int32, weights []float32, quads int, taps int) {
+func filterFoursGo(dstA []float32, dstB []float32, srcA []float32, srcB []float32, starts []int32, weights []float32, quads int, taps int, ahead []float32, lines int) {
 	i1 := 0
 	i2 := 0
 	i3 := 0
 	i4 := 0
 	i5 := 0
 	i6 := 0
+	i7 := 0
 	for range quads {
-		n7 := int(starts[i5])
-		i8 := i3 + n7
-		i9 := i4 + n7
-		v10 := float32(0)
+		for range lines {
+			_ = i7
+			i7 += 16
+		}
+		n8 := int(starts[i5])
+		i9 := i3 + n8
+		i10 := i4 + n8
 		v11 := float32(0)
 		v12 := float32(0)
 		v13 := float32(0)
@@ -1146,48 +1151,49 @@ func filterFoursGo(dstA []float32, dstB []float32, srcA []float32, srcB []float3
 		v15 := float32(0)
 		v16 := float32(0)
 		v17 := float32(0)
+		v18 := float32(0)
 		for range taps {
-			v18 := srcA[i8]
-			v19 := srcB[i9]
-			v20 := weights[i6]
-			v21 := float32(v18 * v20)
-			v10 = v10 + v21
-			v22 := float32(v19 * v20)
-			v14 = v14 + v22
-			v23 := weights[i6+1]
-			v24 := float32(v18 * v23)
-			v11 = v11 + v24
-			v25 := float32(v19 * v23)
-			v15 = v15 + v25
-			v26 := weights[i6+2]
-			v27 := float32(v18 * v26)
-			v12 = v12 + v27
-			v28 := float32(v19 * v26)
-			v16 = v16 + v28
-			v29 := weights[i6+3]
-			v30 := float32(v18 * v29)
-			v13 = v13 + v30
-			v31 := float32(v19 * v29)
-			v17 = v17 + v31
-			i8 += 1
+			v19 := srcA[i9]
+			v20 := srcB[i10]
+			v21 := weights[i6]
+			v22 := float32(v19 * v21)
+			v11 = v11 + v22
+			v23 := float32(v20 * v21)
+			v15 = v15 + v23
+			v24 := weights[i6+1]
+			v25 := float32(v19 * v24)
+			v12 = v12 + v25
+			v26 := float32(v20 * v24)
+			v16 = v16 + v26
+			v27 := weights[i6+2]
+			v28 := float32(v19 * v27)
+			v13 = v13 + v28
+			v29 := float32(v20 * v27)
+			v17 = v17 + v29
+			v30 := weights[i6+3]
+			v31 := float32(v19 * v30)
+			v14 = v14 + v31
+			v32 := float32(v20 * v30)
+			v18 = v18 + v32
 			i9 += 1
+			i10 += 1
 			i6 += 4
 		}
-		dstA[i1] = v10
-		dstA[i1+1] = v11
-		dstA[i1+2] = v12
-		dstA[i1+3] = v13
-		dstB[i2] = v14
-		dstB[i2+1] = v15
-		dstB[i2+2] = v16
-		dstB[i2+3] = v17
+		dstA[i1] = v11
+		dstA[i1+1] = v12
+		dstA[i1+2] = v13
+		dstA[i1+3] = v14
+		dstB[i2] = v15
+		dstB[i2+1] = v16
+		dstB[i2+2] = v17
+		dstB[i2+3] = v18
 		i1 += 4
 		i2 += 4
 		i5 += 1
 	}
 }
 
-func slideEightGo(dst []float32, x []float32, weights []float32, n int, taps int) {
+func slideEightGo(dst []float32, x []float32, weights []float32, n int, pairs int) {
 	i1 := 0
 	i2 := 0
 	i3 := 0
@@ -1201,35 +1207,40 @@ func slideEightGo(dst []float32, x []float32, weights []float32, n int, taps int
 		v10 := float32(0)
 		v11 := float32(0)
 		i12 := i2
-		i13 := i3
-		for range taps {
-			v14 := x[i12]
-			v15 := weights[i13]
-			v16 := float32(v14 * v15)
-			v4 = v4 + v16
-			v17 := weights[i13+1]
-			v18 := float32(v14 * v17)
-			v5 = v5 + v18
-			v19 := weights[i13+2]
-			v20 := float32(v14 * v19)
-			v6 = v6 + v20
-			v21 := weights[i13+3]
-			v22 := float32(v14 * v21)
-			v7 = v7 + v22
-			v23 := weights[i13+4]
-			v24 := float32(v14 * v23)
-			v8 = v8 + v24
-			v25 := weights[i13+5]
-			v26 := float32(v14 * v25)
-			v9 = v9 + v26
-			v27 := weights[i13+6]
-			v28 := float32(v14 * v27)
-			v10 = v10 + v28
-			v29 := weights[i13+7]
-			v30 := float32(v14 * v29)
-			v11 = v11 + v30
+		i13 := i2 + 2*pairs
+		i14 := i3
+		for range pairs {
+			i13 += -1
+			v15 := x[i12]
+			v16 := x[i13]
+			v17 := v15 + v16
+			v18 := v15 - v16
+			v19 := weights[i14]
+			v20 := float32(v17 * v19)
+			v4 = v4 + v20
+			v21 := weights[i14+1]
+			v22 := float32(v18 * v21)
+			v5 = v5 + v22
+			v23 := weights[i14+2]
+			v24 := float32(v17 * v23)
+			v6 = v6 + v24
+			v25 := weights[i14+3]
+			v26 := float32(v18 * v25)
+			v7 = v7 + v26
+			v27 := weights[i14+4]
+			v28 := float32(v17 * v27)
+			v8 = v8 + v28
+			v29 := weights[i14+5]
+			v30 := float32(v18 * v29)
+			v9 = v9 + v30
+			v31 := weights[i14+6]
+			v32 := float32(v17 * v31)
+			v10 = v10 + v32
+			v33 := weights[i14+7]
+			v34 := float32(v18 * v33)
+			v11 = v11 + v34
 			i12 += 1
-			i13 += 8
+			i14 += 8
 		}
 		dst[i1] = v4
 		dst[i1+1] = v5

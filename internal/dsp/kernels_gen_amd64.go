@@ -110,10 +110,10 @@ func lastPass5AVX2(z []float32, blocks int)
 func bandSumsAVX2(dst []float32, src []float32, layout []int32, weights []float32, quads int)
 
 //go:noescape
-func filterFoursAVX2(dstA []float32, dstB []float32, srcA []float32, srcB []float32, starts []int32, weights []float32, quads int, taps int)
+func filterFoursAVX2(dstA []float32, dstB []float32, srcA []float32, srcB []float32, starts []int32, weights []float32, quads int, taps int, ahead []float32, lines int)
 
 //go:noescape
-func slideEightAVX2(dst []float32, x []float32, weights []float32, n int, taps int)
+func slideEightAVX2(dst []float32, x []float32, weights []float32, n int, pairs int)
 
 //go:noescape
 func evaluateEightAVX2(dst []float32, terms []float32, places []int32, fractions []uint32, n int)
@@ -251,10 +251,10 @@ func lastPass5AVX512(z []float32, blocks int)
 func bandSumsAVX512(dst []float32, src []float32, layout []int32, weights []float32, quads int)
 
 //go:noescape
-func filterFoursAVX512(dstA []float32, dstB []float32, srcA []float32, srcB []float32, starts []int32, weights []float32, quads int, taps int)
+func filterFoursAVX512(dstA []float32, dstB []float32, srcA []float32, srcB []float32, starts []int32, weights []float32, quads int, taps int, ahead []float32, lines int)
 
 //go:noescape
-func slideEightAVX512(dst []float32, x []float32, weights []float32, n int, taps int)
+func slideEightAVX512(dst []float32, x []float32, weights []float32, n int, pairs int)
 
 //go:noescape
 func evaluateEightAVX512(dst []float32, terms []float32, places []int32, fractions []uint32, n int)

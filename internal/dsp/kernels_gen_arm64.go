@@ -110,10 +110,10 @@ func lastPass5NEON(z []float32, blocks int)
 func bandSumsNEON(dst []float32, src []float32, layout []int32, weights []float32, quads int)
 
 //go:noescape
-func filterFoursNEON(dstA []float32, dstB []float32, srcA []float32, srcB []float32, starts []int32, weights []float32, quads int, taps int)
+func filterFoursNEON(dstA []float32, dstB []float32, srcA []float32, srcB []float32, starts []int32, weights []float32, quads int, taps int, ahead []float32, lines int)
 
 //go:noescape
-func slideEightNEON(dst []float32, x []float32, weights []float32, n int, taps int)
+func slideEightNEON(dst []float32, x []float32, weights []float32, n int, pairs int)
 
 //go:noescape
 func evaluateEightNEON(dst []float32, terms []float32, places []int32, fractions []uint32, n int)

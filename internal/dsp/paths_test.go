@@ -47,7 +47,7 @@ func operations() []operation {
 		{"resample", "9abb9accae35", func(n int) int { return ResampledLength(n, 44100, 16000) }, func(dst, x []float32) { Resample(dst, x, 44100, 16000) }},
 		speed("sinc", "b5bcc7ceb760", 0.9, Sinc),
 		speed("sox", "933c18fa2445", 1.1, SoX),
-		speed("farrow", "f653d8f01198", 0.9371, Sinc),
+		speed("farrow", "0068292486d1", 0.9371, Sinc),
 	}
 }
 

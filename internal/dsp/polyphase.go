@@ -60,7 +60,8 @@ func (p *polyphase) run(w *workspace, dst, src []float32) {
 			w.rowsToLanes(x, w.stretch(src, start, (w.lanes-1)*inputs+span), inputs, span/4, 1)
 			start += w.lanes * inputs
 		}
-		p.filter(w, yA, yB, xA, xB)
+		// The next turn's samples are on their way already, so fetch those of the turn after it.
+		p.filter(w, yA, yB, xA, xB, src[min(max(start+2*w.lanes*inputs, 0), len(src)):])
 		for _, y := range [...][]float32{yA, yB} {
 			w.storeRows(dst, y, outputs)
 			dst = dst[min(len(dst), w.lanes*outputs):]
@@ -69,9 +70,12 @@ func (p *polyphase) run(w *workspace, dst, src []float32) {
 }
 
 // filter makes the periods of each lane, for two sources. It may write three vectors too many.
-func (p *polyphase) filter(w *workspace, yA, yB, xA, xB []float32) {
+// Meanwhile it brings the start of next into the cache.
+func (p *polyphase) filter(w *workspace, yA, yB, xA, xB, next []float32) {
+	lines := ceilDiv(min(len(next), 2*w.lanes*p.inputs), len(p.starts)*cacheLine/4)
 	for period := range p.periods {
 		in, out := period*p.inputs*w.lanes, period*p.outputs*w.lanes
-		w.filterFours(yA[out:], yB[out:], xA[in:], xB[in:], p.starts, p.weights, len(p.starts), p.taps)
+		w.filterFours(yA[out:], yB[out:], xA[in:], xB[in:], p.starts, p.weights, len(p.starts), p.taps, next, lines)
+		next = next[min(len(next), 2*w.lanes*p.inputs):]
 	}
 }

@@ -66,7 +66,7 @@ func (s *sharpFilter) run(w *workspace, dst, src []float32) {
 			s.fft.transform(w.kernels, filtered)
 			w.gatherParts(xA[half*w.lanes:], xB[half*w.lanes:], filtered, s.wanted, len(s.wanted))
 		}
-		s.smooth.filter(w, y, y[outputs*w.lanes:], xA[extraLead:], xB[extraLead:])
+		s.smooth.filter(w, y, y[outputs*w.lanes:], xA[extraLead:], xB[extraLead:], nil)
 		w.storeRows(dst, y, 2*outputs)
 		dst = dst[min(len(dst), 2*outputs*w.lanes):]
 	}

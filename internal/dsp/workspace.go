@@ -5,7 +5,7 @@ import (
 	"unsafe"
 )
 
-const maxLanes = 16
+const maxLanes, cacheLine = 16, 64
 
 // A workspace is the kernels and the scratch memory of one call.
 type workspace struct {
@@ -34,7 +34,6 @@ type buffer []float32
 
 // floats returns n floats of any content.
 func (b *buffer) floats(n int) []float32 {
-	const cacheLine = 64
 	if len(*b) < n {
 		memory := make([]float32, n+cacheLine/4)
 		*b = memory[-uintptr(unsafe.Pointer(&memory[0]))%cacheLine/4:]

@@ -8,9 +8,10 @@ func filterKernels() []description {
 		{"bandSums", "stores 4*quads weighted sums of runs of src. For each four, layout holds their\n" +
 			"common length and their starts, and weights holds their weights interleaved.", bandSums},
 		{"filterFours", "stores 4*quads weighted sums of srcA in dstA, and the same of srcB in dstB. Each four\n" +
-			"share the taps vectors from their entry of starts on, and have their weights interleaved.", filterFours},
-		{"slideEight", "runs eight filters, whose weights are interleaved, along x. It stores their\n" +
-			"eight results side by side for each position in n vectors of positions.", slideEight},
+			"share the taps vectors from their entry of starts on, and have their weights interleaved.\n" +
+			"Meanwhile each four prefetch so many cache lines, from the start of ahead on.", filterFours},
+		{"slideEight", "runs eight filters of 2*pairs taps along x, and stores their results side by side for n vectors\n" +
+			"of positions. weights interleaves their first halves, which even filters mirror and odd ones mirror and negate.", slideEight},
 		{"evaluateEight", "stores n vectors of values of polynomials. Each has eight terms, from its entry of places\n" +
 			"on, and is taken at its entry of fractions, which runs from -1 to 1 over all 32 bits.", evaluateEight},
 		{"blendFour", "stores n vectors of the weighted sum of first and of three rows of rest.", blendFour},
@@ -44,7 +45,12 @@ func filterFours(k *kernel) {
 	const filters = 4
 	dstA, dstB, srcA, srcB := k.vectors("dstA"), k.vectors("dstB"), k.vectors("srcA"), k.vectors("srcB")
 	starts, weights, quads, taps := k.ints("starts"), k.floats("weights"), k.count("quads"), k.count("taps")
+	ahead, lines := k.floats("ahead"), k.count("lines")
 	k.repeat(quads, func() {
+		k.repeat(lines, func() {
+			k.prefetch(ahead.at, 0)
+			ahead.advance(floatsInLine)
+		})
 		start := srcA.steps(starts.loadInt(0))
 		a, b := srcA.plus(start), srcB.plus(start)
 		sumsA, sumsB := k.zeros(filters), k.zeros(filters)
@@ -69,16 +75,18 @@ func filterFours(k *kernel) {
 
 func slideEight(k *kernel) {
 	const filters = 8
-	dst, x, weights, n, taps := k.floats("dst"), k.floats("x"), k.floats("weights"), k.count("n"), k.count("taps")
-	rowStride := dst.steps(k.fixedInt(filters))
+	dst, x, weights, n, pairs := k.floats("dst"), k.floats("x"), k.floats("weights"), k.count("n"), k.count("pairs")
+	rowStride, width := dst.steps(k.fixedInt(filters)), k.distance(pairs, 2)
 	k.repeat(n, func() {
-		sums, samples, tap := k.zeros(filters), x.clone(), weights.clone()
-		k.repeat(taps, func() {
-			sample := samples.load(0)
+		sums, early, late, tap := k.zeros(filters), x.clone(), x.plus(width), weights.clone()
+		k.repeat(pairs, func() {
+			late.advance(-1)
+			a, b := early.load(0), late.load(0)
+			folded := [2]vec{a.add(b), a.sub(b)}
 			for i := range filters {
-				sums.part(i).increase(sample.mul(tap.broadcast(i)))
+				sums.part(i).increase(folded[i%2].mul(tap.broadcast(i)))
 			}
-			samples.advance(1)
+			early.advance(1)
 			tap.advance(filters)
 		})
 		k.storeColumns(dst.at, rowStride, [4]value(sums.parts[:4]))

@@ -21,11 +21,12 @@ func loadColumns(rows pointer, rowStride distance) vec {
 	return rows.k.vec(columns[:]...)
 }
 
+const floatsInLine = 16
+
 // rowsAhead declares the distance between rows. It also returns a step that
 // prefetches, in order, as much as four columns hold, from two sets of rows
 // further on: the CPU cannot foresee many short runs that are read side by side.
 func rowsAhead(rows pointer) (rowStride distance, prefetch func()) {
-	const floatsInLine = 16
 	k := rows.k
 	stride := k.count("rowStride")
 	if k.lanes() == 1 {

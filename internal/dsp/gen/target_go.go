@@ -137,7 +137,7 @@ func (t *goTarget) store(c cursor, offset int, a value, format storeFormat) {
 	}
 }
 
-func (t *goTarget) prefetch(cursor, int) {}
+func (t *goTarget) prefetch(c cursor, _ int) { t.line("_ = %s", c.(goCursor).index) }
 
 func (t *goTarget) loadColumns(c cursor, _ distance) (columns [4]value) {
 	for i := range columns {
