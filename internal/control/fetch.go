@@ -130,7 +130,7 @@ func FetchOrders(ctx context.Context, conn *nats.Conn, q OrderQuery) (Orders, er
 	encoded, err := fetch(ctx, conn, orderSubject, q, maxOrders)
 	alone := make([]bool, q.Range.Count)
 	if err == nil {
-		_, err = binary.Decode(encoded, binary.LittleEndian, alone)
+		_, err = binary.Decode(encoded[:min(len(encoded), len(alone))], binary.LittleEndian, alone)
 	}
 	if err != nil {
 		return Orders{}, fmt.Errorf("fetching work orders: %w", err)
