@@ -25,6 +25,9 @@ type pace struct {
 	totals status.Pace
 	opened time.Time
 	told   bool // by the trainer
+	// resting means that the trainer wants no batch yet, and roused is when that ended.
+	resting bool
+	roused  time.Time
 
 	handed  transport.Position
 	asking  time.Time // since when the next handover is awaited
@@ -39,6 +42,12 @@ func (p *pace) await(now time.Time) {
 	if p.asking.IsZero() {
 		p.asking = now
 	}
+}
+
+func (p *pace) rest(now time.Time, resting bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.resting, p.roused, p.asking, p.counted = resting, now, now, 0
 }
 
 func (p *pace) hand(now time.Time, b *batch.Batch, bytes int) {
@@ -80,6 +89,10 @@ func (p *pace) record(now time.Time, pos transport.Position, waited time.Duratio
 // stalled takes a trainer to be waiting once it has all the batches and its usual step is over.
 func (p *pace) stalled(now time.Time) time.Duration {
 	switch {
+	case p.resting:
+		return 0
+	case len(p.asks) == 0 && !p.roused.IsZero():
+		return now.Sub(p.roused)
 	case len(p.asks) == 0:
 		return now.Sub(p.opened)
 	case p.asking.IsZero() || p.asks[len(p.asks)-1].pos != p.handed:

@@ -16,6 +16,9 @@ func (f *Feed) Took(epoch, step int, waited time.Duration) {
 	f.pace.took(time.Now(), transport.Position{Epoch: epoch, Step: step}, waited)
 }
 
+// Rest says whether the trainer does not yet want its first batch, which is no wait.
+func (f *Feed) Rest(resting bool) { f.pace.rest(time.Now(), resting) }
+
 // Sample describes the open feeds, and sums up all that there ever were.
 func (c *Consumer) Sample() status.Consumer {
 	c.mu.Lock()

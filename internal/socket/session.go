@@ -39,7 +39,7 @@ type session struct {
 	// lost is the connection's failure while the job was being read.
 	lost error
 
-	// start closes started, once the client wants batches.
+	// start closes started, once a client that holds its feed wants batches.
 	start   func()
 	started chan struct{}
 }
@@ -69,9 +69,6 @@ func (s *session) open(ctx context.Context, c *consumer.Consumer) error {
 	from := r.From
 	if r.AllowChanged {
 		from.Digest = ""
-	}
-	if !r.Hold {
-		s.start()
 	}
 	s.feed, err = c.Open(ctx, consumer.Request{
 		Job:    j,
@@ -161,16 +158,29 @@ func (s *session) stream(ctx context.Context) error {
 		if err := writeFrame(s.conn, message{Type: typeEpoch, Epoch: s.describe(info)}, nil); err != nil {
 			return err
 		}
-		select {
-		case <-s.started:
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := s.awaitStart(ctx); err != nil {
+			return err
 		}
 		for step := info.First; step < info.Steps; step++ {
 			if err := s.sendBatch(ctx, step == info.Steps-1); err != nil {
 				return err
 			}
 		}
+	}
+}
+
+func (s *session) awaitStart(ctx context.Context) error {
+	if !s.request.Hold {
+		return nil
+	}
+	s.request.Hold = false
+	s.feed.Rest(true)
+	defer s.feed.Rest(false)
+	select {
+	case <-s.started:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 

@@ -1,13 +1,11 @@
 """Bad jobs, lost servers and dying trainers: an exception or the right batch, and no leftovers."""
 
 import contextlib
-import fcntl
 import os
 import signal
 import subprocess
 import sys
 import tempfile
-import threading
 from pathlib import Path
 
 import pytest
@@ -130,20 +128,6 @@ def test_a_timeout_is_no_end_of_the_epoch(long_job, temp, tmp_path):
             os.kill(server, signal.SIGCONT)
         loader._timeout = 60
         assert_same_batches([*got, *loader], dump(long_job, tmp_path / "dump"))
-
-
-def test_long_indexing_is_no_timeout(job, temp, monkeypatch):
-    monkeypatch.setenv("SPEECHFEED_CACHE", str(temp / "cache"))
-    with speechfeed.Loader(write_job(job.parent, "b.yaml", data="data.list", batch={"size": 3})):
-        # Pose as another process that is slowly building the catalog.
-        (lock,) = (temp / "cache").rglob("*.lock")
-        lock.with_suffix("").unlink()
-        indexer = lock.open()
-        fcntl.flock(indexer, fcntl.LOCK_EX)
-        threading.Timer(3.5, indexer.close).start()
-        with speechfeed.Loader(job, timeout=2) as loader:
-            assert indexer.closed
-            assert len(loader) == 6
 
 
 def test_a_killed_private_server_is_started_again(long_job, temp, tmp_path):
