@@ -98,7 +98,7 @@ func OnReport(conn *nats.Conn, handle func(Report)) (*nats.Subscription, error) 
 
 // SendStatus publishes a feed's status.
 func SendStatus(conn *nats.Conn, feed string, s Status) error {
-	return send(conn, statusPrefix+feed, s)
+	return send(conn, statusPrefix+feed, s.fitted())
 }
 
 // OnStatus calls handle for one feed's statuses, one at a time.

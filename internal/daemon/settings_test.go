@@ -69,3 +69,15 @@ func TestBadSettingsGetOneClearLine(t *testing.T) {
 		}
 	}
 }
+
+func TestTheManualListsEverySetting(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/settings.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name := range known {
+		if !strings.Contains(string(manual), "`--"+name+"`") {
+			t.Errorf("docs/settings.md lacks --%s", name)
+		}
+	}
+}

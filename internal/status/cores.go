@@ -29,7 +29,7 @@ func (p *pool) size() {
 	case needed == 0:
 		p.advice = "the cores that are needed can be told after a few steps"
 	case needed <= cores:
-		p.advice = fmt.Sprintf("the pool's %d cores would do if the work were even: look for a slow or shared machine", cores)
+		p.advice = fmt.Sprintf("the pool's cores, %d in all, would do if the work were even: look for a slow or shared machine", cores)
 	default:
 		p.moreCores = needed - cores
 		p.advice = fmt.Sprintf("about %d cores would end it, %d more than the pool has", needed, p.moreCores)

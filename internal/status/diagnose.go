@@ -69,10 +69,10 @@ func (p *pool) judge(f *feedWindow) Verdict {
 	case sender.backlog(f.ID) > 0 && busiest.Computing < 2*noticeable:
 		return Verdict{Cause: Network, Why: fmt.Sprintf("worker %s has cores to spare, and its batches are slow to arrive: "+
 			"use a smaller dtype, faster links or the consumer's --nats-listen", sender.ID)}
+	case max(reader.AwaitingStorage*float64(reader.Cores), busiest.Computing*float64(busiest.Cores)) < noticeable: // of one core
+		return Verdict{Cause: Network, Why: "its workers are idle, so requests or batches are slow on their way"}
 	case reader.AwaitingStorage > busiest.Computing:
 		return reader.storage()
-	case busiest.Computing < starved:
-		return Verdict{Cause: Network, Why: "its workers are idle, so requests or batches are slow on their way"}
 	}
 	return p.cpu(busiest)
 }

@@ -75,7 +75,7 @@ func lagsOf(ranks []*feedWindow) map[*feedWindow]time.Duration {
 		for _, ask := range f.after.Asks {
 			past = append(past, first[place{ask.Epoch, ask.Step}]-ask.Ago)
 		}
-		if slices.Sort(past); len(past) > 0 {
+		if slices.Sort(past); len(past) > 0 && f.BatchRate > 0 { // A loader at rest holds nobody up.
 			lags[f] = past[(len(past)-1)/2]
 		}
 		for at, ago := range first {

@@ -60,7 +60,7 @@ func (w *worker) serveFeed(f *feed, name string) error {
 		return engine.NewMaker(j, w.Store)
 	})
 	defer makerRef.Release()
-	connRef := w.conns.Acquire(record.NATS, func(context.Context) (*nats.Conn, error) { return w.Dialer.Dial(record.NATS) })
+	connRef := w.conns.Acquire(record.NATS, func(context.Context) (*nats.Conn, error) { return w.dial(record.NATS) })
 	defer connRef.Release()
 	conn, err := connRef.Get(f.ctx)
 	if err != nil {

@@ -1,0 +1,114 @@
+package e2e
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/speechfeed/speechfeed/tests/e2e/cluster"
+)
+
+// awaitAnswer polls until a daemon's page has the status and the phrase.
+func awaitAnswer(t *testing.T, address, page string, status int, phrase string) (body string) {
+	t.Helper()
+	for deadline := time.Now().Add(cluster.Patience); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if reply, err := http.Get("http://" + address + page); err == nil {
+			content, _ := io.ReadAll(reply.Body)
+			reply.Body.Close()
+			if body = string(content); reply.StatusCode == status && strings.Contains(body, phrase) {
+				return body
+			}
+		}
+	}
+	t.Fatalf("%s never gave %d with %q; at last: %s", page, status, phrase, body)
+	return body
+}
+
+func TestProbesFollowADaemonsLife(t *testing.T) {
+	t.Parallel()
+	folder, job := corpus(t)
+	c := cluster.New(t, folder.Path)
+	c.Coordinator().Await("leading")
+	c.Consumer()
+	c.NATS.Kill()
+	standby, address := cluster.FreeAddress(t), cluster.FreeAddress(t)
+	c.Daemon("coordinator", nil, "--http", standby)
+	worker := c.Daemon("worker", nil, "--http", address)
+	awaitAnswer(t, address, "/healthz", http.StatusOK, "ok")
+	awaitAnswer(t, address, "/readyz", http.StatusServiceUnavailable, "starting")
+	c.NATS.Start()
+	awaitAnswer(t, standby, "/readyz", http.StatusOK, "ok")
+	awaitAnswer(t, standby, "/metrics", http.StatusOK, "speechfeed_coordinator_leading 0")
+	awaitAnswer(t, address, "/readyz", http.StatusOK, "ok")
+
+	cluster.Train(t, c.Socket, cluster.NewDump(t, job, 3, 2)).Take(1)
+	c.Etcd.Kill() // So the worker cannot hand its ranges over, and drains as long as it may.
+	awaitAnswer(t, address, "/readyz", http.StatusServiceUnavailable, "etcd is unreachable")
+	awaitAnswer(t, address, "/healthz", http.StatusOK, "ok")
+	worker.Signal(syscall.SIGTERM)
+	awaitAnswer(t, address, "/readyz", http.StatusServiceUnavailable, "draining")
+}
+
+func TestTheDashboardAndTheManualUseTheExportedMetrics(t *testing.T) {
+	t.Parallel()
+	folder, job := corpus(t)
+	c, addresses := cluster.New(t, folder.Path), map[string]string{}
+	for _, role := range []string{"coordinator", "worker", "consumer"} {
+		addresses[role] = cluster.FreeAddress(t)
+		c.Daemon(role, nil, "--http", addresses[role])
+	}
+	awaitAnswer(t, addresses["consumer"], "/readyz", http.StatusOK, "ok")
+	cluster.Train(t, c.Socket, cluster.NewDump(t, job, 3, 1)).Finish()
+	pages := awaitAnswer(t, addresses["consumer"], "/metrics", http.StatusOK, "speechfeed_consumer_feeds 0") +
+		awaitAnswer(t, addresses["coordinator"], "/metrics", http.StatusOK, "speechfeed_coordinator_workers 1") +
+		awaitAnswer(t, addresses["worker"], "/metrics", http.StatusOK, "speechfeed_nats_connected 1")
+	exported := map[string]float64{}
+	for _, line := range regexp.MustCompile(`(?m)^(\w+)(?:\{.*\})? (\S+)$`).FindAllStringSubmatch(pages, -1) {
+		exported[line[1]] = need(strconv.ParseFloat(line[2], 64))(t)
+	}
+	if got := exported["speechfeed_consumer_batches_total"]; got != 240 || exported["speechfeed_worker_batches_total"] < got {
+		t.Errorf("of 240 batches, %v were handed over and %v made", got, exported["speechfeed_worker_batches_total"])
+	}
+	for _, name := range []string{"worker_compute_seconds", "worker_read_bytes", "consumer_audio_seconds", "consumer_wait_seconds", "coordinator_grants"} {
+		if exported["speechfeed_"+name+"_total"] <= 0 {
+			t.Errorf("%s did not rise", name)
+		}
+	}
+
+	var dashboard struct {
+		Panels []struct {
+			Title   string
+			Targets []struct{ Expr string }
+		}
+	}
+	if err := json.Unmarshal(need(os.ReadFile("../../deploy/grafana/speechfeed.json"))(t), &dashboard); err != nil || len(dashboard.Panels) == 0 {
+		t.Fatalf("the dashboard has no panels: %v", err)
+	}
+	selector := regexp.MustCompile(`\b(speechfeed|process|go)_\w+`)
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			names := selector.FindAllString(target.Expr, -1)
+			if len(names) == 0 {
+				t.Errorf("%q asks for no metric", panel.Title)
+			}
+			for _, name := range names {
+				if _, ok := exported[name]; !ok {
+					t.Errorf("%q asks for %s, which no daemon exports", panel.Title, name)
+				}
+			}
+		}
+	}
+	manual := string(need(os.ReadFile("../../docs/monitoring.md"))(t))
+	for name := range exported {
+		if short, ours := strings.CutPrefix(name, "speechfeed_"); ours && !strings.Contains(manual, "`"+short+"`") {
+			t.Errorf("docs/monitoring.md lacks %s", name)
+		}
+	}
+}

@@ -1,0 +1,282 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/nats-io/jwt/v2"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nkeys"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/speechfeed/speechfeed/internal/engine/enginetest"
+	"github.com/speechfeed/speechfeed/internal/socket"
+	"github.com/speechfeed/speechfeed/internal/status"
+	"github.com/speechfeed/speechfeed/tests/e2e/cluster"
+)
+
+const secret = "s3cret-word"
+
+// need turns a call's error into the failure of a test.
+func need[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+// secure closes both servers to strangers, and returns the variables that let a daemon in.
+func secure(c *cluster.Cluster, id cluster.Identity) (env []string, root *clientv3.Client) {
+	root = c.SecureEtcd(id, secret)
+	c.RestartNATS("--tlsverify", "--tlscert", id.Cert, "--tlskey", id.Key, "--tlscacert", id.CA, "--user", "writer", "--pass", secret)
+	for _, server := range []string{"SPEECHFEED_ETCD_", "SPEECHFEED_NATS_"} {
+		env = append(env, server+"CA="+id.CA, server+"CERT="+id.Cert, server+"KEY="+id.Key, server+"USER=writer", server+"PASSWORD="+secret+"\n")
+	}
+	return env, root
+}
+
+// startRoles returns a coordinator, a worker and a consumer that listens.
+func startRoles(c *cluster.Cluster, env []string, consumerFlags ...string) []*cluster.Process {
+	roles := []*cluster.Process{c.Daemon("coordinator", env), c.Daemon("worker", env), c.Daemon("consumer", env, consumerFlags...)}
+	for i, phrase := range []string{"leading", "joined", "listening"} {
+		roles[i].Await(phrase)
+	}
+	return roles
+}
+
+func TestASecuredPoolOutlivesItsTokensAndKeepsItsSecrets(t *testing.T) {
+	t.Parallel()
+	folder, job := corpus(t)
+	c, id, own := cluster.New(t, folder.Path), cluster.NewIdentity(t), cluster.FreeAddress(t)
+	env, root := secure(c, id)
+	roles := startRoles(c, env, "--nats-listen", own)
+	standby := c.Daemon("coordinator", env)
+	standby.Await("standing by")
+	tr := cluster.Train(t, c.Socket, cluster.NewDump(t, job, 3, 3))
+	tr.Take(10)
+	held := fmt.Sprint(need(root.Get(t.Context(), "/", clientv3.WithPrefix()))(t).Kvs)
+	if !strings.Contains(held, "nats://"+own) || strings.Contains(held, secret) {
+		t.Errorf("etcd must hold the consumer's server and no secret: %s", held)
+	}
+
+	trust, identify, logIn := nats.RootCAs(id.CA), nats.ClientCert(id.Cert, id.Key), nats.UserInfo("writer", secret)
+	need(nats.Connect(own, trust, identify, logIn))(t).Close()
+	for lack, options := range map[string][]nats.Option{"a certificate": {trust, logIn}, "a password": {trust, identify}} {
+		if _, err := nats.Connect(own, options...); err == nil {
+			t.Errorf("the consumer's server admits a client without %s", lack)
+		}
+	}
+
+	c.Etcd.Kill() // It forgets all tokens.
+	c.Etcd.Start()
+	time.Sleep(2 * cluster.TokenLife)
+	roles[0].Kill()
+	tr.Finish()
+	for _, p := range append(roles, standby) {
+		if strings.Contains(p.Output(), secret) {
+			t.Errorf("a log holds the secret: %s", p.Output())
+		}
+	}
+}
+
+func TestWrongCredentialsGetOneClearLine(t *testing.T) {
+	t.Parallel()
+	c, id, stranger := cluster.New(t, t.TempDir()), cluster.NewIdentity(t), cluster.NewIdentity(t)
+	env, _ := secure(c, id)
+	own := cluster.FreeAddress(t)
+	tests := []struct{ want, flags []string }{
+		{[]string{"etcd at", "access is denied", "--etcd-password"}, []string{"--etcd-password", secret + "?"}},
+		{[]string{"etcd at", "access is denied"}, []string{"--etcd-user=", "--etcd-password="}},
+		{[]string{"etcd at", "permission denied", "read and write"}, []string{"--etcd-user", "reader"}},
+		{[]string{"etcd at", "unknown authority", "--etcd-ca"}, []string{"--etcd-ca", stranger.CA}},
+		{[]string{"etcd at", "TLS handshake", "--etcd-cert"}, []string{"--etcd-cert", stranger.Cert, "--etcd-key", stranger.Key}},
+		{[]string{"--etcd-key", "does not match"}, []string{"--etcd-key", stranger.Key}},
+		{[]string{"NATS at", "access is denied", "--nats-password"}, []string{"--nats-password", secret + "?"}},
+		{[]string{"NATS at", "unknown authority", "--nats-ca"}, []string{"--nats-ca", stranger.CA}},
+		{[]string{"NATS at", "TLS handshake", "--nats-cert"}, []string{"--nats-cert=", "--nats-key="}},
+		{[]string{"URL 1 of --nats"}, []string{"--nats", "nats://writer:" + secret + "/%@" + own}},
+		{[]string{"workers would refuse", "localhost"}, []string{"--nats-listen", own, "--nats-advertise", "localhost"}},
+		{[]string{"no credentials"}, []string{"--nats-listen", own, "--nats-advertise", "nats://" + secret + "@" + own}},
+		{[]string{"give this host's address"}, []string{"--nats-listen", ":" + cluster.Port(own)}},
+		{[]string{"--nats-listen", "in use"}, []string{"--nats-listen", strings.TrimPrefix(c.NATSURL, "nats://")}},
+		{[]string{"--socket-group", "no-such-group"}, []string{"--socket-group", "no-such-group"}},
+	}
+	for _, tt := range tests {
+		p := c.Daemon("consumer", env, tt.flags...)
+		if status, said := p.Wait(), p.Output(); status != 1 || strings.Count(said, "\n") != 1 || strings.Contains(said, secret) {
+			t.Errorf("%q: status %d and %q, want 1 and one line without the secret", tt.flags, status, said)
+		}
+		enginetest.RequireError(t, errors.New(p.Output()), tt.want...)
+	}
+}
+
+// operatorMode returns the flags of a server that knows one account, and two of its users' credentials.
+func operatorMode(t *testing.T) (flags []string, creds [2]string) {
+	folder := enginetest.NewFolder(t)
+	operator, account := need(nkeys.CreateOperator())(t), need(nkeys.CreateAccount())(t)
+	config := folder.WriteLines("nats.conf",
+		"operator: "+need(jwt.NewOperatorClaims(need(operator.PublicKey())(t)).Encode(operator))(t), "resolver: MEMORY",
+		fmt.Sprintf("resolver_preload: {%s: %q}", need(account.PublicKey())(t), need(jwt.NewAccountClaims(need(account.PublicKey())(t)).Encode(operator))(t)))
+	for i := range creds {
+		user := need(nkeys.CreateUser())(t)
+		claims := need(jwt.NewUserClaims(need(user.PublicKey())(t)).Encode(account))(t)
+		creds[i] = folder.Write(fmt.Sprintf("%d.creds", i), need(jwt.FormatUserConfig(claims, need(user.Seed())(t)))(t))
+	}
+	return []string{"--config", config}, creds
+}
+
+func TestBatchesTakeTheConsumersOwnServer(t *testing.T) {
+	t.Parallel()
+	folder, job := corpus(t)
+	dump := cluster.NewDump(t, job, 3, 1)
+	operatorFlags, creds := operatorMode(t)
+	for name, tt := range map[string]struct {
+		server          []string
+		setting         string
+		member, refused nats.Option
+	}{
+		"open":             {nil, "", nil, nil},
+		"a token":          {[]string{"--auth", secret}, "SPEECHFEED_NATS_TOKEN=" + secret, nats.Token(secret), nats.Token("other")},
+		"a token in a URL": {[]string{"--auth", secret}, "SPEECHFEED_NATS=nats://" + secret + "@ADDRESS", nats.Token(secret), nats.Token("")},
+		"a creds file":     {operatorFlags, "SPEECHFEED_NATS_CREDS=" + creds[0], nats.UserCredentials(creds[0]), nats.UserCredentials(creds[1])},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c, own := cluster.New(t, folder.Path), cluster.FreeAddress(t)
+			c.RestartNATS(tt.server...)
+			setting := strings.Replace(tt.setting, "@ADDRESS", "@"+strings.TrimPrefix(c.NATSURL, "nats://"), 1)
+			startRoles(c, []string{setting}, "--nats-listen", own)
+			var chunks []*nats.Subscription
+			for _, server := range []string{c.NATSURL, own} {
+				conn := need(nats.Connect(server, tt.member))(t)
+				defer conn.Close()
+				chunks = append(chunks, need(conn.SubscribeSync("speechfeed.batch.>"))(t))
+				need(conn.RTT())(t)
+			}
+			cluster.Train(t, c.Socket, dump).Finish()
+			viaPool, _, _ := chunks[0].Pending()
+			if _, err := chunks[1].NextMsg(cluster.Patience); err != nil || viaPool > 0 {
+				t.Errorf("%d chunks took the pool's server, and on the consumer's: %v", viaPool, err)
+			}
+			if _, err := nats.Connect(own, tt.refused); tt.refused != nil && !errors.Is(err, nats.ErrAuthorization) {
+				t.Errorf("a stranger got %v from the consumer's server", err)
+			}
+		})
+	}
+}
+
+func TestUsersTextAltersNoKeySubjectOrPath(t *testing.T) {
+	t.Parallel()
+	const odd = "../x.*.> \t\r\nPUB a 0"
+	folder := enginetest.NewFolder(t)
+	folder.WriteSpeech("a.wav", 16000, 4000)
+	folder.WriteLines("data.list", fmt.Sprintf(`{"key": %q, "wav": "a.wav"}`, "../../"+odd))
+	job := folder.WriteLines(odd[3:]+".yaml", "data: data.list", "batch: {size: 1}")
+	c, cache := cluster.New(t, folder.Path), t.TempDir()
+	startRoles(c, []string{"SPEECHFEED_CACHE=" + cache})
+	spy := need(nats.Connect(c.NATSURL))(t)
+	defer spy.Close()
+	messages := need(spy.SubscribeSync(">"))(t)
+	need(spy.RTT())(t)
+
+	client := need(socket.Open(t.Context(), c.Socket, socket.Request{Job: job, RunID: odd + "\x00", Owner: odd + "\x1b[2J"}))(t)
+	defer client.Close()
+	client.Timeout = cluster.Patience
+	need(client.Next(t.Context()))(t)
+	if shown := runStatus(t, nil, "--socket", c.Socket, "--window", "100ms"); strings.ContainsAny(shown, "\x00\x1b\r") || !strings.Contains(shown, "PUB a 0") {
+		t.Errorf("status must show the names as plain text: %q", shown)
+	}
+
+	etcd := need(clientv3.NewFromURL(c.EtcdURL))(t)
+	defer etcd.Close()
+	var names []string
+	for _, kv := range need(etcd.Get(t.Context(), "\x00", clientv3.WithFromKey()))(t).Kvs {
+		names = append(names, string(kv.Key))
+	}
+	need(spy.RTT())(t)
+	count, _, _ := messages.Pending()
+	for range count {
+		names = append(names, need(messages.NextMsg(time.Second))(t).Subject)
+	}
+	for _, file := range need(filepath.Glob(filepath.Join(cache, "*", "*")))(t) {
+		names = append(names, strings.TrimPrefix(file, cache))
+	}
+	ours := regexp.MustCompile(`^(/speechfeed/v1/|speechfeed\.|_INBOX\.|/catalogs/)\w+([./-]+\w+)*$`)
+	for _, name := range names {
+		if !ours.MatchString(name) || strings.Contains(name, "..") {
+			t.Errorf("%q is not one of our names", name)
+		}
+	}
+	for _, kind := range []string{"/claims/", "speechfeed.batch.", "/catalogs/"} {
+		if !slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, kind) }) {
+			t.Errorf("no name with %s was seen", kind)
+		}
+	}
+}
+
+func TestAllowHoldsForACachedCatalog(t *testing.T) {
+	t.Parallel()
+	lists, audio := enginetest.NewFolder(t), enginetest.NewFolder(t)
+	audio.WriteSpeech("a.wav", 16000, 4000)
+	line := fmt.Sprintf(`{"key": "a", "wav": %q}`, filepath.Join(audio.Path, "a.wav"))
+	lists.WriteLines("data.list", line)
+	job := lists.WriteLines("job.yaml", "data: data.list", "batch: {size: 1}")
+	both := lists.Path + "," + audio.Path
+	c := cluster.New(t, both)
+	c.Worker()
+	c.Consumer()
+	pull := func(allow string) error {
+		coordinator := c.Daemon("coordinator", nil, "--allow", allow)
+		defer coordinator.Wait()
+		defer coordinator.Signal(syscall.SIGTERM)
+		client := need(socket.Open(t.Context(), c.Socket, socket.Request{Job: job}))(t)
+		defer client.Close()
+		client.Timeout = cluster.Patience
+		_, err := client.Next(t.Context())
+		return err
+	}
+	for _, half := range []string{lists.Path, audio.Path} {
+		if err := pull(both); err != nil {
+			t.Fatal(err)
+		}
+		enginetest.RequireError(t, pull(half), "--allow")
+	}
+}
+
+func TestTheSocketIsPrivateToItsGroup(t *testing.T) {
+	t.Parallel()
+	c := cluster.New(t, "")
+	path := filepath.Join(filepath.Dir(c.Socket), "new", "socket")
+	group := slices.Max(append(need(os.Getgroups())(t), os.Getgid()))
+	if os.Getuid() == 0 {
+		group = 4242
+	}
+	c.Daemon("consumer", nil, "--socket", path, "--socket-group", strconv.Itoa(group)).Await("listening")
+	for path, mode := range map[string]os.FileMode{path: 0o660, filepath.Dir(path): 0o750} {
+		info := need(os.Stat(path))(t)
+		if got := int(info.Sys().(*syscall.Stat_t).Gid); got != group || info.Mode().Perm() != mode {
+			t.Errorf("%s has the group %d and the mode %v, want %d and %v", path, got, info.Mode().Perm(), group, mode)
+		}
+	}
+}
+
+func TestAWorkerNamesTheServerThatItCannotReach(t *testing.T) {
+	t.Parallel()
+	folder, job := corpus(t)
+	c, nowhere := cluster.New(t, folder.Path), cluster.FreeAddress(t)
+	worker := startRoles(c, nil, "--nats-listen", cluster.FreeAddress(t), "--nats-advertise", nowhere)[1]
+	defer need(socket.Open(t.Context(), c.Socket, socket.Request{Job: job}))(t).Close()
+	worker.Await("url=nats://" + nowhere)
+	awaitVerdicts(t, c.Socket, "check that the workers reach", status.Network)
+}
