@@ -20,6 +20,8 @@ type Cluster struct {
 	EtcdURL, NATSURL string
 	// Socket is where the consumer listens.
 	Socket string
+	// LogLevel is that of the daemons to come.
+	LogLevel string
 
 	t            testing.TB
 	allow, cache string
@@ -45,7 +47,7 @@ func New(t testing.TB, allow string) *Cluster {
 	dir, err := os.MkdirTemp("", "sf")
 	must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
-	c := &Cluster{t: t, allow: allow, cache: t.TempDir(), Socket: filepath.Join(dir, "socket")}
+	c := &Cluster{t: t, LogLevel: "debug", allow: allow, cache: t.TempDir(), Socket: filepath.Join(dir, "socket")}
 
 	peer := "http://" + FreeAddress(t)
 	c.EtcdURL = "http://" + FreeAddress(t)
@@ -61,7 +63,7 @@ func New(t testing.TB, allow string) *Cluster {
 
 func (c *Cluster) daemon(role, ready string, args ...string) *Process {
 	c.t.Helper()
-	common := []string{"--etcd", c.EtcdURL, "--nats", c.NATSURL, "--log-level", "debug", "--connect-timeout", Patience.String()}
+	common := []string{"--etcd", c.EtcdURL, "--nats", c.NATSURL, "--log-level", c.LogLevel, "--connect-timeout", Patience.String()}
 	p := Spawn(c.t, role, append(common, args...)...)
 	p.Await(ready)
 	return p
@@ -81,19 +83,33 @@ func (c *Cluster) WorkerAllowing(dir string) *Process {
 }
 
 // Consumer starts the consumer and waits until it listens.
-func (c *Cluster) Consumer() *Process { return c.daemon("consumer", "listening", "--socket", c.Socket) }
+func (c *Cluster) Consumer() *Process { return c.ConsumerAt(c.Socket) }
 
-// AwaitEmptyEtcd waits until etcd holds no key.
-func (c *Cluster) AwaitEmptyEtcd() {
-	c.t.Helper()
+// ConsumerAt starts one more consumer.
+func (c *Cluster) ConsumerAt(socket string) *Process {
+	return c.daemon("consumer", "listening", "--socket", socket)
+}
+
+// Client returns a client of etcd that is closed when the test ends.
+func (c *Cluster) Client() *clientv3.Client {
 	etcd, err := clientv3.NewFromURL(c.EtcdURL)
 	must(c.t, err)
-	defer etcd.Close()
+	c.t.Cleanup(func() { etcd.Close() })
+	return etcd
+}
+
+// AwaitEmptyEtcd waits until etcd holds no key.
+func (c *Cluster) AwaitEmptyEtcd() { c.AwaitKeys("/", 0) }
+
+// AwaitKeys waits until etcd holds just so many keys under prefix.
+func (c *Cluster) AwaitKeys(prefix string, keys int64) {
+	c.t.Helper()
+	etcd := c.Client()
 	ctx, cancel := context.WithTimeout(c.t.Context(), Patience)
 	defer cancel()
 	for {
-		reply, err := etcd.Get(ctx, "/", clientv3.WithPrefix(), clientv3.WithCountOnly())
-		if must(c.t, err); reply.Count == 0 {
+		reply, err := etcd.Get(ctx, prefix, clientv3.WithPrefix(), clientv3.WithCountOnly())
+		if must(c.t, err); reply.Count == keys {
 			return
 		}
 		time.Sleep(100 * time.Millisecond)

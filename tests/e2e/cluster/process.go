@@ -72,7 +72,7 @@ func (p *Process) Start() {
 	defer output.Close()
 	program := p.args[0]
 	if !filepath.IsAbs(program) {
-		program = filepath.Join(binaries, program)
+		program = Program(program)
 	}
 	cmd, exited := exec.Command(program, p.args[1:]...), make(chan struct{})
 	// An empty environment keeps the developer's settings and proxies out.
@@ -83,6 +83,19 @@ func (p *Process) Start() {
 		defer close(exited)
 		_ = cmd.Wait() // Wait reads the status.
 	}()
+}
+
+// Program returns the path of one of the programs that Main has built.
+func Program(name string) string { return filepath.Join(binaries, name) }
+
+// Memory returns a line of the process's status in /proc, such as VmRSS, in MiB.
+func (p *Process) Memory(name string) (mib float64) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+	must(p.t, err)
+	_, line, _ := strings.Cut(string(status), name+":")
+	_, err = fmt.Sscan(line, &mib)
+	must(p.t, err)
+	return mib / 1024
 }
 
 // Signal sends a signal, unless the process has exited.

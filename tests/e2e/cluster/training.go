@@ -1,9 +1,9 @@
 package cluster
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"os"
 	"path/filepath"
@@ -19,13 +19,15 @@ import (
 type Dump struct {
 	Job           string
 	Ranks, Epochs int
-	files         [][]string // by rank, in the order of delivery
+	sums          [][]uint64 // of the files, by rank, in the order of delivery
 }
+
+var sumSeed = maphash.MakeSeed()
 
 // NewDump dumps the first epochs of a job file.
 func NewDump(t testing.TB, job string, ranks, epochs int) *Dump {
 	t.Helper()
-	d, out, cache := &Dump{job, ranks, epochs, make([][]string, ranks)}, t.TempDir(), t.TempDir()
+	d, out, cache := &Dump{job, ranks, epochs, make([][]uint64, ranks)}, t.TempDir(), t.TempDir()
 	for epoch := range epochs {
 		p := Spawn(t, "speechfeed", "dump", job, "--out", out, "--cache", cache,
 			"--epoch", strconv.Itoa(epoch), "--world-size", strconv.Itoa(ranks))
@@ -37,10 +39,23 @@ func NewDump(t testing.TB, job string, ranks, epochs int) *Dump {
 			if len(files) == 0 {
 				t.Fatalf("dump wrote nothing for rank %d in epoch %d", rank, epoch)
 			}
-			d.files[rank] = append(d.files[rank], files...)
+			for _, file := range files {
+				content, err := os.ReadFile(file)
+				must(t, errors.Join(err, os.Remove(file)))
+				d.sums[rank] = append(d.sums[rank], maphash.Bytes(sumSeed, content))
+			}
 		}
 	}
 	return d
+}
+
+// check demands that payload is a rank's i-th batch.
+func (d *Dump) check(rank, i int, payload []byte) error {
+	b, err := batch.Decode(payload)
+	if err == nil && maphash.Bytes(sumSeed, b.Safetensors()) != d.sums[rank][i] {
+		return fmt.Errorf("step %d of epoch %d of rank %d is not batch %d of the dump's rank %d", b.Step, b.Epoch, b.Rank, i, rank)
+	}
+	return err
 }
 
 // Training is all ranks of a job, which step together as under DDP.
@@ -75,19 +90,13 @@ func (tr *Training) Take(steps int) {
 	tr.t.Helper()
 	for range steps {
 		for rank, client := range tr.ranks {
-			file, start := tr.dump.files[rank][tr.taken], time.Now()
+			start := time.Now()
 			got, err := client.Next(tr.t.Context())
 			if err != nil {
-				tr.t.Fatalf("in place of %s: %v", file, err)
+				tr.t.Fatalf("in place of batch %d of rank %d: %v", tr.taken, rank, err)
 			}
 			tr.LongestWait = max(tr.LongestWait, time.Since(start))
-			decoded, err := batch.Decode(got.Payload)
-			must(tr.t, err)
-			want, err := os.ReadFile(file)
-			must(tr.t, err)
-			if !bytes.Equal(decoded.Safetensors(), want) {
-				tr.t.Fatalf("step %d of epoch %d of rank %d differs from %s", decoded.Step, decoded.Epoch, decoded.Rank, file)
-			}
+			must(tr.t, tr.dump.check(rank, tr.taken, got.Payload))
 		}
 		tr.taken++
 	}
@@ -96,10 +105,10 @@ func (tr *Training) Take(steps int) {
 // Finish takes the remaining steps and demands that no other follows.
 func (tr *Training) Finish() {
 	tr.t.Helper()
-	tr.Take(len(tr.dump.files[0]) - tr.taken)
+	tr.Take(len(tr.dump.sums[0]) - tr.taken)
 	for rank, client := range tr.ranks {
-		if _, err := client.Next(tr.t.Context()); !errors.Is(err, io.EOF) || len(tr.dump.files[rank]) != tr.taken {
-			tr.t.Errorf("rank %d, after %d of its %d steps: %v, want the end", rank, tr.taken, len(tr.dump.files[rank]), err)
+		if _, err := client.Next(tr.t.Context()); !errors.Is(err, io.EOF) || len(tr.dump.sums[rank]) != tr.taken {
+			tr.t.Errorf("rank %d, after %d of its %d steps: %v, want the end", rank, tr.taken, len(tr.dump.sums[rank]), err)
 		}
 	}
 	tr.t.Logf("the longest wait for a batch was %v", tr.LongestWait.Round(time.Millisecond))

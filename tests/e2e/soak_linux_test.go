@@ -1,0 +1,217 @@
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/speechfeed/speechfeed/internal/engine/enginetest"
+	"github.com/speechfeed/speechfeed/tests/e2e/cluster"
+)
+
+var soakFaults = flag.Int("soak", 0, "how many faults TestSoak causes; it is skipped without")
+
+const (
+	soakLimit = 15 * time.Minute
+	// A rank's socket and prefetch hold about 300 of these batches, and up to 512 more are leased.
+	bufferedSteps = 320
+	leasedSteps   = 512
+	// longOutage outlasts a lease.
+	longOutage = 7 * time.Second
+)
+
+// fault harms a node and returns how to heal it.
+type fault struct {
+	name string
+	// spare means that the pool must get on while the fault lasts.
+	spare bool
+	cause func(s *site, r *rand.Rand) (heal func())
+}
+
+func kill(_ *site, n *node) func() {
+	n.Kill()
+	return func() {
+		n.Start()
+		n.Await(n.ready)
+	}
+}
+
+func freeze(_ *site, n *node) func() {
+	n.Signal(syscall.SIGSTOP)
+	return func() { n.Signal(syscall.SIGCONT) }
+}
+
+func isolate(s *site, n *node) func()     { return n.Cut(hostsOf(s.all())...) }
+func cutFromEtcd(s *site, n *node) func() { return n.Cut(hostsOf(s.etcd)...) }
+func cutFromNATS(s *site, n *node) func() { return n.Cut(hostsOf(s.nats)...) }
+func delay(_ *site, n *node) func()       { return n.Delay() }
+
+func anyOf(nodes []*node, r *rand.Rand) *node { return nodes[r.IntN(len(nodes))] }
+
+// faults never kills the first daemon of a role, so that its memory tells of the whole run.
+func faults() []fault {
+	type pick = func(*site, *rand.Rand) *node
+	on := func(victim pick, harm func(*site, *node) func()) func(*site, *rand.Rand) func() {
+		return func(s *site, r *rand.Rand) func() { return harm(s, victim(s, r)) }
+	}
+	worker := func(s *site, r *rand.Rand) *node { return anyOf(s.workers, r) }
+	consumer := func(s *site, r *rand.Rand) *node { return anyOf(s.consumers, r) }
+	broker := func(s *site, _ *rand.Rand) *node { return s.nats[0] }
+	leader := func(s *site, _ *rand.Rand) *node { return s.leader() }
+	etcdLeader := func(s *site, _ *rand.Rand) *node { members, _ := s.members(); return members[0] }
+	etcdFollower := func(s *site, r *rand.Rand) *node { members, _ := s.members(); return anyOf(members[1:], r) }
+	mortalLeader := func(s *site, _ *rand.Rand) *node {
+		if first := s.coordinators[0]; s.leader() == first {
+			defer freeze(s, first)()
+			await(s.t, "the standby to lead", func() bool {
+				output := s.coordinators[1].Output()
+				return strings.LastIndex(output, "leading") > strings.LastIndex(output, "standing by")
+			})
+		}
+		return s.coordinators[1]
+	}
+	return []fault{
+		{"worker killed", true, on(func(s *site, r *rand.Rand) *node { return anyOf(s.workers[1:], r) }, kill)},
+		{"worker frozen", true, on(worker, freeze)},
+		{"worker cut off", true, on(worker, isolate)},
+		{"worker cut from etcd", true, on(worker, cutFromEtcd)},
+		{"worker cut from NATS", true, on(worker, cutFromNATS)},
+		{"worker delayed", true, on(worker, delay)},
+		{"leader killed", true, on(mortalLeader, kill)},
+		{"leader frozen", true, on(leader, freeze)},
+		{"leader cut from etcd", true, on(leader, cutFromEtcd)},
+		{"leader cut from NATS", true, on(leader, cutFromNATS)},
+		{"etcd follower killed", true, on(etcdFollower, kill)},
+		{"etcd follower frozen", true, on(etcdFollower, freeze)},
+		{"etcd leader killed", true, on(etcdLeader, kill)},
+		{"etcd leader frozen", true, on(etcdLeader, freeze)},
+		{"etcd leader cut from its peers", true, on(etcdLeader, cutFromEtcd)},
+		{"etcd leader delayed", true, on(etcdLeader, delay)},
+		{"NATS killed", false, on(broker, kill)},
+		{"NATS frozen", false, on(broker, freeze)},
+		{"consumer killed", false, on(func(s *site, _ *rand.Rand) *node { return s.consumers[1] }, kill)},
+		{"consumer frozen", false, on(consumer, freeze)},
+		{"consumer cut off", false, on(consumer, isolate)},
+	}
+}
+
+// manyRows returns a job whose batches are one row of about so many samples.
+func manyRows(t *testing.T, rows, samples int) (folder *enginetest.Folder, job string) {
+	folder = enginetest.NewFolder(t)
+	for i := range 50 {
+		folder.WriteSpeech(fmt.Sprintf("audio/%d.wav", i), 16000, samples+i)
+	}
+	lines := make([]string, rows)
+	for i := range lines {
+		lines[i] = fmt.Sprintf(`{"key": "u%d", "wav": "audio/%d.wav"}`, i, i%50)
+	}
+	folder.WriteLines("data.list", lines...)
+	return folder, folder.WriteLines("job.yaml", "data: data.list", "batch: {size: 1}")
+}
+
+// trial is three ranks that train on a site while it is harmed.
+type trial struct {
+	*site
+	ranks *cluster.Ranks
+	rand  *rand.Rand
+}
+
+func newTrial(t *testing.T, epochs int) *trial {
+	network := cluster.NewNetwork(t)
+	folder, job := manyRows(t, 3*700, 16000)
+	dump := cluster.NewDump(t, job, 3, epochs)
+	s := newSite(t, network, folder.Path)
+	tr := &trial{s, cluster.Run(t, []string{s.sockets[0], s.sockets[0], s.sockets[1]}, dump), rand.New(rand.NewPCG(1, 0))}
+	tr.advance("the start", bufferedSteps)
+	return tr
+}
+
+func (tr *trial) advance(after string, steps int) {
+	tr.t.Helper()
+	if !tr.ranks.Hurry(steps, cluster.Patience) {
+		tr.t.Fatalf("the ranks hang after %s", after)
+	}
+}
+
+// suffer returns the longest stall. A long fault lasts until the ranks have got past
+// all that was buffered or leased or, where the pool has no spare, for longOutage.
+func (tr *trial) suffer(f fault, long bool) time.Duration {
+	heal := f.cause(tr.site, tr.rand)
+	tr.ranks.LongestStall()
+	switch {
+	case long && f.spare:
+		tr.advance(f.name, bufferedSteps+leasedSteps+100)
+	case long:
+		tr.ranks.Hurry(bufferedSteps, 0)
+		time.Sleep(longOutage)
+	default:
+		tr.ranks.Hurry(bufferedSteps, 0)
+		time.Sleep(time.Duration(200+tr.rand.IntN(1300)) * time.Millisecond)
+	}
+	heal()
+	tr.members()
+	tr.leader()
+	tr.advance(f.name+" and healed", bufferedSteps)
+	return tr.ranks.LongestStall()
+}
+
+func TestSeparateHostsUnderFaults(t *testing.T) {
+	tr := newTrial(t, 2)
+	long := []string{"worker cut off", "leader cut from etcd", "etcd leader killed"}
+	for _, f := range faults() {
+		t.Logf("%s: %.1f s", f.name, tr.suffer(f, slices.Contains(long, f.name)).Seconds())
+	}
+}
+
+// TestSoak goes through the faults in rounds, of which every fifth has long ones.
+func TestSoak(t *testing.T) {
+	if *soakFaults == 0 {
+		t.Skip("give -soak 210 -timeout 20m")
+	}
+	tr, start := newTrial(t, 10), time.Now()
+	kinds, stalls, levels := faults(), map[string]time.Duration{}, map[string][]float64{}
+	for i := 0; i < *soakFaults; i++ {
+		if time.Since(start) > soakLimit {
+			t.Errorf("only %d faults fitted in %v", i, soakLimit)
+			break
+		}
+		if i%len(kinds) == 0 {
+			tr.rand.Shuffle(len(kinds), func(a, b int) { kinds[a], kinds[b] = kinds[b], kinds[a] })
+		}
+		f, long := kinds[i%len(kinds)], i/len(kinds)%5 == 1
+		name, stall := f.name+map[bool]string{true: ", long"}[long], tr.suffer(f, long)
+		stalls[name] = max(stalls[name], stall)
+		t.Logf("%3d at %3.0f s: %s: %.1f s", i+1, time.Since(start).Seconds(), name, stall.Seconds())
+		for _, n := range []*node{tr.coordinators[0], tr.workers[0], tr.consumers[0], tr.nats[0], tr.etcd[0]} {
+			levels[n.name] = append(levels[n.name], n.Memory("VmRSS"))
+		}
+		_, size := tr.members()
+		levels["etcd's database"] = append(levels["etcd's database"], float64(size)/(1<<20))
+	}
+	steps, _ := tr.ranks.Taken()
+	t.Logf("each rank took at least %d steps in %v; the longest stalls:", steps, time.Since(start).Round(time.Second))
+	for _, name := range slices.Sorted(maps.Keys(stalls)) {
+		t.Logf("  %-38s %5.1f s", name, stalls[name].Seconds())
+	}
+	for _, name := range slices.Sorted(maps.Keys(levels)) {
+		requireFlat(t, name, levels[name])
+	}
+}
+
+// requireFlat compares the last quarter of a run with the second, after the warming up.
+func requireFlat(t *testing.T, name string, mib []float64) {
+	var medians []float64
+	for quarter := range slices.Chunk(mib, (len(mib)+3)/4) {
+		medians = append(medians, slices.Sorted(slices.Values(quarter))[len(quarter)/2])
+	}
+	t.Logf("%s, median MiB by quarter: %.1f", name, medians)
+	if len(medians) == 4 && medians[3] > 1.25*medians[1] {
+		t.Errorf("%s grows", name)
+	}
+}
