@@ -14,7 +14,7 @@ from processes import BINARIES, Process
 from settings import BATCH_SECONDS, BINS, MASK_BINS, MASK_FRAMES, MASKS
 
 # Enough audio that what is prefetched at each end of a round hardly matters.
-_ROUND_SECONDS = 20_000
+_ROUND_SECONDS = 12_000
 
 
 def job(corpus: Corpus, scratch: Path, augment: bool = False, dtype: str = "float32") -> Path:

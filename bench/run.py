@@ -53,7 +53,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"some of {', '.join(ROWS)} (default: all)")
     parser.add_argument("--corpus", type=Path, help="a folder of FLAC files (default: synthesised)")
-    parser.add_argument("--files", type=int, default=400, help="the most files to use")
+    parser.add_argument("--files", type=int, default=240, help="the most files to use")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--no-avx512", action="store_true", help="for speechfeed; peers keep it")
     parser.add_argument("--json", type=Path, help="a file for the results, which report.py reads")

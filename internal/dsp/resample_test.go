@@ -70,7 +70,7 @@ func TestResampledLength(t *testing.T) {
 }
 
 func TestChangeSpeedFollowsTheFormulas(t *testing.T) {
-	x := testSignal(1200)
+	x := testSignal(2000)
 	for i := 500; i < 600; i++ {
 		x[i] = 1 // The filters ring past full scale here.
 	}

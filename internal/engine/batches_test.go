@@ -3,7 +3,6 @@ package engine_test
 import (
 	"crypto/sha256"
 	"fmt"
-	"runtime"
 	"slices"
 	"testing"
 
@@ -170,9 +169,6 @@ func TestGoldenDigests(t *testing.T) {
 	run := corpus(t, 9000, 7000, 8000, 20000, 16000, 4000).Open(augmentedJob + "world_size: 2")
 	if got, want := run.Summary().Digest, "80e9332c5ddb587d67a36234613d07f8"; got != want {
 		t.Errorf("the job's digest is %s, want %s", got, want)
-	}
-	if runtime.GOARCH != "amd64" {
-		t.Skip("floats are pinned for amd64 only")
 	}
 	hash := sha256.New()
 	for _, b := range run.Batches(1) {
