@@ -4,6 +4,7 @@ export CGO_ENABLED := 0
 PYTHON ?= python3
 VENV ?= .venv
 QEMU_ARM64 ?= qemu-aarch64-static
+PLATFORMS ?= darwin/arm64 darwin/amd64 linux/arm64
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= .tools/$(GOLANGCI_LINT_VERSION)/golangci-lint
 CONDA_TOOLS := kubernetes-helm=4 kubernetes-server=1.34 kubernetes-client=1.34 docker-compose=5 seaweedfs=4
@@ -12,7 +13,7 @@ export PATH := $(CURDIR)/.tools/conda/bin:$(PATH)
 .PHONY: build demo deploy-tools test test-go test-python test-arm64 cross lint bench performance clean
 
 build:
-	go build -trimpath -o bin/ ./cmd/...
+	go build -o bin/ ./cmd/...
 
 demo: build $(VENV)/.with-numpy
 	$(VENV)/bin/python examples/make_corpus.py
@@ -25,15 +26,15 @@ test-go:
 	go test -tags purego ./internal/dsp ./internal/audio/... ./internal/engine
 
 test-python: build $(VENV)/.with-test
-	go build -trimpath -o bin/ ./tests/e2e/servers
+	go build -o bin/ ./tests/e2e/servers
 	$(VENV)/bin/python -m pytest
 
 test-arm64:
 	GOARCH=arm64 go test -short -exec $(QEMU_ARM64) ./internal/dsp ./internal/audio/... ./internal/engine
 
 cross:
-	for target in darwin/arm64 darwin/amd64 linux/arm64; do \
-		GOOS=$${target%/*} GOARCH=$${target#*/} go build -trimpath -o bin/$$target/ ./cmd/... || exit; \
+	for target in $(PLATFORMS); do \
+		GOOS=$${target%/*} GOARCH=$${target#*/} go build -o bin/$$target/ ./cmd/... || exit; \
 	done
 
 lint: $(GOLANGCI_LINT) $(VENV)/.with-test
@@ -46,7 +47,7 @@ lint: $(GOLANGCI_LINT) $(VENV)/.with-test
 # CORPUS names a folder of FLAC files; without it the benchmark synthesises one.
 # BENCH holds rows and options for bench/run.py.
 bench: build $(VENV)/.with-bench
-	go build -trimpath -o bin/ ./bench/probe ./tests/e2e/servers
+	go build -o bin/ ./bench/probe ./tests/e2e/servers
 	$(VENV)/bin/python bench/run.py --json bin/bench.json $(if $(CORPUS),--corpus "$(CORPUS)") $(BENCH)
 
 # Rewrites the figures and the chart of docs/performance.md.
