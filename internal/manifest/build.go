@@ -39,6 +39,10 @@ type builder struct {
 	// blamed lists some of the unreadable files.
 	blamed   []string
 	progress Progress
+
+	// endEarly counts the rows whose file is shorter than they say.
+	endEarly   int
+	firstEarly string
 }
 
 func build(ctx context.Context, path string, corpus Corpus, options Options, h *herald) error {
@@ -94,6 +98,11 @@ func (b *builder) take(t *task) error {
 		result := &t.results[i]
 		if result.err == nil {
 			result.err = b.add(&result.row, t.scan.uniqueKeys)
+		}
+		if result.err == nil && result.endsEarly {
+			if b.endEarly++; b.endEarly == 1 {
+				b.firstEarly = catalog.Describe(t.scan.listing, result.row.Line, result.row.Key)
+			}
 		}
 		if result.err == nil {
 			continue
@@ -155,6 +164,9 @@ func (b *builder) commit(ctx context.Context) error {
 	b.header.Witnesses = slices.Compact(b.header.Witnesses)
 	if b.extraNotes > 0 {
 		b.header.Notes = append(b.header.Notes, fmt.Sprintf("indexing had %d more notes like these", b.extraNotes))
+	}
+	if b.endEarly > 0 {
+		b.header.Notes = append(b.header.Notes, fmt.Sprintf("%d utterances end before their manifest says, and have their true length; the first is %s", b.endEarly, b.firstEarly))
 	}
 	if b.repeats > 0 {
 		b.header.Notes = append(b.header.Notes, fmt.Sprintf("%d utterances repeat an earlier key; each is delivered", b.repeats))

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,9 @@ import (
 	"github.com/speechfeed/speechfeed/internal/catalog"
 	"github.com/speechfeed/speechfeed/internal/strict"
 )
+
+// noColumn turns a role off, where a column of its usual name means something else.
+const noColumn = "none"
 
 // columnRoles says which of a table's columns holds what. An empty role is found by its usual names.
 type columnRoles struct {
@@ -48,6 +52,8 @@ func (c columnRoles) found(header []string) (columnRoles, error) {
 		{"channel", &c.Channel, []string{"channel"}},
 	} {
 		switch candidates := columnsNamed(header, role.usual); {
+		case *role.column == noColumn:
+			*role.column = ""
 		case *role.column != "" && !slices.Contains(header, *role.column):
 			return c, strict.At(strict.Unknown("column", *role.column, header), "columns", role.name)
 		case *role.column != "":
@@ -74,6 +80,9 @@ func (c *columnRoles) emit(t *task, line int, fields record, path string, setAud
 			return err
 		}
 		err := setAudio(row, p)
+		if errors.Is(err, errNotAChannel) {
+			return fmt.Errorf("%w: if the column %q means something else, write columns: {channel: %s}", err, c.Channel, noColumn)
+		}
 		fields.give(row, textColumn, c.Text)
 		fields.give(row, speakerColumn, c.Speaker)
 		t.scan.passOn(row, fields)

@@ -183,3 +183,31 @@ func TestTarredNeMoRowsShareAMember(t *testing.T) {
 		enginetest.RequireError(t, errors.New(run.Unreadable(1)[0]), "manifest_1.json:4: ", "no audio member for other.wav")
 	}
 }
+
+func TestOnlyAPatternIsExpanded(t *testing.T) {
+	f := enginetest.NewFolder(t)
+	f.WriteSpeech("run{1,2}/es_CL_female/a.wav", 8000, 100)
+	if got := f.Open("{root: 'run{1,2}', data: es_CL_female, batch: {size: 1}}").Readable(); got != 1 {
+		t.Errorf("%d utterances were indexed", got)
+	}
+}
+
+func TestAFileShorterThanItsRowIsDeliveredAndCounted(t *testing.T) {
+	f := twoVoices(t)
+	f.WriteLines("list", "id,wav,start,duration,text", "a,é b.wav,,1.004,", "b,é b.wav,,1.058,", "c,é b.wav,0.5,3,", "d,é b.wav,0.5,,")
+	run := f.Open(inOrder("list"))
+	if got := fmt.Sprint(outline(t, run.Batches(0)[0])); got != "[0 [8000] 0 [8000] 4000 [4000] 4000 [4000]]" {
+		t.Errorf("the rows are %s", got)
+	}
+	enginetest.RequireError(t, errors.New(strings.Join(run.Summary().Warnings, "\n")), "2 utterances end before", `list:3: utterance "b"`)
+}
+
+func TestAColumnCanBeRelievedOfItsRole(t *testing.T) {
+	f := twoVoices(t)
+	f.WriteLines("list", "wav,text,channel,start,end", "é b.wav,a,BBC News,61.5,62.5")
+	f.Refuses(inOrder("{path: list, columns: {start: none, end: none}}"), `"BBC News"`, "columns: {channel: none}")
+	b := f.Open(inOrder("{path: list, columns: {channel: none, start: none, end: none}}")).Batches(0)[0]
+	if got := outline(t, b); !slices.Equal(got, []string{"0 [8000]a"}) {
+		t.Errorf("the rows are %q", got)
+	}
+}

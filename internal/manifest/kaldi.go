@@ -175,5 +175,5 @@ func (t *task) setKaldiAudio(row *catalog.Row, place string, p part) error {
 	if err != nil {
 		return err
 	}
-	return p.set(row, whole)
+	return t.setPart(row, whole, p)
 }

@@ -15,11 +15,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/storage"
 )
 
-const (
-	nemoPath = "audio_filepath"
-	// nemoRounding is the most seconds that rounding takes off a whole file's duration.
-	nemoRounding = 0.01
-)
+const nemoPath = "audio_filepath"
 
 // NeMo's tarring script lists a second segment of a.wav as a-sub1.wav.
 var nemoSegmentSuffix = regexp.MustCompile(`-sub\d+(\.[^.]*)?$`)
@@ -49,7 +45,7 @@ type nemoScan struct {
 func (r *nemo) read(s *scan) (err error) {
 	n := &nemoScan{nemo: r, index: s.indexTars(func(name string) string { return name })}
 	if r.Tars != "" {
-		if n.tars, err = s.expand(s.resolve(r.Tars)); err != nil {
+		if n.tars, err = s.expand(r.Tars); err != nil {
 			return err
 		}
 	}
@@ -106,6 +102,6 @@ func (n *nemoScan) setAudio(t *task, row *catalog.Row, fields record, p part) er
 		return err
 	}
 	// Of the rows that share a member, the one at its start need not have an offset.
-	p.cut = p.cut || p.seconds+nemoRounding < float64(whole.Length)/float64(whole.Rate)
-	return p.set(row, whole)
+	p.cut = p.cut || p.seconds+roundingSeconds < float64(whole.Length)/float64(whole.Rate)
+	return t.setPart(row, whole, p)
 }

@@ -162,7 +162,7 @@ func (p *parquetScan) readGroup(group int) error {
 				if !embedded {
 					return t.setAudio(row, file, part)
 				}
-				return cmp.Or(described.fault(p.scan.path), part.set(row, described.Source))
+				return cmp.Or(described.fault(p.scan.path), t.setPart(row, described.Source, part))
 			})
 			return nil
 		})

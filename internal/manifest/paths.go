@@ -12,22 +12,23 @@ import (
 
 const maxPatternPaths = 1 << 20
 
-// NeMo writes _OP_ and _CL_ for braces, which shells would expand.
+// NeMo writes _OP_ and _CL_ for the braces of a range, which shells would expand.
 var (
-	bracesSpelt = strings.NewReplacer("_OP_", "{", "_CL_", "}")
+	bracesSpelt = regexp.MustCompile(`_OP_(\d+\.\.\d+)_CL_`)
 	braces      = regexp.MustCompile(`\{(?:(\d{1,9})\.\.(\d{1,9})|([^{}]*,[^{}]*))\}`)
 )
 
 // expand lists the paths that a pattern stands for: {000..127} and {a,b} anywhere, and * in the last name.
+// It resolves them afterwards, so that the job's root is never taken for a pattern.
 func (s *scan) expand(pattern string) ([]string, error) {
 	var paths []string
-	pending := []string{bracesSpelt.Replace(pattern)}
+	pending := []string{bracesSpelt.ReplaceAllString(pattern, "{$1}")}
 	for len(pending) > 0 {
 		next := pending[len(pending)-1]
 		pending = pending[:len(pending)-1]
 		group := braces.FindStringSubmatchIndex(next)
 		if group == nil {
-			matches, err := s.glob(next)
+			matches, err := s.glob(s.resolve(next))
 			if err != nil {
 				return nil, err
 			}

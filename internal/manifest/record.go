@@ -15,6 +15,8 @@ const (
 	maxChannel = math.MaxUint8 - 1
 	// durationSlack is how many seconds longer than its row says a file may be: some manifests cut off the fraction.
 	durationSlack = 1
+	// roundingSeconds is the most that rounding changes a duration by.
+	roundingSeconds = 0.01
 )
 
 // A record is a manifest's row by column, with every value as text. A null is absent.
@@ -104,11 +106,13 @@ func (p part) of(whole catalog.Source) (source catalog.Source, err error) {
 	return onChannel(source, p.channel)
 }
 
+var errNotAChannel = fmt.Errorf("must be a whole number from 0 to %d", maxChannel)
+
 // onChannel makes the source one of its file's channels, whatever the job takes.
 func onChannel(source catalog.Source, number string) (catalog.Source, error) {
 	channel, err := parseNumber("channel", number)
 	if err != nil || channel != math.Trunc(channel) || channel > maxChannel {
-		return source, fmt.Errorf("its channel is %.40q, but must be a whole number from 0 to %d", number, maxChannel)
+		return source, fmt.Errorf("its channel is %.40q, but %w", number, errNotAChannel)
 	}
 	if source.Channel = uint8(channel) + 1; source.Declared() {
 		source.Width = max(source.Width, uint32(source.Channel))
@@ -132,10 +136,13 @@ func (t *task) setAudio(row *catalog.Row, path string, p part) error {
 	if err != nil {
 		return err
 	}
-	return p.set(row, whole)
+	return t.setPart(row, whole, p)
 }
 
-func (p part) set(row *catalog.Row, whole catalog.Source) error {
+// setPart completes the row that is being emitted.
+func (t *task) setPart(row *catalog.Row, whole catalog.Source, p part) error {
+	overhang := p.start + p.seconds - float64(whole.Length)/float64(whole.Rate)
+	t.results[len(t.results)-1].endsEarly = p.seconds != toTheEnd && overhang > roundingSeconds
 	source, err := p.of(whole)
 	row.SetSource(audioColumn, catalog.Audio, source)
 	return err

@@ -58,6 +58,8 @@ type task struct {
 type result struct {
 	row catalog.Row
 	err error
+	// endsEarly says that the file ends before its row says.
+	endsEarly bool
 }
 
 // runWithJournal returns when all tasks have started. The journal is the
@@ -92,7 +94,7 @@ func (s *scan) runWithJournal(data Data) error {
 
 func (s *scan) run(data Data) error {
 	s.keep, s.trust = data.Keep, data.Trust
-	paths, err := s.expand(s.path)
+	paths, err := s.expand(data.Path)
 	for i := 0; i < len(paths) && err == nil; i++ {
 		s.share = float64(i) / float64(len(paths))
 		err = s.within(paths[i], func(one *scan) error { return one.read(data) })

@@ -51,7 +51,7 @@ func (shar) read(s *scan) error {
 				if err != nil {
 					return err
 				}
-				return p.set(row, whole)
+				return t.setPart(row, whole, p)
 			})
 		})
 		if err != nil {

@@ -91,6 +91,25 @@ func TestALostShardFailsTheJob(t *testing.T) {
 	f.Refuses(listJob, "data.list:2: ", "b.tar", "no such file")
 	f.Write("b.tar", shardOf(t, "b.wav", "b.txt")[:530])
 	f.Refuses(listJob, "data.list:2: ", "b.tar is not a whole tar file")
+	f.Write("b.tar", nil)
+	f.Refuses(listJob, "data.list:2: ", "b.tar is not a whole tar file: it is empty")
+}
+
+func TestAShardThatMayHaveLostMembersIsNamed(t *testing.T) {
+	whole := shardOf(t, "a.wav", "a.txt", "b.wav", "b.txt")
+	for want, shard := range map[string][]byte{
+		"b.tar has no end marker after a.txt": whole[:2048],
+		"after its last member, b.txt":        bytes.Repeat(whole, 20),
+		"b.tar holds no file":                 make([]byte, len(whole)),
+	} {
+		f := enginetest.NewFolder(t)
+		f.Write("a.tar", shardOf(t, "c.wav", "c.txt"))
+		f.Write("b.tar", shard)
+		f.WriteLines("data.list", "a.tar", "b.tar")
+		if warnings := f.Open(listJob).Summary().Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], want) {
+			t.Errorf("the warnings are %q, want %q", warnings, want)
+		}
+	}
 }
 
 func TestUnevenShardsGiveEqualSteps(t *testing.T) {

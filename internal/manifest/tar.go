@@ -42,10 +42,33 @@ func (s *scan) openTar(path string) (*archive, error) {
 		file.Close()
 		return nil, fmt.Errorf("%s is not a whole tar file: %w: copy it again, or leave it out", path, err)
 	}
+	if doubt := doubtAboutEnd(members, file.Info().Size); doubt != "" {
+		s.note("%s %s", path, doubt)
+	}
 	return &archive{File: file, scan: s, path: plainPath, members: members}, nil
 }
 
+// doubtAboutEnd says why a tar that reads without error may yet have lost members.
+func doubtAboutEnd(members []member, size int64) string {
+	const block, mostPadding = 512, 64 << 10
+	if len(members) == 0 {
+		return "holds no file"
+	}
+	last := members[len(members)-1]
+	switch rest := size - last.offset - last.size; {
+	case last.plain && rest < block:
+		return fmt.Sprintf("has no end marker after %s, so it may be cut short: copy it again", last.name)
+	case last.plain && rest > mostPadding:
+		return fmt.Sprintf("has %d bytes after its last member, %s, which are not read: copy it again or, if it is several tars in one, list each", rest, last.name)
+	default:
+		return ""
+	}
+}
+
 func listTar(file *io.SectionReader) (members []member, err error) {
+	if file.Size() == 0 {
+		return nil, errors.New("it is empty")
+	}
 	headers := tar.NewReader(file)
 	for {
 		header, err := headers.Next()
