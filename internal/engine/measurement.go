@@ -20,9 +20,10 @@ type measurement struct {
 	rows    []uint32
 	leftOut leftOut
 	seconds float64
-	// shapes are those of the first item, whose rates and widths all others share.
-	shapes   []featurize.Shape
-	firstRow int
+	// exemplar is the first item, whose rates all others share.
+	exemplar
+	// firstOf has the first item of each batch.group_by, whose widths the group shares.
+	firstOf map[string]exemplar
 	// dropped lists, in a part, the places among the surveyed rows of all passes that were left out.
 	dropped []uint32
 	// oversize is a warning, or empty.
@@ -147,44 +148,12 @@ func (d *Dataset) measureRow(m *measurement, r *featurize.Row, row int) error {
 	if admitted, err := m.leftOut.admits(row, reason, err); !admitted {
 		return err
 	}
-	if m.shapes == nil {
-		m.shapes, m.firstRow = shapesOf(r), row
-	}
-	for i := range r.Values {
-		if shape := &r.Values[i].Shape; shape.Rate != m.shapes[i].Rate || shape.Width != m.shapes[i].Width {
-			if err := d.mismatch(m, row, i, *shape); err != nil {
-				return err
-			}
-		}
+	if err := d.admitShapes(m, r, row); err != nil {
+		return err
 	}
 	seconds, _ := d.storedSeconds(r, row) // The survey has checked it.
 	m.seconds += seconds
 	return d.appendItem(&m.items, r)
-}
-
-func shapesOf(r *featurize.Row) []featurize.Shape {
-	shapes := make([]featurize.Shape, len(r.Values))
-	for i := range r.Values {
-		shapes[i] = r.Values[i].Shape
-	}
-	return shapes
-}
-
-// mismatch refuses a value whose rate or width is not the first item's, as the two could not share a batch.
-func (d *Dataset) mismatch(m *measurement, row, index int, shape featurize.Shape) error {
-	first, firstRow, name := m.shapes[index], m.firstRow, d.values[index].Name
-	switch {
-	case !d.collator.Uses(index):
-		return nil
-	case shape.Rate != first.Rate:
-		return fmt.Errorf("%s is at %d Hz, but %s (utterance %q) is at %d Hz: add the stage resample: {rate: %d}",
-			d.fileOf(row), shape.Rate, d.fileOf(firstRow), d.catalog.Key(firstRow), first.Rate, first.Rate)
-	case shape.Width != first.Width:
-		return fmt.Errorf("its %s from %s is %d wide, but that of %s is %d wide",
-			name, d.fileOf(row), shape.Width, d.catalog.Describe(firstRow), first.Width)
-	default:
-		return nil
-	}
 }
 
 // fileOf returns the path of a row's first source.
@@ -234,13 +203,8 @@ func (d *Dataset) join(whole, part *measurement) error {
 	for _, group := range part.leftOut {
 		whole.leftOut.add(group)
 	}
-	if whole.shapes == nil {
-		whole.shapes, whole.firstRow = part.shapes, part.firstRow
-	}
-	for i, shape := range part.shapes {
-		if err := d.mismatch(whole, part.firstRow, i, shape); err != nil {
-			return fmt.Errorf("%s: %w", d.catalog.Describe(part.firstRow), err)
-		}
+	if err := d.joinShapes(whole, part); err != nil {
+		return err
 	}
 	whole.seconds += part.seconds
 	to, from := &whole.items, &part.items
@@ -256,7 +220,7 @@ func (d *Dataset) groupsOf(rows []uint32) []uint32 {
 	}
 	groups, numbers := make([]uint32, len(rows)), map[string]uint32{}
 	for i, row := range rows {
-		name, _ := d.catalog.Text(d.measures.groupBy, int(row))
+		name := d.groupOf(int(row))
 		if _, known := numbers[name]; !known {
 			numbers[name] = uint32(len(numbers))
 		}

@@ -33,6 +33,9 @@ func (d *Dataset) bindMeasures() (measures, error) {
 		frames:  d.firstValue(job.FeaturesValue),
 		groupBy: d.column(batch.GroupBy),
 	}
+	if err := cmp.Or(strict.At(d.requireColumn(filter.SecondsFrom), "filter", "seconds_from"), strict.At(d.requireColumn(batch.GroupBy), "batch", "group_by")); err != nil {
+		return m, err
+	}
 	if err := m.checkFilter(); err != nil {
 		return m, strict.At(err, "filter")
 	}
@@ -53,6 +56,9 @@ func (d *Dataset) bindMeasures() (measures, error) {
 		if m.labels = m.tokens; m.labels == absent {
 			return m, strict.Errorf("batch", "it limits labels, but the job makes no tokens: add text, or name batch.labels")
 		}
+	}
+	if m.labels == absent && batch.MaxElements > 0 {
+		m.labels = m.tokens
 	}
 	if m.length != absent {
 		return m, nil

@@ -30,9 +30,9 @@ var valueKinds = map[catalog.Kind]featurize.Kind{
 }
 
 func compile(j *job.Job, columns []catalog.Column) (*program, error) {
-	inputs, names := make([]featurize.Input, len(columns)), make([]string, len(columns))
+	inputs, names := make([]featurize.Input, len(columns)), columnNames(columns)
 	for i, column := range columns {
-		inputs[i], names[i] = featurize.Input{Name: column.Name, Kind: valueKinds[column.Kind]}, column.Name
+		inputs[i] = featurize.Input{Name: column.Name, Kind: valueKinds[column.Kind]}
 	}
 	p := &program{job: j, columns: columns}
 	var err error
@@ -81,6 +81,22 @@ func (p *program) column(name string) int {
 		}
 	}
 	return absent
+}
+
+// requireColumn refuses a name that is neither empty nor a column's.
+func (p *program) requireColumn(name string) error {
+	if name == "" || p.column(name) != absent {
+		return nil
+	}
+	return strict.Unknown("column", name, columnNames(p.columns))
+}
+
+func columnNames(columns []catalog.Column) []string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = column.Name
+	}
+	return names
 }
 
 // address points a row's draws at one utterance. Evaluation draws alike in every epoch.

@@ -111,6 +111,20 @@ func TestPaddleCategoriesAndEmptyOutputs(t *testing.T) {
 	}
 }
 
+func TestPaddleCategoriesMayDifferInWidth(t *testing.T) {
+	f := enginetest.NewFolder(t)
+	f.WriteFloats("wide.npy", make([]float32, 6), 2, 3)
+	narrow := paddleLine("a", paddleMatrix(f, "input1", 4), paddleIDs(2))
+	wide := paddleLine("b", `{"name": "input1", "shape": [2, 3], "feat": "wide.npy", "filetype": "npy"}`, paddleIDs(2))
+	f.WriteLines("manifest", narrow, wide)
+	f.Refuses(paddleBatchJob("valid", "batch_size: 2"), "manifest:2: ", "is 3 wide", "is 2 wide")
+	f.WriteLines("manifest", narrow, `{"category": "far", `+wide[1:])
+	batches := f.Open(paddleBatchJob("valid", "batch_size: 2")).Batches(0)
+	if got := fmt.Sprint(batches[0].Tensor("xs").Shape, batches[1].Tensor("xs").Shape); got != "[1 4 2] [1 2 3]" {
+		t.Errorf("the shapes are %s", got)
+	}
+}
+
 func TestPaddleFurtherInputsAndOutputs(t *testing.T) {
 	f := enginetest.NewFolder(t)
 	f.Write("stats", []byte("[ 1 1 1\n 2 2 0 ]"))
