@@ -130,6 +130,14 @@ func TestStatsNormaliseTheJobThatNamesThem(t *testing.T) {
 	}
 }
 
+func TestStatsRefuseSamples(t *testing.T) {
+	f := cliCorpus(t)
+	f.WriteLines("manifest", `{"utt": "a", "input": [{"name": "input1", "shape": [1], "feat": "audio/u0.flac", "filetype": "sound"}], "output": [{"shape": [1], "tokenid": "1"}]}`)
+	f.WriteLines("job.yaml", "{recipe: paddlespeech-batch, data: manifest, config: {batch_size: 1}}")
+	_, err := command(t, "stats job.yaml")
+	enginetest.RequireError(t, err, "statistics need frames")
+}
+
 func TestAMistakeGivesOneMessage(t *testing.T) {
 	cliCorpus(t).WriteLines("job.yaml", "{data: audio, batch: {size: 4}}")
 	for line, want := range map[string]string{
