@@ -99,7 +99,7 @@ func (b *Batch) PackOptions(training bool, rate int) plan.PackOptions {
 	switch {
 	case b.Sort == SortNone:
 		options.Sort = plan.SortNone
-	case b.Sort == "" && b.Boundaries == nil:
+	case b.Sort == "" && len(b.Boundaries) == 0:
 		options.Sort = plan.SortAuto
 	}
 	return options
@@ -125,7 +125,7 @@ func (b *Batch) check(training bool) error {
 		return errors.New("max_seconds, max_frames and max_padded each bound the padded batch: keep one")
 	case b.Length != "" && (b.MaxSeconds > 0 || b.MaxFrames > 0):
 		return strict.Errorf("length", "max_seconds measures the audio and max_frames the features: to bound another length, use max_padded")
-	case budgets == 0 && b.Size == 0 && b.BucketSizes == nil && max(b.MaxPaddedLabels, b.MaxPaddedBoth, b.MaxTotal, b.MaxElements) == 0:
+	case budgets == 0 && b.Size == 0 && len(b.BucketSizes) == 0 && max(b.MaxPaddedLabels, b.MaxPaddedBoth, b.MaxTotal, b.MaxElements) == 0:
 		return errors.New("nothing limits a batch: write, for example, batch: {max_seconds: 600} or batch: {size: 32}")
 	}
 	return cmp.Or(

@@ -103,6 +103,11 @@ func (j *Job) check() error {
 		return strict.Errorf("version", "this build reads job files up to version %d: upgrade speechfeed", Version)
 	case len(j.Data) == 0:
 		return errors.New("the key data is missing: name a manifest or a folder of audio")
+	// An empty list is not written out, so it would mean one thing here and another on a worker.
+	case j.Fields != nil && len(j.Fields) == 0:
+		return strict.Errorf("fields", "list at least one, or remove the key to get all")
+	case j.Collate != nil && len(j.Collate) == 0:
+		return strict.Errorf("collate", "list at least one field, or remove the key to get the usual ones")
 	case j.MaxErrors != nil && *j.MaxErrors < 0:
 		return strict.Errorf("max_errors", "must be 0 or more")
 	case j.Cycle < 0 || j.Cycle > maxCycle:

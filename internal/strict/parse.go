@@ -6,8 +6,10 @@
 package strict
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"reflect"
 	"strconv"
 
@@ -43,20 +45,35 @@ func Parse(name string, data []byte) (*Document, error) {
 	if len(data) > maxBytes {
 		return nil, fmt.Errorf("%s has %d bytes, over the limit of %d for a YAML file", name, len(data), maxBytes)
 	}
-	var file yaml.Node
-	if err := yaml.Unmarshal(data, &file); err != nil {
-		return nil, fmt.Errorf("%s is not valid YAML: %w", name, err)
+	root, err := onlyDocument(name, data)
+	if err != nil {
+		return nil, err
 	}
-	if len(file.Content) == 0 {
-		return nil, fmt.Errorf("%s is empty", name)
-	}
-	document := &Document{name: name, root: file.Content[0]}
-	var err error
+	document := &Document{name: name, root: root}
 	document.Value, err = (&expander{}).expand(document.root, 0)
 	if err != nil {
 		return nil, fmt.Errorf("%s:%w", name, err)
 	}
 	return document, nil
+}
+
+// onlyDocument allows further documents if they are empty, as after a closing "---".
+func onlyDocument(name string, data []byte) (root *yaml.Node, err error) {
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, fmt.Errorf("%s is empty", name)
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, fmt.Errorf("%s is not valid YAML: %w", name, err)
+		case root == nil:
+			root = document.Content[0]
+		case document.Content[0].ShortTag() != "!!null":
+			return nil, fmt.Errorf("%s:%d: a second YAML document starts here: remove the --- before it", name, document.Content[0].Line)
+		}
+	}
 }
 
 // Decode is the package's [Decode] on the whole document, with located errors.
