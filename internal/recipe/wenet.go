@@ -41,7 +41,7 @@ func (w *wenet) translate(j *job.Job, _ readFile) error {
 	}
 	j.Filter = job.Filter{MinTicks: d.Filter.MinLength, MaxTicks: &d.Filter.MaxLength}
 	j.Collate = withLengths("feats", job.FeaturesValue, 0)
-	if err := cmp.Or(atLeast("cycle", d.Cycle, 1), d.addStages(j), strict.At(d.setBatch(j), "batch_conf")); err != nil {
+	if err := cmp.Or(d.check(w.asr), d.addStages(j), strict.At(d.setBatch(j), "batch_conf")); err != nil {
 		return strict.At(err, "dataset_conf")
 	}
 	if w.asr {

@@ -79,7 +79,10 @@ func TestWenetOptionsThatWeLackAreRefusedByName(t *testing.T) {
 		"fbank_conf: {num_mel_bin: 80}": `job.yaml:10: config.dataset_conf.fbank_conf.num_mel_bin: unknown key`,
 		"feats_type: w2vbert_fbank":     `dataset_conf.feats_type: unknown value "w2vbert_fbank"`,
 		"feats_type: mfcc":              "num_ceps is 40, but num_mel_bins is only 23",
-		"fbank_conf: {window_type: x}":  `unknown value "x"`,
+		"fbank_conf: {window_type: x}":  `fbank_conf.window_type: unknown value "x"`,
+		"fbank_conf: {num_mel_bins: 2}": "job.yaml:10: config.dataset_conf.fbank_conf.num_mel_bins: must be from 4",
+		"filter_conf: {max_length: 2}":  "filter_conf.max_length: must be at least 10",
+		"spec_aug_conf: {max_t: 0}":     "spec_aug_conf.max_t: must be at least 1",
 	} {
 		f.Refuses(wenetJob("wenet-ssl", "train", sized, keys), want)
 	}
