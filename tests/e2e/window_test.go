@@ -1,0 +1,51 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"testing"
+
+	"github.com/speechfeed/speechfeed/internal/engine/enginetest"
+	"github.com/speechfeed/speechfeed/internal/storage"
+	"github.com/speechfeed/speechfeed/internal/storage/storagetest"
+	"github.com/speechfeed/speechfeed/tests/e2e/cluster"
+)
+
+func TestThreeWorkersReadEachShardAboutOnce(t *testing.T) {
+	const recordings, segments = 160, 6
+	folder := enginetest.NewFolder(t)
+	var lines []string
+	for i := range recordings {
+		folder.WriteSpeech(fmt.Sprintf("r%d.wav", i), 8000, 8000+i)
+		for k := range segments {
+			lines = append(lines, fmt.Sprintf(`{"key": "r%d-%d", "wav": "r%[1]d.wav", "start": 0.%[2]d, "end": 0.%[2]d9}`, i, k))
+		}
+	}
+	folder.WriteLines("data.list", lines...)
+	server := storagetest.ServeFolder(t, folder.Path)
+	job := folder.WriteLines("job.yaml", "root: "+server.URL, "data: data.list", "batch: {size: 4, shard_window: 8}")
+	dump := cluster.NewDump(t, job, 3, 1)
+
+	// Only the workers ask for whole blocks.
+	var blocks atomic.Int64
+	server.Inject(func(w http.ResponseWriter, r *http.Request, serve http.Handler) {
+		if r.Header.Get("Range") == fmt.Sprintf("bytes=0-%d", storage.BlockBytes-1) {
+			blocks.Add(1)
+		}
+		serve.ServeHTTP(w, r)
+	})
+	c := cluster.New(t, server.URL)
+	for range 3 {
+		cluster.Spawn(t, "worker", "--etcd", c.EtcdURL, "--nats", c.NATSURL, "--connect-timeout", cluster.Patience.String(),
+			"--allow", server.URL, "--disk-cache", t.TempDir()).Await("joined")
+	}
+	c.Coordinator()
+	c.Consumer()
+	cluster.Train(t, c.Socket, dump).Finish()
+	// A busy machine may move a range or two.
+	if got := blocks.Load(); got < recordings || got > recordings*3/2 {
+		t.Errorf("%d reads of %d shards", got, recordings)
+	}
+	t.Logf("%d reads of %d shards", blocks.Load(), recordings)
+}
