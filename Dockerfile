@@ -10,7 +10,7 @@ COPY internal internal
 COPY pkg pkg
 COPY tests/deploy/check-epoch tests/deploy/check-epoch
 ARG TARGETARCH
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags="-s -w" -o out/bin/ ./cmd/... ./tests/deploy/check-epoch
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -ldflags="-s -w" -o out/bin/ ./cmd/... ./tests/deploy/check-epoch
 RUN mkdir out/empty
 
 FROM --platform=$BUILDPLATFORM python:3.13-slim AS example

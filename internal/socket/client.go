@@ -37,6 +37,9 @@ func Open(ctx context.Context, path string, req Request) (*Client, error) {
 		return nil, err
 	}
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", path)
+	if errors.Is(err, os.ErrPermission) {
+		return nil, fmt.Errorf("%w: run as the consumer's user, or join the group of its --socket-group", err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the server: %w: start `speechfeed serve` or a consumer on that socket", err)
 	}

@@ -52,8 +52,8 @@ func TestTheDockerfileCopiesWhatIsThereAndRunsAsAUser(t *testing.T) {
 }
 
 func TestTheBuildStageMakesStaticPrograms(t *testing.T) {
-	if runtime.GOOS != "linux" || os.Getenv("CI") != "true" {
-		t.Skip("it compiles every dependency again, unless `make build` has just done so: set CI=true, on Linux")
+	if runtime.GOOS != "linux" {
+		t.Skip("the build stage runs on Linux")
 	}
 	t.Parallel()
 	stages, _ := instructions(t)
