@@ -276,7 +276,7 @@ func TestAWorkerNamesTheServerThatItCannotReach(t *testing.T) {
 	folder, job := corpus(t)
 	c, nowhere := cluster.New(t, folder.Path), cluster.FreeAddress(t)
 	worker := startRoles(c, nil, "--nats-listen", cluster.FreeAddress(t), "--nats-advertise", nowhere)[1]
-	defer need(socket.Open(t.Context(), c.Socket, socket.Request{Job: job}))(t).Close()
+	startTrainer(t, c.Socket, job, 0)
 	worker.Await("url=nats://" + nowhere)
-	awaitVerdicts(t, c.Socket, "check that the workers reach", status.Network)
+	awaitVerdicts(t, c.Socket, "", status.Network, status.Network)
 }
