@@ -155,6 +155,7 @@ class Feed:
                 return
 
     def _stream(self) -> None:
+        self._server.check_losses(self._losses)
         connection = self._server.connect()
         try:
             with self._changed:

@@ -18,6 +18,7 @@ from speechfeed._wire import VERSION, Connection
 # A socket's path holds about 100 bytes, of which this package's part takes up to 50.
 _LONGEST_TEMP_DIR = 50
 _LOG_TAIL_BYTES = 2000
+_MOST_DEATHS = 5
 
 
 class Server:
@@ -29,6 +30,9 @@ class Server:
     def connect(self) -> Connection:
         """Return a new connection, or raise OSError if the server is not there just now."""
         return Connection(self.socket)
+
+    def check_losses(self, losses: int) -> None:
+        """Raise ServerError if so many lost connections, with no batch between, are hopeless."""
 
     def close(self) -> None:
         """Stop using the server."""
@@ -59,13 +63,20 @@ class SharedServer(Server):
                 return super().connect()
             return self._start()
 
+    def check_losses(self, losses: int) -> None:
+        """Give up on a server that keeps dying, and quote its log, which goes when it does."""
+        if losses >= _MOST_DEATHS:
+            raise ServerError(
+                f"{self._binary} serve died {losses} times without delivering a batch; "
+                f"it may lack memory, and it last said: {self._said()}"
+            )
+
     def close(self) -> None:
         """Let the server end, unless other loaders use it."""
         self._hold.close()
 
     def _start(self) -> Connection:
-        log_path = self._folder / "log"
-        with log_path.open("ab") as log:
+        with (self._folder / "log").open("ab") as log:
             try:
                 process = subprocess.Popen(
                     [self._binary, "serve", "--socket", self.socket, "--shared"],
@@ -82,8 +93,12 @@ class SharedServer(Server):
             reaper.join(0.01)
             with contextlib.suppress(FileNotFoundError, ConnectionRefusedError):
                 return super().connect()
-        said = log_path.read_bytes()[-_LOG_TAIL_BYTES:].decode(errors="replace").strip()
-        raise ServerError(f"{self._binary} serve ended with status {process.returncode}: {said}")
+        status = process.returncode
+        raise ServerError(f"{self._binary} serve ended with status {status}: {self._said()}")
+
+    def _said(self) -> str:
+        tail = (self._folder / "log").read_bytes()[-_LOG_TAIL_BYTES:]
+        return tail.decode(errors="replace").strip()
 
 
 class _FolderHold:

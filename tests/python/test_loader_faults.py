@@ -100,6 +100,22 @@ def test_a_server_that_cannot_start_says_why(job, temp, monkeypatch):
         speechfeed.Loader(job)
 
 
+def test_a_server_that_keeps_dying_is_given_up_and_quoted(job, temp, monkeypatch):
+    (temp / "dying").write_text(f"""#!{sys.executable}
+import os, socket, sys
+listener = socket.socket(socket.AF_UNIX)
+listener.bind(sys.argv[3])
+listener.listen()
+connection = listener.accept()
+os.unlink(sys.argv[3])
+print("out of memory", flush=True)
+""")
+    (temp / "dying").chmod(0o700)
+    monkeypatch.setenv("SPEECHFEED_BIN", str(temp / "dying"))
+    with pytest.raises(speechfeed.ServerError, match=r"died 5 times.*out of memory"):
+        speechfeed.Loader(job)
+
+
 def test_a_restart_is_waited_out(long_job, temp, tmp_path, speechfeed_bin):
     serve = (speechfeed_bin, "serve", "--socket", temp / "socket")
     with running(*serve) as first:
