@@ -211,3 +211,11 @@ func TestAColumnCanBeRelievedOfItsRole(t *testing.T) {
 		t.Errorf("the rows are %q", got)
 	}
 }
+
+func TestARowOfAPatternIsNotBlamedOnAnotherFolder(t *testing.T) {
+	f := twoVoices(t)
+	f.WriteLines("x/wav.scp", "a é b.wav")
+	f.WriteLines("y/wav.scp", "b é b.wav")
+	f.WriteLines("y/text", "b hello")
+	enginetest.RequireError(t, errors.New(f.Open(inOrder("'{x,y}'")).Unreadable(1)[0]), `{x,y}:1: utterance "a"`, "no text")
+}

@@ -21,7 +21,11 @@ func holdsFile(members []storage.Entry, name string) bool {
 
 // listedIn makes messages name a folder's rows by the lines of this file. It must come before the first row.
 func (s *scan) listedIn(path string) {
-	s.listing, s.builder.header.Manifests[s.manifest] = path, path
+	s.listing = path
+	// A pattern keeps its name, as no one file holds all of its rows.
+	if name := &s.builder.header.Manifests[s.manifest]; strings.HasPrefix(path, *name) {
+		*name = path
+	}
 }
 
 // subfolders names the folders in a folder, in order. It passes over hidden ones.

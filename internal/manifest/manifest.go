@@ -36,7 +36,7 @@ func (d *Data) DecodeValue(value any) error {
 	delete(d.Options, "format")
 	delete(d.Options, "keep")
 	err := cmp.Or(
-		d.Trust.take(d.Options),
+		d.take(d.Options),
 		strict.At(strict.Decode(entries["keep"], &d.Keep), "keep"),
 		strict.At(strict.Decode(entries["path"], &d.Path), "path"),
 		strict.At(strict.Decode(entries["format"], &d.Format), "format"))

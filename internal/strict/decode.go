@@ -15,7 +15,7 @@ type Decoder interface {
 	DecodeValue(value any) error
 }
 
-// OpenEnded, embedded in a struct, lets that level of a file hold other keys.
+// OpenEnded is embedded in a struct to let that level of a file hold other keys.
 // Toolkit configs need it where they mix the loader's keys with the model's.
 type OpenEnded struct{}
 
