@@ -108,6 +108,17 @@ func TestPlanCountsAnEpoch(t *testing.T) {
 	}
 }
 
+func TestPlanShowsEachManifestsUnknownTokens(t *testing.T) {
+	f := cliCorpus(t)
+	f.WriteLines("plain.list", `{"key": "a", "wav": "audio/u0.flac", "txt": "Ab"}`)
+	f.WriteLines("mixed.list", `{"key": "b", "wav": "audio/u1.flac", "txt": "Abca"}`)
+	f.WriteLines("units.txt", "<unk> 0", "A 1", "B 2", "c 3")
+	f.WriteLines("symbols.txt", "[NOISE]")
+	f.WriteLines("job.yaml", "recipe: wenet-asr", "data: [plain.list, mixed.list]",
+		"config: {tokenizer_conf: {symbol_table_path: units.txt, non_lang_syms_path: symbols.txt}, dataset_conf: {batch_conf: {batch_size: 2}}}")
+	enginetest.RequireError(t, errors.New(succeed(t, "plan job.yaml")), " 0.00% in "+f.Path+"/plain.list", " 25.00% in "+f.Path+"/mixed.list")
+}
+
 func TestStatsNormaliseTheJobThatNamesThem(t *testing.T) {
 	f := cliCorpus(t)
 	const job = "{data: audio, mode: %s, stages: [speed: {factors: [0.9]}, fbank: {bins: 8, dither: 1}, cmvn: {file: %s}, spec_aug], batch: {size: 1}}"
@@ -147,7 +158,7 @@ func TestAMistakeGivesOneMessage(t *testing.T) {
 		"dump job.yaml":                          `"out"`,
 		"dump job.yaml --out x --step 3":         "this epoch has steps 0 to 2",
 		"dump job.yaml --out x --state job.yaml": "not a loader's state",
-		"stats job.yaml":                         `"features"`,
+		"stats job.yaml":                         "add a stage such as fbank",
 		"stats job.yaml --format kaldi":          "kaldi-binary, kaldi-text",
 	} {
 		_, err := command(t, line)

@@ -23,8 +23,8 @@ const statsParts = 1024
 // Stats sums the features of a job that was reduced with [job.Job.ReduceForStats], on all cores.
 // It calls done for each utterance, one call at a time, with the reason if it was unreadable.
 func (e *Epoch) Stats(ctx context.Context, maker *Maker, done func(unreadable error)) (cmvn.Stats, error) {
-	if d := e.dataset; d.values[d.measures.frames].Kind != featurize.Frames {
-		return cmvn.Stats{}, errors.New("the job's features are audio or ids, and statistics need frames: add a stage such as fbank")
+	if d := e.dataset; d.measures.frames == absent || d.values[d.measures.frames].Kind != featurize.Frames {
+		return cmvn.Stats{}, errors.New("statistics need frames of features, and the job has none: add a stage such as fbank")
 	}
 	var mu sync.Mutex
 	errorsLeft := e.dataset.summary.ErrorsLeft

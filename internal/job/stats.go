@@ -21,6 +21,6 @@ func (j *Job) ReduceForStats() {
 		Channel: j.Channel,
 		Stages:  stages,
 		Batch:   Batch{Size: 1, Sort: SortNone},
-		Collate: []featurize.Field{{Name: FeaturesValue}},
+		Collate: []featurize.Field{{Name: FeaturesValue, When: FeaturesValue}},
 	}
 }
