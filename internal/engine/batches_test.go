@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/speechfeed/speechfeed/internal/audio/audiotest"
@@ -54,7 +55,12 @@ func TestAJobWithoutStagesDeliversTheSamples(t *testing.T) {
 	long, short := f.WriteSpeech("audio/a/long.FLAC", 8000, 900), f.WriteSpeech("audio/short.wav", 8000, 500)
 	f.Write("audio/._short.wav", []byte("a hidden file"))
 	f.Write("audio/notes.txt", nil)
-	b := f.Open("{data: audio, mode: valid, batch: {size: 2}}").Batches(0)[0]
+	f.Write("audio/other.aiff", nil)
+	run := f.Open("{data: audio, mode: valid, batch: {size: 2}}")
+	if warnings := run.Summary().Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "end in .aiff") {
+		t.Errorf("warnings %q", warnings)
+	}
+	b := run.Batches(0)[0]
 	if !slices.Equal(b.Keys(), []string{"short", "a/long"}) || b.Tensor("audio").Stored != batch.Int16 {
 		t.Fatalf("keys %v, audio %+v", b.Keys(), b.Tensor("audio").Stored)
 	}

@@ -18,6 +18,9 @@ const (
 // audioExtensions says which files are meant as audio; their content decides how they are decoded.
 var audioExtensions = []string{".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".opus", ".webm", ".wma", ".sph"}
 
+// sidecarExtensions are those of the files that usually lie beside audio, and need no warning.
+var sidecarExtensions = []string{"", ".txt", ".json", ".jsonl", ".list", ".csv", ".tsv", ".lab", ".md", ".yaml", ".yml"}
+
 func isAudioName(name string) bool {
 	return slices.Contains(audioExtensions, strings.ToLower(path.Ext(name)))
 }
@@ -33,6 +36,9 @@ func (folder) read(s *scan) error {
 	found := false
 	err := s.walk(s.path, "", func(name string) error {
 		if !isAudioName(name) {
+			if extension := strings.ToLower(path.Ext(name)); !slices.Contains(sidecarExtensions, extension) {
+				s.note("%s: passed over the files that end in %s: if they are audio, list them in a manifest", s.path, extension)
+			}
 			return nil
 		}
 		found = true
