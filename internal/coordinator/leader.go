@@ -12,6 +12,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/control"
 	"github.com/speechfeed/speechfeed/internal/lease"
 	"github.com/speechfeed/speechfeed/internal/sched"
+	"github.com/speechfeed/speechfeed/pkg/transport"
 )
 
 const (
@@ -30,6 +31,7 @@ type leader struct {
 	board   *board
 	workers []lease.Worker
 	joined  map[string]time.Time // by worker
+	heard   map[string]time.Time // likewise, by any feed
 	ledger  ledger
 	stale   bool // the ledger may differ from etcd
 	order   []*feed
@@ -39,7 +41,7 @@ type leader struct {
 }
 
 func lead(ctx context.Context, term *lease.Term, plans *planner, board *board, opts Options) error {
-	l := &leader{Options: opts, term: term, plans: plans, board: board, stale: true}
+	l := &leader{Options: opts, term: term, plans: plans, board: board, stale: true, heard: map[string]time.Time{}}
 	defer plans.later(func() { l.setFeeds(nil) })
 	ctx, end := untilDeaf(ctx, l.NATS)
 	defer end(nil)
@@ -107,6 +109,7 @@ func (l *leader) setWorkers(records []lease.Worker) {
 	for id := range known {
 		if l.joined[id].IsZero() {
 			l.Log.Info("a worker has left", "worker", id)
+			delete(l.heard, id)
 		}
 	}
 }
@@ -151,12 +154,24 @@ func (l *leader) hear(r control.Report) {
 	defer l.mu.Unlock()
 	now := time.Now()
 	avoided := slices.Contains(f.judge.Avoid(now), holder.Worker)
-	if f.judge.Hear(now, *r.Stall, holder, l.ledger.byFeed[f.ID], l.serving(f.Version)) {
+	if f.judge.Hear(now, l.excuse(now, *r.Stall, holder.Worker), holder, l.ledger.byFeed[f.ID], l.serving(f.Version)) {
 		f.giveUp = &r.Stall.Notice
 	}
 	if !avoided && slices.Contains(f.judge.Avoid(now), holder.Worker) {
 		l.Log.Info("taking a feed from a worker", "feed", f.ID, "worker", holder.Worker, "overdue", r.Stall.Overdue, "silent", r.Stall.Silent)
 	}
+}
+
+// excuse cuts a holder's silence short if another feed has heard it since. When
+// many feeds open at once, a live worker takes a while to get to each.
+func (l *leader) excuse(now time.Time, s transport.Stall, holder string) transport.Stall {
+	if speaker, at := s.Notice.Sender, now.Add(-s.Silent); !l.joined[speaker].IsZero() && at.After(l.heard[speaker]) {
+		l.heard[speaker] = at
+	}
+	if s.Notice.Sender != holder {
+		s.Silent = min(s.Silent, now.Sub(l.heard[holder]))
+	}
+	return s
 }
 
 func (l *leader) serving(version int) (workers int) {

@@ -37,18 +37,21 @@ const (
 
 	callTimeout = 2 * time.Second
 	retryPause  = 100 * time.Millisecond
+	// A thousand feeds open at once. Unless their calls queue here, all time out together, and the repeats bury etcd.
+	maxCalls = 8
 )
 
 // Client is a connection to etcd.
 type Client struct {
-	etcd *clientv3.Client
-	ttl  time.Duration
-	log  hclog.Logger
+	etcd  *clientv3.Client
+	ttl   time.Duration
+	log   hclog.Logger
+	calls chan struct{}
 }
 
 // New takes over an etcd client. Its leases last ttl, in whole seconds.
 func New(etcd *clientv3.Client, ttl time.Duration, log hclog.Logger) *Client {
-	return &Client{etcd, ttl, log}
+	return &Client{etcd, ttl, log, make(chan struct{}, maxCalls)}
 }
 
 // TTL is how long the keys of a dead process stay.
@@ -69,6 +72,17 @@ func retry(ctx context.Context, call func(context.Context) error) error {
 		if err == nil || !pause(ctx, retryPause) {
 			return err
 		}
+	}
+}
+
+// inTurn is retry for the calls that are made for each feed.
+func (c *Client) inTurn(ctx context.Context, call func(context.Context) error) error {
+	select {
+	case c.calls <- struct{}{}:
+		defer func() { <-c.calls }()
+		return retry(ctx, call)
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 

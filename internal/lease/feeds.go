@@ -69,7 +69,7 @@ func (s *Session) Rival(ctx context.Context, f Feed) (*Rival, error) {
 		return nil, nil
 	}
 	var first []*mvccpb.KeyValue
-	if err := retry(ctx, func(ctx context.Context) error {
+	if err := s.inTurn(ctx, func(ctx context.Context) error {
 		reply, err := s.etcd.Get(ctx, f.claims(), clientv3.WithFirstCreate()...)
 		if err == nil {
 			first = reply.Kvs
@@ -84,7 +84,7 @@ func (s *Session) Rival(ctx context.Context, f Feed) (*Rival, error) {
 // Feed returns a feed's record. It reports false if the feed has ended.
 func (c *Client) Feed(ctx context.Context, id string) (Feed, bool, error) {
 	var found []*mvccpb.KeyValue
-	if err := retry(ctx, func(ctx context.Context) error {
+	if err := c.inTurn(ctx, func(ctx context.Context) error {
 		reply, err := c.etcd.Get(ctx, feedPrefix+id)
 		if err == nil {
 			found = reply.Kvs

@@ -79,7 +79,7 @@ func (s *Session) revoke() {
 
 // commit repeats a transaction without conditions until etcd has taken it.
 func (s *Session) commit(ctx context.Context, ops ...clientv3.Op) error {
-	return retry(ctx, func(ctx context.Context) error {
+	return s.inTurn(ctx, func(ctx context.Context) error {
 		_, err := s.etcd.Txn(ctx).Then(ops...).Commit()
 		return err
 	})
