@@ -15,13 +15,19 @@ import (
 
 func TestMain(m *testing.M) { cluster.Main(m) }
 
-// corpus gives each of three ranks 80 steps an epoch, far more than it fetches ahead.
+// corpus gives each of three ranks 80 steps an epoch.
 func corpus(t *testing.T) (folder *enginetest.Folder, job string) {
 	folder = enginetest.NewFolder(t)
 	for i := range 480 {
 		folder.WriteSpeech(fmt.Sprintf("audio/u%03d.%s", i, []string{"wav", "flac"}[i%2]), 16000, 2000+7*i)
 	}
 	return folder, folder.WriteLines("job.yaml", "data: audio", "stages: [{fbank: {bins: 40, dither: 0.1}}]", "batch: {size: 2}")
+}
+
+// bulkyCorpus has batches so large that a rank's socket and prefetch hold less than an epoch.
+func bulkyCorpus(t *testing.T) (folder *enginetest.Folder, job string) {
+	folder, _ = corpus(t)
+	return folder, folder.WriteLines("job.yaml", "data: audio", "stages: [{resample: {rate: 128000}}]", "batch: {size: 2}")
 }
 
 type pool struct {
@@ -31,7 +37,7 @@ type pool struct {
 }
 
 func TestEveryRankGetsTheBytesOfDump(t *testing.T) {
-	folder, job := corpus(t)
+	folder, job := bulkyCorpus(t)
 	// Two epochs are leased before the fault, so only the third needs etcd and a leader.
 	dump := cluster.NewDump(t, job, 3, 3)
 	faults := map[string]func(*testing.T, pool, *cluster.Training){

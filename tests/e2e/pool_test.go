@@ -124,12 +124,12 @@ func TestASlowReadIsWaitedOut(t *testing.T) {
 
 func TestAWorkerThatJoinsTakesOverPartOfABlock(t *testing.T) {
 	t.Parallel()
-	folder, job := corpus(t)
+	folder, job := bulkyCorpus(t)
 	c := cluster.New(t, folder.Path)
 	coordinator := c.Coordinator()
 	c.Consumer()
 	c.Worker()
-	tr := cluster.Train(t, c.Socket, cluster.NewDump(t, job, 3, 1))
+	tr := cluster.Train(t, c.Socket, cluster.NewDump(t, job, 1, 1))
 	tr.Take(1)
 	c.Worker()
 	coordinator.Await("epoch=0 first=1 stride=2")
