@@ -30,7 +30,8 @@ test-python: build $(VENV)/.with-test
 	$(VENV)/bin/python -m pytest
 
 test-arm64:
-	GOARCH=arm64 go test -short -exec $(QEMU_ARM64) ./internal/dsp ./internal/audio/... ./internal/engine
+	GOARCH=arm64 go test -short -exec $(QEMU_ARM64) ./internal/dsp ./internal/engine \
+		./internal/audio ./internal/audio/flac ./internal/audio/mp3 ./internal/audio/pcm
 
 cross:
 	for target in $(PLATFORMS); do \

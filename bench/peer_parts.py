@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-import librosa
+import librosa.filters
 import numpy as np
 import soundfile
 import soxr

@@ -10,7 +10,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-Run = Row = dict[str, Any]
+Run = dict[str, Any]
+Row = dict[str, Any]
 
 HEADER = (
     f"| {'row':<13} | {'work':<30} | {'peer':<10} |  theirs |    ours |  ratio |     rounds "
