@@ -9,12 +9,14 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-import librosa.filters
+import librosa
 import numpy as np
 import soundfile
 import soxr
 import torch
 import torchaudio
+from librosa.filters import get_window
+from librosa.filters import mel as mel_filters
 from numpy.typing import NDArray
 
 import peer
@@ -51,7 +53,7 @@ def fbank(corpus: Corpus, dither: bool = False) -> dict[str, Speed]:
 def whisper(corpus: Corpus) -> dict[str, Speed]:
     """Whisper's log-mel, without padding to 30 s."""
     window = torch.hann_window(400)
-    filters = torch.from_numpy(librosa.filters.mel(sr=RATE, n_fft=400, n_mels=BINS))
+    filters = torch.from_numpy(mel_filters(sr=RATE, n_fft=400, n_mels=BINS))
 
     def log_mel(clip: Samples) -> torch.Tensor:
         spectrum = torch.stft(torch.from_numpy(clip), 400, 160, window=window, return_complex=True)
@@ -65,8 +67,8 @@ def whisper(corpus: Corpus) -> dict[str, Speed]:
 
 def mel(corpus: Corpus) -> dict[str, Speed]:
     """The log-mel spectrogram of speech synthesis."""
-    window = librosa.filters.get_window("hann", 1024).astype(np.float32)
-    filters = librosa.filters.mel(sr=corpus.rate, n_fft=1024, n_mels=BINS, fmax=8000)
+    window = get_window("hann", 1024).astype(np.float32)
+    filters = mel_filters(sr=corpus.rate, n_fft=1024, n_mels=BINS, fmax=8000)
 
     def log_mel(clip: Samples) -> object:
         spectrum = librosa.stft(clip, n_fft=1024, hop_length=256, window=window, pad_mode="reflect")
