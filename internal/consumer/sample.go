@@ -25,7 +25,7 @@ func (c *Consumer) Sample() status.Consumer {
 	s, feeds := status.Consumer{Pace: c.past}, make([]*Feed, 0, len(c.feeds))
 	for f := range c.feeds {
 		sample := f.pace.sample(time.Now())
-		s.Pace.Add(sample.Pace)
+		s.Add(sample.Pace)
 		s.Feeds, feeds = append(s.Feeds, sample), append(feeds, f)
 	}
 	c.mu.Unlock()

@@ -13,7 +13,8 @@ import pytest
 from conftest import BINARY, wait_until
 
 
-def resident_megabytes(pid, measure="VmRSS"):
+def resident_megabytes(pid, measure="RssAnon"):
+    """By default without mapped files, whose pages the kernel may drop and so hide a leak."""
     return int(re.search(rf"{measure}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 
 

@@ -27,7 +27,7 @@ def pool(tmp_path, speechfeed_bin):
         yield pool
 
 
-def memory(pool, measure="VmRSS"):
+def memory(pool, measure="RssAnon"):
     pids = {name: process.pid for name, process in pool.processes.items()}
     pids["trainer"] = os.getpid()
     return {name: resident_megabytes(pid, measure) for name, pid in pids.items()}
