@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+
 from conftest import dump, run_cli, voice, write_job, write_wav
 
 CLIPS = {f"utt{i}": voice(0.3 + 0.1 * i, seed=i) for i in range(5)}

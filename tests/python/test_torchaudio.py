@@ -5,8 +5,9 @@ import pytest
 import soundfile
 import torch
 import torchaudio
-from conftest import dump, voice, write_job
 from torchaudio.compliance import kaldi
+
+from conftest import dump, voice, write_job
 
 
 def features_of(folder, stages):
