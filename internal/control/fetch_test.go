@@ -32,7 +32,7 @@ func TestADocumentLargerThanAMessageIsFetchedOnceItIsServed(t *testing.T) {
 	}
 	defer conn.Close()
 	doc := make([]byte, 5*pageSize+1)
-	rand.NewChaCha8([32]byte{}).Read(doc)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(doc)
 	time.AfterFunc(retryPause/2, func() {
 		if _, err := ServeJob(conn, "00", doc); err != nil {
 			t.Error(err)

@@ -92,7 +92,7 @@ func etcdConfig(dir string) *embed.Config {
 	cfg.Dir = dir
 	cfg.ListenPeerUrls, cfg.ListenClientUrls = nil, nil
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
-	cfg.UnsafeNoFsync = true // Nothing in it outlives the process.
+	cfg.UnsafeNoFsync = true               // Nothing in it outlives the process.
 	cfg.TickMs, cfg.ElectionMs = 500, 2500 // Each tick wakes the idle process.
 	cfg.BackendBatchInterval = time.Second
 	cfg.AutoCompactionMode, cfg.AutoCompactionRetention = embed.CompactorModePeriodic, "5m"

@@ -66,7 +66,7 @@ func pair(t testing.TB, shortcut *Shortcut, steps int, produce func(*Sender, Pos
 func TestPayloadsOfAnySizeArrive(t *testing.T) {
 	sizes := []int{0, 1, chunkSize, chunkSize + 1, 70 << 20, 5}
 	noise := make([]byte, 70<<20+len(sizes))
-	rand.NewChaCha8([32]byte{}).Read(noise)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	for name, shortcut := range map[string]*Shortcut{"broker": nil, "shortcut": {}} {
 		t.Run(name, func(t *testing.T) {
 			r := pair(t, shortcut, len(sizes), func(s *Sender, pos Position) {

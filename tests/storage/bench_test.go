@@ -82,7 +82,7 @@ func now(b *testing.B) tally {
 
 // pull adds a round of steps, on a fresh system with a cold disk cache, after its first few.
 func (t *tally) pull(b *testing.B, f *enginetest.Folder, run *enginetest.Run) {
-	feed, system := openFeed(b, f, run, "")
+	feed, system := openFeed(b, f, run)
 	defer system.Close()
 	defer feed.Close()
 	take(b, feed, 4)

@@ -51,10 +51,10 @@ func flacClips(samples ...int) (clips [][]byte) {
 func under(root, job string) string { return fmt.Sprintf("root: %q\n%s", root, job) }
 
 // openFeed serves a job through a whole system, with a disk cache.
-func openFeed(t testing.TB, f *enginetest.Folder, run *enginetest.Run, cacheSize string) (*consumer.Feed, *embedded.System) {
+func openFeed(t testing.TB, f *enginetest.Folder, run *enginetest.Run) (*consumer.Feed, *embedded.System) {
 	t.Helper()
 	store := storage.Unrestricted()
-	if err := store.UseDiskCache(t.TempDir(), cacheSize); err != nil {
+	if err := store.UseDiskCache(t.TempDir(), ""); err != nil {
 		t.Fatal(err)
 	}
 	system, err := embedded.Start(t.Context(), embedded.Options{Store: store, CacheDir: f.Cache})

@@ -37,7 +37,7 @@ func TestAThousandShards(t *testing.T) {
 				}
 				serve.ServeHTTP(w, r)
 			})
-			feed, _ := openFeed(t, f, run, "")
+			feed, _ := openFeed(t, f, run)
 			take(t, feed, 1)
 			time.Sleep(300 * time.Millisecond) // For reads that should not happen.
 			if got := reads.Load(); got == 0 || got > most {
@@ -134,7 +134,7 @@ func TestStalledReadsHoldUpNoOtherBatch(t *testing.T) {
 		}
 		serve.ServeHTTP(w, r)
 	})
-	feed, _ := openFeed(t, f, run, "")
+	feed, _ := openFeed(t, f, run)
 	got := take(t, feed, 1)
 	for start := time.Now(); asked.Load() < steps/2; time.Sleep(time.Millisecond) {
 		if time.Since(start) > time.Minute {
