@@ -105,7 +105,7 @@ func (s *simulation) send(arrive func()) {
 func (s *simulation) toWindow(message []byte) { s.send(func() { s.window.Handle(message) }) }
 
 func (s *simulation) carry() {
-	for i := 0; i < len(s.network); i++ {
+	for i := 0; i < len(s.network); i++ { //nolint:intrange // an arrival may send more
 		if p := s.network[i]; p.due <= s.now {
 			s.network[i].arrive = nil
 			p.arrive()
