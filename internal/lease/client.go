@@ -63,10 +63,16 @@ func (c *Client) Close() { _ = c.etcd.Close() } // It reports only the cancellat
 // NewID returns a random name that is safe in a key and in a subject.
 func NewID() string { return strings.ToLower(rand.Text()[:16]) }
 
+// brief bounds one call. A member that is cut from its peers still gets its turn
+// of the calls, and must refuse them at once rather than let them time out.
+func brief(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(clientv3.WithRequireLeader(ctx), limit)
+}
+
 // retry repeats call until it succeeds or ctx ends, and then returns its last error.
 func retry(ctx context.Context, call func(context.Context) error) error {
 	for {
-		attempt, cancel := context.WithTimeout(ctx, callTimeout)
+		attempt, cancel := brief(ctx, callTimeout)
 		err := call(attempt)
 		cancel()
 		if err == nil || !pause(ctx, retryPause) {

@@ -93,7 +93,7 @@ func (t *Term) Apply(ctx context.Context, workers []Worker, grant, revoke []sche
 }
 
 func (t *Term) fenced(ctx context.Context, ops []clientv3.Op) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := brief(ctx, callTimeout)
 	defer cancel()
 	reply, err := t.etcd.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(leaderKey), "=", t.revision)).Then(ops...).Commit()
 	if err == nil && !reply.Succeeded {

@@ -53,7 +53,7 @@ func (m *mirror[T]) follow(ctx context.Context, out chan []T) {
 }
 
 func (m *mirror[T]) list(ctx context.Context) (revision int64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := brief(ctx, callTimeout)
 	defer cancel()
 	reply, err := m.etcd.Get(ctx, m.prefix, clientv3.WithPrefix())
 	if err != nil {

@@ -51,7 +51,7 @@ func (s *Session) grant(ctx context.Context) error {
 
 func (s *Session) renew(ctx context.Context) {
 	for wait := s.ttl / 4; pause(ctx, wait); {
-		attempt, cancel := context.WithTimeout(ctx, s.ttl/4)
+		attempt, cancel := brief(ctx, s.ttl/4)
 		_, err := s.etcd.KeepAliveOnce(attempt, s.id)
 		cancel()
 		switch {
