@@ -69,10 +69,11 @@ func TestScale(t *testing.T) {
 			client.Timeout = cluster.Patience
 			for step := range warmSteps + measuredSteps {
 				asked := time.Now()
-				if got, err := client.Next(ctx); err != nil || got.Step != step {
-					return fmt.Errorf("rank %d got step %d in place of %d: %w", rank, got.Step, step, err)
-				}
-				switch {
+				switch got, err := client.Next(ctx); {
+				case err != nil:
+					return fmt.Errorf("rank %d at step %d: %w", rank, step, err)
+				case got.Step != step:
+					return fmt.Errorf("rank %d got step %d in place of %d", rank, got.Step, step)
 				case step == 0:
 					firsts[rank] = time.Since(start)
 				case step == warmSteps:
@@ -89,12 +90,12 @@ func TestScale(t *testing.T) {
 		time.Sleep(100 * time.Millisecond)
 	}
 	warmed, keys, revision := time.Now(), writes.keys.Load(), writes.revision.Load()
+	slices.Sort(firsts)
+	t.Logf("first batch: median %v, last rank %v; %d keys written to start", firsts[len(firsts)/2], firsts[len(firsts)-1], keys)
 	if err := ranks.Wait(); err != nil {
 		t.Fatal(err)
 	}
 	seconds := time.Since(warmed).Seconds()
-	slices.Sort(firsts)
-	t.Logf("first batch: median %v, last rank %v; %d keys written to start", firsts[len(firsts)/2], firsts[len(firsts)-1], keys)
 	t.Logf("then, over %.0f s: %.0f keys and %.1f transactions a second; %d batches came more than a step late",
 		seconds, float64(writes.keys.Load()-keys)/seconds, float64(writes.revision.Load()-revision)/seconds, late.Load())
 	t.Logf("peak MiB: coordinator %.0f, a worker %.0f, a consumer %.0f, etcd %.0f, NATS %.0f",
