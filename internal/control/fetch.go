@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/speechfeed/speechfeed/internal/engine"
 	"github.com/speechfeed/speechfeed/internal/job"
@@ -47,6 +48,10 @@ func serve[Q any](find func(Q) ([]byte, bool)) nats.MsgHandler {
 	}
 }
 
+// asking bounds a process's open requests. Thousands at once would each outlast
+// its timeout in the server's queue, and every answer would come too late.
+var asking = semaphore.NewWeighted(16)
+
 // fetch keeps asking until it has the document or ctx ends.
 func fetch[Q any](ctx context.Context, conn *nats.Conn, subject string, query Q, limit uint64) ([]byte, error) {
 	var doc []byte
@@ -55,8 +60,12 @@ func fetch[Q any](ctx context.Context, conn *nats.Conn, subject string, query Q,
 		if err != nil {
 			return nil, err
 		}
+		if err := asking.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
 		attempt, cancel := context.WithTimeout(ctx, timeout)
 		reply, err := conn.RequestWithContext(attempt, subject, request)
+		asking.Release(1)
 		if attempt.Err() != nil {
 			timeout = min(2*timeout, 4*pageTimeout) // Repeats must not bury a busy server.
 		}

@@ -16,7 +16,9 @@ import (
 )
 
 const (
-	retryPause = 200 * time.Millisecond
+	retryPause   = 200 * time.Millisecond
+	restPerFeed  = 50 * time.Microsecond
+	maxRestFeeds = 4096
 	// maxReports may queue up. Feeds repeat the ones that are dropped.
 	maxReports = 1 << 14
 	// freshFor is longer than a dead worker's silence goes unnoticed.
@@ -97,6 +99,8 @@ func (l *leader) loop(ctx context.Context, reports <-chan control.Report) error 
 			l.Log.Debug("etcd did not take the ranges; trying again", "error", err)
 			l.stale, retry = true, time.After(retryPause)
 		}
+		// A pass costs time for every feed, so in a large pool reports gather and orders get their turn.
+		time.Sleep(restPerFeed * time.Duration(min(len(l.order), maxRestFeeds)))
 	}
 }
 

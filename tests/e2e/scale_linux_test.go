@@ -16,12 +16,15 @@ import (
 	"github.com/speechfeed/speechfeed/tests/e2e/cluster"
 )
 
-var scaleRanks = flag.Int("ranks", 0, "how many ranks TestScale runs; it is skipped without")
+var (
+	scaleRanks = flag.Int("ranks", 0, "how many ranks TestScale runs; it is skipped without")
+	// Eight workers give a block all its lanes, which is the most that etcd can be asked to write.
+	scaleWorkers = flag.Int("workers", 8, "how many workers TestScale runs")
+)
 
 const (
-	// Eight workers give a block all its lanes, which is the most that etcd can be asked to write.
-	scaleDaemons = 8
-	scalePace    = 500 * time.Millisecond
+	scaleConsumers = 8
+	scalePace      = 500 * time.Millisecond
 	// The ranks are measured over one block, in which each leases one and gives one back.
 	warmSteps, measuredSteps = 20, 256
 )
@@ -49,8 +52,11 @@ func TestScale(t *testing.T) {
 	c.LogLevel = "info"
 	coordinator, writes := c.Coordinator(), countWrites(t, c)
 	var worker, consumer *cluster.Process
-	for i := range scaleDaemons {
-		worker, consumer = c.Worker(), c.ConsumerAt(fmt.Sprint(c.Socket, i))
+	for range *scaleWorkers {
+		worker = c.Worker()
+	}
+	for i := range scaleConsumers {
+		consumer = c.ConsumerAt(fmt.Sprint(c.Socket, i))
 	}
 	// This indexes the data, as `speechfeed index` would before a large run.
 	c.Consumer()
@@ -61,7 +67,7 @@ func TestScale(t *testing.T) {
 	ranks, ctx := errgroup.WithContext(t.Context())
 	for rank := range *scaleRanks {
 		ranks.Go(func() error {
-			client, err := socket.Open(ctx, fmt.Sprint(c.Socket, rank%scaleDaemons), socket.Request{Job: job, Rank: rank, WorldSize: *scaleRanks, RunID: "scale", Owner: "the test"})
+			client, err := socket.Open(ctx, fmt.Sprint(c.Socket, rank%scaleConsumers), socket.Request{Job: job, Rank: rank, WorldSize: *scaleRanks, RunID: "scale", Owner: "the test"})
 			if err != nil {
 				return err
 			}
