@@ -53,7 +53,7 @@ func requireSame(t *testing.T, f *enginetest.Folder, server *storagetest.Server,
 				t.Error("the batches differ under 503s and short bodies")
 			}
 			server.Inject(nil)
-			if feed, _ := openFeed(t, f, remote, ""); !enginetest.Same(take(t, feed, len(want)), want) {
+			if feed, _ := openFeed(t, f, remote); !enginetest.Same(take(t, feed, len(want)), want) {
 				t.Error("a worker's batches differ")
 			}
 		})
