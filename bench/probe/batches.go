@@ -26,7 +26,7 @@ func firstEpoch(path string) (j *job.Job, orders []engine.Order, seconds float64
 	ctx, store := context.Background(), storage.Unrestricted()
 	j = must(recipe.Load(path, os.ReadFile))
 	dataset := must(engine.Open(ctx, j, engine.Options{Store: store}))
-	epoch, maker := must(dataset.Epoch(plan.Checkpoint{}, oneRank)), must(engine.NewMaker(j, store))
+	epoch, maker := must(dataset.Epoch(plan.Checkpoint{}, oneRank)), engine.NewMaker(j, store)
 	for step := range epoch.Steps() {
 		orders = append(orders, epoch.Order(0, step))
 		payload := must(maker.Make(ctx, orders[step], nil))
@@ -41,7 +41,7 @@ func firstEpoch(path string) (j *job.Job, orders []engine.Order, seconds float64
 // making turns files into padded batches on all cores, as a worker does.
 func making(path string) (pass, func()) {
 	j, orders, seconds := firstEpoch(path)
-	maker := must(engine.NewMaker(j, storage.Unrestricted()))
+	maker := engine.NewMaker(j, storage.Unrestricted())
 	buffers := make([][]byte, runtime.GOMAXPROCS(0))
 	for core := range buffers {
 		buffers[core] = make([]byte, 0, largestBatch)

@@ -56,10 +56,7 @@ func (f *dumpFlags) dump(cmd *cobra.Command, epoch planned) error {
 	if err != nil {
 		return err
 	}
-	maker, err := engine.NewMaker(epoch.job, f.options.Store)
-	if err != nil {
-		return err
-	}
+	maker := engine.NewMaker(epoch.job, f.options.Store)
 	errorsLeft := epoch.dataset.Summary().ErrorsLeft
 	var payload []byte
 	for step := firstStep; step < endStep; step++ {

@@ -64,10 +64,7 @@ func computeStats(cmd *cobra.Command, flags *datasetFlags, path string) (stats c
 	if err != nil {
 		return stats, err
 	}
-	maker, err := engine.NewMaker(j, flags.options.Store)
-	if err != nil {
-		return stats, err
-	}
+	maker := engine.NewMaker(j, flags.options.Store)
 	bar := progressBar(cmd.ErrOrStderr(), "utterances", epoch.Steps())
 	defer bar.Close()
 	return epoch.Stats(cmd.Context(), maker, func(unreadable error) {

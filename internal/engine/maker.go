@@ -62,8 +62,8 @@ type placed struct {
 }
 
 // NewMaker returns a maker that reads through store.
-func NewMaker(j *job.Job, store *storage.Store) (*Maker, error) {
-	return &Maker{job: j, store: store}, nil
+func NewMaker(j *job.Job, store *storage.Store) *Maker {
+	return &Maker{job: j, store: store}
 }
 
 // Retryable reports whether Make failed for its environment's sake, so that a later try or another worker may succeed.

@@ -23,7 +23,7 @@ func BenchmarkLocalRows(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	maker, _ := engine.NewMaker(run.Job, storage.Unrestricted())
+	maker := engine.NewMaker(run.Job, storage.Unrestricted())
 	order, payload := epoch.Order(0, 0), []byte(nil)
 	var before, after syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &before)

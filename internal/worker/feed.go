@@ -57,7 +57,7 @@ func (w *worker) serveFeed(f *feed, name string) error {
 		if err != nil {
 			return nil, err
 		}
-		return engine.NewMaker(j, w.Store)
+		return engine.NewMaker(j, w.Store), nil
 	})
 	defer makerRef.Release()
 	connRef := w.conns.Acquire(record.NATS, func(context.Context) (*nats.Conn, error) { return w.dial(record.NATS) })

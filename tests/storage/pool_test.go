@@ -76,7 +76,7 @@ func makeOnPool(t *testing.T, run *enginetest.Run, epoch *engine.Epoch, ranks, s
 		store, id := storage.Unrestricted(), fmt.Sprint(i)
 		err := store.UseDiskCache(t.TempDir(), "8MiB")
 		if err == nil {
-			makers[id], err = engine.NewMaker(run.Job, store)
+			makers[id] = engine.NewMaker(run.Job, store)
 		}
 		if err != nil {
 			t.Fatal(err)

@@ -118,8 +118,7 @@ func (r *Run) TryBatches(epoch int) ([]*batch.Batch, error) {
 	if err != nil {
 		return nil, err
 	}
-	maker, err := engine.NewMaker(r.Job, storage.Unrestricted())
-	r.folder.must(err)
+	maker := engine.NewMaker(r.Job, storage.Unrestricted())
 	var batches []*batch.Batch
 	for step := range planned.Steps() {
 		for rank := range r.Job.WorldSize {
