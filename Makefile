@@ -10,7 +10,7 @@ GOLANGCI_LINT ?= .tools/$(GOLANGCI_LINT_VERSION)/golangci-lint
 CONDA_TOOLS := kubernetes-helm=4 kubernetes-server=1.34 kubernetes-client=1.34 docker-compose=5 seaweedfs=4
 export PATH := $(CURDIR)/.tools/conda/bin:$(PATH)
 
-.PHONY: build demo deploy-tools test test-go test-python test-arm64 cross lint bench performance clean
+.PHONY: build demo deploy-tools test test-go test-python test-training test-arm64 cross lint bench performance clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -28,6 +28,10 @@ test-go:
 test-python: build $(VENV)/.with-test
 	go build -o bin/ ./tests/e2e/servers
 	$(VENV)/bin/python -m pytest
+
+# Real trainings and installations, which take minutes.
+test-training: build $(VENV)/.with-test
+	$(VENV)/bin/python -m pytest tests/training
 
 test-arm64:
 	GOARCH=arm64 go test -short -exec $(QEMU_ARM64) ./internal/dsp ./internal/engine \
