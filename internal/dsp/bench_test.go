@@ -3,6 +3,7 @@
 package dsp
 
 import (
+	"strconv"
 	"syscall"
 	"testing"
 	"time"
@@ -91,4 +92,16 @@ func BenchmarkConvert(b *testing.B) {
 	measure(b, "float16", 16000, func(_, x []float32) { ToFloat16(halves, x) })
 	measure(b, "bfloat16", 16000, func(_, x []float32) { ToBFloat16(halves, x) })
 	measure(b, "int16", 16000, func(_, x []float32) { ToInt16Exact(samples, x) })
+}
+
+func BenchmarkConvolve(b *testing.B) {
+	for _, taps := range []int{1000, 4000, 8000, 16000, 32000} {
+		response := testResponse(taps)
+		measure(b, strconv.Itoa(taps), 16000, func(dst, x []float32) { Convolve(dst[:len(x)], x, response, 100) })
+	}
+}
+
+func BenchmarkLevel(b *testing.B) {
+	measure(b, "measure", 16000, func(_, x []float32) { LevelOf(x) })
+	measure(b, "add", 16000, func(dst, x []float32) { AddScaled(dst, x, 0.5) })
 }

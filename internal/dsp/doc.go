@@ -1,4 +1,4 @@
-// Package dsp computes spectral features and resamples audio.
+// Package dsp computes spectral features, and resamples, mixes and convolves audio.
 //
 // The work runs on AVX-512, AVX2, NEON or plain Go kernels, chosen when the
 // program starts. All come from one description and give the same bits, so a

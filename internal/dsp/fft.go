@@ -3,6 +3,7 @@ package dsp
 import (
 	"math"
 	"math/cmplx"
+	"slices"
 )
 
 // MaxFFT is the longest frame and the largest transform, in samples.
@@ -57,6 +58,22 @@ func (f *fft) transform(k *kernels, z []float32) {
 			pass(z, p.twiddles, blocks, p.span)
 		} else {
 			lastPass(z, blocks)
+		}
+	}
+}
+
+// transformScrambled takes value k from place(k), and leaves the frequencies in order.
+// The size has at most one factor of 3 or 5.
+func (f *fft) transformScrambled(k *kernels, z []float32) {
+	for _, p := range slices.Backward(f.passes) {
+		switch blocks := f.size / (p.radix * p.span); {
+		case p.span == 1:
+			_, lastPass := k.passesOf(p.radix)
+			lastPass(z, blocks)
+		case p.radix == 2:
+			k.join2(z, p.twiddles, blocks, p.span)
+		default:
+			k.join4(z, p.twiddles, blocks, p.span)
 		}
 	}
 }

@@ -80,7 +80,7 @@ func poisonScratch() {
 	w := borrowWorkspace()
 	defer w.release()
 	for _, b := range []buffer{w.input, w.frame, w.spectrum, w.bands, w.cepstra, w.rows, w.chirped, w.filtered, w.coefficients, w.means, w.energies,
-		w.sources[0], w.sources[1], w.sums[0], w.sums[1]} {
+		w.sources[0], w.sources[1], w.sums[0], w.sums[1], w.matrix, w.response} {
 		for i := range b {
 			b[i] = float32(math.NaN())
 		}

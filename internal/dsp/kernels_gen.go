@@ -68,6 +68,19 @@ type kernels struct {
 	evaluateEight func(dst []float32, terms []float32, places []int32, fractions []uint32, n int)
 	// blendFour stores n vectors of the weighted sum of first and of three rows of rest.
 	blendFour func(dst []float32, first []float32, rest []float32, weight0 float32, weight1 float32, weight2 float32, weight3 float32, rowStride int, n int)
+	// copyApart copies n vectors that lie so many floats apart, times scale. It prefetches what follows each.
+	copyApart func(dst []float32, src []float32, dstStride int, srcStride int, n int, scale float32)
+	// stripsToRows puts one row of a matrix, times its twiddles, into each lane of z. The matrix is strips of
+	// complex vectors. A twiddle is the product of a coarse one for each 16 columns, and one of 16 fine ones.
+	stripsToRows func(z []float32, strips []float32, coarse []float32, fine []float32, stripStride int, groups int)
+	// rowsToStrips multiplies z by the same twiddles, and puts it back where stripsToRows took it from.
+	rowsToStrips func(z []float32, strips []float32, coarse []float32, fine []float32, stripStride int, groups int)
+	// swappedProducts multiplies n complex vectors by those of factors, and swaps their real and imaginary parts.
+	swappedProducts func(z []float32, factors []float32, n int)
+	// join2 is pass2 for a transform that decimates in time.
+	join2 func(z []float32, twiddles []float32, blocks int, span int)
+	// join4 is pass4 for a transform that decimates in time.
+	join4 func(z []float32, twiddles []float32, blocks int, span int)
 	// logarithm replaces 4*quads vectors by ln(max(x, floor)). What is not finite becomes NaN.
 	logarithm func(x []float32, quads int, floor float32)
 	// squareRoot replaces n vectors by their square roots.
@@ -78,6 +91,10 @@ type kernels struct {
 	normalize func(x []float32, highs []float32, lows []float32, scales []float32, n int)
 	// maximum raises the vector peak to the largest of n vectors, passing over NaN.
 	maximum func(peak []float32, x []float32, n int)
+	// addScaled adds n vectors of y, times factor, to those of x.
+	addScaled func(x []float32, y []float32, n int, factor float32)
+	// levels stores the sums of squares of 32 columns, over so many rows, and raises the vector peak to the largest magnitude.
+	levels func(dst []float32, peak []float32, x []float32, rows int)
 	// toFloat16 converts n vectors.
 	toFloat16 func(dst []uint16, src []float32, n int)
 	// toBFloat16 converts n vectors.
@@ -115,11 +132,19 @@ var goKernels = kernels{
 	slideEight:      slideEightGo,
 	evaluateEight:   evaluateEightGo,
 	blendFour:       blendFourGo,
+	copyApart:       copyApartGo,
+	stripsToRows:    stripsToRowsGo,
+	rowsToStrips:    rowsToStripsGo,
+	swappedProducts: swappedProductsGo,
+	join2:           join2Go,
+	join4:           join4Go,
 	logarithm:       logarithmGo,
 	squareRoot:      squareRootGo,
 	scaleAndClip:    scaleAndClipGo,
 	normalize:       normalizeGo,
 	maximum:         maximumGo,
+	addScaled:       addScaledGo,
+	levels:          levelsGo,
 	toFloat16:       toFloat16Go,
 	toBFloat16:      toBFloat16Go,
 	toInt16:         toInt16Go,
@@ -1328,6 +1353,235 @@ func blendFourGo(dst []float32, first []float32, rest []float32, weight0 float32
 	}
 }
 
+func copyApartGo(dst []float32, src []float32, dstStride int, srcStride int, n int, scale float32) {
+	i1 := 0
+	i2 := 0
+	for range n {
+		_ = i2
+		_ = i1
+		v3 := src[i2]
+		v4 := float32(v3 * scale)
+		dst[i1] = v4
+		i1 += dstStride
+		i2 += srcStride
+	}
+}
+
+func stripsToRowsGo(z []float32, strips []float32, coarse []float32, fine []float32, stripStride int, groups int) {
+	i1 := 0
+	i2 := 0
+	i3 := 0
+	i4 := 0
+	for range groups {
+		i5 := i4
+		for range 16 {
+			i6 := i2
+			i2 += stripStride
+			_ = i2
+			for range 1 {
+				v7 := strips[i6]
+				v8 := strips[i6+1]
+				v9 := coarse[i3]
+				v10 := coarse[i3+1]
+				v11 := fine[i5]
+				v12 := fine[i5+1]
+				v13 := float32(v9 * v11)
+				v14 := float32(v10 * v12)
+				v15 := v13 - v14
+				v16 := float32(v9 * v12)
+				v17 := float32(v10 * v11)
+				v18 := v16 + v17
+				v19 := float32(v7 * v15)
+				v20 := float32(v8 * v18)
+				v21 := v19 - v20
+				v22 := float32(v7 * v18)
+				v23 := float32(v8 * v15)
+				v24 := v22 + v23
+				z[i1] = v21
+				z[i1+1] = v24
+				i1 += 2
+				i5 += 2
+				i6 += 1
+			}
+		}
+		i3 += 2
+	}
+}
+
+func rowsToStripsGo(z []float32, strips []float32, coarse []float32, fine []float32, stripStride int, groups int) {
+	i1 := 0
+	i2 := 0
+	i3 := 0
+	i4 := 0
+	for range groups {
+		i5 := i4
+		for range 16 {
+			i6 := i2
+			i2 += stripStride
+			_ = i2
+			for range 1 {
+				v7 := coarse[i3]
+				v8 := coarse[i3+1]
+				v9 := fine[i5]
+				v10 := fine[i5+1]
+				v11 := float32(v7 * v9)
+				v12 := float32(v8 * v10)
+				v13 := v11 - v12
+				v14 := float32(v7 * v10)
+				v15 := float32(v8 * v9)
+				v16 := v14 + v15
+				v17 := z[i1]
+				v18 := z[i1+1]
+				v19 := float32(v13 * v17)
+				v20 := float32(v16 * v18)
+				v21 := v19 - v20
+				v22 := float32(v13 * v18)
+				v23 := float32(v16 * v17)
+				v24 := v22 + v23
+				strips[i6] = v21
+				strips[i6+1] = v24
+				i1 += 2
+				i5 += 2
+				i6 += 1
+			}
+		}
+		i3 += 2
+	}
+}
+
+func swappedProductsGo(z []float32, factors []float32, n int) {
+	i1 := 0
+	i2 := 0
+	for range n {
+		v3 := z[i1]
+		v4 := z[i1+1]
+		v5 := factors[i2]
+		v6 := factors[i2+1]
+		v7 := float32(v3 * v5)
+		v8 := float32(v4 * v6)
+		v9 := v7 - v8
+		v10 := float32(v3 * v6)
+		v11 := float32(v4 * v5)
+		v12 := v10 + v11
+		z[i1] = v12
+		z[i1+1] = v9
+		i1 += 2
+		i2 += 2
+	}
+}
+
+func join2Go(z []float32, twiddles []float32, blocks int, span int) {
+	i1 := 0
+	i2 := 0
+	for range blocks {
+		i3 := i2
+		i4 := i1 + 2*span
+		for range span {
+			v5 := z[i1]
+			v6 := z[i1+1]
+			v7 := z[i4]
+			v8 := z[i4+1]
+			v9 := twiddles[i3]
+			v10 := twiddles[i3+1]
+			v11 := float32(v7 * v9)
+			v12 := float32(v8 * v10)
+			v13 := v11 - v12
+			v14 := float32(v7 * v10)
+			v15 := float32(v8 * v9)
+			v16 := v14 + v15
+			v17 := v5 + v13
+			v18 := v6 + v16
+			v19 := v5 - v13
+			v20 := v6 - v16
+			z[i1] = v17
+			z[i1+1] = v18
+			z[i4] = v19
+			z[i4+1] = v20
+			i1 += 2
+			i4 += 2
+			i3 += 2
+		}
+		i1 += 2 * span
+	}
+}
+
+func join4Go(z []float32, twiddles []float32, blocks int, span int) {
+	i1 := 0
+	i2 := 0
+	for range blocks {
+		i3 := i2
+		i4 := i1 + 2*span
+		i5 := i4 + 2*span
+		i6 := i5 + 2*span
+		for range span {
+			v7 := z[i1]
+			v8 := z[i1+1]
+			v9 := z[i5]
+			v10 := z[i5+1]
+			v11 := twiddles[i3+2]
+			v12 := twiddles[i3+3]
+			v13 := float32(v9 * v11)
+			v14 := float32(v10 * v12)
+			v15 := v13 - v14
+			v16 := float32(v9 * v12)
+			v17 := float32(v10 * v11)
+			v18 := v16 + v17
+			v19 := v7 + v15
+			v20 := v8 + v18
+			v21 := v7 - v15
+			v22 := v8 - v18
+			v23 := z[i4]
+			v24 := z[i4+1]
+			v25 := twiddles[i3]
+			v26 := twiddles[i3+1]
+			v27 := float32(v23 * v25)
+			v28 := float32(v24 * v26)
+			v29 := v27 - v28
+			v30 := float32(v23 * v26)
+			v31 := float32(v24 * v25)
+			v32 := v30 + v31
+			v33 := z[i6]
+			v34 := z[i6+1]
+			v35 := twiddles[i3+4]
+			v36 := twiddles[i3+5]
+			v37 := float32(v33 * v35)
+			v38 := float32(v34 * v36)
+			v39 := v37 - v38
+			v40 := float32(v33 * v36)
+			v41 := float32(v34 * v35)
+			v42 := v40 + v41
+			v43 := v29 + v39
+			v44 := v32 + v42
+			v45 := v29 - v39
+			v46 := v32 - v42
+			v47 := v19 + v43
+			v48 := v20 + v44
+			z[i1] = v47
+			z[i1+1] = v48
+			v49 := v19 - v43
+			v50 := v20 - v44
+			z[i5] = v49
+			z[i5+1] = v50
+			v51 := v21 + v46
+			v52 := v22 - v45
+			z[i4] = v51
+			z[i4+1] = v52
+			v53 := v21 - v46
+			v54 := v22 + v45
+			z[i6] = v53
+			z[i6+1] = v54
+			i1 += 2
+			i4 += 2
+			i5 += 2
+			i6 += 2
+			i3 += 6
+		}
+		i1 += 2 * span
+		i1 += 2 * span
+		i1 += 2 * span
+	}
+}
+
 func logarithmGo(x []float32, quads int, floor float32) {
 	i1 := 0
 	for range quads {
@@ -1543,6 +1797,257 @@ func maximumGo(peak []float32, x []float32, n int) {
 		i2 += 1
 	}
 	peak[i1] = v4
+}
+
+func addScaledGo(x []float32, y []float32, n int, factor float32) {
+	i1 := 0
+	i2 := 0
+	for range n {
+		v3 := x[i1]
+		v4 := y[i2]
+		v5 := float32(v4 * factor)
+		v6 := v3 + v5
+		x[i1] = v6
+		i1 += 1
+		i2 += 1
+	}
+}
+
+func levelsGo(dst []float32, peak []float32, x []float32, rows int) {
+	i1 := 0
+	i2 := 0
+	i3 := 0
+	v4 := float32(0)
+	v5 := float32(0)
+	v6 := float32(0)
+	v7 := float32(0)
+	v8 := float32(0)
+	v9 := float32(0)
+	v10 := float32(0)
+	v11 := float32(0)
+	v12 := float32(0)
+	v13 := float32(0)
+	v14 := float32(0)
+	v15 := float32(0)
+	v16 := float32(0)
+	v17 := float32(0)
+	v18 := float32(0)
+	v19 := float32(0)
+	v20 := float32(0)
+	v21 := float32(0)
+	v22 := float32(0)
+	v23 := float32(0)
+	v24 := float32(0)
+	v25 := float32(0)
+	v26 := float32(0)
+	v27 := float32(0)
+	v28 := float32(0)
+	v29 := float32(0)
+	v30 := float32(0)
+	v31 := float32(0)
+	v32 := float32(0)
+	v33 := float32(0)
+	v34 := float32(0)
+	v35 := float32(0)
+	v36 := peak[i2]
+	v37 := v36
+	for range rows {
+		v38 := x[i3]
+		v39 := math.Float32bits(v38) & uint32(0x7fffffff)
+		v40 := float32(math.Float32frombits(v39) * math.Float32frombits(v39))
+		v4 = v4 + v40
+		v41 := x[i3+1]
+		v42 := math.Float32bits(v41) & uint32(0x7fffffff)
+		v43 := float32(math.Float32frombits(v42) * math.Float32frombits(v42))
+		v5 = v5 + v43
+		v44 := greater(math.Float32frombits(v42), math.Float32frombits(v39))
+		v45 := x[i3+2]
+		v46 := math.Float32bits(v45) & uint32(0x7fffffff)
+		v47 := float32(math.Float32frombits(v46) * math.Float32frombits(v46))
+		v6 = v6 + v47
+		v48 := greater(math.Float32frombits(v46), v44)
+		v49 := x[i3+3]
+		v50 := math.Float32bits(v49) & uint32(0x7fffffff)
+		v51 := float32(math.Float32frombits(v50) * math.Float32frombits(v50))
+		v7 = v7 + v51
+		v52 := greater(math.Float32frombits(v50), v48)
+		v53 := x[i3+4]
+		v54 := math.Float32bits(v53) & uint32(0x7fffffff)
+		v55 := float32(math.Float32frombits(v54) * math.Float32frombits(v54))
+		v8 = v8 + v55
+		v56 := greater(math.Float32frombits(v54), v52)
+		v57 := x[i3+5]
+		v58 := math.Float32bits(v57) & uint32(0x7fffffff)
+		v59 := float32(math.Float32frombits(v58) * math.Float32frombits(v58))
+		v9 = v9 + v59
+		v60 := greater(math.Float32frombits(v58), v56)
+		v61 := x[i3+6]
+		v62 := math.Float32bits(v61) & uint32(0x7fffffff)
+		v63 := float32(math.Float32frombits(v62) * math.Float32frombits(v62))
+		v10 = v10 + v63
+		v64 := greater(math.Float32frombits(v62), v60)
+		v65 := x[i3+7]
+		v66 := math.Float32bits(v65) & uint32(0x7fffffff)
+		v67 := float32(math.Float32frombits(v66) * math.Float32frombits(v66))
+		v11 = v11 + v67
+		v68 := greater(math.Float32frombits(v66), v64)
+		v69 := x[i3+8]
+		v70 := math.Float32bits(v69) & uint32(0x7fffffff)
+		v71 := float32(math.Float32frombits(v70) * math.Float32frombits(v70))
+		v12 = v12 + v71
+		v72 := greater(math.Float32frombits(v70), v68)
+		v73 := x[i3+9]
+		v74 := math.Float32bits(v73) & uint32(0x7fffffff)
+		v75 := float32(math.Float32frombits(v74) * math.Float32frombits(v74))
+		v13 = v13 + v75
+		v76 := greater(math.Float32frombits(v74), v72)
+		v77 := x[i3+10]
+		v78 := math.Float32bits(v77) & uint32(0x7fffffff)
+		v79 := float32(math.Float32frombits(v78) * math.Float32frombits(v78))
+		v14 = v14 + v79
+		v80 := greater(math.Float32frombits(v78), v76)
+		v81 := x[i3+11]
+		v82 := math.Float32bits(v81) & uint32(0x7fffffff)
+		v83 := float32(math.Float32frombits(v82) * math.Float32frombits(v82))
+		v15 = v15 + v83
+		v84 := greater(math.Float32frombits(v82), v80)
+		v85 := x[i3+12]
+		v86 := math.Float32bits(v85) & uint32(0x7fffffff)
+		v87 := float32(math.Float32frombits(v86) * math.Float32frombits(v86))
+		v16 = v16 + v87
+		v88 := greater(math.Float32frombits(v86), v84)
+		v89 := x[i3+13]
+		v90 := math.Float32bits(v89) & uint32(0x7fffffff)
+		v91 := float32(math.Float32frombits(v90) * math.Float32frombits(v90))
+		v17 = v17 + v91
+		v92 := greater(math.Float32frombits(v90), v88)
+		v93 := x[i3+14]
+		v94 := math.Float32bits(v93) & uint32(0x7fffffff)
+		v95 := float32(math.Float32frombits(v94) * math.Float32frombits(v94))
+		v18 = v18 + v95
+		v96 := greater(math.Float32frombits(v94), v92)
+		v97 := x[i3+15]
+		v98 := math.Float32bits(v97) & uint32(0x7fffffff)
+		v99 := float32(math.Float32frombits(v98) * math.Float32frombits(v98))
+		v19 = v19 + v99
+		v100 := greater(math.Float32frombits(v98), v96)
+		v101 := x[i3+16]
+		v102 := math.Float32bits(v101) & uint32(0x7fffffff)
+		v103 := float32(math.Float32frombits(v102) * math.Float32frombits(v102))
+		v20 = v20 + v103
+		v104 := greater(math.Float32frombits(v102), v100)
+		v105 := x[i3+17]
+		v106 := math.Float32bits(v105) & uint32(0x7fffffff)
+		v107 := float32(math.Float32frombits(v106) * math.Float32frombits(v106))
+		v21 = v21 + v107
+		v108 := greater(math.Float32frombits(v106), v104)
+		v109 := x[i3+18]
+		v110 := math.Float32bits(v109) & uint32(0x7fffffff)
+		v111 := float32(math.Float32frombits(v110) * math.Float32frombits(v110))
+		v22 = v22 + v111
+		v112 := greater(math.Float32frombits(v110), v108)
+		v113 := x[i3+19]
+		v114 := math.Float32bits(v113) & uint32(0x7fffffff)
+		v115 := float32(math.Float32frombits(v114) * math.Float32frombits(v114))
+		v23 = v23 + v115
+		v116 := greater(math.Float32frombits(v114), v112)
+		v117 := x[i3+20]
+		v118 := math.Float32bits(v117) & uint32(0x7fffffff)
+		v119 := float32(math.Float32frombits(v118) * math.Float32frombits(v118))
+		v24 = v24 + v119
+		v120 := greater(math.Float32frombits(v118), v116)
+		v121 := x[i3+21]
+		v122 := math.Float32bits(v121) & uint32(0x7fffffff)
+		v123 := float32(math.Float32frombits(v122) * math.Float32frombits(v122))
+		v25 = v25 + v123
+		v124 := greater(math.Float32frombits(v122), v120)
+		v125 := x[i3+22]
+		v126 := math.Float32bits(v125) & uint32(0x7fffffff)
+		v127 := float32(math.Float32frombits(v126) * math.Float32frombits(v126))
+		v26 = v26 + v127
+		v128 := greater(math.Float32frombits(v126), v124)
+		v129 := x[i3+23]
+		v130 := math.Float32bits(v129) & uint32(0x7fffffff)
+		v131 := float32(math.Float32frombits(v130) * math.Float32frombits(v130))
+		v27 = v27 + v131
+		v132 := greater(math.Float32frombits(v130), v128)
+		v133 := x[i3+24]
+		v134 := math.Float32bits(v133) & uint32(0x7fffffff)
+		v135 := float32(math.Float32frombits(v134) * math.Float32frombits(v134))
+		v28 = v28 + v135
+		v136 := greater(math.Float32frombits(v134), v132)
+		v137 := x[i3+25]
+		v138 := math.Float32bits(v137) & uint32(0x7fffffff)
+		v139 := float32(math.Float32frombits(v138) * math.Float32frombits(v138))
+		v29 = v29 + v139
+		v140 := greater(math.Float32frombits(v138), v136)
+		v141 := x[i3+26]
+		v142 := math.Float32bits(v141) & uint32(0x7fffffff)
+		v143 := float32(math.Float32frombits(v142) * math.Float32frombits(v142))
+		v30 = v30 + v143
+		v144 := greater(math.Float32frombits(v142), v140)
+		v145 := x[i3+27]
+		v146 := math.Float32bits(v145) & uint32(0x7fffffff)
+		v147 := float32(math.Float32frombits(v146) * math.Float32frombits(v146))
+		v31 = v31 + v147
+		v148 := greater(math.Float32frombits(v146), v144)
+		v149 := x[i3+28]
+		v150 := math.Float32bits(v149) & uint32(0x7fffffff)
+		v151 := float32(math.Float32frombits(v150) * math.Float32frombits(v150))
+		v32 = v32 + v151
+		v152 := greater(math.Float32frombits(v150), v148)
+		v153 := x[i3+29]
+		v154 := math.Float32bits(v153) & uint32(0x7fffffff)
+		v155 := float32(math.Float32frombits(v154) * math.Float32frombits(v154))
+		v33 = v33 + v155
+		v156 := greater(math.Float32frombits(v154), v152)
+		v157 := x[i3+30]
+		v158 := math.Float32bits(v157) & uint32(0x7fffffff)
+		v159 := float32(math.Float32frombits(v158) * math.Float32frombits(v158))
+		v34 = v34 + v159
+		v160 := greater(math.Float32frombits(v158), v156)
+		v161 := x[i3+31]
+		v162 := math.Float32bits(v161) & uint32(0x7fffffff)
+		v163 := float32(math.Float32frombits(v162) * math.Float32frombits(v162))
+		v35 = v35 + v163
+		v164 := greater(math.Float32frombits(v162), v160)
+		v165 := greater(v164, v37)
+		v37 = v165
+		i3 += 32
+	}
+	dst[i1] = v4
+	dst[i1+1] = v5
+	dst[i1+2] = v6
+	dst[i1+3] = v7
+	dst[i1+4] = v8
+	dst[i1+5] = v9
+	dst[i1+6] = v10
+	dst[i1+7] = v11
+	dst[i1+8] = v12
+	dst[i1+9] = v13
+	dst[i1+10] = v14
+	dst[i1+11] = v15
+	dst[i1+12] = v16
+	dst[i1+13] = v17
+	dst[i1+14] = v18
+	dst[i1+15] = v19
+	dst[i1+16] = v20
+	dst[i1+17] = v21
+	dst[i1+18] = v22
+	dst[i1+19] = v23
+	dst[i1+20] = v24
+	dst[i1+21] = v25
+	dst[i1+22] = v26
+	dst[i1+23] = v27
+	dst[i1+24] = v28
+	dst[i1+25] = v29
+	dst[i1+26] = v30
+	dst[i1+27] = v31
+	dst[i1+28] = v32
+	dst[i1+29] = v33
+	dst[i1+30] = v34
+	dst[i1+31] = v35
+	peak[i2] = v37
 }
 
 func toFloat16Go(dst []uint16, src []float32, n int) {

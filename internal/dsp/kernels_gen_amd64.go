@@ -33,11 +33,19 @@ var avx2Kernels = kernels{
 	slideEight:      slideEightAVX2,
 	evaluateEight:   evaluateEightAVX2,
 	blendFour:       blendFourAVX2,
+	copyApart:       copyApartAVX2,
+	stripsToRows:    stripsToRowsAVX2,
+	rowsToStrips:    rowsToStripsAVX2,
+	swappedProducts: swappedProductsAVX2,
+	join2:           join2AVX2,
+	join4:           join4AVX2,
 	logarithm:       logarithmAVX2,
 	squareRoot:      squareRootAVX2,
 	scaleAndClip:    scaleAndClipAVX2,
 	normalize:       normalizeAVX2,
 	maximum:         maximumAVX2,
+	addScaled:       addScaledAVX2,
+	levels:          levelsAVX2,
 	toFloat16:       toFloat16AVX2,
 	toBFloat16:      toBFloat16AVX2,
 	toInt16:         toInt16AVX2,
@@ -122,6 +130,24 @@ func evaluateEightAVX2(dst []float32, terms []float32, places []int32, fractions
 func blendFourAVX2(dst []float32, first []float32, rest []float32, weight0 float32, weight1 float32, weight2 float32, weight3 float32, rowStride int, n int)
 
 //go:noescape
+func copyApartAVX2(dst []float32, src []float32, dstStride int, srcStride int, n int, scale float32)
+
+//go:noescape
+func stripsToRowsAVX2(z []float32, strips []float32, coarse []float32, fine []float32, stripStride int, groups int)
+
+//go:noescape
+func rowsToStripsAVX2(z []float32, strips []float32, coarse []float32, fine []float32, stripStride int, groups int)
+
+//go:noescape
+func swappedProductsAVX2(z []float32, factors []float32, n int)
+
+//go:noescape
+func join2AVX2(z []float32, twiddles []float32, blocks int, span int)
+
+//go:noescape
+func join4AVX2(z []float32, twiddles []float32, blocks int, span int)
+
+//go:noescape
 func logarithmAVX2(x []float32, quads int, floor float32)
 
 //go:noescape
@@ -135,6 +161,12 @@ func normalizeAVX2(x []float32, highs []float32, lows []float32, scales []float3
 
 //go:noescape
 func maximumAVX2(peak []float32, x []float32, n int)
+
+//go:noescape
+func addScaledAVX2(x []float32, y []float32, n int, factor float32)
+
+//go:noescape
+func levelsAVX2(dst []float32, peak []float32, x []float32, rows int)
 
 //go:noescape
 func toFloat16AVX2(dst []uint16, src []float32, n int)
@@ -174,11 +206,19 @@ var avx512Kernels = kernels{
 	slideEight:      slideEightAVX512,
 	evaluateEight:   evaluateEightAVX512,
 	blendFour:       blendFourAVX512,
+	copyApart:       copyApartAVX512,
+	stripsToRows:    stripsToRowsAVX512,
+	rowsToStrips:    rowsToStripsAVX512,
+	swappedProducts: swappedProductsAVX512,
+	join2:           join2AVX512,
+	join4:           join4AVX512,
 	logarithm:       logarithmAVX512,
 	squareRoot:      squareRootAVX512,
 	scaleAndClip:    scaleAndClipAVX512,
 	normalize:       normalizeAVX512,
 	maximum:         maximumAVX512,
+	addScaled:       addScaledAVX512,
+	levels:          levelsAVX512,
 	toFloat16:       toFloat16AVX512,
 	toBFloat16:      toBFloat16AVX512,
 	toInt16:         toInt16AVX512,
@@ -263,6 +303,24 @@ func evaluateEightAVX512(dst []float32, terms []float32, places []int32, fractio
 func blendFourAVX512(dst []float32, first []float32, rest []float32, weight0 float32, weight1 float32, weight2 float32, weight3 float32, rowStride int, n int)
 
 //go:noescape
+func copyApartAVX512(dst []float32, src []float32, dstStride int, srcStride int, n int, scale float32)
+
+//go:noescape
+func stripsToRowsAVX512(z []float32, strips []float32, coarse []float32, fine []float32, stripStride int, groups int)
+
+//go:noescape
+func rowsToStripsAVX512(z []float32, strips []float32, coarse []float32, fine []float32, stripStride int, groups int)
+
+//go:noescape
+func swappedProductsAVX512(z []float32, factors []float32, n int)
+
+//go:noescape
+func join2AVX512(z []float32, twiddles []float32, blocks int, span int)
+
+//go:noescape
+func join4AVX512(z []float32, twiddles []float32, blocks int, span int)
+
+//go:noescape
 func logarithmAVX512(x []float32, quads int, floor float32)
 
 //go:noescape
@@ -276,6 +334,12 @@ func normalizeAVX512(x []float32, highs []float32, lows []float32, scales []floa
 
 //go:noescape
 func maximumAVX512(peak []float32, x []float32, n int)
+
+//go:noescape
+func addScaledAVX512(x []float32, y []float32, n int, factor float32)
+
+//go:noescape
+func levelsAVX512(dst []float32, peak []float32, x []float32, rows int)
 
 //go:noescape
 func toFloat16AVX512(dst []uint16, src []float32, n int)

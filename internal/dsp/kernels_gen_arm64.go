@@ -33,11 +33,19 @@ var neonKernels = kernels{
 	slideEight:      slideEightNEON,
 	evaluateEight:   evaluateEightNEON,
 	blendFour:       blendFourNEON,
+	copyApart:       copyApartNEON,
+	stripsToRows:    stripsToRowsNEON,
+	rowsToStrips:    rowsToStripsNEON,
+	swappedProducts: swappedProductsNEON,
+	join2:           join2NEON,
+	join4:           join4NEON,
 	logarithm:       logarithmNEON,
 	squareRoot:      squareRootNEON,
 	scaleAndClip:    scaleAndClipNEON,
 	normalize:       normalizeNEON,
 	maximum:         maximumNEON,
+	addScaled:       addScaledNEON,
+	levels:          levelsNEON,
 	toFloat16:       toFloat16NEON,
 	toBFloat16:      toBFloat16NEON,
 	toInt16:         toInt16NEON,
@@ -122,6 +130,24 @@ func evaluateEightNEON(dst []float32, terms []float32, places []int32, fractions
 func blendFourNEON(dst []float32, first []float32, rest []float32, weight0 float32, weight1 float32, weight2 float32, weight3 float32, rowStride int, n int)
 
 //go:noescape
+func copyApartNEON(dst []float32, src []float32, dstStride int, srcStride int, n int, scale float32)
+
+//go:noescape
+func stripsToRowsNEON(z []float32, strips []float32, coarse []float32, fine []float32, stripStride int, groups int)
+
+//go:noescape
+func rowsToStripsNEON(z []float32, strips []float32, coarse []float32, fine []float32, stripStride int, groups int)
+
+//go:noescape
+func swappedProductsNEON(z []float32, factors []float32, n int)
+
+//go:noescape
+func join2NEON(z []float32, twiddles []float32, blocks int, span int)
+
+//go:noescape
+func join4NEON(z []float32, twiddles []float32, blocks int, span int)
+
+//go:noescape
 func logarithmNEON(x []float32, quads int, floor float32)
 
 //go:noescape
@@ -135,6 +161,12 @@ func normalizeNEON(x []float32, highs []float32, lows []float32, scales []float3
 
 //go:noescape
 func maximumNEON(peak []float32, x []float32, n int)
+
+//go:noescape
+func addScaledNEON(x []float32, y []float32, n int, factor float32)
+
+//go:noescape
+func levelsNEON(dst []float32, peak []float32, x []float32, rows int)
 
 //go:noescape
 func toFloat16NEON(dst []uint16, src []float32, n int)

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -37,6 +38,7 @@ func operations() []operation {
 		return operation{name, digest, func(n int) int { return int(float64(n) / factor) }, func(dst, x []float32) { ChangeSpeed(dst, x, factor, filter) }}
 	}
 	whisper := NewWhisper(16000, 400, 160, 80)
+	taps, same := testResponse(3000), func(n int) int { return n }
 	return []operation{
 		kaldi("fbank", "f27537dd0ced", kaldiOptions()),
 		kaldi("dither", "83df0966ece6", dithered),
@@ -48,6 +50,14 @@ func operations() []operation {
 		speed("sinc", "b5bcc7ceb760", 0.9, Sinc),
 		speed("sox", "933c18fa2445", 1.1, SoX),
 		speed("farrow", "0068292486d1", 0.9371, Sinc),
+		{"convolve", "000f272459e9", same, func(dst, x []float32) { Convolve(dst, x, taps, 800) }},
+		{"as taps", "9f7760997ed3", func(n int) int { return min(n, 1) * len(taps) }, func(dst, x []float32) { Convolve(dst, taps, x, len(x)/2) }},
+		{"mix", "70b28c68fe0c", same, func(dst, x []float32) {
+			level := LevelOf(x)
+			copy(dst, x)
+			AddScaled(dst, x[len(x)/3:], float32(math.Sqrt(level.Energy)*Amplitude(-17.3)))
+			Scale(dst, 1/level.Peak, 1)
+		}},
 	}
 }
 

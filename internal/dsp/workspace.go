@@ -12,6 +12,7 @@ type workspace struct {
 	*kernels
 	input, frame, spectrum, bands, cepstra, rows buffer
 	chirped, filtered, coefficients              buffer
+	matrix, response                             buffer
 	means, energies                              buffer
 	sources, sums                                [2]buffer
 	keys                                         [2 * maxLanes]uint32

@@ -110,6 +110,14 @@ func butterfly5(in func(int) complexVec, out func(int, complexVec)) {
 }
 
 func pass(k *kernel, radix int) {
+	eachButterfly(k, radix, func(legs []pointer, twiddled func(int, complexVec) complexVec) {
+		butterfly(radix, func(i int) complexVec { return legs[i].loadComplex(0) },
+			func(i int, y complexVec) { legs[i].storeComplex(0, twiddled(i, y)) })
+	})
+}
+
+// eachButterfly declares a pass, and walks its legs and their twiddles.
+func eachButterfly(k *kernel, radix int, body func(legs []pointer, twiddled func(leg int, y complexVec) complexVec)) {
 	z, twiddles, blocks, span := k.vectors("z"), k.floats("twiddles"), k.count("blocks"), k.count("span")
 	gap := k.distance(span, 2*k.lanes())
 	k.repeat(blocks, func() {
@@ -118,11 +126,11 @@ func pass(k *kernel, radix int) {
 			legs = append(legs, legs[i-1].plus(gap))
 		}
 		k.repeat(span, func() {
-			butterfly(radix, func(i int) complexVec { return legs[i].loadComplex(0) }, func(i int, y complexVec) {
-				if i > 0 {
-					y = y.mul(twiddle.broadcastComplex(i - 1))
+			body(legs, func(leg int, y complexVec) complexVec {
+				if leg == 0 {
+					return y
 				}
-				legs[i].storeComplex(0, y)
+				return y.mul(twiddle.broadcastComplex(leg - 1))
 			})
 			for _, leg := range legs {
 				leg.advance(2)

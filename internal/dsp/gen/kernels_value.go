@@ -12,6 +12,8 @@ func valueKernels() []description {
 		{"scaleAndClip", "replaces n vectors by x*factor + offset, held between low and high.", scaleAndClip},
 		{"normalize", "replaces n vectors by (x - highs - lows) * scales.", normalize},
 		{"maximum", "raises the vector peak to the largest of n vectors, passing over NaN.", maximum},
+		{"addScaled", "adds n vectors of y, times factor, to those of x.", addScaled},
+		{"levels", "stores the sums of squares of 32 columns, over so many rows, and raises the vector peak to the largest magnitude.", levels},
 		{"toFloat16", "converts n vectors.", conversion("uint16", float16, func(x vec) vec { return x })},
 		{"toBFloat16", "converts n vectors.", conversion("uint16", low16, roundToBFloat16)},
 		{"toInt16", "converts n vectors, times 32768.", conversion("int16", low16, func(x vec) vec {
@@ -70,6 +72,37 @@ func maximum(k *kernel) {
 		largest.set(largest.atLeast(x.load(0)))
 		x.advance(1)
 	})
+	peak.store(0, largest)
+}
+
+func addScaled(k *kernel) {
+	x, y, n, factor := k.vectors("x"), k.vectors("y"), k.count("n"), k.scalar("factor")
+	k.repeat(n, func() {
+		x.store(0, x.load(0).add(y.load(0).mul(factor)))
+		x.advance(1)
+		y.advance(1)
+	})
+}
+
+// levels has columns of a fixed width, which makes the order of additions the same on all paths.
+func levels(k *kernel) {
+	const columns = 32
+	dst, peak, x, rows := k.vectors("dst"), k.vectors("peak"), k.vectors("x"), k.count("rows")
+	sums, largest := k.zeros(columns/k.lanes()), peak.load(0).variable()
+	k.repeat(rows, func() {
+		var inRow vec
+		for i := range sums.parts {
+			magnitude := x.load(i).and(k.bits(0x7fffffff))
+			sums.part(i).increase(magnitude.mul(magnitude))
+			if i > 0 {
+				magnitude = inRow.atLeast(magnitude)
+			}
+			inRow = magnitude
+		}
+		largest.set(largest.atLeast(inRow))
+		x.advance(len(sums.parts))
+	})
+	dst.store(0, sums)
 	peak.store(0, largest)
 }
 
