@@ -1,6 +1,6 @@
 """Batches of speech for a trainer: ``for batch in speechfeed.Loader("job.yaml")``.
 
-Needs only NumPy and the ``speechfeed`` binary. Warnings go to the ``speechfeed`` logger.
+Needs only NumPy. Warnings go to the ``speechfeed`` logger.
 """
 
 from speechfeed._account import Account
@@ -13,7 +13,10 @@ from speechfeed._errors import (
     ServerError,
     SpeechfeedError,
 )
+from speechfeed._job import save_job
 from speechfeed._loader import Loader
+
+__version__ = "0.1.0"
 
 __all__ = [
     "Account",
@@ -25,4 +28,5 @@ __all__ = [
     "RankError",
     "ServerError",
     "SpeechfeedError",
+    "save_job",
 ]

@@ -1,4 +1,4 @@
-"""Turns a batch's payload (docs/protocol.md) into the dict that the trainer gets."""
+"""Turns a batch's payload (docs/protocol.md) into a dict of NumPy arrays."""
 
 import json
 import struct
@@ -8,31 +8,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from speechfeed._account import Account
-from speechfeed._buffers import BufferPool, Bytes
+from speechfeed._buffers import Bytes, Pool
 from speechfeed._errors import ServerError
-from speechfeed._log import OnceLog
 
 Batch = dict[str, Any]
 
+# NumPy has no bfloat16, and no other tensor of a batch has this type.
+BFLOAT16_BITS = np.dtype("<u2")
+
 _PREFIX = struct.Struct("<8sII")
 _MAGIC = b"SFBATCH\x01"
-_DTYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8", "I32": "<i4"}
+_DTYPES = {"F32": "<f4", "F16": "<f2", "BF16": BFLOAT16_BITS.str, "I64": "<i8", "I32": "<i4"}
 _INT16_TO_UNIT = np.float32(1 / 32768)
 
 
 class Decoder:
     """Decodes payloads. Tensors view the payload unless they have to be expanded."""
 
-    def __init__(self, tensors: str, log: OnceLog) -> None:
-        if tensors not in ("numpy", "torch"):
-            raise ValueError(f'tensors must be "numpy" or "torch", not {tensors!r}')
-        self._torch: Any = None
-        if tensors == "torch":
-            import torch
-
-            self._torch = torch
-        self._log = log
-        self._expanded = BufferPool()
+    def __init__(self, expanded: Pool) -> None:
+        self._expanded = expanded
 
     def decode(self, payload: Bytes) -> tuple[Batch, Account]:
         """Return the batch in `payload`, and the account of it alone."""
@@ -53,6 +47,7 @@ class Decoder:
             batch[tensor["name"]] = made[place]
         batch.update(header["strings"])
         batch.update(epoch=header["epoch"], step=header["step"], rank=header["rank"])
+        batch.update({f"step_{name}": total for name, total in header.get("totals", {}).items()})
         valid = batch["valid"].tolist()
         filler = valid.count(0)
         return batch, Account(
@@ -67,25 +62,11 @@ class Decoder:
             trimmed=header.get("trimmed", 0),
         )
 
-    def _tensor(self, tensor: dict[str, Any], data: Bytes) -> Any:
+    def _tensor(self, tensor: dict[str, Any], data: Bytes) -> NDArray[Any]:
         array: NDArray[Any]
         if tensor.get("stored") == "I16":
             array = self._expanded.take(2 * data.size).view(np.float32)
             np.multiply(data.view("<i2"), _INT16_TO_UNIT, out=array)
         else:
             array = data.view(_DTYPES[tensor["dtype"]])
-        array = array.reshape(tensor["shape"])
-        if tensor["dtype"] == "BF16":
-            return self._bfloat16(array)
-        return self._torch.from_numpy(array) if self._torch else array
-
-    def _bfloat16(self, bits: NDArray[np.uint16]) -> Any:
-        if self._torch:
-            return self._torch.from_numpy(bits.view(np.int16)).view(self._torch.bfloat16)
-        self._log.warn(
-            "NumPy has no bfloat16, so the same values come as float32: "
-            'pass tensors="torch" to get bfloat16'
-        )
-        wide = self._expanded.take(4 * bits.size).view(np.uint32).reshape(bits.shape)
-        np.left_shift(bits, 16, out=wide, dtype=np.uint32)
-        return wide.view(np.float32)
+        return array.reshape(tensor["shape"])

@@ -8,7 +8,6 @@ from typing import Any
 
 from speechfeed._account import Account
 from speechfeed._batch import Batch, Decoder
-from speechfeed._buffers import BufferPool
 from speechfeed._errors import (
     CheckpointError,
     FeedError,
@@ -18,14 +17,17 @@ from speechfeed._errors import (
     ServerError,
     SpeechfeedError,
 )
+from speechfeed._job import JobFiles
 from speechfeed._log import logger
 from speechfeed._server import Server
+from speechfeed._tensors import Tensors
 from speechfeed._wire import VERSION, Connection, Message
 
 Checkpoint = dict[str, Any]
 
 _PREFETCH = 2
 _RETRY_SECONDS = 0.1
+_JOIN_SECONDS = 1.0
 _WARN_AFTER_SECONDS = 10.0
 # After this many losses in a row, a server that indexes each time is not making progress.
 _TRUSTED_LOSSES = 3
@@ -47,24 +49,6 @@ class Delivery:
     account: Account
 
 
-class JobFiles:
-    """The job and its side files as first read, so that editing them spares a running training."""
-
-    def __init__(self) -> None:
-        self._read: dict[str, bytes] = {}
-
-    def answer(self, path: str, limit: int) -> tuple[Message, bytes]:
-        """Return the frame that answers the server's request for a file."""
-        if path not in self._read:
-            try:
-                with open(path, "rb") as file:
-                    self._read[path] = file.read(limit)
-            except (OSError, ValueError) as error:
-                reason = getattr(error, "strerror", None) or error
-                return {"type": "file", "error": f"open {path}: {reason}"}, b""
-        return {"type": "file"}, self._read[path]
-
-
 class Feed:
     """Gives an epoch's description, then its batches, then the next epoch's.
 
@@ -73,12 +57,13 @@ class Feed:
     no gap or repeat.
     """
 
-    def __init__(self, server: Server, request: Message, files: JobFiles, decoder: Decoder) -> None:
+    def __init__(self, server: Server, request: Message, files: JobFiles, tensors: Tensors) -> None:
         self._server = server
         self._request = dict(request)
         self._files = files
-        self._decoder = decoder
-        self._pool = BufferPool()
+        self._tensors = tensors
+        self._decoder = Decoder(tensors.new_pool())
+        self._pool = tensors.new_pool()
         self._in_epoch = False
         self._losses = 0
 
@@ -92,10 +77,12 @@ class Feed:
         self._progressed_at = 0.0
         self._streaming = False  # The server is past asking for files.
         self._waited = 0.0
-        threading.Thread(target=self._run, name="speechfeed-feed", daemon=True).start()
+        self._thread = threading.Thread(target=self._run, name="speechfeed-feed", daemon=True)
+        self._thread.start()
 
     def start(self) -> None:
         """Let the server make batches."""
+        self._tensors.begin()
         self._started.set()
 
     def peek(self, timeout: float | None) -> Message | Delivery:
@@ -130,8 +117,9 @@ class Feed:
             self._changed.notify_all()
 
     def close(self) -> None:
-        """End the feed, without waiting for its thread."""
+        """End the feed, without waiting for the server."""
         with self._changed:
+            was_streaming = self._streaming
             self._closed.set()
             self._started.set()
             self._ready.clear()
@@ -139,6 +127,9 @@ class Feed:
             if self._connection:
                 self._connection.interrupt()
             self._changed.notify_all()
+        # A thread that is inside torch when Python exits aborts the process.
+        if was_streaming and threading.current_thread() is not self._thread:
+            self._thread.join(_JOIN_SECONDS)
 
     def _run(self) -> None:
         while not self._closed.is_set():
@@ -192,9 +183,9 @@ class Feed:
                 self._in_epoch, self._losses, self._streaming = not last, 0, True
                 self._request["from"] = after
                 batch, account = self._decoder.decode(body)
-                self._offer(Delivery(batch, after, last, account))
+                self._offer(Delivery(self._tensors.prepare(batch), after, last, account))
             case "error":
-                raise _ERRORS.get(message["kind"], FeedError)(message["error"])
+                raise _ERRORS.get(message["kind"], FeedError)(self._files.reword(message["error"]))
 
     def _begin_epoch(self, connection: Connection, epoch: Message) -> None:
         if not self._in_epoch:  # After a reconnection it comes a second time.

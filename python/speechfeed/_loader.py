@@ -4,90 +4,95 @@ import json
 import logging
 import operator
 import os
-import uuid
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
-from speechfeed import _account
+from speechfeed import _account, _transform
 from speechfeed._account import Account
-from speechfeed._batch import Batch, Decoder
+from speechfeed._batch import Batch
 from speechfeed._errors import CheckpointError, JobError, SpeechfeedError
-from speechfeed._feed import Checkpoint, Delivery, Feed, JobFiles
-from speechfeed._launcher import check_same_plan, choose_place, launched_place, run_id
+from speechfeed._feed import Checkpoint, Delivery
+from speechfeed._job import Job, JobFiles
+from speechfeed._launcher import check_same_plan, choose_place
 from speechfeed._log import OnceLog, logger
-from speechfeed._server import Server, SharedServer
+from speechfeed._source import Source
+from speechfeed._tensors import choose_tensors
 from speechfeed._wire import Message
-
-# Process ids repeat between containers and hosts.
-_PROCESS_TOKEN = uuid.uuid4().hex[:8]
 
 
 class Loader:
     """The batches of one rank. Each pass over the loader is the next epoch.
 
     A batch is a dict of writable arrays that stay valid for as long as they are kept,
-    lists of strings such as `keys`, and the numbers `epoch`, `step` and `rank`. Use a
-    loader from one thread at a time, in the process that made it.
+    lists of strings such as `keys`, the numbers `epoch`, `step` and `rank`, and its optimizer
+    step's totals `step_rows`, `step_frames` and `step_tokens`. Use a loader from one thread
+    at a time, in the process that made it.
 
     Args:
-        job: The job file.
+        job: The job file, or a dict whose relative paths start at the working directory.
         rank: This process's rank. By default the process group's or the launcher's, or 0.
         world_size: The number of ranks, found in the same way, or else the job's.
+        group: In place of those two, the data-parallel process group that this process is in.
+        tensor_parallel: Or the number of processes in a row that take the same batches.
         accumulate: The batches that each rank takes for one optimizer step.
         socket: The socket of a consumer or of `speechfeed serve`. By default that in
             SPEECHFEED_SOCKET, or else a server that the loader starts itself.
-        tensors: Whether tensors come as NumPy arrays or as torch tensors.
+        tensors: The library whose arrays a batch holds.
+        pin_memory: Whether torch tensors come in pinned memory.
+        device: The torch device that tensors come on. The copy to a CUDA GPU is made ahead.
+        keep_on_cpu: The tensors that stay behind, such as lengths for `pack_padded_sequence`.
+        transform: Called as `transform(batch, rng)` on each batch, which its result replaces.
+            The seed, epoch, step and rank decide what `rng` and the global generators draw.
         timeout: The seconds that one wait may take, unless indexing advances. None is no limit.
     """
 
     def __init__(
         self,
-        job: str | os.PathLike[str],
+        job: Job,
         *,
         rank: int | None = None,
         world_size: int | None = None,
+        group: Any = None,
+        tensor_parallel: int = 1,
         accumulate: int = 1,
         socket: str | os.PathLike[str] | None = None,
-        tensors: Literal["numpy", "torch"] = "numpy",
+        tensors: Literal["numpy", "torch", "jax", "paddle"] = "numpy",
+        pin_memory: bool = False,
+        device: Any = None,
+        keep_on_cpu: Iterable[str] = (),
+        transform: _transform.Transform | None = None,
         timeout: float | None = 120.0,
     ) -> None:
         if accumulate < 1:
             raise ValueError(f"accumulate must be at least 1, not {accumulate}")
         if timeout is not None and not timeout > 0:
             raise ValueError(f"timeout must be above 0 seconds, or None, not {timeout}")
+        if transform is not None and not callable(transform):
+            raise TypeError(f"transform must be a function of (batch, rng), not {transform!r:.80}")
         self._timeout = timeout
+        self._transform = transform
+        self._accumulate = operator.index(accumulate)
         self._log = OnceLog()
-        self._decoder = Decoder(tensors, self._log)
-        self._files = JobFiles()
-        self._pid = os.getpid()
-        self._place = choose_place(rank, world_size)
-        # Ranks that each read the whole of a job, or a part in common, do not clash.
-        launched = launched_place().world_size
-        is_partitioned = launched == self._place.world_size if launched else rank is not None
-        self._request: Message = {
-            "job": os.path.abspath(job),
-            "rank": self._place.rank,
-            "world_size": self._place.world_size,
-            "accumulate": operator.index(accumulate),
-            "run_id": run_id() if is_partitioned else "",
-            "owner": f"pid {self._pid} on {os.uname().nodename} ({_PROCESS_TOKEN})",
-        }
-        self._open = _OpenParts(_choose_server(socket))
-        self._close = weakref.finalize(self, self._open.close)
+        self._tensors = choose_tensors(tensors, pin_memory, device, keep_on_cpu, self._log)
+        self._place = choose_place(rank, world_size, group, tensor_parallel)
+        files = JobFiles(job)
+        self._source = Source(files, self._place, self._accumulate, socket, self._tensors)
+        self._close = weakref.finalize(self, self._source.close)
 
         self._epoch: Message = {}
         self._position: Checkpoint = {}
         self._taken = 0  # Batches handed over since the epoch began or the position was set.
         self._finished = False  # The epoch's last batch is among them.
         self._failed = False
+        self._spoiled = False  # The feed's next batch went to a transform, but no further.
         self._pass: weakref.ref[_Pass] | None = None
         self._tally = Account(0, 0)
         self._account: Account | None = None
         try:
             self._seek({"epoch": 0})
             self._position = self._epoch["start"]
-            check_same_plan(os.fspath(job), self._place, self._epoch["digest"])
+            check_same_plan(files.name, self._place, self._epoch["digest"])
         except BaseException:
             self.close()
             raise
@@ -101,6 +106,11 @@ class Loader:
     def world_size(self) -> int:
         """The number of ranks among which the batches are dealt."""
         return int(self._epoch["world_size"])
+
+    @property
+    def accumulate(self) -> int:
+        """The batches that each rank takes for one optimizer step."""
+        return self._accumulate
 
     @property
     def feat_dim(self) -> int | None:
@@ -173,7 +183,19 @@ class Loader:
         except JobError as error:  # The job opened before, so the state is what does not fit.
             raise CheckpointError(str(error)) from None
         self._position = self._epoch["start"]
-        self._open.feed.start()  # The position is settled, so batches can be made ahead.
+        self._source.feed.start()  # The position is settled, so batches can be made ahead.
+
+    def worst_batches(self) -> dict[str, Batch]:
+        """Return the largest batches that any rank has yet to take in the epoch of `len`.
+
+        The keys say by which measure: "frames", "rows", "rows_frames_frames" and, with tokens,
+        "tokens" and "rows_frames_tokens". The loader's position stays as it is.
+        """
+        if self._current_pass() is None:
+            self._prepare_pass()
+        self._check_usable()
+        start = self._position if self._taken else self._epoch["start"]
+        return self._source.worst(start, self._finish, self._timeout)
 
     def close(self) -> None:
         """End the feed, and the loader's own server unless other loaders use it."""
@@ -203,60 +225,74 @@ class Loader:
 
     def _seek(self, start: Checkpoint, allow_changed: bool = False) -> None:
         self._check_usable()
-        request = self._request | {"from": start, "allow_changed": allow_changed}
-        feed = Feed(self._open.server, request, self._files, self._decoder)
-        try:
-            epoch = feed.peek(self._timeout)
-        except BaseException:
-            feed.close()
-            raise
-        self._open.replace(feed)
-        self._enter_epoch(epoch)
+        self._enter_epoch(self._source.seek(start, allow_changed, self._timeout))
 
     def _enter_epoch(self, epoch: Message | Delivery) -> None:
         assert not isinstance(epoch, Delivery)
-        self._open.feed.advance()
+        self._source.feed.advance()
         if not (self._tally.batches and epoch["start"] == self._position):
             self._tally = Account(epoch["epoch"], epoch["first"])
         self._tally.left_out = {g["reason"]: g["count"] for g in epoch.get("left_out", ())}
         self._epoch = epoch
-        self._taken, self._finished, self._failed, self._pass = 0, False, False, None
+        self._taken, self._pass = 0, None
+        self._finished = self._failed = self._spoiled = False
         if self.rank == 0:  # All ranks are told the same, and usually share a log.
             for warning in epoch["warnings"] or ():
                 self._log.warn(warning)
             if changed := epoch.get("changed"):
                 self._log.warn(changed)
 
-    def _take(self, by: "_Pass") -> Delivery:
+    def _take(self, by: "_Pass") -> Batch:
         self._check_usable()
         if by is not self._current_pass():
             raise SpeechfeedError(
                 "this pass was ended by a later one, by set_epoch or by load_state_dict"
             )
-        self._open.feed.start()
-        delivery = self._peek()
-        assert isinstance(delivery, Delivery)
+        try:
+            delivery, batch = self._fetch()
+        except Exception:
+            self._failed = True
+            raise
         for warning in _account.warnings(delivery.account):
             self._log.warn(warning)
         self._position, self._finished, self._failed = delivery.after, delivery.last, False
         self._taken += 1
-        self._open.feed.advance()
+        self._source.feed.advance()
+        self._spoiled = False
         _account.add(self._tally, delivery.account)
         if delivery.last:
             self._account, self._tally = self._tally, Account(0, 0)
             level = logging.WARNING if self._account.failed else logging.INFO
             logger.log(level, "speechfeed: rank %d, %s", self.rank, self._account)
-        return delivery
+        by.done = delivery.last
+        return batch
+
+    def _fetch(self) -> tuple[Delivery, Batch]:
+        if self._spoiled:  # It may be half changed, so have it made again.
+            under_way = self._pass
+            self._seek(self._position)
+            self._pass = under_way
+        self._source.feed.start()
+        delivery = self._peek()
+        assert isinstance(delivery, Delivery)
+        self._spoiled = True
+        return delivery, self._finish(delivery.batch)
+
+    def _finish(self, batch: Batch) -> Batch:
+        batch = self._tensors.hand_over(batch)
+        if self._transform is not None:
+            batch = _transform.apply(self._transform, batch, self._epoch.get("seed", 0))
+        return batch
 
     def _peek(self) -> Message | Delivery:
         try:
-            return self._open.feed.peek(self._timeout)
+            return self._source.feed.peek(self._timeout)
         except SpeechfeedError:
             self._failed = True
             raise
 
     def _check_usable(self) -> None:
-        if os.getpid() != self._pid:
+        if os.getpid() != self._source.pid:
             raise SpeechfeedError("a loader works only in the process that made it: make another")
         if not self._close.alive:
             raise SpeechfeedError("the loader is closed")
@@ -267,45 +303,14 @@ class _Pass:
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
-        self._done = False
+        self.done = False
 
     def __iter__(self) -> "_Pass":
         return self
 
     def __next__(self) -> Batch:
-        if self._done:
+        if self.done:
             if self._loader._current_pass() is self:
                 self._loader._pass = None
             raise StopIteration
-        delivery = self._loader._take(self)
-        self._done = delivery.last
-        return delivery.batch
-
-
-class _OpenParts:
-    """What a loader must close, kept apart so that a forgotten loader can be collected."""
-
-    feed: Feed
-
-    def __init__(self, server: Server) -> None:
-        self.server = server
-        self._pid = os.getpid()
-
-    def replace(self, feed: Feed) -> None:
-        self._close_feed()
-        self.feed = feed
-
-    def close(self) -> None:
-        if os.getpid() == self._pid:  # A forked child must leave the parent's feed alone.
-            self._close_feed()
-            self.server.close()
-
-    def _close_feed(self) -> None:
-        if hasattr(self, "feed"):
-            self.feed.close()
-
-
-def _choose_server(socket: str | os.PathLike[str] | None) -> Server:
-    if named := socket or os.environ.get("SPEECHFEED_SOCKET"):
-        return Server(os.fspath(named))
-    return SharedServer(run_id() or f"{os.getpid()}/{_PROCESS_TOKEN}")
+        return self._loader._take(self)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from speechfeed._buffers import BufferPool, Bytes
+from speechfeed._buffers import Bytes, Pool
 from speechfeed._errors import ServerError
 from speechfeed._fork import close_in_children
 
@@ -18,6 +18,7 @@ Message = dict[str, Any]
 
 _PREFIX = struct.Struct("<4sIQ")
 _MAGIC = b"SFED"
+_NO_BODY = np.empty(0, np.uint8)
 # A lost server must not kill a trainer that has SIGPIPE at its default.
 _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
 
@@ -50,13 +51,13 @@ class Connection:
         with contextlib.suppress(OSError):
             self._socket.send(_frame(message, b""), socket.MSG_DONTWAIT | _NO_SIGNAL)
 
-    def receive(self, pool: BufferPool) -> tuple[Message, Bytes]:
+    def receive(self, pool: Pool) -> tuple[Message, Bytes]:
         """Wait for one frame, and return its message and its body, which comes from `pool`."""
         magic, head_size, body_size = _PREFIX.unpack(self._read(_PREFIX.size))
         if magic != _MAGIC:
             raise ServerError(f"{self._socket.getpeername()} is not a speechfeed socket")
         message = json.loads(self._read(head_size))
-        return message, self._fill(pool.take(body_size))
+        return message, self._fill(pool.take(body_size)) if body_size else _NO_BODY
 
     def interrupt(self) -> None:
         """End the connection from another thread, waking the one that reads it."""

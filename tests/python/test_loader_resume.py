@@ -169,7 +169,7 @@ def test_the_account_of_an_epoch(tmp_path, job, caplog):
 
 def test_a_loader_that_wants_no_batch_yet_is_not_waiting(job):
     with speechfeed.Loader(job) as loader:
-        done = run_cli("status", "--socket", loader._open.server.socket, "--json")
+        done = run_cli("status", "--socket", loader._source._server.socket, "--json")
     feeds = json.loads(done.stdout)["feeds"]
     assert {(feed["waiting"], feed["cause"]) for feed in feeds} == {(0, "none")}
 
