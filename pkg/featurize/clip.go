@@ -91,6 +91,7 @@ func (s *clip) apply(r *Row, draw rng.Stream) error {
 	first := 0
 	if frames, _ := s.framesOf(r); s.train && frames > s.Frames { // predict reports the error.
 		first = draw.Below(frames - s.Frames)
+		r.drewSpan("frames", first, first+s.Frames)
 	}
 	if err := s.predict(r, draw); err != nil {
 		return err

@@ -86,7 +86,10 @@ func window[T any](t *Tensor, r *Row, numbers []T) []T {
 	case Cropped:
 		// The last offset is never drawn, as in the loader that wav2vec2 models were trained with.
 		draw := r.draws().Fork(cropDrawKey)
-		return numbers[draw.Below(value.Length-t.length)*value.Width:][:t.length*value.Width]
+		start := draw.Below(value.Length - t.length)
+		r.stage = "collate"
+		r.drewSpan(t.Name, start, start+t.length)
+		return numbers[start*value.Width:][:t.length*value.Width]
 	default:
 		return numbers
 	}

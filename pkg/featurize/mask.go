@@ -38,9 +38,9 @@ func (s *mask) apply(r *Row, draw rng.Stream) error {
 	v := s.features.in(r)
 	values := v.Floats[:v.Length*v.Width]
 	// A time mask is one run of the whole matrix; a frequency mask is one run in each frame.
-	size, unit, period := v.Width, 1, v.Width
+	axis, size, unit, period := "bins", v.Width, 1, v.Width
 	if s.inTime {
-		size, unit, period = v.Length, v.Width, len(values)
+		axis, size, unit, period = "frames", v.Length, v.Width, len(values)
 	}
 	withMean, total := s.Fill == "mean", 0.0
 	if withMean {
@@ -48,6 +48,7 @@ func (s *mask) apply(r *Row, draw rng.Stream) error {
 	}
 	for left := s.Count; left > 0; left-- {
 		start, end := s.drawRun(&draw, size)
+		r.drewSpan(axis, start, end)
 		fill := float32(total / float64(len(values)))
 		for at := 0; at < len(values) && start < end; at += period {
 			run := values[at+start*unit : at+end*unit]

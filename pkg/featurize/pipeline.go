@@ -211,6 +211,7 @@ func (p *Pipeline) Apply(r *Row) error {
 func (p *Pipeline) run(r *Row, do func(stage, *Row, rng.Stream) error, steps []*step) error {
 	draws := r.draws()
 	for _, s := range steps {
+		r.stage = s.name
 		if err := s.run(r, do, draws.Fork(s.drawKey)); err != nil {
 			return err
 		}
@@ -220,6 +221,9 @@ func (p *Pipeline) run(r *Row, do func(stage, *Row, rng.Stream) error, steps []*
 
 func (s *step) run(r *Row, do func(stage, *Row, rng.Stream) error, draw rng.Stream) error {
 	if s.skipper != nil && s.skipper.skips(r, draw) {
+		if s.augments {
+			r.drewName("leaves", "it as it is")
+		}
 		return nil
 	}
 	if err := do(s.stage, r, draw); err != nil {

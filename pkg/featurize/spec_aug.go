@@ -36,10 +36,12 @@ func (s *specAug) apply(r *Row, draw rng.Stream) error {
 	v := s.features.in(r)
 	for range s.TimeMasks {
 		start, end := drawSpan(&draw, v.Length, s.MaxFrames)
+		r.drewSpan("frames", start, end)
 		clear(v.Floats[start*v.Width : end*v.Width])
 	}
 	for range s.FreqMasks {
 		start, end := drawSpan(&draw, v.Width, s.MaxBins)
+		r.drewSpan("bins", start, end)
 		for frame := range v.Length {
 			clear(v.Floats[frame*v.Width:][start:end])
 		}

@@ -30,6 +30,8 @@ func (s *specSub) apply(r *Row, draw rng.Stream) error {
 	for range s.Count {
 		start, end := drawSpan(&draw, v.Length, s.MaxFrames)
 		earlier := start - draw.Between(0, start)
+		r.drewSpan("frames", start, end)
+		r.drewCount("from frame", earlier)
 		copy(after[start*v.Width:end*v.Width], before[earlier*v.Width:])
 	}
 	return nil

@@ -32,5 +32,6 @@ func (s *specTrim) predict(r *Row, draw rng.Stream) error {
 func (s *specTrim) apply(r *Row, draw rng.Stream) error {
 	err := s.predict(r, draw)
 	s.features.in(r).SizeFloats()
+	r.drewCount("frames kept", s.features.in(r).Length)
 	return err
 }

@@ -121,6 +121,7 @@ func (s *speed) predict(r *Row, draw rng.Stream) error {
 
 func (s *speed) apply(r *Row, draw rng.Stream) error {
 	v, factor := s.audio.in(r), s.factor(r, draw)
+	r.drew("factor", factor)
 	old, changed := v.Length, s.changedLength(v.Length, factor)
 	if s.KeepLength && changed < old {
 		before, after := v.rewrite(old)

@@ -37,6 +37,8 @@ func (s *timeWarp) skips(r *Row, _ rng.Stream) bool {
 func (s *timeWarp) apply(r *Row, draw rng.Stream) error {
 	v, taps := s.features.in(r), scratchOf[cubicTaps](r)
 	from, to := s.drawMove(draw, v.Length)
+	r.drewCount("frame", from)
+	r.drewCount("moved to", to)
 	before, after := v.rewrite(v.Length)
 	taps.stretch(after[:to*v.Width], before[:from*v.Width], v.Width)
 	taps.stretch(after[to*v.Width:], before[from*v.Width:len(after)], v.Width)

@@ -84,6 +84,10 @@ type Row struct {
 	// Values starts with the pipeline's inputs, in their order; see [Pipeline.Index].
 	Values []Value
 
+	// Drew, if set, hears in words of each random choice that [Pipeline.Apply] and [Collator.Write] make.
+	Drew func(stage, choice string)
+
+	stage   string
 	scratch []any
 }
 
