@@ -64,6 +64,14 @@ type Batch struct {
 	Trimmed int `json:"trimmed,omitempty"`
 	// Seconds is the audio in the valid rows, as it was read.
 	Seconds float64 `json:"seconds"`
+	Totals  Totals  `json:"totals"`
+}
+
+// Totals count the valid rows of a whole optimizer step, over all ranks, as they were planned.
+type Totals struct {
+	Rows   int64 `json:"rows"`
+	Frames int64 `json:"frames"`
+	Tokens int64 `json:"tokens"`
 }
 
 // Tensor is one field. Tensors with one offset and size share their data.

@@ -16,6 +16,10 @@ func (b *Batch) Safetensors() []byte {
 		"epoch": strconv.Itoa(b.Epoch),
 		"step":  strconv.Itoa(b.Step),
 		"rank":  strconv.Itoa(b.Rank),
+
+		"step_rows":   strconv.FormatInt(b.Totals.Rows, 10),
+		"step_frames": strconv.FormatInt(b.Totals.Frames, 10),
+		"step_tokens": strconv.FormatInt(b.Totals.Tokens, 10),
 	}
 	for name, texts := range b.Strings {
 		metadata[name] = string(mustJSON(texts))

@@ -87,6 +87,8 @@ type Request struct {
 	RunID, Owner string
 	// Name is what a status calls the job.
 	Name string
+	// Worst has each epoch's description name its largest batches.
+	Worst bool
 }
 
 // Start returns a consumer that runs until Close.
@@ -128,7 +130,7 @@ func (c *Consumer) Open(_ context.Context, req Request) (*Feed, error) {
 	f := newFeed(c, lease.Feed{
 		ID: lease.NewID(), Job: control.Digest(encoded), Version: engine.OutputVersion,
 		Layout: plan.Layout{WorldSize: max(1, req.Layout.WorldSize), Accumulate: max(1, req.Layout.Accumulate)},
-		Rank:   req.Rank, From: req.From, Epochs: req.Epochs, Run: req.RunID, Owner: req.Owner, NATS: c.opts.FeedNATS,
+		Rank:   req.Rank, From: req.From, Epochs: req.Epochs, Run: req.RunID, Owner: req.Owner, NATS: c.opts.FeedNATS, Worst: req.Worst,
 	})
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -55,6 +55,7 @@ type EpochInfo struct {
 	Steps   int              `json:"steps"`
 	Summary engine.Summary   `json:"summary"`
 	LeftOut []engine.LeftOut `json:"left_out,omitempty"`
+	Worst   []engine.Worst   `json:"worst,omitempty"`
 }
 
 // Failure ends a feed when its trainer gets to Epoch.

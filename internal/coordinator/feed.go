@@ -94,7 +94,9 @@ func (f *feed) advance(plans *planner) (blocks []sched.Span, status control.Stat
 			}
 		}
 		if epoch >= f.report.Unknown {
-			status.Epochs = append(status.Epochs, control.EpochInfo{Start: e.Start(), First: e.First(), Steps: e.Steps(), Summary: summary, LeftOut: e.LeftOut()})
+			status.Epochs = append(status.Epochs, control.EpochInfo{
+				Start: e.Start(), First: e.First(), Steps: e.Steps(), Summary: summary, LeftOut: e.LeftOut(), Worst: e.worst,
+			})
 		}
 		f.streams = sched.Streams{Count: e.Streams(), WorldSize: f.Layout.WorldSize, Rank: f.Rank}
 		step = max(step, e.First())

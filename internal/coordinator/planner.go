@@ -22,6 +22,8 @@ type (
 type epoch struct {
 	*engine.Epoch
 	bad badRows
+	// worst is empty unless the feeds ask for it, as it takes a pass over all rows.
+	worst []engine.Worst
 }
 
 // keepWarm is how long plans outlast a term, for the next may be this coordinator's again.
@@ -35,6 +37,7 @@ type epochKey struct {
 	dataset datasetRef
 	layout  plan.Layout
 	from    string
+	worst   bool
 }
 
 // planner opens datasets and plans epochs in the background, once for all the
@@ -111,10 +114,13 @@ func (p *planner) epoch(f lease.Feed, dataset datasetRef, number int) epochRef {
 	}
 	// Planning cannot be stopped, so the catalog must stay mapped until it ends.
 	dataset.Retain()
-	ref := p.epochs.Acquire(epochKey{dataset, f.Layout, fmt.Sprintf("%#v", from)}, func(context.Context) (*epoch, error) {
+	ref := p.epochs.Acquire(epochKey{dataset, f.Layout, fmt.Sprintf("%#v", from), f.Worst}, func(context.Context) (*epoch, error) {
 		d, _, _ := dataset.Peek()
 		planned, err := d.Epoch(from, f.Layout)
-		return &epoch{Epoch: planned}, err
+		if err != nil || !f.Worst {
+			return &epoch{Epoch: planned}, err
+		}
+		return &epoch{Epoch: planned, worst: planned.Worst()}, nil
 	})
 	go func() {
 		defer dataset.Release()

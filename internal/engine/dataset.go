@@ -53,11 +53,14 @@ type Dataset struct {
 	catalog  *catalog.Catalog
 	measures measures
 	survey   *survey
-	summary  Summary
-	log      hclog.Logger
+	skipped  skipList
+	// mix is nil unless the job trains on weighted sources.
+	mix     *mix
+	summary Summary
+	log     hclog.Logger
 
 	mu sync.Mutex
-	// latest serves every epoch unless the stages draw lengths.
+	// latest serves every epoch unless the stages draw lengths or the job mixes.
 	latest *measurement
 }
 
@@ -141,6 +144,10 @@ func (d *Dataset) prepare(j *job.Job) (err error) {
 	if d.summary.ErrorsLeft, err = d.errorsLeft(j); err != nil {
 		return err
 	}
+	d.skipped = d.findSkipped()
+	if d.mix, err = d.weighSources(); err != nil {
+		return err
+	}
 	first, err := d.measurementOf(0)
 	if err != nil {
 		return err
@@ -200,7 +207,7 @@ func (d *Dataset) dimensions(first *measurement) (featDim, vocabSize int) {
 }
 
 func (d *Dataset) warnings(first *measurement) []string {
-	warnings := slices.Concat(d.catalog.Notes, d.pipeline.Warnings(), d.windowWarnings(first))
+	warnings := slices.Concat(d.catalog.Notes, d.pipeline.Warnings(), d.windowWarnings(first), d.skipped.warnings(), d.mixWarnings())
 	for _, message := range d.Unreadable(examplesShown) {
 		warnings = append(warnings, "left out "+message)
 	}

@@ -62,7 +62,7 @@ func (w *workshop) place(ctx context.Context, order Order, header *batch.Batch, 
 }
 
 func (r OrderRow) declared() bool {
-	return slices.ContainsFunc(r.Cells, func(cell OrderCell) bool { return cell.Source.Declared() })
+	return !r.blank() && slices.ContainsFunc(r.Cells, func(cell OrderCell) bool { return cell.Source.Declared() })
 }
 
 // confirmRow predicts a row again from its files' headers. After an error the row is as it was.

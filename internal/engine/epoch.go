@@ -3,9 +3,8 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"strings"
+	"iter"
 
-	"github.com/speechfeed/speechfeed/internal/catalog"
 	"github.com/speechfeed/speechfeed/pkg/plan"
 )
 
@@ -17,6 +16,8 @@ type Epoch struct {
 	start    plan.Checkpoint
 	layout   plan.Layout
 	leftOut  []LeftOut
+	skipped  int
+	summed   totalsCache
 }
 
 // Epoch plans the rest of the epoch that from points into. A checkpoint without a digest fits any job.
@@ -42,48 +43,18 @@ func (d *Dataset) Epoch(from plan.Checkpoint, layout plan.Layout) (*Epoch, error
 	if err != nil {
 		return nil, err
 	}
+	layout = plan.Layout{WorldSize: max(1, layout.WorldSize), Accumulate: max(1, layout.Accumulate)}
 	e := &Epoch{dataset: d, measured: measured, layout: layout, start: plan.Start(d.summary.Digest, from.Epoch)}
 	if err := e.deal(packing, from); err != nil {
 		return nil, err
 	}
-	e.leftOut = e.countLeftOut()
+	e.skipped = e.countSkipped()
+	e.leftOut, e.summed = e.countLeftOut(), make(totalsCache, e.Steps()/layout.Accumulate)
 	return e, nil
 }
 
 func (d *Dataset) packOptions(m *measurement) plan.PackOptions {
 	return d.job.Batch.PackOptions(d.job.Training(), m.shapes[d.measures.length].Rate)
-}
-
-func (d *Dataset) explainOversize(m *measurement, e *plan.OversizeError) string {
-	switch batch := &d.job.Batch; {
-	case e.Budget == plan.BudgetPadded && batch.MaxSeconds > 0:
-		return fmt.Sprintf("it is %.6g s long after the stages, but a batch holds %g s: raise batch.max_seconds, or set filter.max_seconds to leave it out",
-			float64(e.Needs)/float64(m.shapes[d.measures.length].Rate), batch.MaxSeconds)
-	case e.Budget == plan.BudgetPadded && batch.MaxFrames > 0:
-		return fmt.Sprintf("it has %d frames, but a batch holds %d: raise batch.max_frames, or set filter.max_frames to leave it out", e.Needs, e.Limit)
-	default:
-		return fmt.Sprintf("its %s alone is %d, but a batch holds %d: raise that limit, or leave the utterance out", e.Budget, e.Needs, e.Limit)
-	}
-}
-
-func (d *Dataset) oversizeWarning(m *measurement) string {
-	options := d.packOptions(m)
-	if !options.AllowOversize || options.MaxPadded == 0 {
-		return ""
-	}
-	count, first := 0, 0
-	for item, length := range m.items.Lengths {
-		if uint64(length) > options.MaxPadded {
-			if count++; count == 1 {
-				first = int(m.rows[item])
-			}
-		}
-	}
-	if count == 0 {
-		return ""
-	}
-	return fmt.Sprintf("%d utterances are longer than a batch's budget of %d, and each goes alone; the first is %s",
-		count, options.MaxPadded, d.catalog.Describe(first))
 }
 
 // Start returns the position that the epoch was planned from, ready to be saved.
@@ -95,27 +66,21 @@ func (e *Epoch) First() int { return e.schedule.First() }
 // Steps returns the step at which the epoch ends, which is the same on all ranks.
 func (e *Epoch) Steps() int { return e.schedule.Steps() }
 
-// Order describes a rank's batch at a step from First to Steps-1.
-func (e *Epoch) Order(rank, step int) Order {
-	d, planned := e.dataset, e.schedule.Batch(rank, step)
-	order := Order{
-		Epoch: e.start.Epoch, Step: step, Rank: rank, Filler: planned.Filler,
-		Columns: d.columns, Rows: make([]OrderRow, len(planned.Items)),
-	}
-	for i, item := range planned.Items {
-		row := int(e.measured.rows[item])
-		// Strings are cloned because an order may outlive the catalog's mapping.
-		cells := make([]OrderCell, len(d.loaded))
-		for k, column := range d.loaded {
-			text, _ := d.catalog.Text(column, row)
-			if d.columns[column].Kind == catalog.Text {
-				cells[k].Text = strings.Clone(text)
-			} else {
-				cells[k].Source = d.catalog.Source(column, row)
-				cells[k].Source.Path = strings.Clone(text)
+// A Place is where a batch stands in its epoch.
+type Place struct {
+	Rank int `json:"rank"`
+	Step int `json:"step"`
+}
+
+// batches goes through the steps from first up to end, rank by rank.
+func (e *Epoch) batches(first, end int) iter.Seq2[Place, plan.Batch] {
+	return func(yield func(Place, plan.Batch) bool) {
+		for step := first; step < end; step++ {
+			for rank := range e.layout.WorldSize {
+				if !yield(Place{rank, step}, e.schedule.Batch(rank, step)) {
+					return
+				}
 			}
 		}
-		order.Rows[i] = OrderRow{Key: strings.Clone(d.catalog.Key(row)), Occurrence: d.occurrence(row, e.measured.pass(item)), Cells: cells}
 	}
-	return order
 }

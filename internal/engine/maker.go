@@ -58,6 +58,8 @@ type placed struct {
 	valid   bool
 	// silent rows are made from zeros, where a batch has no good row to repeat.
 	silent bool
+	// standsFor is the key of the bad or skipped utterance whose place the row took.
+	standsFor string
 	err    error
 }
 
@@ -99,10 +101,15 @@ func (m *Maker) MakeOverlapping(ctx context.Context, order Order, buf []byte, wa
 	if err != nil {
 		return nil, err
 	}
+	payload, _, err = w.make(ctx, order, buf, waiting)
+	return payload, err
+}
+
+// make also returns the rows as they stand in the batch.
+func (w *workshop) make(ctx context.Context, order Order, buf []byte, waiting func()) (payload []byte, rows []placed, err error) {
 	header := order.header()
-	rows, err := w.place(ctx, order, &header, waiting)
-	if err != nil {
-		return nil, err
+	if rows, err = w.place(ctx, order, &header, waiting); err != nil {
+		return nil, nil, err
 	}
 	for {
 		if w.sortRows != absent {
@@ -110,17 +117,17 @@ func (m *Maker) MakeOverlapping(ctx context.Context, order Order, buf []byte, wa
 		}
 		var tensors []featurize.Tensor
 		if buf, tensors, err = w.allocate(header, rows, buf); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		if err := w.makeRows(ctx, order.Epoch, rows, tensors, waiting); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		replaced, err := w.replaceBad(&header, rows)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		if !replaced {
-			return buf, nil
+			return buf, rows, nil
 		}
 	}
 }
@@ -134,7 +141,9 @@ func (w *workshop) predict(order Order) ([]placed, error) {
 	rows := make([]placed, len(order.Rows))
 	for i := range rows {
 		row := &rows[i]
-		row.OrderRow, row.valid = &order.Rows[i], !order.Filler
+		row.OrderRow = &order.Rows[i]
+		row.valid, row.silent = !order.Filler && row.Replaces == "", row.blank()
+		row.standsFor = row.Replaces
 		if len(row.Cells) != len(w.loaded) {
 			return nil, fmt.Errorf("utterance %q: the work order does not fit the job", row.Key)
 		}
@@ -213,7 +222,7 @@ func (w *workshop) replaceBad(header *batch.Batch, rows []placed) (replaced bool
 	for i := range rows {
 		row := &rows[i]
 		switch _, bad := errors.AsType[*badBytes](row.err); {
-		case row.err == nil && (good == nil || row.seconds() < good.seconds()):
+		case row.err == nil && !row.silent && (good == nil || row.seconds() < good.seconds()):
 			good = row
 		case row.err != nil && (!bad || !w.job.Training()):
 			return false, fmt.Errorf("utterance %q: %w", row.Key, row.err)
@@ -227,9 +236,11 @@ func (w *workshop) replaceBad(header *batch.Batch, rows []placed) (replaced bool
 		if row.valid {
 			header.BadRows = append(header.BadRows, batch.BadRow{Key: row.Key, Reason: row.err.Error()})
 		}
+		standsFor := cmp.Or(row.standsFor, row.Key)
 		if good != nil {
 			*row = *good
 		}
+		row.standsFor = standsFor
 		row.valid, row.silent, row.err, replaced = false, good == nil, nil, true
 	}
 	return replaced, nil

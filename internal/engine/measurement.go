@@ -3,59 +3,72 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
 	"github.com/speechfeed/speechfeed/internal/catalog"
 	"github.com/speechfeed/speechfeed/pkg/featurize"
-	"github.com/speechfeed/speechfeed/pkg/plan"
 )
+
+const restingReason = "until the mix comes round to them in a later epoch"
 
 // A measurement is one epoch's utterances, with the lengths that the stages will give them.
 type measurement struct {
 	epoch int
-	items plan.Items
-	// rows holds each item's catalog row.
-	rows    []uint32
-	leftOut leftOut
-	seconds float64
+	itemColumns
+	// rows holds each item's catalog row, and turns, in a mix, how often the epoch has taken it before.
+	rows, turns []uint32
+	leftOut     leftOut
+	seconds     float64
+	// timeBySource sums, in a mix, the times of the parts.
+	timeBySource []float64
+	times        []sourceTime
 	// exemplar is the first item, whose rates all others share.
 	exemplar
 	// firstOf has the first item of each batch.group_by, whose widths the group shares.
 	firstOf map[string]exemplar
-	// dropped lists, in a part, the places among the surveyed rows of all passes that were left out.
+	// dropped lists, in a part, the positions in the roster that were left out.
 	dropped []uint32
 	// oversize is a warning, or empty.
 	oversize string
 }
 
+// A sourceTime is the time in a run of rows from one entry of the job's data.
+type sourceTime struct {
+	source int
+	time   float64
+}
+
 func (d *Dataset) measurementOf(epoch int) (*measurement, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.latest != nil && (d.latest.epoch == epoch || !d.pipeline.DrawsLengths() || !d.job.Training()) {
+	varies := d.mix != nil || d.pipeline.DrawsLengths() && d.job.Training()
+	if d.latest != nil && (d.latest.epoch == epoch || !varies) {
 		return d.latest, nil
 	}
-	m, err := d.measure(epoch)
+	r, err := d.rosterOf(epoch)
+	if err != nil {
+		return nil, err
+	}
+	m, err := d.measure(epoch, r)
 	if err == nil {
-		d.latest = m
+		m.items.Groups, m.items.Shards, m.items.Sources = d.groupsOf(m.rows), d.shardsOf(m.rows, m.items.PassStarts), d.sourcesOf(m.rows)
+		m.oversize, d.latest = d.oversizeWarning(m), m
 	}
 	return m, err
 }
 
-func (d *Dataset) measure(epoch int) (*measurement, error) {
-	passes := max(d.job.Cycle, 1)
-	if total := passes * len(d.survey.rows); total > plan.MaxItems {
-		return nil, fmt.Errorf("cycle: %d passes make %d utterances, over the limit of %d in an epoch", passes, total, plan.MaxItems)
+func (d *Dataset) measure(epoch int, r *roster) (*measurement, error) {
+	whole := &measurement{
+		epoch: epoch, leftOut: slices.Clone(d.survey.leftOut), itemColumns: d.reserveItems(r.size()),
+		timeBySource: make([]float64, len(d.job.Data)),
 	}
-	n := len(d.survey.rows)
-	whole := &measurement{epoch: epoch, leftOut: slices.Clone(d.survey.leftOut), items: d.reserveItems(passes * n)}
 	var dropped []uint32
-	for pass := range passes {
-		filled := len(whole.items.Lengths)
-		parts, err := inParts(d, n, func(c *cursor, from, to int) (*measurement, error) {
-			part := &measurement{epoch: epoch, items: roomIn(&whole.items, filled+from, filled+to)}
-			return part, d.measurePart(part, c, pass, from, to)
+	for pass := range r.passes() {
+		filled, start := len(whole.items.Lengths), r.starts[pass]
+		parts, err := inParts(d, r.starts[pass+1]-start, func(c *cursor, from, to int) (*measurement, error) {
+			part := &measurement{epoch: epoch, itemColumns: d.roomIn(&whole.itemColumns, filled+from, filled+to)}
+			return part, d.measurePart(part, c, r, pass, start+from, start+to)
 		})
 		if err != nil {
 			return nil, err
@@ -71,45 +84,12 @@ func (d *Dataset) measure(epoch int) (*measurement, error) {
 	if len(whole.items.Lengths) == 0 {
 		return nil, errors.New("no utterance is left: " + whole.leftOut.String())
 	}
-	whole.rows = repeatWithout(d.survey.rows, passes, dropped)
-	whole.items.Groups, whole.items.Shards = d.groupsOf(whole.rows), d.shardsOf(whole.rows)
-	whole.oversize = d.oversizeWarning(whole)
+	if r.resting > 0 {
+		whole.leftOut.add(leftOutGroup{reason: restingReason, count: r.resting})
+	}
+	whole.rows, whole.turns = r.rowsWithout(d.survey.rows, dropped)
+	d.shareColumns(&whole.itemColumns)
 	return whole, nil
-}
-
-// repeatWithout lists rows once for each pass, without those at the ascending positions.
-func repeatWithout(rows []uint32, passes int, dropped []uint32) []uint32 {
-	if passes == 1 && len(dropped) == 0 {
-		return rows
-	}
-	kept := make([]uint32, 0, passes*len(rows)-len(dropped))
-	for pass := range passes {
-		for i, row := range rows {
-			if len(dropped) > 0 && int(dropped[0]) == pass*len(rows)+i {
-				dropped = dropped[1:]
-			} else {
-				kept = append(kept, row)
-			}
-		}
-	}
-	return kept
-}
-
-func (d *Dataset) reserveItems(n int) plan.Items {
-	m := &d.measures
-	return plan.Items{
-		Lengths: make([]uint32, 0, n), SortKeys: reserve[uint32](d.values[m.length].Kind == featurize.Text, n),
-		Labels: reserve[uint32](m.labels != absent, n), Omit: reserve[bool](m.omitEmpty != absent, n),
-		Widths: reserve[uint32](m.widths != absent, n), LabelWidths: reserve[uint32](m.labelWidths != absent, n),
-	}
-}
-
-func roomIn(items *plan.Items, from, to int) plan.Items {
-	return plan.Items{
-		Lengths: room(items.Lengths, from, to), SortKeys: room(items.SortKeys, from, to),
-		Labels: room(items.Labels, from, to), Omit: room(items.Omit, from, to),
-		Widths: room(items.Widths, from, to), LabelWidths: room(items.LabelWidths, from, to),
-	}
 }
 
 func (l leftOut) String() string {
@@ -120,30 +100,35 @@ func (l leftOut) String() string {
 	return strings.Join(reasons, "; ")
 }
 
-func (d *Dataset) measurePart(m *measurement, c *cursor, pass, from, to int) error {
+func (d *Dataset) measurePart(m *measurement, c *cursor, r *roster, pass, from, to int) error {
 	s := d.survey
-	for i := from; i < to; i++ {
-		row, before := int(s.rows[i]), len(m.items.Lengths)
+	for position := from; position < to; position++ {
+		place, turn := r.at(pass, position)
+		row, before := int(s.rows[place]), len(m.items.Lengths)
 		c.setSources(row)
-		c.setTexts(row, m.epoch, pass)
+		c.setTexts(row, m.epoch, turn)
 		for k, index := range s.fromText {
-			c.Values[index].Length = int(s.textLengths[i*len(s.fromText)+k])
+			c.Values[index].Length = int(s.textLengths[place*len(s.fromText)+k])
 		}
-		if err := d.measureRow(m, c.Row, row); err != nil {
+		if err := d.measureRow(m, c.Row, s, place); err != nil {
 			return fmt.Errorf("%s: %w", d.catalog.Describe(row), err)
 		}
 		if len(m.items.Lengths) == before {
-			m.dropped = append(m.dropped, uint32(pass*len(s.rows)+i))
+			m.dropped = append(m.dropped, uint32(position))
 		}
 	}
 	return nil
 }
 
-func (d *Dataset) measureRow(m *measurement, r *featurize.Row, row int) error {
+// measureRow takes r as the row at a place in a survey.
+func (d *Dataset) measureRow(m *measurement, r *featurize.Row, s *survey, place int) error {
 	var reason string
-	err := d.pipeline.PredictSignals(r)
+	row, err := int(s.rows[place]), d.pipeline.PredictSignals(r)
 	if d.measures.frames != absent && err == nil {
 		reason = d.measures.limits.Frames.Refuses(float64(r.Values[d.measures.frames].Length))
+	}
+	if ctc := d.job.Filter.CTC; ctc != nil && reason == "" {
+		reason = ctc.Refuses(r.Values[d.measures.signal].Length, int(s.ctcFrames[place]))
 	}
 	if admitted, err := m.leftOut.admits(row, reason, err); !admitted {
 		return err
@@ -153,7 +138,30 @@ func (d *Dataset) measureRow(m *measurement, r *featurize.Row, row int) error {
 	}
 	seconds, _ := d.storedSeconds(r, row) // The survey has checked it.
 	m.seconds += seconds
-	return d.appendItem(&m.items, r)
+	if d.measures.mixes {
+		m.addTime(d.sourceOf(uint32(row)), d.timeOf(r, seconds))
+	}
+	return d.appendItem(&m.itemColumns, r)
+}
+
+// timeOf returns what a predicted row counts for in a mix: its seconds or, where the data tells none, its frames.
+func (d *Dataset) timeOf(r *featurize.Row, storedSeconds float64) float64 {
+	switch m := &d.measures; {
+	case m.audio != absent:
+		return float64(r.Values[m.audio].Length) / float64(max(r.Values[m.audio].Rate, 1))
+	case m.seconds != absent:
+		return storedSeconds
+	default:
+		frames, _ := d.quantity(r, m.signal) // appendItem reports the error.
+		return frames
+	}
+}
+
+func (m *measurement) addTime(source int, time float64) {
+	if n := len(m.times); n == 0 || m.times[n-1].source != source {
+		m.times = append(m.times, sourceTime{source: source})
+	}
+	m.times[len(m.times)-1].time += time
 }
 
 // fileOf returns the path of a row's first source.
@@ -166,39 +174,6 @@ func (d *Dataset) fileOf(row int) string {
 	return d.catalog.Key(row)
 }
 
-func (d *Dataset) appendItem(items *plan.Items, r *featurize.Row) error {
-	m := &d.measures
-	length, err := d.quantity(r, m.length)
-	if err != nil {
-		return err
-	}
-	if d.values[m.length].Kind == featurize.Text {
-		// The bits of positive floats sort as the floats do, so the fraction still orders rows.
-		items.SortKeys = append(items.SortKeys, math.Float32bits(float32(length)))
-		if scale := d.job.Batch.LengthScale; scale > 0 {
-			length = math.Round(length * scale)
-		}
-	}
-	items.Lengths = append(items.Lengths, uint32(min(length, math.MaxUint32)))
-	for i, column := range [...]*[]uint32{&items.Labels, &items.Widths, &items.LabelWidths} {
-		if index := [...]int{m.labels, m.widths, m.labelWidths}[i]; index != absent {
-			quantity, err := d.quantity(r, index)
-			if err != nil {
-				return err
-			}
-			*column = append(*column, uint32(quantity))
-		}
-	}
-	if m.omitEmpty != absent {
-		quantity, err := d.quantity(r, m.omitEmpty)
-		if err != nil {
-			return err
-		}
-		items.Omit = append(items.Omit, quantity == 0)
-	}
-	return nil
-}
-
 func (d *Dataset) join(whole, part *measurement) error {
 	for _, group := range part.leftOut {
 		whole.leftOut.add(group)
@@ -207,10 +182,10 @@ func (d *Dataset) join(whole, part *measurement) error {
 		return err
 	}
 	whole.seconds += part.seconds
-	to, from := &whole.items, &part.items
-	to.Lengths, to.SortKeys = append(to.Lengths, from.Lengths...), append(to.SortKeys, from.SortKeys...)
-	to.Labels, to.Omit = append(to.Labels, from.Labels...), append(to.Omit, from.Omit...)
-	to.Widths, to.LabelWidths = append(to.Widths, from.Widths...), append(to.LabelWidths, from.LabelWidths...)
+	for _, run := range part.times {
+		whole.timeBySource[run.source] += run.time
+	}
+	d.joinItems(&whole.itemColumns, &part.itemColumns)
 	return nil
 }
 
@@ -229,8 +204,22 @@ func (d *Dataset) groupsOf(rows []uint32) []uint32 {
 	return groups
 }
 
-// pass returns which of the epoch's passes over the data an item belongs to.
-func (m *measurement) pass(item uint32) int {
+func (d *Dataset) sourcesOf(rows []uint32) []uint32 {
+	if d.mix == nil || len(d.mix.sources) == 1 {
+		return nil
+	}
+	sources := make([]uint32, len(rows))
+	for i, row := range rows {
+		sources[i] = uint32(d.sourceOf(row))
+	}
+	return sources
+}
+
+// turn returns how often the epoch has taken an item's row before.
+func (m *measurement) turn(item uint32) int {
+	if m.turns != nil {
+		return int(m.turns[item])
+	}
 	after, _ := slices.BinarySearch(m.items.PassStarts, int(item)+1)
 	return after - 1
 }

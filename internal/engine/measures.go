@@ -13,11 +13,14 @@ import (
 	"github.com/speechfeed/speechfeed/pkg/featurize"
 )
 
-// measures holds the indices of the values that filters and budgets look at. Each may be absent but length.
+// measures holds the indices of the values that filters and budgets look at. Each may be absent but length and signal.
 type measures struct {
 	limits job.Limits
+	mixes  bool
 	// seconds is a column: audio, or numbers.
-	seconds             int
+	seconds int
+	// signal is the features, or else the audio, or else the length.
+	audio, signal       int
 	tokens, frames      int
 	length, labels      int
 	widths, labelWidths int
@@ -28,10 +31,19 @@ func (d *Dataset) bindMeasures() (measures, error) {
 	filter, batch := &d.job.Filter, &d.job.Batch
 	m := measures{
 		limits:  filter.Limits(),
+		mixes:   d.job.Mixes(),
 		seconds: d.column(cmp.Or(filter.SecondsFrom, job.AudioValue)),
 		tokens:  d.firstValue(job.TokensValue),
 		frames:  d.firstValue(job.FeaturesValue),
 		groupBy: d.column(batch.GroupBy),
+		audio:   d.firstValue(job.AudioValue),
+		signal:  d.firstValue(job.FeaturesValue, job.AudioValue),
+	}
+	if m.audio != absent && d.values[m.audio].Kind != featurize.Audio {
+		m.audio = absent
+	}
+	if filter.CTC != nil && (m.signal == absent || m.tokens == absent || !d.pipeline.FromText(m.tokens)) {
+		return m, strict.At(strict.Errorf("ctc", "it compares audio or features with the tokens of a transcript, but the job makes no tokens or has neither: add text: {tokenizer: ...}"), "filter")
 	}
 	if err := cmp.Or(strict.At(d.requireColumn(filter.SecondsFrom), "filter", "seconds_from"), strict.At(d.requireColumn(batch.GroupBy), "batch", "group_by")); err != nil {
 		return m, err
@@ -52,22 +64,20 @@ func (d *Dataset) bindMeasures() (measures, error) {
 			return m, strict.At(err, "batch", named.key)
 		}
 	}
-	if m.labels == absent && (batch.MaxPaddedLabels > 0 || batch.MaxPaddedBoth > 0 || batch.ShrinkLabels > 0) {
+	if m.labels == absent && batch.LimitsLabels() {
 		if m.labels = m.tokens; m.labels == absent {
-			return m, strict.Errorf("batch", "it limits labels, but the job makes no tokens: add text, or name batch.labels")
+			return m, strict.Errorf("batch", "it limits tokens or labels, but the job makes no tokens: add text, or name batch.labels")
 		}
 	}
 	if m.labels == absent && batch.MaxElements > 0 {
 		m.labels = m.tokens
 	}
-	if m.length != absent {
-		return m, nil
-	}
 	var missing string
 	switch {
-	case batch.MaxSeconds > 0:
+	case m.length != absent:
+	case batch.InSeconds():
 		m.length, missing = d.firstValue(job.AudioValue), "max_seconds needs audio, which the data lacks: use max_frames"
-	case batch.MaxFrames > 0:
+	case batch.InFrames():
 		m.length, missing = m.frames, "max_frames needs features: add a stage such as fbank, or use max_seconds"
 	default:
 		m.length, missing = d.firstValue(job.FeaturesValue, job.AudioValue), "there are neither features nor audio to measure: set length"
@@ -75,8 +85,13 @@ func (d *Dataset) bindMeasures() (measures, error) {
 	if m.length == absent {
 		return m, strict.At(errors.New(missing), "batch")
 	}
+	if m.signal == absent {
+		m.signal = m.length
+	}
 	return m, nil
 }
+
+func (m *measures) knowsSeconds() bool { return m.audio != absent || m.seconds != absent }
 
 func (m *measures) checkFilter() error {
 	l := &m.limits

@@ -5,6 +5,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/speechfeed/speechfeed/internal/batch"
 	"github.com/speechfeed/speechfeed/internal/catalog"
@@ -17,6 +18,7 @@ type Order struct {
 	Epoch, Step, Rank int
 	// Filler marks a batch that only keeps its rank in step.
 	Filler bool
+	Totals batch.Totals
 	// Columns are the catalog's. Rows have cells for those that the job reads.
 	Columns []catalog.Column
 	Rows    []OrderRow
@@ -27,12 +29,53 @@ type OrderRow struct {
 	Key        string
 	Occurrence int
 	Cells      []OrderCell
+	// Replaces is the key on the skip list whose place this row takes, with valid = 0.
+	// Where it is the row's own key, the row is made from zeros and no file is read.
+	Replaces string
 }
+
+func (r OrderRow) blank() bool { return r.Replaces != "" && r.Replaces == r.Key }
 
 // OrderCell is a text or a source.
 type OrderCell struct {
 	Text   string
 	Source catalog.Source
+}
+
+// Order describes a rank's batch at a step from First to Steps-1.
+func (e *Epoch) Order(rank, step int) Order {
+	planned := e.schedule.Batch(rank, step)
+	order := Order{
+		Epoch: e.start.Epoch, Step: step, Rank: rank, Filler: planned.Filler, Totals: e.totals(step),
+		Columns: e.dataset.columns, Rows: make([]OrderRow, len(planned.Items)),
+	}
+	standIn, hasStandIn := e.standIn(planned.Items)
+	for i, item := range planned.Items {
+		if order.Rows[i] = e.orderRow(item); e.skips(item) {
+			skipped := order.Rows[i].Key
+			if hasStandIn {
+				order.Rows[i] = e.orderRow(standIn)
+			}
+			order.Rows[i].Replaces = skipped
+		}
+	}
+	return order
+}
+
+// orderRow clones its strings, because an order may outlive the catalog's mapping.
+func (e *Epoch) orderRow(item uint32) OrderRow {
+	d, row := e.dataset, int(e.measured.rows[item])
+	cells := make([]OrderCell, len(d.loaded))
+	for k, column := range d.loaded {
+		text, _ := d.catalog.Text(column, row)
+		if d.columns[column].Kind == catalog.Text {
+			cells[k].Text = strings.Clone(text)
+		} else {
+			cells[k].Source = d.catalog.Source(column, row)
+			cells[k].Source.Path = strings.Clone(text)
+		}
+	}
+	return OrderRow{Key: strings.Clone(d.catalog.Key(row)), Occurrence: d.occurrence(row, e.measured.turn(item)), Cells: cells}
 }
 
 // Keys returns the utterances' keys, in the planned order.
@@ -45,7 +88,7 @@ func (o Order) Keys() []string {
 }
 
 func (o Order) header() batch.Batch {
-	return batch.Batch{Epoch: o.Epoch, Step: o.Step, Rank: o.Rank}
+	return batch.Batch{Epoch: o.Epoch, Step: o.Step, Rank: o.Rank, Totals: o.Totals}
 }
 
 // EncodeOrders returns orders as they travel to a worker.

@@ -96,10 +96,10 @@ func (c *cursor) setSources(row int) {
 	}
 }
 
-// setTexts gives the row its texts, and addresses its draws in one pass of an epoch.
-func (c *cursor) setTexts(row, epoch, pass int) {
+// setTexts gives the row its texts, and addresses its draws for one of its turns in an epoch.
+func (c *cursor) setTexts(row, epoch, turn int) {
 	d := c.dataset
-	d.address(c.Row, d.catalog.Key(row), epoch, d.occurrence(row, pass))
+	d.address(c.Row, d.catalog.Key(row), epoch, d.occurrence(row, turn))
 	for _, i := range c.texts {
 		c.Values[i].Text, _ = d.catalog.Text(i, row)
 	}

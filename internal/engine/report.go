@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"math"
 
 	"github.com/speechfeed/speechfeed/internal/storage"
@@ -29,8 +28,10 @@ type Report struct {
 	LeftOut    []LeftOut      `json:"left_out"`
 	Unreadable []string       `json:"unreadable"`
 	Unknown    []UnknownShare `json:"unknown_tokens"`
-	PlanDigest string         `json:"plan_digest"`
-	Requests   Requests       `json:"requests_per_step"`
+	// Mix is empty unless the job weighs its sources.
+	Mix        []SourceShare `json:"mix,omitempty"`
+	PlanDigest string        `json:"plan_digest"`
+	Requests   Requests      `json:"requests_per_step"`
 	Summary
 }
 
@@ -52,10 +53,10 @@ const sampledSteps = 32
 func (e *Epoch) Report() (Report, error) {
 	d, stats := e.dataset, e.schedule.Stats()
 	report := Report{
-		Utterances: stats.Rows, Steps: e.Steps() - e.First(), WorldSize: cmp.Or(e.layout.WorldSize, 1),
+		Utterances: stats.Rows - e.skipped, Steps: e.Steps() - e.First(), WorldSize: e.layout.WorldSize,
 		Batches: stats.Batches, FillerBatches: stats.Filler, SplitBatches: stats.Split, LeftOut: e.leftOut, Hours: e.measured.seconds / 3600,
 		Padding: stats.Padding, RankSpread: stats.MeanSpread, Unreadable: d.Unreadable(math.MaxInt),
-		Unknown: []UnknownShare{}, PlanDigest: e.schedule.Digest(), Summary: d.summary, Requests: e.requestsPerStep(),
+		Unknown: []UnknownShare{}, PlanDigest: e.schedule.Digest(), Summary: d.summary, Mix: e.sourceShares(), Requests: e.requestsPerStep(),
 	}
 	for i, manifest := range d.catalog.Manifests {
 		if tokens := d.survey.tokens[i]; tokens > 0 {

@@ -8,6 +8,12 @@ import (
 	"github.com/speechfeed/speechfeed/pkg/plan"
 )
 
+const (
+	omittedReason   = "empty, by batch.omit_empty"
+	unbatchedReason = "past batch.max_batches, or in a short batch under batch.drop_short"
+	droppedReason   = "in an incomplete last step, by batch.last: drop"
+)
+
 // ChangedWarning is for a user who let a checkpoint of another job or other data resume.
 func ChangedWarning(saved, resumed plan.Checkpoint, step int) string {
 	return fmt.Sprintf("the checkpoint was saved with another job or other data (digest %.40s, now %s): going on at step %d of epoch %d of the new plan, "+
@@ -28,8 +34,7 @@ func (e *Epoch) deal(packing *plan.Packing, from plan.Checkpoint) (err error) {
 	if err != nil {
 		return err
 	}
-	accumulate := max(1, e.layout.Accumulate)
-	options.From.Segments = []plan.Segment{{Batches: max(1, e.layout.WorldSize) * accumulate, Steps: whole.Steps() / accumulate}}
+	options.From.Segments = []plan.Segment{{Batches: e.layout.WorldSize * e.layout.Accumulate, Steps: whole.Steps() / e.layout.Accumulate}}
 	e.start = options.From
 	e.schedule, err = plan.Deal(packing, options)
 	return err
@@ -46,8 +51,9 @@ func (e *Epoch) countLeftOut() []LeftOut {
 	stats := e.schedule.Losses()
 	return slices.DeleteFunc(append(groups,
 		LeftOut{"unreadable", e.dataset.unreadableCount()},
-		LeftOut{"empty, by batch.omit_empty", stats.OmittedRows},
-		LeftOut{"past batch.max_batches, or in a short batch under batch.drop_short", stats.UnbatchedRows},
-		LeftOut{"in an incomplete last step, by batch.last: drop", stats.DroppedRows},
+		LeftOut{"masked by skip", e.skipped},
+		LeftOut{omittedReason, stats.OmittedRows},
+		LeftOut{unbatchedReason, stats.UnbatchedRows},
+		LeftOut{droppedReason, stats.DroppedRows},
 	), func(group LeftOut) bool { return group.Count == 0 })
 }

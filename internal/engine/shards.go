@@ -11,13 +11,16 @@ import (
 // leastWindowRows is where a window's groups become too small to fill and sort batches.
 const leastWindowRows = 4096
 
-// shardsOf numbers the files of the rows in order of appearance, if the job has a window of shards.
-func (d *Dataset) shardsOf(rows []uint32) []uint32 {
+// shardsOf numbers the files of the rows in order of appearance in each pass, if the job has a window of shards.
+func (d *Dataset) shardsOf(rows []uint32, passStarts []int) []uint32 {
 	if d.job.Batch.ShardWindow == 0 {
 		return nil
 	}
 	shards, numbers := make([]uint32, len(rows)), map[string]uint32{}
 	for i, row := range rows {
+		for ; len(passStarts) > 0 && passStarts[0] == i; passStarts = passStarts[1:] {
+			clear(numbers)
+		}
 		file := d.fileOf(int(row))
 		number, known := numbers[file]
 		if !known {
@@ -34,11 +37,12 @@ func (d *Dataset) windowWarnings(m *measurement) []string {
 	for _, shard := range m.items.Shards {
 		shards = max(shards, int(shard)+1)
 	}
-	if window >= shards || len(m.rows)*window/shards >= leastWindowRows {
+	rows := len(m.rows) / len(m.items.PassStarts)
+	if window >= shards || rows*window/shards >= leastWindowRows {
 		return nil
 	}
 	return []string{fmt.Sprintf("a batch.shard_window of %d files holds only about %d utterances, so batches will be short or much padded: raise it",
-		window, len(m.rows)*window/shards)}
+		window, rows*window/shards)}
 }
 
 // Streams returns how many streams of shards take turns in the epoch, or 0 if the job has no window.

@@ -23,8 +23,10 @@ type survey struct {
 	// textLengths has, for each of rows, the lengths of the values in fromText.
 	textLengths []uint32
 	fromText    []int
-	faults      []fault
-	leftOut     leftOut
+	// ctcFrames has, under filter.ctc, the fewest frames that each of rows can be aligned to.
+	ctcFrames []uint32
+	faults    []fault
+	leftOut   leftOut
 	// tokens and unknown are counted for each manifest.
 	tokens, unknown []int
 }
@@ -72,7 +74,7 @@ func (l *leftOut) admits(row int, reason string, err error) (bool, error) {
 
 func (d *Dataset) newSurvey() *survey {
 	s := &survey{tokens: make([]int, len(d.catalog.Manifests)), unknown: make([]int, len(d.catalog.Manifests))}
-	for _, index := range []int{d.measures.length, d.measures.labels, d.measures.omitEmpty} {
+	for _, index := range []int{d.measures.length, d.measures.labels, d.measures.omitEmpty, d.measures.tokens} {
 		if index != absent && d.pipeline.FromText(index) && !slices.Contains(s.fromText, index) {
 			s.fromText = append(s.fromText, index)
 		}
@@ -93,11 +95,13 @@ func (d *Dataset) surveyRows() (*survey, error) {
 	whole, n := d.newSurvey(), d.catalog.Len()
 	lengths := len(whole.fromText)
 	whole.rows, whole.textLengths = make([]uint32, 0, n), make([]uint32, 0, lengths*n)
+	whole.ctcFrames = reserve[uint32](d.job.Filter.CTC != nil, n)
 	readsText := d.hasTextStages() || d.measures.seconds != absent && d.columns[d.measures.seconds].Kind == catalog.Text
 	var counting sync.Mutex
 	parts, err := inParts(d, n, func(c *cursor, from, to int) (*survey, error) {
 		part := d.newSurvey()
 		part.rows, part.textLengths = room(whole.rows, from, to), room(whole.textLengths, lengths*from, lengths*to)
+		part.ctcFrames = room(whole.ctcFrames, from, to)
 		for row := from; row < to; row++ {
 			if c.setSources(row); readsText {
 				c.setTexts(row, 0, 0)
@@ -121,6 +125,7 @@ func (d *Dataset) surveyRows() (*survey, error) {
 	for _, part := range parts {
 		whole.rows = append(whole.rows, part.rows...)
 		whole.textLengths = append(whole.textLengths, part.textLengths...)
+		whole.ctcFrames = append(whole.ctcFrames, part.ctcFrames...)
 		whole.faults = append(whole.faults, part.faults...)
 		for _, group := range part.leftOut {
 			whole.leftOut.add(group)
@@ -155,13 +160,27 @@ func (d *Dataset) surveyRow(s *survey, r *featurize.Row, row int, readsText bool
 		manifest, tokens := d.catalog.Origin(row).Manifest, &r.Values[d.measures.tokens]
 		s.tokens[manifest] += tokens.Length
 		s.unknown[manifest] += tokens.Unknown
+		if s.ctcFrames != nil {
+			s.ctcFrames = append(s.ctcFrames, ctcFrames(tokens.Ints[:tokens.Length]))
+		}
 	}
 	return nil
 }
 
-// occurrence tells a key's repeats apart, whether the manifest or the job's cycle repeats it.
-func (d *Dataset) occurrence(row, pass int) int {
-	return pass<<32 | int(d.catalog.Origin(row).Repeat)
+// ctcFrames counts a frame for each token, and one for the blank that must part two equal ones.
+func ctcFrames(tokens []int64) uint32 {
+	frames := uint32(len(tokens))
+	for i := 1; i < len(tokens); i++ {
+		if tokens[i] == tokens[i-1] {
+			frames++
+		}
+	}
+	return frames
+}
+
+// occurrence tells a key's repeats apart, whether the manifest has it twice or the epoch gives it several turns.
+func (d *Dataset) occurrence(row, turn int) int {
+	return turn<<32 | int(d.catalog.Origin(row).Repeat)
 }
 
 func (d *Dataset) faultOf(r *featurize.Row, row int) (reason string) {

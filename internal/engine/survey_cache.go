@@ -8,7 +8,7 @@ import (
 )
 
 // surveyVersion is raised when a job and its catalog would give another survey.
-const surveyVersion = 1
+const surveyVersion = 2
 
 // storedSurvey is the part of a survey that is not a column.
 type storedSurvey struct {
@@ -29,21 +29,21 @@ func (d *Dataset) cachedSurvey() (*survey, error) {
 		return d.surveyRows()
 	}
 	s, essence := d.newSurvey(), *d.job
-	essence.Batch = job.Batch{}
+	essence.Batch, essence.Mix, essence.Data = job.Batch{}, job.Mix{}, nil
 	digest, err := essence.Digest()
 	if err != nil {
 		return nil, err
 	}
 	name := fmt.Sprintf("survey-%.16x", sha256.Sum256(fmt.Appendln(nil, surveyVersion, OutputVersion, digest, d.loaded, s.fromText)))
 	var stored storedSurvey
-	if d.catalog.LoadDerived(name, &stored, &s.rows, &s.textLengths) {
+	if d.catalog.LoadDerived(name, &stored, &s.rows, &s.textLengths, &s.ctcFrames) {
 		stored.into(s)
 		return s, nil
 	}
 	if s, err = d.surveyRows(); err != nil {
 		return nil, err
 	}
-	if err := d.catalog.SaveDerived(name, s.stored(), s.rows, s.textLengths); err != nil {
+	if err := d.catalog.SaveDerived(name, s.stored(), s.rows, s.textLengths, s.ctcFrames); err != nil {
 		d.log.Warn("token counts cannot be cached, so each open counts them again", "because", err)
 	}
 	return s, nil

@@ -19,8 +19,12 @@ const maxBatchSeconds = 1e6
 type Batch struct {
 	Size int `yaml:"size,omitempty"`
 	// MaxSeconds and MaxFrames bound rows times the longest audio or features, after all stages.
-	MaxSeconds float64 `yaml:"max_seconds,omitempty"`
-	MaxFrames  uint64  `yaml:"max_frames,omitempty"`
+	MaxSeconds       float64  `yaml:"max_seconds,omitempty"`
+	MaxFrames        uint64   `yaml:"max_frames,omitempty"`
+	MaxTokens        uint64   `yaml:"max_tokens,omitempty"`
+	QuadraticSeconds float64  `yaml:"quadratic_seconds,omitempty"`
+	QuadraticFrames  uint64   `yaml:"quadratic_frames,omitempty"`
+	Buckets          []Bucket `yaml:"buckets,omitempty"`
 	// Last says how the last step is evened out over the ranks.
 	Last plan.Last `yaml:"last,omitempty"`
 
@@ -83,15 +87,16 @@ func (b *Batch) PackOptions(training bool, rate int) plan.PackOptions {
 		Shuffle: training && (b.Shuffle == nil || *b.Shuffle),
 		Sort:    b.Sort, SortRun: b.SortRun, ShardWindow: b.ShardWindow,
 		Size: b.Size, ShrinkLength: b.ShrinkLength, ShrinkLabels: b.ShrinkLabels,
-		MaxPadded:       cmp.Or(b.MaxPadded, b.MaxFrames),
-		MaxPaddedLabels: b.MaxPaddedLabels, MaxPaddedBoth: b.MaxPaddedBoth, MaxTotal: b.MaxTotal, MaxElements: b.MaxElements,
+		MaxPadded:       cmp.Or(b.MaxPadded, b.MaxFrames, samplesIn(b.MaxSeconds, rate)),
+		Quadratic:       cmp.Or(b.QuadraticFrames, samplesIn(b.QuadraticSeconds, rate)),
+		MaxPaddedLabels: cmp.Or(b.MaxPaddedLabels, b.MaxTokens), MaxPaddedBoth: b.MaxPaddedBoth, MaxTotal: b.MaxTotal, MaxElements: b.MaxElements,
 		AllowOversize: b.AllowOversize, MinSize: b.MinSize, ReverseRows: b.ReverseRows,
 		Boundaries: b.Boundaries, BucketSizes: b.BucketSizes, MergeLeftovers: b.MergeLeftovers, DropShort: b.DropShort,
 		MaxBatches: b.MaxBatches, ShuffleBatches: training && b.ShuffleBatches, OrderedEpochs: b.OrderedEpochs,
 	}
-	if b.MaxSeconds > 0 {
-		// The nudge keeps a product such as 4.1 * 16000 from falling just short of a whole sample.
-		options.MaxPadded = max(1, uint64(math.Nextafter(b.MaxSeconds*float64(rate), math.Inf(1))))
+	for _, bucket := range b.Buckets {
+		longest := min(cmp.Or(uint64(bucket.MaxFrames), samplesIn(bucket.MaxSeconds, rate)), math.MaxUint32)
+		options.Buckets = append(options.Buckets, plan.Bucket{MaxLength: uint32(longest), MaxLabels: bucket.MaxTokens, Size: bucket.Size})
 	}
 	if training {
 		options.ShuffleWithin = plan.EqualBuckets(b.ShuffleWithin)
@@ -123,12 +128,13 @@ func (b *Batch) check(training bool) error {
 		return strict.Errorf("length_scale", "must be above 0")
 	case budgets > 1:
 		return errors.New("max_seconds, max_frames and max_padded each bound the padded batch: keep one")
-	case b.Length != "" && (b.MaxSeconds > 0 || b.MaxFrames > 0):
+	case b.Length != "" && (b.InSeconds() || b.InFrames()):
 		return strict.Errorf("length", "max_seconds measures the audio and max_frames the features: to bound another length, use max_padded")
-	case budgets == 0 && b.Size == 0 && len(b.BucketSizes) == 0 && max(b.MaxPaddedLabels, b.MaxPaddedBoth, b.MaxTotal, b.MaxElements) == 0:
+	case budgets == 0 && b.Size == 0 && len(b.BucketSizes)+len(b.Buckets) == 0 && max(b.MaxTokens, b.MaxPaddedLabels, b.MaxPaddedBoth, b.MaxTotal, b.MaxElements) == 0:
 		return errors.New("nothing limits a batch: write, for example, batch: {max_seconds: 600} or batch: {size: 32}")
 	}
 	return cmp.Or(
+		b.checkBudgets(),
 		strict.OneOf("sort", b.Sort, "", SortNone, plan.SortAuto, plan.SortAscending, plan.SortDescending),
 		strict.OneOf("last", b.Last, "", plan.LastSplit, plan.LastFill, plan.LastDrop),
 		b.PackOptions(training, 1).Validate())

@@ -88,7 +88,7 @@ func Decode(encoded []byte) (*Job, error) {
 // it, so the digest of an existing job must never change.
 func (j *Job) Digest() (string, error) {
 	essence := *j
-	essence.Common = Common{Seed: j.Seed}
+	essence.Common = Common{Seed: j.Seed, Mix: j.Mix, Data: j.weights()}
 	if !j.Training() {
 		essence.Mode = j.Mode
 	}

@@ -30,6 +30,28 @@ type Filter struct {
 	MaxTokens *float64 `yaml:"max_tokens,omitempty"`
 	MinFrames float64  `yaml:"min_frames,omitempty"`
 	MaxFrames *float64 `yaml:"max_frames,omitempty"`
+
+	// CTC leaves out utterances with too few frames for a CTC loss, which would be infinite. A token needs
+	// one of the model's output frames, and two equal neighbours one more between them.
+	CTC *CTC `yaml:"ctc,omitempty"`
+}
+
+// CTC says how a model turns the frames of the features, or else the samples, into output frames:
+// (frames - window) / subsampling + 1, rounded down.
+type CTC struct {
+	// Subsampling is the input frames for each output frame. The default is 1.
+	Subsampling int `yaml:"subsampling,omitempty"`
+	// Window is the input frames that the first output frame needs. The default is `subsampling`.
+	Window int `yaml:"window,omitempty"`
+}
+
+// Refuses returns why so many input frames cannot give the output frames that are needed, or "".
+func (c *CTC) Refuses(frames, needed int) (reason string) {
+	subsampling := max(c.Subsampling, 1)
+	if window := cmp.Or(c.Window, subsampling); frames < window || (frames-window)/subsampling+1 < needed {
+		return "with too few frames for their tokens, by filter.ctc"
+	}
+	return ""
 }
 
 // Bounds are a filter's limits on one quantity.
@@ -82,6 +104,9 @@ func (f *Filter) Limits() Limits {
 func (f *Filter) check() error {
 	if f.TicksPerSecond < 0 {
 		return strict.Errorf("ticks_per_second", "must be above 0")
+	}
+	if f.CTC != nil && min(f.CTC.Subsampling, f.CTC.Window) < 0 {
+		return strict.Errorf("ctc", "subsampling and window must be at least 1")
 	}
 	l := f.Limits()
 	for _, b := range []Bounds{l.Seconds, l.Samples, l.Ticks, l.TokensPerTick, l.Tokens, l.Frames} {

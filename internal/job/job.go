@@ -48,6 +48,8 @@ type Common struct {
 	Fields    []string        `yaml:"fields,omitempty"`
 	MaxErrors *int            `yaml:"max_errors,omitempty"`
 	Data      []manifest.Data `yaml:"data,omitempty"`
+	Mix       Mix             `yaml:"mix,omitempty"`
+	Skip      Skip            `yaml:"skip,omitempty"`
 }
 
 // Job is a native job, with the keys of its file.
@@ -74,12 +76,12 @@ func (c *Common) Training() bool { return cmp.Or(c.Mode, Train) == Train }
 // files through read. Its errors carry the path of keys.
 func (j *Job) Check(read func(path string) ([]byte, error)) error {
 	j.WorldSize = cmp.Or(j.WorldSize, 1)
-	if err := cmp.Or(j.check(), strict.At(j.Filter.check(), "filter"), strict.At(j.Batch.check(j.Training()), "batch")); err != nil {
+	if err := cmp.Or(j.check(), strict.At(j.Filter.check(), "filter"), strict.At(j.Batch.check(j.Training()), "batch"), j.checkMix()); err != nil {
 		return err
 	}
 	j.sideFiles = map[string][]byte{}
 	total := 0
-	_, err := j.pipeline(featurize.Options{AnyInputs: true, ReadFile: func(path string) ([]byte, error) {
+	take := func(path string) ([]byte, error) {
 		if data, held := j.sideFiles[path]; held {
 			return data, nil
 		}
@@ -93,7 +95,11 @@ func (j *Job) Check(read func(path string) ([]byte, error)) error {
 		}
 		j.sideFiles[path] = data
 		return data, err
-	}})
+	}
+	if err := j.Skip.load(take); err != nil {
+		return strict.At(err, "skip")
+	}
+	_, err := j.pipeline(featurize.Options{AnyInputs: true, ReadFile: take})
 	return err
 }
 

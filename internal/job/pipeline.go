@@ -24,7 +24,7 @@ const (
 	ValidField = "valid"
 )
 
-var reservedFields = []string{KeysField, ValidField, "epoch", "step", "rank", "__metadata__"}
+var reservedFields = []string{KeysField, ValidField, "epoch", "step", "rank", "step_rows", "step_frames", "step_tokens", "__metadata__"}
 
 // Stage is a [featurize.Stage] in a job file: a name, alone or with its options.
 type Stage featurize.Stage

@@ -19,8 +19,10 @@ type Data struct {
 	// Format is recognised from the content when it is empty.
 	Format string `yaml:"format,omitempty"`
 	// Keep names further fields of the manifest, which become text columns.
-	Keep  []string `yaml:"keep,omitempty"`
-	Trust `yaml:",inline"`
+	Keep []string `yaml:"keep,omitempty"`
+	// Weight is this entry's share of a training epoch's audio time, relative to the other entries' weights.
+	Weight *float64 `yaml:"weight,omitempty" json:"-"`
+	Trust  `yaml:",inline"`
 	// Options are the format's own keys.
 	Options map[string]any `yaml:",inline" json:",omitempty"`
 }
@@ -35,9 +37,11 @@ func (d *Data) DecodeValue(value any) error {
 	delete(d.Options, "path")
 	delete(d.Options, "format")
 	delete(d.Options, "keep")
+	delete(d.Options, "weight")
 	err := cmp.Or(
 		d.take(d.Options),
 		strict.At(strict.Decode(entries["keep"], &d.Keep), "keep"),
+		strict.At(strict.Decode(entries["weight"], &d.Weight), "weight"),
 		strict.At(strict.Decode(entries["path"], &d.Path), "path"),
 		strict.At(strict.Decode(entries["format"], &d.Format), "format"))
 	if err != nil {
@@ -49,6 +53,7 @@ func (d *Data) DecodeValue(value any) error {
 			Path   string   `yaml:"path"`
 			Format string   `yaml:"format"`
 			Keep   []string `yaml:"keep"`
+			Weight float64  `yaml:"weight"`
 			// Only tables have columns, so these may come without their format.
 			Columns columnRoles `yaml:"columns"`
 			Trust   `yaml:",inline"`

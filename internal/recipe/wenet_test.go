@@ -68,7 +68,7 @@ func TestWenetModes(t *testing.T) {
 			t.Errorf("%s dithers: %v", mode, dithered)
 		}
 	}
-	if warnings := open("valid", 0).Summary().Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "2 utterances are longer than a batch's budget of 100") {
+	if warnings := open("valid", 0).Summary().Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "2 utterances are over a batch's budget") {
 		t.Errorf("warnings %q", warnings)
 	}
 }

@@ -73,6 +73,8 @@ type Request struct {
 	AllowChanged bool `json:"allow_changed,omitempty"`
 	// Hold makes no batch until the client says "start". [Client] cannot.
 	Hold bool `json:"hold,omitempty"`
+	// Worst fills in [Epoch.Worst].
+	Worst bool `json:"worst,omitempty"`
 	// Epochs ends the feed after so many epochs. Zero runs on for ever.
 	Epochs int `json:"epochs"`
 	// RunID names the training and Owner the process. Two owners with one RunID,
@@ -89,6 +91,7 @@ type Epoch struct {
 	// Start resumes at step First.
 	Start     plan.Checkpoint `json:"start"`
 	WorldSize int             `json:"world_size"`
+	Seed      int64           `json:"seed"`
 	// Digest is equal on ranks that have the same job and data.
 	Digest string `json:"digest"`
 	// FeatDim and VocabSize are 0 for a job without features or tokens.
@@ -100,6 +103,8 @@ type Epoch struct {
 	Changed string `json:"changed,omitempty"`
 	// LeftOut counts the utterances that no rank gets.
 	LeftOut []engine.LeftOut `json:"left_out,omitempty"`
+	// Worst lists the largest batches that are left, on any rank, if the request asks for them.
+	Worst []engine.Worst `json:"worst,omitempty"`
 }
 
 // Batch is one step of one rank.

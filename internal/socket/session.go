@@ -34,6 +34,7 @@ type session struct {
 	conn    net.Conn
 	request Request
 	feed    *consumer.Feed
+	seed    int64
 
 	filesRead, bytesRead int
 	// lost is the connection's failure while the job was being read.
@@ -59,7 +60,7 @@ func (s *session) open(ctx context.Context, c *consumer.Consumer) error {
 	if err != nil {
 		return &refusal{kindJob, err}
 	}
-	r.WorldSize = cmp.Or(r.WorldSize, j.WorldSize, 1)
+	r.WorldSize, s.seed = cmp.Or(r.WorldSize, j.WorldSize, 1), j.Seed
 	if r.Rank < 0 || r.Rank >= r.WorldSize {
 		return &refusal{kindRank, fmt.Errorf("rank %d is not one of %d ranks: give the world size too", r.Rank, r.WorldSize)}
 	}
@@ -79,6 +80,7 @@ func (s *session) open(ctx context.Context, c *consumer.Consumer) error {
 		RunID:  r.RunID,
 		Owner:  r.Owner,
 		Name:   r.Job,
+		Worst:  r.Worst,
 	})
 	if err != nil {
 		return classify(err, kindJob)
@@ -193,6 +195,8 @@ func (s *session) describe(info consumer.EpochInfo) *Epoch {
 	return &Epoch{
 		Changed:   changed,
 		LeftOut:   info.LeftOut,
+		Worst:     info.Worst,
+		Seed:      s.seed,
 		Epoch:     info.Start.Epoch,
 		First:     info.First,
 		Steps:     info.Steps,

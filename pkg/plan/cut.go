@@ -1,9 +1,6 @@
 package plan
 
-import (
-	"slices"
-	"sort"
-)
+import "slices"
 
 // cut divides rows[start:end], one ordered group, into batches.
 func (p *packer) cut(start, end int) {
@@ -13,7 +10,7 @@ func (p *packer) cut(start, end int) {
 	o, first := &p.options, p.rows[start]
 	r := &rule{o, valueOr(p.items.Widths, first, 1), valueOr(p.items.LabelWidths, first, 1)}
 	before := len(p.batches)
-	if len(o.Boundaries) > 0 {
+	if o.bucketCount() > 1 {
 		p.cutBuckets(r, start, end)
 	} else {
 		p.cutInOrder(r, start, end)
@@ -40,8 +37,7 @@ func (p *packer) cutInOrder(r *rule, start, end int) {
 // cutBuckets keeps a batch open for each bucket. It writes finished batches
 // over the rows that it has already read.
 func (p *packer) cutBuckets(r *rule, start, end int) {
-	boundaries := p.options.Boundaries
-	open := make([]openBatch, len(boundaries)+1)
+	open := make([]openBatch, p.options.bucketCount())
 	held := make([][]uint32, len(open))
 	flush := func(bucket int) {
 		copy(p.rows[start:], held[bucket])
@@ -49,7 +45,7 @@ func (p *packer) cutBuckets(r *rule, start, end int) {
 		start = p.emit(start, &open[bucket])
 	}
 	for row := range p.items.rows(p.rows[start:end]) {
-		bucket := sort.Search(len(boundaries), func(i int) bool { return boundaries[i] > row.length })
+		bucket := p.options.bucketOf(row.length, row.label)
 		if !r.add(&open[bucket], row, bucket) {
 			flush(bucket)
 			r.add(&open[bucket], row, bucket)

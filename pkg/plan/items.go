@@ -24,6 +24,9 @@ type Items struct {
 	Groups []uint32
 	// Shards numbers the items' files from 0, without gaps, for [PackOptions.ShardWindow].
 	Shards []uint32
+	// Sources numbers the corpora that the items come from. Where batches are shuffled,
+	// every stretch of the epoch then has them in the same shares, by length.
+	Sources []uint32
 	// Widths and LabelWidths are the values in one unit of a length and of a
 	// label, for [PackOptions.MaxElements]. Those of a group's first item, after
 	// sorting, hold for the whole group. They default to 1.
@@ -42,7 +45,7 @@ func (it *Items) validate() error {
 		return fmt.Errorf("an epoch has %d utterances, but a plan holds %d: split the data", n, MaxItems)
 	}
 	for _, size := range []int{
-		len(it.Labels), len(it.SortKeys), len(it.Groups), len(it.Shards), len(it.Widths), len(it.LabelWidths), len(it.Omit),
+		len(it.Labels), len(it.SortKeys), len(it.Groups), len(it.Shards), len(it.Sources), len(it.Widths), len(it.LabelWidths), len(it.Omit),
 	} {
 		if size != 0 && size != n {
 			return fmt.Errorf("there are %d lengths, but another column of the items has %d entries", n, size)

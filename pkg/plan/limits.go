@@ -2,8 +2,10 @@ package plan
 
 import (
 	"fmt"
+	"iter"
 	"math"
 	"math/bits"
+	"slices"
 )
 
 // Budget names one of the limits of [PackOptions].
@@ -15,36 +17,44 @@ const (
 	BudgetPaddedLabels Budget = "padded labels"
 	BudgetPaddedBoth   Budget = "padded length and labels"
 	BudgetTotal        Budget = "total length"
+	BudgetBuckets      Budget = "buckets"
 )
 
-// OversizeError reports the first item that fits in no batch.
+// OversizeError reports an item that fits in no batch.
 type OversizeError struct {
 	Item   int // Its index in [Items].
 	Budget Budget
-	Needs  uint64
-	Limit  uint64
+	// Needs and Limit are 0 for [BudgetBuckets].
+	Needs, Limit uint64
 }
 
 func (e *OversizeError) Error() string {
+	if e.Budget == BudgetBuckets {
+		return fmt.Sprintf("no bucket holds item %d: add one, or filter the item out", e.Item)
+	}
 	return fmt.Sprintf("item %d needs %d, but a batch's budget of %s is %d: raise it, or filter the item out",
 		e.Item, e.Needs, e.Budget, e.Limit)
 }
 
-// findOversize lists the items that exceed a budget alone, if those are allowed.
-func findOversize(items *Items, o *PackOptions) ([]uint32, error) {
-	var oversize []uint32
-	for i, length := range items.Lengths {
-		alone := load{}.with(uint64(length), valueOr(items.Labels, uint32(i), 0))
-		budget, needs, limit := alone.exceeded(o)
-		if budget == "" {
-			continue
+// Oversize lists the items that fit in no batch.
+func Oversize(items Items, options PackOptions) []OversizeError {
+	prepare(&items, &options)
+	return slices.Collect(eachOversize(&items, &options))
+}
+
+func eachOversize(items *Items, o *PackOptions) iter.Seq[OversizeError] {
+	return func(yield func(OversizeError) bool) {
+		for i, length := range items.Lengths {
+			label := valueOr(items.Labels, uint32(i), 0)
+			budget, needs, limit := load{}.with(uint64(length), label).exceeded(o)
+			if len(o.Buckets) > 0 && o.bucketOf(length, uint32(label)) == len(o.Buckets) {
+				budget, needs, limit = BudgetBuckets, 0, 0
+			}
+			if budget != "" && !yield(OversizeError{Item: i, Budget: budget, Needs: needs, Limit: limit}) {
+				return
+			}
 		}
-		if !o.AllowOversize {
-			return nil, &OversizeError{Item: i, Budget: budget, Needs: needs, Limit: limit}
-		}
-		oversize = append(oversize, uint32(i))
 	}
-	return oversize, nil
 }
 
 // load is what the budgets see of a batch. Products of its fields fit in 64
@@ -116,10 +126,7 @@ func (r *rule) add(b *openBatch, row row, bucket int) bool {
 // size is the most rows in a batch that starts with the given item.
 func (r *rule) size(length, label uint64, bucket int) uint64 {
 	o := r.options
-	size := o.Size
-	if len(o.BucketSizes) > 0 {
-		size = o.BucketSizes[bucket]
-	}
+	size := o.sizeOf(bucket)
 	if size == 0 {
 		return math.MaxUint64
 	}

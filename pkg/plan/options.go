@@ -69,6 +69,9 @@ type PackOptions struct {
 	// label × label width), and closes a batch that meets it exactly. It refuses
 	// no item, and does not bound the padded size of a descending batch.
 	MaxElements uint64
+	// Quadratic is the length at which attention costs as much as the rest of a model.
+	// All limits, and [Deal], then take a length n for n + n²/Quadratic.
+	Quadratic uint64
 	// AllowOversize gives an item that exceeds a budget a batch of its own, where
 	// Pack would return an [*OversizeError].
 	AllowOversize bool
@@ -84,6 +87,9 @@ type PackOptions struct {
 	Boundaries []uint32
 	// BucketSizes is Size for each bucket, so it has one entry more than Boundaries.
 	BucketSizes []int
+	// Buckets take the place of Boundaries, BucketSizes and Size. An item goes to the one
+	// with the largest size that holds it, and is oversize if none does.
+	Buckets []Bucket
 	// MergeLeftovers lines up what the buckets hold at the end, and cuts it again.
 	MergeLeftovers bool
 	// DropShort leaves out the batches that have not reached their size at the end.
@@ -140,7 +146,7 @@ func (o *PackOptions) validateOrder() error {
 }
 
 func (o *PackOptions) validateLimits() error {
-	sized := o.Size > 0 || len(o.BucketSizes) > 0
+	sized := o.Size > 0 || len(o.BucketSizes) > 0 || len(o.Buckets) > 0
 	switch {
 	case !sized && !o.hasBudget():
 		return errors.New("nothing limits a batch: give it a size or a budget")
@@ -156,6 +162,12 @@ func (o *PackOptions) validateLimits() error {
 
 func (o *PackOptions) validateBuckets() error {
 	switch {
+	case len(o.Buckets) > maxBuckets:
+		return fmt.Errorf("%d buckets are over the limit of %d", len(o.Buckets), maxBuckets)
+	case len(o.Buckets) > 0 && (o.Size > 0 || len(o.Boundaries) > 0 || len(o.BucketSizes) > 0 || o.MinSize > 1 || o.MergeLeftovers):
+		return errors.New("buckets have their own bounds and sizes: remove the batch size, minimum size, boundaries and merging of leftovers")
+	case slices.ContainsFunc(o.Buckets, func(b Bucket) bool { return b.Size < 1 }):
+		return errors.New("the batch size of every bucket must be at least 1")
 	case !slices.IsSorted(o.Boundaries):
 		return errors.New("the bucket boundaries must ascend")
 	case len(o.Boundaries) > 0 && o.MinSize > 1:

@@ -134,6 +134,9 @@ func (p *packer) autoBucketSize(sorted []uint32) int {
 func (p *packer) expectedRows(item uint32) uint64 {
 	o := &p.options
 	rows := uint64(o.Size)
+	if len(o.Buckets) > 0 {
+		rows = uint64(o.sizeOf(o.bucketOf(p.items.Lengths[item], uint32(valueOr(p.items.Labels, item, 0)))))
+	}
 	if budget := o.lengthBudget(); budget > 0 {
 		rows = min(cmp.Or(rows, MaxItems), budget/uint64(max(p.items.Lengths[item], 1)))
 	}

@@ -20,19 +20,23 @@ func Pack(items Items, options PackOptions) (*Packing, error) {
 	if options.ShardWindow > 0 && len(items.Shards) != len(items.Lengths) {
 		return nil, errors.New("a window of shards needs each item's shard")
 	}
-	oversize, err := findOversize(&items, &options)
-	if err != nil {
-		return nil, err
+	trueLengths := items.Lengths
+	prepare(&items, &options)
+	if !options.AllowOversize {
+		for first := range eachOversize(&items, &options) {
+			return nil, &first
+		}
 	}
 	p := packer{
 		Packing: &Packing{
-			lengths:  items.Lengths,
-			rows:     make([]uint32, len(items.Lengths)),
-			batches:  make([]span, 0, estimateBatches(items.Lengths, &options)),
-			oversize: oversize,
-			seed:     options.Seed,
-			epoch:    options.Epoch,
-			ordered:  options.ordered(),
+			lengths:     items.Lengths,
+			rows:        make([]uint32, len(items.Lengths)),
+			batches:     make([]span, 0, estimateBatches(items.Lengths, &options)),
+			sources:     items.Sources,
+			trueLengths: trueLengths,
+			seed:        options.Seed,
+			epoch:       options.Epoch,
+			ordered:     options.ordered(),
 		},
 		items:   items,
 		options: options,
@@ -49,6 +53,13 @@ func Pack(items Items, options PackOptions) (*Packing, error) {
 	p.pack(start, len(p.rows))
 	p.omit()
 	return p.Packing, nil
+}
+
+// prepare puts the caller's copies of items and options in the form that packing works on.
+func prepare(items *Items, o *PackOptions) {
+	if o.Buckets = largestFirst(o.Buckets); o.Quadratic > 0 {
+		weigh(items, o)
+	}
 }
 
 // estimateBatches spares a large plan the copies of a growing slice.
@@ -94,11 +105,19 @@ func (p *packer) arrange(batches []span) {
 	switch o := &p.options; {
 	case p.ordered || len(batches) == 0:
 	case o.ShuffleBatches && o.Sort != SortAuto:
-		rng.Shuffle(&p.random, batches)
+		p.shuffle(batches)
 	case o.Sort == SortAuto:
 		// The part-filled batch stays last, where it unbalances only the last step.
-		rng.Shuffle(&p.random, batches[:len(batches)-1])
+		p.shuffle(batches[:len(batches)-1])
 	}
+}
+
+func (p *packer) shuffle(batches []span) {
+	if len(p.sources) == 0 {
+		rng.Shuffle(&p.random, batches)
+		return
+	}
+	permute(batches, p.steadyOrder(&p.random, len(batches), func(i int) []span { return batches[i : i+1] }), 1)
 }
 
 func (p *packer) omit() {

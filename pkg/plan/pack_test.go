@@ -131,8 +131,7 @@ func TestOversizeNamesTheItemAndTheBudget(t *testing.T) {
 		if got, ok := errors.AsType[*plan.OversizeError](err); !ok || *got != tt.want {
 			t.Errorf("Pack = %v, want %v", err, &tt.want)
 		}
-		tt.options.AllowOversize = true
-		if got := pack(t, items, tt.options).Oversize(); !slices.Equal(got, []uint32{uint32(tt.want.Item)}) {
+		if got := plan.Oversize(items, tt.options); !slices.Equal(got, []plan.OversizeError{tt.want}) {
 			t.Errorf("Oversize() = %v, want item %d", got, tt.want.Item)
 		}
 	}

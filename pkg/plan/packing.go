@@ -2,15 +2,16 @@ package plan
 
 // Packing is one epoch's batches, before they are dealt to ranks.
 type Packing struct {
-	lengths  []uint32
-	rows     []uint32 // Items; each batch is a span of them.
-	batches  []span
-	oversize []uint32
-	omitted  int
-	seed     uint64
-	epoch    int
-	ordered  bool
-	window   window
+	// lengths are what the limits see, which a quadratic term makes more than trueLengths.
+	lengths, trueLengths []uint32
+	rows                 []uint32 // Items; each batch is a span of them.
+	batches              []span
+	sources              []uint32
+	omitted              int
+	seed                 uint64
+	epoch                int
+	ordered              bool
+	window               window
 }
 
 // span is a batch: count of a Packing's rows, from start.
@@ -31,9 +32,6 @@ func (p *Packing) Batch(i int) []uint32 { return p.members(p.batches[i]) }
 
 // Ordered reports whether [Deal] keeps the batches in their order.
 func (p *Packing) Ordered() bool { return p.ordered }
-
-// Oversize lists the items that [PackOptions.AllowOversize] let in.
-func (p *Packing) Oversize() []uint32 { return p.oversize }
 
 func (p *Packing) members(b span) []uint32 {
 	end := b.start + b.count

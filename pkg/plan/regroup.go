@@ -56,17 +56,35 @@ func (d *dealer) regroup(run int, batches []span) []uint32 {
 	if run == d.runs-1 && d.size > 1 {
 		steps--
 	}
-	for i := steps - 1; i > 0; i-- {
-		a, b := dealt[i*d.size:], dealt[random.Below(i+1)*d.size:]
-		for slot := range d.size {
-			a[slot], b[slot] = b[slot], a[slot]
-		}
+	if len(d.sources) > 0 {
+		d.steadySteps(&random, dealt[:steps*d.size], batches)
+	} else {
+		d.shuffleSteps(&random, dealt[:steps*d.size])
 	}
 	// Otherwise rank 0 would always have the dearest batch of its step.
 	for step := range slices.Chunk(dealt, d.size) {
 		rng.Shuffle(&random, step)
 	}
 	return order
+}
+
+func (d *dealer) shuffleSteps(random *rng.Stream, dealt []uint32) {
+	for i := len(dealt)/d.size - 1; i > 0; i-- {
+		a, b := dealt[i*d.size:], dealt[random.Below(i+1)*d.size:]
+		for slot := range d.size {
+			a[slot], b[slot] = b[slot], a[slot]
+		}
+	}
+}
+
+func (d *dealer) steadySteps(random *rng.Stream, dealt []uint32, batches []span) {
+	step := make([]span, d.size)
+	permute(dealt, d.steadyOrder(random, len(dealt)/d.size, func(number int) []span {
+		for slot := range step {
+			step[slot] = batches[dealt[number*d.size+slot]]
+		}
+		return step
+	}), d.size)
 }
 
 // costKey grows with the logarithm of cost: an exponent, then the leading bits.

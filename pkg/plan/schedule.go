@@ -31,10 +31,10 @@ func (s *Schedule) First() int { return s.first }
 // Steps returns the step at which the epoch ends, a multiple of Accumulate.
 func (s *Schedule) Steps() int { return s.steps }
 
-// Batch returns a rank's batch at a step from First to Steps-1, in constant
-// time. It panics outside those steps and the layout's ranks.
+// Batch returns a rank's batch at a step from First to Steps-1, or at an earlier one of
+// First's optimizer step, in constant time. It panics outside those steps and the layout's ranks.
 func (s *Schedule) Batch(rank, step int) Batch {
-	if rank < 0 || rank >= s.layout.WorldSize || step < s.first || step >= s.steps {
+	if rank < 0 || rank >= s.layout.WorldSize || step < s.first-s.first%s.layout.Accumulate || step >= s.steps {
 		panic(fmt.Sprintf("plan: rank %d, step %d is outside %d ranks and steps [%d, %d)",
 			rank, step, s.layout.WorldSize, s.first, s.steps))
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // Stats describe the steps of a [Schedule] from its first on, over all ranks.
-// The cost of a batch is its rows × its longest length.
+// The cost of a batch is its rows × its longest length, with any quadratic term.
 type Stats struct {
 	// Batches and Rows are those delivered, filler aside.
 	Batches, Rows int
@@ -21,7 +21,7 @@ type Stats struct {
 	UnbatchedRows int
 	// OmittedRows are those that [Items.Omit] removed.
 	OmittedRows int
-	// Length sums the lengths of the rows, and Padded the costs of the batches.
+	// Length sums the lengths of the rows, and Padded those of the padded batches.
 	Length, Padded uint64
 	// Padding is the share of Padded that is not Length.
 	Padding float64
@@ -48,22 +48,22 @@ func (s *Schedule) Stats() Stats {
 	stats := s.Losses()
 	stats.Split = s.split
 	balancedSteps := s.steps - s.layout.Accumulate - s.first
-	var held uint64 // The cost if every batch were its step's dearest.
+	var spent, held uint64 // The cost of the batches, and what it would be if each were its step's dearest.
 	for i := range s.steps - s.first {
-		cheapest, dearest := s.addStep(&stats, s.first+i)
+		cheapest, dearest, sum := s.addStep(&stats, s.first+i)
 		if i < balancedSteps {
 			spread := shortfall(cheapest, dearest)
 			stats.MeanSpread += spread / float64(balancedSteps)
 			stats.MaxSpread = max(stats.MaxSpread, spread)
-			held += dearest * uint64(s.layout.WorldSize)
-			stats.Idle = shortfall(stats.Padded, held)
+			spent, held = spent+sum, held+dearest*uint64(s.layout.WorldSize)
+			stats.Idle = shortfall(spent, held)
 		}
 	}
 	stats.Padding = shortfall(stats.Length, stats.Padded)
 	return stats
 }
 
-func (s *Schedule) addStep(stats *Stats, step int) (cheapest, dearest uint64) {
+func (s *Schedule) addStep(stats *Stats, step int) (cheapest, dearest, sum uint64) {
 	cheapest = math.MaxUint64
 	for rank := range s.layout.WorldSize {
 		b, filler := s.at(rank, step)
@@ -73,13 +73,15 @@ func (s *Schedule) addStep(stats *Stats, step int) (cheapest, dearest uint64) {
 		}
 		stats.Batches++
 		stats.Rows += int(b.count)
-		stats.Padded += b.cost()
+		var longest uint64
 		for _, item := range s.packing.members(b) {
-			stats.Length += uint64(s.packing.lengths[item])
+			length := uint64(s.packing.trueLengths[item])
+			stats.Length, longest = stats.Length+length, max(longest, length)
 		}
-		cheapest, dearest = min(cheapest, b.cost()), max(dearest, b.cost())
+		stats.Padded += uint64(b.count) * longest
+		cheapest, dearest, sum = min(cheapest, b.cost()), max(dearest, b.cost()), sum+b.cost()
 	}
-	return cheapest, dearest
+	return cheapest, dearest, sum
 }
 
 func shortfall(part, whole uint64) float64 {

@@ -1,0 +1,197 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/rng"
+	"github.com/speechfeed/speechfeed/internal/storage"
+	"github.com/speechfeed/speechfeed/pkg/plan"
+)
+
+// leastPassRows keeps a pass large enough to sort its rows into batches with little padding.
+const leastPassRows = 8192
+
+// A mix takes so many rows from each entry of the job's data in every epoch. Each source goes round
+// and round one order of its rows, and an epoch goes on where the last one stopped. So the turns
+// of a source's rows differ by at most 1, in an epoch and in a whole run.
+type mix struct {
+	sources []mixSource
+	// positions has each surveyed row's place in its source's order.
+	positions []uint32
+	passes    int
+}
+
+type mixSource struct{ rows, taken int }
+
+// weighSources returns nil unless the job trains on a mix.
+func (d *Dataset) weighSources() (*mix, error) {
+	if !d.job.Mixes() || !d.job.Training() {
+		return nil, nil
+	}
+	if d.job.Mix.Hours != nil && !d.measures.knowsSeconds() {
+		return nil, errors.New("mix.hours: the data has no audio to count hours by: set filter.seconds_from to a column of seconds, or remove the key")
+	}
+	once, err := d.measure(0, d.repeatAll(1))
+	if err != nil {
+		return nil, err
+	}
+	m := &mix{sources: make([]mixSource, len(d.job.Data))}
+	shards := m.order(d)
+	targets, err := d.targetTimes(once.timeBySource)
+	if err != nil {
+		return nil, err
+	}
+	var total, repeats, visits float64
+	for i := range m.sources {
+		source := &m.sources[i]
+		taken := max(1, math.Round(targets[i]/once.timeBySource[i]*float64(source.rows)))
+		if total += taken; total > plan.MaxItems {
+			return nil, fmt.Errorf("the mix has more than %d utterances in an epoch, which is the limit: lower mix.hours", plan.MaxItems)
+		}
+		source.taken = int(taken)
+		repeats = max(repeats, math.Ceil(taken/float64(source.rows)))
+		visits += taken * float64(shards[i]) / float64(source.rows)
+	}
+	// A pass keeps a row's repeats in different batches. Under a window it is what is read at one time.
+	passes := min(repeats, total/leastPassRows)
+	if window := d.job.Batch.ShardWindow; window > 0 {
+		passes = visits / float64(window)
+	}
+	m.passes = max(1, int(passes))
+	return m, nil
+}
+
+// targetTimes turns the time that each source has into the time that it gets.
+func (d *Dataset) targetTimes(times []float64) ([]float64, error) {
+	var whole, weights float64
+	targets, longest := make([]float64, len(times)), slices.Max(times)
+	for i, time := range times {
+		if time == 0 {
+			return nil, fmt.Errorf("%s has no utterance left to give its share of the mix: loosen the filter, or remove its entry", d.catalog.Manifests[i])
+		}
+		targets[i] = *cmp.Or(d.job.Data[i].Weight, new(1.0))
+		if temperature := d.job.Mix.Temperature; temperature != nil {
+			// The last bits of a power differ between CPUs, and a plan must not.
+			targets[i] = float64(targets[i] * float64(float32(math.Pow(time/longest, 1 / *temperature))))
+		}
+		whole, weights = whole+time, weights+targets[i]
+	}
+	if whole *= float64(max(d.job.Cycle, 1)); d.job.Mix.Hours != nil {
+		whole = *d.job.Mix.Hours * 3600
+	}
+	for i := range targets {
+		targets[i] = targets[i] / weights * whole
+	}
+	return targets, nil
+}
+
+// order draws each source's order. Under a window it keeps a shard's rows together, and counts each source's shards.
+func (m *mix) order(d *Dataset) (shardCounts []int) {
+	places := make([][]uint32, len(m.sources))
+	for place, row := range d.survey.rows {
+		source := d.sourceOf(row)
+		places[source] = append(places[source], uint32(place))
+	}
+	shards := d.shardsOf(d.survey.rows, []int{0})
+	m.positions, shardCounts = make([]uint32, len(d.survey.rows)), make([]int, len(m.sources))
+	for source, own := range places {
+		random := rng.New(uint64(d.job.Seed), rng.Hash("mix"), uint64(source))
+		if shards == nil {
+			rng.Shuffle(&random, own)
+		} else {
+			shardCounts[source] = shuffleShards(&random, own, shards)
+		}
+		m.sources[source].rows = len(own)
+		for position, place := range own {
+			m.positions[place] = uint32(position)
+		}
+	}
+	return shardCounts
+}
+
+// shuffleShards orders places by a drawn order of their shards, and returns how many those are.
+func shuffleShards(random *rng.Stream, places, shards []uint32) int {
+	var groups [][]uint32
+	numbers := map[uint32]int{}
+	for _, place := range places {
+		number, known := numbers[shards[place]]
+		if !known {
+			number, groups = len(groups), append(groups, nil)
+			numbers[shards[place]] = number
+		}
+		groups[number] = append(groups[number], place)
+	}
+	rng.Shuffle(random, groups)
+	copy(places, slices.Concat(groups...))
+	return len(groups)
+}
+
+// draw lists an epoch's rows. Each pass gets an equal slice of what each source gives.
+func (m *mix) draw(d *Dataset, epoch int) *roster {
+	each := func(visit func(pass, place, turn int)) {
+		for place, row := range d.survey.rows {
+			source := m.sources[d.sourceOf(row)]
+			first := (int(m.positions[place]) + source.rows - epoch*source.taken%source.rows) % source.rows
+			for turn, at := 0, first; at < source.taken; turn, at = turn+1, at+source.rows {
+				visit(at*m.passes/source.taken, place, turn)
+			}
+		}
+	}
+	r := &roster{starts: make([]int, m.passes+1)}
+	each(func(pass, _, _ int) { r.starts[pass+1]++ })
+	for pass := range m.passes {
+		r.starts[pass+1] += r.starts[pass]
+	}
+	r.places, r.turns = make([]uint32, r.size()), make([]uint32, r.size())
+	next := slices.Clone(r.starts)
+	each(func(pass, place, turn int) {
+		r.places[next[pass]], r.turns[next[pass]] = uint32(place), uint32(turn)
+		next[pass]++
+	})
+	for _, source := range m.sources {
+		r.resting += max(0, source.rows-source.taken)
+	}
+	return r
+}
+
+func (d *Dataset) sourceOf(row uint32) int { return int(d.catalog.Origin(int(row)).Manifest) }
+
+func (d *Dataset) mixWarnings() []string {
+	if d.job.Mixes() && !d.job.Training() {
+		return []string{fmt.Sprintf("mode: %s gives each utterance once, so the job's weights and mix do not apply", d.job.Mode)}
+	}
+	return nil
+}
+
+// SourceShare is what one entry of a job's data gives to an epoch of a mix.
+type SourceShare struct {
+	Manifest string `json:"manifest"`
+	// Share is that of the time after the stages. Hours is 0 where the data tells no seconds.
+	Share float64 `json:"share"`
+	Hours float64 `json:"hours"`
+	// Repeats is how often each of its utterances comes, on average.
+	Repeats float64 `json:"repeats"`
+}
+
+func (e *Epoch) sourceShares() (shares []SourceShare) {
+	d, whole := e.dataset, 0.0
+	if d.mix == nil {
+		return nil
+	}
+	for _, time := range e.measured.timeBySource {
+		whole += time
+	}
+	for i, source := range d.mix.sources {
+		time := e.measured.timeBySource[i]
+		share := SourceShare{Manifest: storage.Redact(d.catalog.Manifests[i]), Share: time / whole, Repeats: float64(source.taken) / float64(source.rows)}
+		if d.measures.knowsSeconds() {
+			share.Hours = time / 3600
+		}
+		shares = append(shares, share)
+	}
+	return shares
+}
