@@ -44,6 +44,8 @@ type Options struct {
 	Model     *Model
 	// LegacyTies scores a unigram model's segmentations as SentencePiece did up to 0.2.1.
 	LegacyTies bool
+	// PrefixSpace has a byte-level model start each text with a space, whatever its file says.
+	PrefixSpace bool
 	// HanApart keeps CJK ideographs from the model: each is a token.
 	HanApart bool
 	// Space is the symbol of a space among Characters.
@@ -139,13 +141,28 @@ func (e *Encoder) Encode(dst []int64, s string) (ids []int64, unknown int, err e
 	}
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
-	w.tokens, w.legacyTies = w.tokens[:0], e.options.LegacyTies
+	w.tokens, w.legacyTies, w.prefixSpace = w.tokens[:0], e.options.LegacyTies, e.options.PrefixSpace
 	e.split(w, s)
 	if e.options.Units == IDs {
 		dst, err = appendIntegers(dst, w.tokens)
 		return dst, 0, err
 	}
 	return e.appendIDs(dst, w.tokens)
+}
+
+// Frame returns the ids of the special tokens that the model's file puts around a text. Encode adds none.
+func (e *Encoder) Frame() (before, after []int64, err error) {
+	if e.options.Model == nil {
+		return nil, nil, nil
+	}
+	var ids [2][]int64
+	for side, tokens := range e.options.Model.frame {
+		var unknown int
+		if ids[side], unknown, _ = e.appendIDs(nil, tokens); unknown > 0 || len(ids[side]) < len(tokens) {
+			return nil, nil, errors.New("the table lacks a special token that the tokenizer puts around each text")
+		}
+	}
+	return ids[0], ids[1], nil
 }
 
 func (e *Encoder) appendIDs(dst []int64, tokens []token) (ids []int64, unknown int, err error) {

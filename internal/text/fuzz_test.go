@@ -32,7 +32,7 @@ func FuzzSentencePiece(f *testing.F) {
 	fuzzModels(f, unigramModel, bpeModel, byteModel, modelFile(testPieces, numberField(3, modelBPE), nil))
 }
 
-func FuzzTokenizerJSON(f *testing.F) { fuzzModels(f, []byte(testJSON)) }
+func FuzzTokenizerJSON(f *testing.F) { fuzzModels(f, []byte(testJSON), []byte(byteLevelJSON)) }
 
 func FuzzTables(f *testing.F) {
 	f.Add([]byte("<unk> 1\r\nA 2\n[X] 3\n"), "a [x] ß")

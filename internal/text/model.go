@@ -20,7 +20,19 @@ type Model struct {
 	split      splitter
 	vocabulary *Table
 	unknown    int32 // noID if the model drops what it lacks
+	// frame holds the special tokens that go before and after a text.
+	frame     [2][]token
+	byteLevel bool
 }
+
+// ID returns the id of a piece, if the model has it.
+func (m *Model) ID(piece string) (id int64, known bool) {
+	id = int64(m.vocabulary.id(piece))
+	return id, id != noID
+}
+
+// ByteLevel reports whether the model merges bytes, as GPT-2's does.
+func (m *Model) ByteLevel() bool { return m.byteLevel }
 
 // ParseModel reads a SentencePiece model or a Hugging Face tokenizer.json,
 // whichever data holds.

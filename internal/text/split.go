@@ -16,12 +16,13 @@ type token struct {
 
 // A workspace holds one text's tokens and the memory needed to find them.
 type workspace struct {
-	legacyTies bool
-	tokens     []token
-	normalized []byte
-	spans      []span
-	paths      []path
-	merger     merger
+	legacyTies  bool
+	prefixSpace bool
+	tokens      []token
+	normalized  []byte
+	spans       []span
+	paths       []path
+	merger      merger
 }
 
 func (w *workspace) emit(symbol string, id int32) {

@@ -1,12 +1,12 @@
 package text
 
 import (
+	"strings"
 	"unicode"
 	"unicode/utf8"
 )
 
-// A wordBPE is Hugging Face's BPE model behind its Whitespace pre-tokenizer.
-// A symbol's state is its id.
+// A wordBPE is Hugging Face's BPE model. A symbol's state is its id.
 type wordBPE struct {
 	split      splitter
 	vocabulary *Table
@@ -22,16 +22,29 @@ type mergeResult struct {
 }
 
 // aroundLiterals makes a token of each literal, the leftmost and then the
-// longest first, and hands the text between them to rest.
-func aroundLiterals(literals *trie, rest splitter) splitter {
+// longest first, and hands the text between them to rest. A literal
+// that strips takes the white space before it.
+func aroundLiterals(literals *trie, strips map[int32]bool, rest splitter) splitter {
+	var starts [256]bool
+	for b := range starts {
+		starts[b] = literals.step(trieRoot, byte(b)) != noNode
+	}
 	return func(w *workspace, s string) {
 		for i := 0; i < len(s); {
+			if !starts[s[i]] {
+				i++
+				continue
+			}
 			id, size := longestPrefix(literals, s[i:])
 			if size == 0 {
 				i++
 				continue
 			}
-			rest(w, s[:i])
+			before := s[:i]
+			if strips[id] {
+				before = strings.TrimRightFunc(before, unicode.IsSpace)
+			}
+			rest(w, before)
 			w.emit(s[i:i+size], id)
 			s, i = s[i+size:], 0
 		}
@@ -39,7 +52,7 @@ func aroundLiterals(literals *trie, rest splitter) splitter {
 	}
 }
 
-// splitWords encodes each run of word characters and each run of other signs.
+// splitWords is the Whitespace pre-tokenizer: it encodes each run of word characters and each run of other signs.
 func (t *wordBPE) splitWords(w *workspace, s string) {
 	inWord := false
 	for start := 0; start < len(s); {
@@ -49,17 +62,24 @@ func (t *wordBPE) splitWords(w *workspace, s string) {
 			t.flush(w, s)
 		}
 		if !space {
-			t.addCharacter(w, r, s, start, start+size)
+			t.add(w, t.characterID(r), s, start, start+size)
 		}
 		start, inWord = start+size, word
 	}
 	t.flush(w, s)
 }
 
-func (t *wordBPE) addCharacter(w *workspace, r rune, s string, start, end int) {
-	id, known := t.characters[r]
+func (t *wordBPE) characterID(r rune) int32 {
+	if id, known := t.characters[r]; known {
+		return id
+	}
+	return noID
+}
+
+// add puts s[start:end], which has that id or noID, at the end of the word to merge.
+func (t *wordBPE) add(w *workspace, id int32, s string, start, end int) {
 	switch {
-	case known:
+	case id != noID:
 		w.merger.add(start, end, id)
 	case t.unknown != noID:
 		w.merger.add(start, end, t.unknown)

@@ -13,8 +13,8 @@ import (
 type tokenizerFile struct {
 	AddedTokens   []addedToken    `json:"added_tokens"`
 	Normalizer    *component      `json:"normalizer"`
-	PreTokenizer  *component      `json:"pre_tokenizer"`
-	PostProcessor *component      `json:"post_processor"`
+	PreTokenizer  *preTokenizer   `json:"pre_tokenizer"`
+	PostProcessor *postProcessor  `json:"post_processor"`
 	Truncation    *struct{}       `json:"truncation"`
 	Padding       *struct{}       `json:"padding"`
 	Model         json.RawMessage `json:"model"`
@@ -22,6 +22,12 @@ type tokenizerFile struct {
 
 type component struct {
 	Type string `json:"type"`
+}
+
+type preTokenizer struct {
+	Type        string `json:"type"`
+	PrefixSpace bool   `json:"add_prefix_space"`
+	UseRegex    *bool  `json:"use_regex"`
 }
 
 type addedToken struct {
@@ -73,10 +79,18 @@ func parseTokenizerJSON(data []byte) (*Model, error) {
 	if err := t.readModel(section); err != nil {
 		return nil, err
 	}
+	byteLevel := file.PreTokenizer.Type == "ByteLevel"
+	if t.split = t.splitWords; byteLevel {
+		t.split = newByteBPE(t, file.PreTokenizer).splitWords
+	}
 	if err := t.readAddedTokens(file.AddedTokens); err != nil {
 		return nil, err
 	}
-	return &Model{split: t.split, vocabulary: t.vocabulary, unknown: t.unknown}, nil
+	frame, err := file.PostProcessor.frame(t.vocabulary)
+	if err != nil {
+		return nil, err
+	}
+	return &Model{split: t.split, vocabulary: t.vocabulary, unknown: t.unknown, frame: frame, byteLevel: byteLevel}, nil
 }
 
 func (f *tokenizerFile) bpeSection() (*bpeSection, error) {
@@ -113,16 +127,16 @@ func (f *tokenizerFile) unsupported(model *bpeSection) []string {
 	if f.Normalizer != nil {
 		used["normalizer "+f.Normalizer.Type] = true
 	}
-	if f.PostProcessor != nil {
+	if f.PostProcessor != nil && !slices.Contains(knownPostProcessors, f.PostProcessor.Type) {
 		used["post_processor "+f.PostProcessor.Type] = true
 	}
 	if f.PreTokenizer == nil {
-		used["pre_tokenizer null (it must be Whitespace)"] = true
-	} else if f.PreTokenizer.Type != "Whitespace" {
-		used["pre_tokenizer "+f.PreTokenizer.Type+" (it must be Whitespace)"] = true
+		used["pre_tokenizer null (it must be Whitespace or ByteLevel)"] = true
+	} else if f.PreTokenizer.Type != "Whitespace" && f.PreTokenizer.Type != "ByteLevel" {
+		used["pre_tokenizer "+f.PreTokenizer.Type+" (it must be Whitespace or ByteLevel)"] = true
 	}
 	for _, added := range f.AddedTokens {
-		for option, on := range map[string]bool{"single_word": added.SingleWord, "lstrip": added.LeftStrip, "rstrip": added.RightStrip} {
+		for option, on := range map[string]bool{"single_word": added.SingleWord, "rstrip": added.RightStrip} {
 			if on {
 				used["added_tokens with "+option] = true
 			}
@@ -169,7 +183,7 @@ func (t *wordBPE) readModel(model *bpeSection) error {
 // readAddedTokens numbers the tokens as Hugging Face's library does: by the
 // vocab, or else next after it. That is also what it writes for their "id".
 func (t *wordBPE) readAddedTokens(tokens []addedToken) error {
-	raw, normalized := map[string]int32{}, map[string]int32{}
+	raw, normalized, strips := map[string]int32{}, map[string]int32{}, map[int32]bool{}
 	for _, added := range tokens {
 		if added.Content == "" {
 			continue
@@ -179,6 +193,7 @@ func (t *wordBPE) readAddedTokens(tokens []addedToken) error {
 			id = int32(len(t.vocabulary.ids))
 			t.vocabulary.set(added.Content, id)
 		}
+		strips[id] = added.LeftStrip
 		if added.Normalized {
 			normalized[added.Content] = id
 		} else {
@@ -186,7 +201,6 @@ func (t *wordBPE) readAddedTokens(tokens []addedToken) error {
 		}
 	}
 	// The library looks for normalized tokens only in what the others leave.
-	t.split = t.splitWords
 	for _, ids := range []map[string]int32{normalized, raw} {
 		if len(ids) == 0 {
 			continue
@@ -195,7 +209,7 @@ func (t *wordBPE) readAddedTokens(tokens []addedToken) error {
 		if err != nil {
 			return err
 		}
-		t.split = aroundLiterals(literals, t.split)
+		t.split = aroundLiterals(literals, strips, t.split)
 	}
 	return nil
 }

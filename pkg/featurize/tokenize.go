@@ -9,28 +9,53 @@ import (
 
 func init() {
 	register("tokenize", func() stage {
-		return &tokenize{From: textValue, To: tokensValue, AllowEmpty: true}
+		return &tokenize{From: textValue, To: tokensValue, AllowEmpty: true, AddSpecialTokens: true}
 	})
 }
 
 // tokenize normalises a text, splits it into units and numbers them.
 type tokenize struct {
-	From       string               `yaml:"from"`
-	To         string               `yaml:"to"`
-	Normalize  []text.Normalization `yaml:"normalize"`
-	Tokenizer  string               `yaml:"tokenizer"`
-	Units      text.Units           `yaml:"units"`
-	CJKApart   bool                 `yaml:"cjk_apart"`
-	LegacyTies bool                 `yaml:"legacy_ties"`
-	Space      string               `yaml:"space"`
-	Separator  string               `yaml:"separator"`
-	Table      *symbolTable         `yaml:"table"`
-	Special    *symbolList          `yaml:"special"`
-	Unknown    string               `yaml:"unknown"`
-	AllowEmpty bool                 `yaml:"allow_empty"`
+	// From names the text.
+	From string `yaml:"from"`
+	// To names the ids.
+	To string `yaml:"to"`
+	// Normalize lists what is done to the text first, in order.
+	Normalize []text.Normalization `yaml:"normalize"`
+	// Tokenizer is a SentencePiece model or a tokenizer.json; the content decides which.
+	Tokenizer string `yaml:"tokenizer"`
+	// Units says what the text is split into. The default is `fields` with a `separator`,
+	// `characters` with only a `table`, and else `pieces`.
+	Units text.Units `yaml:"units"`
+	// CJKApart makes a token of each character in U+4E00-9FFF, and has the tokenizer encode the stretches between them alone.
+	CJKApart bool `yaml:"cjk_apart"`
+	// LegacyTies gives a unigram model the ids of SentencePiece 0.2.1, in place of those of later versions.
+	LegacyTies bool `yaml:"legacy_ties"`
+	// AddPrefixSpace has a byte-level tokenizer put a space before a text that starts without one, even if its file does not ask for that.
+	AddPrefixSpace bool `yaml:"add_prefix_space"`
+	// AddSpecialTokens puts the tokens of a tokenizer.json's post-processor around the text, or those of `whisper`.
+	AddSpecialTokens bool `yaml:"add_special_tokens"`
+	// Whisper puts Whisper's prompt before the text and its end token behind, in place of the post-processor's tokens.
+	Whisper *whisperPrompt `yaml:"whisper"`
+	// Space is the symbol of a space among `characters`. The default is a space.
+	Space string `yaml:"space"`
+	// Separator lies between `fields`.
+	Separator string `yaml:"separator"`
+	// Table numbers the tokens: a file with a symbol and its id on each line, a list of symbols, whose
+	// positions count from 0, or the keys below. With a tokenizer, its pieces are looked up here.
+	Table *symbolTable `yaml:"table"`
+	// Special is a file of one symbol a line, or a list. The text is cut before and after each `[..]`, `<..>` and
+	// `{..}`, blank parts are dropped and, unless the units are pieces, the others are trimmed.
+	// A listed part is one token; any other is split alone.
+	Special *symbolList `yaml:"special"`
+	// Unknown is what a token without an id becomes: a symbol, an id, `drop` or `error`. The default is
+	// the tokenizer's unknown piece; with a table its `<unk>`; else `drop`.
+	Unknown string `yaml:"unknown"`
+	// AllowEmpty accepts a text that gives no tokens. If it is false, such a text fails the job.
+	AllowEmpty bool `yaml:"allow_empty"`
 
-	from, to slot
-	encoder  *text.Encoder
+	from, to      slot
+	encoder       *text.Encoder
+	before, after []int64
 }
 
 func (s *tokenize) setup(b *binder) {
@@ -42,7 +67,7 @@ func (s *tokenize) setup(b *binder) {
 	}
 	options := text.Options{
 		Normalize: s.Normalize, Units: s.Units, HanApart: s.CJKApart, Space: s.Space, Separator: s.Separator,
-		Table: s.Table.load(b), Special: s.Special.load(b), Unknown: s.Unknown, LegacyTies: s.LegacyTies,
+		Table: s.Table.load(b), Special: s.Special.load(b), Unknown: s.Unknown, LegacyTies: s.LegacyTies, PrefixSpace: s.AddPrefixSpace,
 	}
 	if s.Space == "" {
 		options.Space = " "
@@ -50,7 +75,7 @@ func (s *tokenize) setup(b *binder) {
 	if s.Tokenizer != "" {
 		options.Model = parseFile(b, "tokenizer", s.Tokenizer, text.ParseModel)
 	}
-	if b.err != nil {
+	if b.err != nil || !b.require(!s.AddPrefixSpace || options.Model.ByteLevel(), "add_prefix_space", "needs a byte-level tokenizer") {
 		return
 	}
 	encoder, err := text.NewEncoder(options)
@@ -58,6 +83,13 @@ func (s *tokenize) setup(b *binder) {
 		return
 	}
 	s.encoder = encoder
+	switch {
+	case s.Whisper != nil:
+		s.after = s.Whisper.setup(b, options.Model)
+	case s.AddSpecialTokens:
+		s.before, s.after, err = encoder.Frame()
+		b.check("add_special_tokens", err)
+	}
 	b.vocabulary(s.to, encoder.VocabularySize())
 	for _, warning := range encoder.Warnings() {
 		b.warn("%s", warning)
@@ -89,6 +121,9 @@ func (s *tokenize) checkOptions(b *binder) {
 	applies("tokenizer", s.Tokenizer != "", s.Units == text.Pieces)
 	applies("cjk_apart", s.CJKApart, s.Units == text.Pieces)
 	applies("legacy_ties", s.LegacyTies, s.Units == text.Pieces)
+	applies("add_prefix_space", s.AddPrefixSpace, s.Units == text.Pieces)
+	applies("whisper", s.Whisper != nil, s.Units == text.Pieces)
+	b.require(s.Whisper == nil || s.Table == nil && s.AddSpecialTokens, "whisper", "adds special tokens with the tokenizer's own ids: remove table and add_special_tokens")
 	applies("space", s.Space != "", s.Units == text.Characters)
 	applies("separator", s.Separator != "", s.Units == text.Fields)
 	applies("table", s.Table != nil, s.Units != text.IDs)
@@ -108,13 +143,24 @@ func (s *tokenize) checkOptions(b *binder) {
 func (s *tokenize) predict(r *Row, draw rng.Stream) error { return s.apply(r, draw) }
 
 func (s *tokenize) apply(r *Row, _ rng.Stream) (err error) {
-	transcript, v := s.from.in(r).Text, s.to.in(r)
-	if v.Ints, v.Unknown, err = s.encoder.Encode(v.Ints[:0], transcript); err != nil {
+	transcript, v, before := s.from.in(r).Text, s.to.in(r), s.before
+	if s.Whisper != nil {
+		if before, err = s.Whisper.idsFor(r); err != nil {
+			return err
+		}
+	}
+	if v.Ints, v.Unknown, err = s.encoder.Encode(append(v.Ints[:0], before...), transcript); err != nil {
 		return err
 	}
-	v.Shape = Shape{Length: len(v.Ints), Width: 1}
-	if v.Length == 0 && !s.AllowEmpty {
+	switch own := v.Ints[len(before):]; {
+	case len(own) == 0 && !s.AllowEmpty:
 		return fmt.Errorf("the text %.60q gives no tokens: mend it or remove the utterance", transcript)
+	case s.Whisper != nil:
+		if err := s.Whisper.checkText(own); err != nil {
+			return err
+		}
 	}
+	v.Ints = append(v.Ints, s.after...)
+	v.Shape = Shape{Length: len(v.Ints), Width: 1}
 	return nil
 }

@@ -11,10 +11,11 @@ import (
 )
 
 var tokenizeFiles = map[string]string{
-	"units.txt": "<blank> 0\n<unk> 1\n▁ 2\nA 3\nS 4\n[NOISE] 5\nAS 9\n中 6\n",
-	"vocab.txt": "a 10\n<space> 11\nab 12\n",
-	"noise.txt": "[NOISE]\n",
-	"empty.txt": "",
+	"units.txt":    "<blank> 0\n<unk> 1\n▁ 2\nA 3\nS 4\n[NOISE] 5\nAS 9\n中 6\n",
+	"vocab.txt":    "a 10\n<space> 11\nab 12\n",
+	"noise.txt":    "[NOISE]\n",
+	"empty.txt":    "",
+	"whisper.json": whisperTokenizer,
 	"tokenizer.json": `{"pre_tokenizer": {"type": "Whitespace"}, "model": {"type": "BPE", "unk_token": "?",
 		"vocab": {"A": 0, "S": 1, "AS": 2, "?": 3}, "merges": ["A S"]}}`,
 }
@@ -79,23 +80,23 @@ func TestTokenize(t *testing.T) {
 
 func TestTokenizeErrors(t *testing.T) {
 	for options, want := range map[string]string{
-		"{}":                                    "tokenizer: name a SentencePiece model",
-		"{tokenizer: none.model}":               "none.model",
-		"{tokenizer: units.txt}":                "tokenizer: units.txt: neither",
-		"{tokenizer: tokenizer.json, space: _}": "space: does not apply",
+		"{}":                                        "tokenizer: name a SentencePiece model",
+		"{tokenizer: none.model}":                   "none.model",
+		"{tokenizer: units.txt}":                    "tokenizer: units.txt: neither",
+		"{tokenizer: tokenizer.json, space: _}":     "space: does not apply",
 		"{tokenizer: tokenizer.json, units: words}": "tokenizer: does not apply",
-		"{units: words}":                      "needs a table",
-		"{units: word}":                       `did you mean "words"`,
-		"{units: fields, table: [a]}":         "needs a separator",
-		"{units: ids, normalize: [lower]}":    `"lower"`,
-		"{table: noise.txt}":                  "noise.txt: line 1",
-		"{table: []}":                         "lists no symbols",
-		"{table: {symbols: [a], frist: [b]}}": `did you mean "first"`,
-		"{table: [a], unknown: dorp}":         `unknown: "dorp" is not in the vocabulary`,
-		"{table: [a], unknown: -1}":           "the id -1",
-		"{table: [a], unknown: error}":        `the token "x" is not in the vocabulary`,
-		"{table: [a], allow_empty: false}":    `"x" gives no tokens`,
-		"{units: ids}":                        `integer ids, but has "x"`,
+		"{units: words}":                            "needs a table",
+		"{units: word}":                             `did you mean "words"`,
+		"{units: fields, table: [a]}":               "needs a separator",
+		"{units: ids, normalize: [lower]}":          `"lower"`,
+		"{table: noise.txt}":                        "noise.txt: line 1",
+		"{table: []}":                               "lists no symbols",
+		"{table: {symbols: [a], frist: [b]}}":       `did you mean "first"`,
+		"{table: [a], unknown: dorp}":               `unknown: "dorp" is not in the vocabulary`,
+		"{table: [a], unknown: -1}":                 "the id -1",
+		"{table: [a], unknown: error}":              `the token "x" is not in the vocabulary`,
+		"{table: [a], allow_empty: false}":          `"x" gives no tokens`,
+		"{units: ids}":                              `integer ids, but has "x"`,
 	} {
 		if _, _, err := runTextStage(t, "tokenize", options, "x"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error = %v, want %q", options, err, want)

@@ -1,6 +1,10 @@
 package featurize
 
 import (
+	"fmt"
+	"math"
+	"sync"
+
 	"github.com/speechfeed/speechfeed/internal/dsp"
 	"github.com/speechfeed/speechfeed/internal/rng"
 )
@@ -11,51 +15,102 @@ func init() {
 	})
 }
 
-// whisper makes Whisper's log-mel spectrogram, time first.
+// whisperRate is the sample rate of all Whisper models.
+const whisperRate = 16000
+
+// whisper makes Whisper's log-mel spectrogram, as `[T, D]`.
 type whisper struct {
-	From    string `yaml:"from"`
-	To      string `yaml:"to"`
-	Bins    int    `yaml:"bins"`
-	FFTSize int    `yaml:"n_fft"`
-	Hop     int    `yaml:"hop_length"`
+	// From names the audio.
+	From string `yaml:"from"`
+	// To names the features.
+	To string `yaml:"to"`
+	// Bins counts the mel filters: 128 for large-v3 and turbo.
+	Bins int `yaml:"bins"`
+	// FFTSize is a frame's length in samples.
+	FFTSize int `yaml:"n_fft"`
+	// Hop counts the samples from one frame to the next.
+	Hop int `yaml:"hop_length"`
+	// PadToSeconds fills all audio with zeros to this length. A longer utterance is left out, with a warning.
+	PadToSeconds float64 `yaml:"pad_to_seconds"`
+	// Mask names a further value to make, with 1 for each frame whose middle lies in the audio and 0 for the others.
+	Mask string `yaml:"mask"`
 	// Padding counts zeros to append.
 	Padding int `yaml:"padding"`
-	// PadOrTrim makes all audio MaxDuration seconds long.
-	PadOrTrim   bool    `yaml:"pad_or_trim"`
+	// PadOrTrim makes all audio `max_duration` long. It cuts longer audio, with a warning, and leaves its text whole.
+	PadOrTrim bool `yaml:"pad_or_trim"`
+	// MaxDuration is the seconds that `pad_or_trim` gives.
 	MaxDuration float64 `yaml:"max_duration"`
 
 	analysis[*dsp.Whisper]
+	mask    slot
+	tooLong *Unusable
+	warnCut func()
 }
 
 func (s *whisper) setup(b *binder) {
 	const maxPadding, longestSeconds = 1 << 26, 3600
 	s.bindValues(b, s.From, s.To)
+	if s.Mask != "" {
+		s.mask = b.write(s.Mask, Integers)
+	}
 	requireWithin(b, "bins", s.Bins, 1, dsp.MaxBins)
 	requireWithin(b, "n_fft", s.FFTSize, 2, dsp.MaxFFT)
 	requireWithin(b, "hop_length", s.Hop, 1, maxHop)
 	requireWithin(b, "padding", s.Padding, 0, maxPadding)
 	requireWithin(b, "max_duration", s.MaxDuration, 0.001, longestSeconds)
-	s.bindTables(b, 0, func(rate int) (*dsp.Whisper, error) { return dsp.NewWhisper(rate, s.FFTSize, s.Hop, s.Bins), nil })
+	requireWithin(b, "pad_to_seconds", s.PadToSeconds, 0, longestSeconds)
+	b.require(s.PadToSeconds == 0 || s.Padding == 0 && !s.PadOrTrim, "pad_to_seconds", "decides the length alone: remove padding and pad_or_trim")
+	s.tooLong = &Unusable{Reason: fmt.Sprintf("longer than whisper's pad_to_seconds, %g s", s.PadToSeconds)}
+	s.warnCut = sync.OnceFunc(func() {
+		b.warn("pad_or_trim cuts audio that is over %g s, but not its text: pad_to_seconds leaves such utterances out", s.MaxDuration)
+	})
+	s.bindTables(b, 0, func(rate int) (*dsp.Whisper, error) {
+		if rate != whisperRate && s.PadToSeconds > 0 {
+			b.warn("the audio is at %d Hz, but Whisper takes %d Hz: put the stage resample first", rate, whisperRate)
+		}
+		return dsp.NewWhisper(rate, s.FFTSize, s.Hop, s.Bins), nil
+	})
 }
 
-// samples is the audio's length after padding and trimming.
-func (s *whisper) samples(r *Row) int {
+// shape gives the values their shapes, and returns the audio's length after padding and trimming.
+func (s *whisper) shape(r *Row) (tables *dsp.Whisper, samples int, err error) {
 	audio := s.audio.in(r)
-	if s.PadOrTrim {
-		return int(s.MaxDuration * float64(audio.Rate))
+	switch {
+	case s.PadToSeconds > 0:
+		if samples = int(math.Round(s.PadToSeconds * float64(audio.Rate))); audio.Length > samples {
+			return nil, 0, s.tooLong
+		}
+	case s.PadOrTrim:
+		if samples = int(s.MaxDuration * float64(audio.Rate)); audio.Length > samples {
+			s.warnCut()
+		}
+	default:
+		samples = audio.Length + s.Padding
 	}
-	return audio.Length + s.Padding
+	if tables, err = s.shapeFor(r, samples); s.Mask != "" {
+		s.mask.in(r).Shape = Shape{Length: s.features.in(r).Length, Width: 1}
+	}
+	return tables, samples, err
 }
 
 func (s *whisper) predict(r *Row, _ rng.Stream) error {
-	_, err := s.shapeFor(r, s.samples(r))
+	_, _, err := s.shape(r)
 	return err
 }
 
 func (s *whisper) apply(r *Row, _ rng.Stream) error {
-	tables, err := s.shapeFor(r, s.samples(r))
-	if err == nil {
-		tables.Compute(s.features.in(r).SizeFloats(), s.audio.in(r).Floats, s.samples(r))
+	tables, samples, err := s.shape(r)
+	if err != nil {
+		return err
 	}
-	return err
+	audio := s.audio.in(r)
+	tables.Compute(s.features.in(r).SizeFloats(), audio.Floats, samples)
+	if s.Mask != "" {
+		mask := s.mask.in(r).SizeInts()
+		clear(mask)
+		for frame := range min(len(mask), (audio.Length+s.Hop-1)/s.Hop) {
+			mask[frame] = 1
+		}
+	}
+	return nil
 }

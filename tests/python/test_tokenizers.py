@@ -164,6 +164,26 @@ def test_tokenizer_json(manifest, tmp_path, options):
     assert_same_ids(manifest, path, lambda text: list(encoder.encode(text).ids))
 
 
+@pytest.mark.parametrize("use_regex", [True, False])
+@pytest.mark.parametrize("add_prefix_space", [True, False])
+def test_byte_level(manifest, tmp_path, add_prefix_space, use_regex):
+    level = tokenizers.pre_tokenizers.ByteLevel
+    reference = tokenizers.Tokenizer(tokenizers.models.BPE())
+    # Merges learnt across words show any wrong word boundary.
+    reference.pre_tokenizer = level(use_regex=False)
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=3000, initial_alphabet=level.alphabet(), special_tokens=["<s>", "</s>"]
+    )
+    reference.train_from_iterator(lines(1500, 3, FAMILIAR + STRANGE), trainer)
+    reference.pre_tokenizer = level(add_prefix_space=add_prefix_space, use_regex=use_regex)
+    reference.add_tokens(["<noise>", "ab c", tokenizers.AddedToken("[MASK]", lstrip=True)])
+    reference.post_processor = tokenizers.processors.TemplateProcessing(
+        single="<s> $A </s> </s>", special_tokens=[("<s>", 0), ("</s>", 1)]
+    )
+    reference.save(str(tmp_path / "tokenizer.json"))
+    assert_same_ids(manifest, tmp_path / "tokenizer.json", lambda text: reference.encode(text).ids)
+
+
 @pytest.mark.parametrize("kind", ["word", "char"])
 def test_other_sentencepiece_models_are_refused_by_name(manifest, tmp_path, kind):
     train_sentencepiece(tmp_path / "pieces.model", model_type=kind)
