@@ -11,6 +11,9 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// version is that of the Python package too.
+const version = "0.1.0"
+
 // Run runs the command line and returns its exit status. One signal ends the command in good order; a second kills it.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
@@ -20,6 +23,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
 		Use:           "speechfeed",
 		Short:         "A distributed data loader for speech training",
+		Version:       version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -28,6 +32,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		serveCommand(),
 		planCommand(),
 		dumpCommand(),
+		inspectCommand(),
 		explainCommand(),
 		indexCommand(),
 		statsCommand(),

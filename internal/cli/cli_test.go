@@ -158,6 +158,12 @@ func TestAMistakeGivesOneMessage(t *testing.T) {
 		"dump job.yaml":                          `"out"`,
 		"dump job.yaml --out x --step 3":         "this epoch has steps 0 to 2",
 		"dump job.yaml --out x --state job.yaml": "not a loader's state",
+		"inspect job.yaml":                       "give --step S",
+		"inspect job.yaml --step 3":              "this epoch has steps 0 to 2",
+		"inspect job.yaml --step 0 --rank 1":     "give the run's --world-size",
+		"inspect job.yaml --step 0 --row 9":      "this batch has rows 0 to",
+		"inspect job.yaml --step 0 --key u0":     "[key step]",
+		"plan job.yaml --html none/plan.html":    "none/plan.html: no such file",
 		"stats job.yaml":                         "add a stage such as fbank",
 		"stats job.yaml --format kaldi":          "kaldi-binary, kaldi-text",
 	} {

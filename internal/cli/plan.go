@@ -1,61 +1,98 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/speechfeed/speechfeed/internal/engine"
+	"github.com/speechfeed/speechfeed/internal/page"
 )
 
+type planFlags struct {
+	epochFlags
+	asJSON bool
+	html   string
+}
+
 func planCommand() *cobra.Command {
-	var flags epochFlags
-	var asJSON bool
+	var flags planFlags
 	cmd := &cobra.Command{
 		Use:   "plan JOB",
 		Short: "Describe an epoch without decoding any audio",
 		Args:  oneJob,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return flags.withEpoch(cmd, args[0], func(epoch planned) error {
-				report, err := epoch.Report()
-				if err != nil {
-					return err
-				}
-				if !asJSON {
-					return printReport(cmd.OutOrStdout(), report)
-				}
-				encoder := json.NewEncoder(cmd.OutOrStdout())
-				encoder.SetIndent("", "  ")
-				return encoder.Encode(report)
-			})
+			return flags.withEpoch(cmd, args[0], func(epoch planned) error { return flags.describe(cmd, args[0], epoch) })
 		},
 	}
 	flags.register(cmd)
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().BoolVar(&flags.asJSON, "json", false, "print JSON")
+	cmd.Flags().StringVar(&flags.html, "html", "", "also write plots of lengths, padding, balance and the mix to this `FILE`")
 	return cmd
+}
+
+func (f *planFlags) describe(cmd *cobra.Command, job string, epoch planned) error {
+	report, err := epoch.Report()
+	if err != nil {
+		return err
+	}
+	if cmd.Flags().Changed("html") {
+		var content bytes.Buffer
+		if err := page.Plan(&content, report, epoch.Profile(), page.PlanOptions{Job: job, Facts: reportFacts(report)}); err != nil {
+			return err
+		}
+		if err := os.WriteFile(f.html, content.Bytes(), 0o644); err != nil {
+			return err
+		}
+	}
+	if !f.asJSON {
+		return printReport(cmd.OutOrStdout(), report)
+	}
+	encoder := json.NewEncoder(cmd.OutOrStdout())
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(report)
+}
+
+func reportFacts(r engine.Report) (facts []page.Fact) {
+	add := func(name, format string, args ...any) {
+		facts = append(facts, page.Fact{Name: name, Value: fmt.Sprintf(format, args...)})
+	}
+	add("utterances", "%d", r.Utterances)
+	add("hours", "%.3f", r.Hours)
+	add("ranks", "%d", r.WorldSize)
+	add("steps", "%d on each rank", r.Steps)
+	add("batches", "%d, and %d of filler", r.Batches, r.FillerBatches)
+	if r.SplitBatches > 0 {
+		add("split", "%d of those batches come from dividing the last step's", r.SplitBatches)
+	}
+	add("padding", "%.2f%%", 100*r.Padding)
+	add("rank spread", "%.2f%%", 100*r.RankSpread)
+	megabytes := float64(r.BatchBytes) / 1e6
+	add("bandwidth", "%.2f MB a batch: %.2f MB/s for all ranks at one step a second", megabytes, megabytes*float64(r.WorldSize))
+	add("requests", "%.1f a second with a global shuffle, %.1f with batch.shard_window, from S3 or HTTP at one step a second",
+		r.Requests.Global, r.Requests.ShardWindow)
+	for _, source := range r.Mix {
+		hours := ""
+		if source.Hours > 0 {
+			hours = fmt.Sprintf("%.3f hours, ", source.Hours)
+		}
+		add("mix", "%.2f%% from %s: %seach utterance %.3g times", 100*source.Share, source.Manifest, hours, source.Repeats)
+	}
+	for _, unknown := range r.Unknown {
+		add("unknown tokens", "%.2f%% in %s", 100*unknown.Share, unknown.Manifest)
+	}
+	return facts
 }
 
 func printReport(out io.Writer, r engine.Report) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "utterances\t%d\n", r.Utterances)
-	fmt.Fprintf(table, "hours\t%.3f\n", r.Hours)
-	fmt.Fprintf(table, "ranks\t%d\n", r.WorldSize)
-	fmt.Fprintf(table, "steps\t%d on each rank\n", r.Steps)
-	fmt.Fprintf(table, "batches\t%d, and %d of filler\n", r.Batches, r.FillerBatches)
-	if r.SplitBatches > 0 {
-		fmt.Fprintf(table, "split\t%d of those batches come from dividing the last step's\n", r.SplitBatches)
-	}
-	fmt.Fprintf(table, "padding\t%.2f%%\n", 100*r.Padding)
-	fmt.Fprintf(table, "rank spread\t%.2f%%\n", 100*r.RankSpread)
-	megabytes := float64(r.BatchBytes) / 1e6
-	fmt.Fprintf(table, "bandwidth\t%.2f MB a batch: %.2f MB/s for all ranks at one step a second\n", megabytes, megabytes*float64(r.WorldSize))
-	fmt.Fprintf(table, "requests\t%.1f a second with a global shuffle, %.1f with batch.shard_window, from S3 or HTTP at one step a second\n",
-		r.Requests.Global, r.Requests.ShardWindow)
-	for _, unknown := range r.Unknown {
-		fmt.Fprintf(table, "unknown tokens\t%.2f%% in %s\n", 100*unknown.Share, unknown.Manifest)
+	for _, fact := range reportFacts(r) {
+		fmt.Fprintf(table, "%s\t%s\n", fact.Name, fact.Value)
 	}
 	for _, group := range r.LeftOut {
 		fmt.Fprintf(table, "left out\t%d %s\n", group.Count, group.Reason)

@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+func (f *inspectFlags) locate(cmd *cobra.Command, epoch planned) error {
+	listings, err := epoch.Locate(f.key)
+	if err != nil {
+		return err
+	}
+	out, number := cmd.OutOrStdout(), epoch.Start().Epoch
+	sameRun := "speechfeed inspect " + shellWord(f.job)
+	for _, name := range []string{"cache", "epoch", "state", "allow-changed", "world-size", "accumulate"} {
+		if flag := cmd.Flag(name); flag.Changed {
+			sameRun += " --" + name + "=" + shellWord(flag.Value.String())
+		}
+	}
+	for _, listing := range listings {
+		fmt.Fprintln(out, listing.Origin)
+		for _, use := range listing.Uses {
+			remark := ""
+			if use.Skipped {
+				remark = ": masked by skip, with valid = 0"
+			}
+			fmt.Fprintf(out, "  epoch %d, step %d, rank %d, row %d%s\n", number, use.Step, use.Rank, use.Row, remark)
+			fmt.Fprintf(out, "    %s --step=%d --rank=%d\n", sameRun, use.Step, use.Rank)
+		}
+		for _, reason := range listing.Unused {
+			fmt.Fprintf(out, "  left out of epoch %d: %s\n", number, reason)
+		}
+	}
+	return nil
+}
+
+var plainWord = regexp.MustCompile(`^[\w./-]+$`)
+
+// shellWord keeps a text one word, and no more than a word, when a command is pasted into a shell.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

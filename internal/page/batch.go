@@ -1,0 +1,198 @@
+package page
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/engine"
+)
+
+const (
+	maxRows = 1000
+	// A browser slows down with many loaded players, so past this many rows they load when played.
+	maxPreloadedRows = 100
+	// endBytes is kept for the end of the page, and playerBytes for the markup of a row's players.
+	endBytes    = 4096
+	playerBytes = 2048
+)
+
+// BatchOptions say what a batch's page shows beside the batch.
+type BatchOptions struct {
+	// Job names the job file.
+	Job string
+	// Facts describe the run.
+	Facts []Fact
+	// Rows, if any, are the only rows shown.
+	Rows []int
+	// maxBytes takes the place of MaxBytes.
+	maxBytes int
+}
+
+// Shown says how much of a batch its page holds.
+type Shown struct {
+	// Rows counts the rows on the page, Omitted those that it had no room for,
+	// and Cut those whose audio it has only part of.
+	Rows, Omitted, Cut int
+	// NonFinite counts the batch's rows that have a NaN or an infinity, and Invalid those with valid = 0.
+	NonFinite, Invalid int
+}
+
+type batchPage struct {
+	BatchOptions
+	Shown
+	Title  string
+	Fields []field
+	// Notices list the rows that stand out.
+	Notices []notice
+	Index   []row
+}
+
+type field struct {
+	Name, Type string
+	Shape      []int
+}
+
+type notice struct {
+	Class, Title string
+	Lines        []string
+}
+
+var typeNames = map[string]string{"F32": "float32", "F16": "float16", "BF16": "bfloat16", "I32": "int32", "I64": "int64"}
+
+// Batch writes the page of one batch. Each row gets a share of the page by the length of its audio.
+func Batch(ctx context.Context, out io.Writer, in *engine.Inspection, options BatchOptions) (Shown, error) {
+	p := newBatchPage(in, options)
+	var part bytes.Buffer
+	if err := templates.ExecuteTemplate(&part, "batch", p); err != nil {
+		return p.Shown, err
+	}
+	room, weights := cmp.Or(options.maxBytes, MaxBytes)-endBytes, 0.0
+	weight := func(r *row) float64 { return 1 + r.Seconds }
+	for _, r := range p.Index {
+		weights += weight(&r)
+	}
+	for _, r := range p.Index {
+		written, err := part.WriteTo(out)
+		if room -= int(written); err != nil {
+			return p.Shown, err
+		}
+		if err := r.render(ctx, &part, in, int(float64(room)*min(1, weight(&r)/weights))); err != nil {
+			return p.Shown, err
+		}
+		if weights -= weight(&r); part.Len() > room {
+			part.Reset()
+			p.Omitted++
+			continue
+		}
+		if p.Shown.Rows++; slices.ContainsFunc(r.Players, func(p player) bool { return p.Cut }) {
+			p.Cut++
+		}
+	}
+	if err := templates.ExecuteTemplate(&part, "batch-end", p); err != nil {
+		return p.Shown, err
+	}
+	_, err := part.WriteTo(out)
+	return p.Shown, err
+}
+
+func newBatchPage(in *engine.Inspection, options BatchOptions) *batchPage {
+	b := in.Batch
+	p := &batchPage{BatchOptions: options, Title: fmt.Sprintf("Epoch %d, step %d, rank %d", b.Epoch, b.Step, b.Rank)}
+	p.Facts = slices.Concat(batchFacts(in), p.Facts)
+	for _, t := range b.Tensors {
+		p.Fields = append(p.Fields, field{t.Name, typeNames[t.DType], t.Shape})
+	}
+	for _, name := range slices.Sorted(maps.Keys(b.Strings)) {
+		p.Fields = append(p.Fields, field{name, "strings", []int{len(b.Strings[name])}})
+	}
+	rows := make([]row, len(in.Rows))
+	for i := range rows {
+		rows[i] = row{InspectedRow: &in.Rows[i], Number: i, Problems: problemsOf(in.Fields(i)), Preload: "metadata"}
+	}
+	p.addNotices(rows)
+	if len(options.Rows) > 0 {
+		rows = slices.DeleteFunc(rows, func(r row) bool { return !slices.Contains(options.Rows, r.Number) })
+	}
+	p.choose(rows)
+	return p
+}
+
+func batchFacts(in *engine.Inspection) []Fact {
+	b := in.Batch
+	facts := []Fact{{"rows", fmt.Sprint(len(in.Rows))}}
+	if b.Seconds > 0 {
+		facts = append(facts, Fact{"stored audio", fmt.Sprintf("%.2f s in the valid rows", b.Seconds)})
+	}
+	totals := fmt.Sprintf("%d rows, %d frames, %d tokens in the optimizer step, over all ranks", b.Totals.Rows, b.Totals.Frames, b.Totals.Tokens)
+	return append(facts, Fact{"step totals", totals})
+}
+
+func (p *batchPage) addNotices(rows []row) {
+	var faulty, invalid []string
+	for _, r := range rows {
+		for _, problem := range r.Problems {
+			faulty = append(faulty, fmt.Sprintf("row %d: %s", r.Number, problem))
+		}
+		if len(r.Problems) > 0 {
+			p.NonFinite++
+		}
+		if r.WhyInvalid != "" {
+			invalid = append(invalid, fmt.Sprintf("row %d: %s", r.Number, r.WhyInvalid))
+		}
+	}
+	if p.NonFinite > 0 {
+		p.Notices = append(p.Notices, notice{"bad", "Non-finite values in " + count(p.NonFinite, "row"), listed(faulty)})
+	}
+	if p.Invalid = len(invalid); p.Invalid > 0 {
+		p.Notices = append(p.Notices, notice{"warn", "valid = 0 in " + count(p.Invalid, "row"), listed(invalid)})
+	}
+}
+
+// choose keeps at most maxRows, in their order. Those that stand out are the last to go.
+func (p *batchPage) choose(rows []row) {
+	plainness := func(r row) int {
+		switch {
+		case len(r.Problems) > 0:
+			return 0
+		case r.WhyInvalid != "":
+			return 1
+		default:
+			return 2
+		}
+	}
+	slices.SortStableFunc(rows, func(a, b row) int { return plainness(a) - plainness(b) })
+	p.Index, p.Omitted = rows[:min(len(rows), maxRows)], max(0, len(rows)-maxRows)
+	slices.SortFunc(p.Index, func(a, b row) int { return a.Number - b.Number })
+	for i := 0; len(p.Index) > maxPreloadedRows && i < len(p.Index); i++ {
+		p.Index[i].Preload = "none"
+	}
+}
+
+// render gives the pictures up to a third of the row's share, and the players what the rest of the row leaves.
+func (r *row) render(ctx context.Context, out *bytes.Buffer, in *engine.Inspection, share int) error {
+	trace, err := in.Trace(ctx, r.Number)
+	if err != nil {
+		return err
+	}
+	for _, d := range trace.Draws {
+		if last := len(r.Draws) - 1; last >= 0 && r.Draws[last].Name == d.Stage {
+			r.Draws[last].Value += " · " + d.Note
+		} else {
+			r.Draws = append(r.Draws, Fact{d.Stage, d.Note})
+		}
+	}
+	fields := in.Fields(r.Number)
+	audio := heard(fields, trace.Staged)
+	r.addPictures(r.addFields(fields), audio, share/3)
+	if err := templates.ExecuteTemplate(out, "row", r); err != nil {
+		return err
+	}
+	r.addPlayers(audio, trace.Stored, share-out.Len()-playerBytes)
+	out.Reset()
+	return templates.ExecuteTemplate(out, "row", r)
+}

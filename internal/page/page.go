@@ -1,0 +1,85 @@
+// Package page shows a batch, or an epoch's plan, as one HTML file.
+//
+// A page holds all that it shows. It has no script, and its policy lets a
+// browser fetch nothing. Users' text stays text, with URLs' credentials removed.
+// No page is larger than [MaxBytes].
+package page
+
+import (
+	"crypto/sha256"
+	"embed"
+	"encoding/base64"
+	"fmt"
+	"html/template"
+	"unicode/utf8"
+
+	"github.com/speechfeed/speechfeed/internal/storage"
+)
+
+const (
+	// MaxBytes bounds a page.
+	MaxBytes = 64_000_000
+
+	maxCharacters = 4000
+	// maxListed bounds each list of utterances or warnings.
+	maxListed = 100
+)
+
+var (
+	//go:embed templates/*.html
+	files embed.FS
+	//go:embed templates/style.css
+	style string
+
+	templates = template.Must(template.New("").Funcs(template.FuncMap{
+		"text":   userText,
+		"style":  func() template.CSS { return template.CSS(style) },
+		"policy": policy,
+	}).ParseFS(files, "templates/*.html"))
+)
+
+// Fact is one line of a table.
+type Fact struct {
+	Name, Value string
+}
+
+func policy() string {
+	digest := sha256.Sum256([]byte(style))
+	return "default-src 'none'; img-src data:; media-src data:; base-uri 'none'; form-action 'none'; " +
+		"style-src 'sha256-" + base64.StdEncoding.EncodeToString(digest[:]) + "'"
+}
+
+// userText is what a page shows of a text that it did not write.
+func userText(text string) string {
+	text = storage.Redact(text)
+	if more := utf8.RuneCountInString(text) - maxCharacters; more > 0 {
+		return fmt.Sprintf("%.*s … and %d more characters", maxCharacters, text, more)
+	}
+	return text
+}
+
+// listed cuts a list down to maxListed lines, and a last that counts the rest.
+func listed(lines []string) []string {
+	if more := len(lines) - maxListed; more > 0 {
+		return append(lines[:maxListed:maxListed], fmt.Sprintf("… and %d more", more))
+	}
+	return lines
+}
+
+// source returns a whole attribute, as a template would escape each + of a value into five bytes.
+func source(mediaType string, content []byte) template.HTMLAttr {
+	return template.HTMLAttr(`src="data:` + mediaType + ";base64," + base64.StdEncoding.EncodeToString(content) + `"`)
+}
+
+// embedded returns how many bytes of a file fit in so many of a page.
+func embedded(room int) int { return room / 4 * 3 }
+
+// percent is a position or a size in SVG.
+func percent(part, whole float64) string { return fmt.Sprintf("%.5g%%", 100*part/whole) }
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

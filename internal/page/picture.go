@@ -1,0 +1,196 @@
+package page
+
+import (
+	"bytes"
+	"fmt"
+	"html/template"
+	"image"
+	"image/color"
+	"image/png"
+	"math"
+
+	"github.com/speechfeed/speechfeed/internal/dsp"
+	"github.com/speechfeed/speechfeed/internal/engine"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
+)
+
+const (
+	maxColumns = 1600
+	maxLines   = 256
+	waveLines  = 48
+
+	// The palette has the shades from low to high, and then these.
+	shades    = 254
+	nonFinite = shades
+	blank     = shades + 1
+)
+
+var palette = newPalette()
+
+// newPalette grows lighter all the way, so it reads without colour vision too.
+func newPalette() color.Palette {
+	stops := [][3]float64{{16, 12, 48}, {56, 62, 140}, {36, 128, 150}, {70, 190, 120}, {250, 240, 110}}
+	colours := make(color.Palette, shades, blank+1)
+	for i := range colours {
+		stop, along := math.Modf(float64(i*(len(stops)-1)) / shades)
+		mix := func(k int) uint8 { return uint8((1-along)*stops[int(stop)][k] + along*stops[int(stop)+1][k]) }
+		colours[i] = color.RGBA{mix(0), mix(1), mix(2), 255}
+	}
+	return append(colours, color.RGBA{255, 0, 60, 255}, color.RGBA{})
+}
+
+// A picture shows a series over its padded length.
+type picture struct {
+	Name, Caption string
+	// Class is map, coarse for a map whose cells are large enough to tell apart, or wave.
+	Class  string
+	Source template.HTMLAttr
+	// Padding is where the padding starts, and Fault where the first non-finite value is. Each may be empty.
+	Padding, Fault string
+}
+
+func finite(x float32) bool { return math.Abs(float64(x)) <= math.MaxFloat32 }
+
+// extremes returns the least and the greatest of the finite values, or zeros.
+func extremes(values []float32) (low, high float32) {
+	low, high = math.MaxFloat32, -math.MaxFloat32
+	for _, x := range values {
+		if finite(x) {
+			low, high = min(low, x), max(high, x)
+		}
+	}
+	if low > high {
+		return 0, 0
+	}
+	return low, high
+}
+
+// faults counts the non-finite values of a series, and returns the step of the first.
+func faults(s *engine.Series) (count, first int) {
+	for i, x := range s.Floats {
+		if !finite(x) {
+			if count++; count == 1 {
+				first = i / s.Width
+			}
+		}
+	}
+	return count, first
+}
+
+// draw makes a picture of at most about the given number of pixels. The series is not empty.
+func draw(s *engine.Series, pixels int) picture {
+	values := s.Floats
+	for _, n := range s.Ints {
+		values = append(values, float32(n))
+	}
+	steps := len(values) / s.Width
+	low, high := extremes(values[:s.Length*s.Width])
+	p := picture{Name: s.Name, Caption: fmt.Sprintf("%s · values from %.4g to %.4g", describe(s, steps), low, high)}
+	var canvas *image.Paletted
+	if s.Width == 1 {
+		p.Class, canvas = "wave", newCanvas(steps, waveLines, pixels)
+		paintWave(canvas, values, max(-low, high))
+	} else {
+		p.Class, canvas = "map", newCanvas(steps, s.Width, pixels)
+		paintMap(canvas, values, s.Width, low, high)
+		if steps < maxColumns/8 || s.Kind == featurize.Integers {
+			p.Class = "coarse"
+		}
+	}
+	var encoded bytes.Buffer
+	if err := png.Encode(&encoded, canvas); err != nil {
+		panic(err) // The canvas is not empty.
+	}
+	p.Source = source("image/png", encoded.Bytes())
+	if s.Length < steps {
+		p.Padding = percent(float64(s.Length), float64(steps))
+	}
+	if count, first := faults(s); count > 0 {
+		p.Fault = percent(float64(first)+0.5, float64(steps))
+	}
+	return p
+}
+
+// describe gives the length of a series, and that of its padding.
+func describe(s *engine.Series, padded int) string {
+	text := count(s.Length, "frame") + fmt.Sprintf(" × %d", s.Width)
+	if s.Kind == featurize.Audio {
+		text = count(s.Length, "sample")
+	} else if s.Kind == featurize.Integers && s.Width == 1 {
+		text = count(s.Length, "id")
+	}
+	if padded > s.Length {
+		text += fmt.Sprintf(", padded to %d", padded)
+	}
+	return text
+}
+
+func newCanvas(steps, width, pixels int) *image.Paletted {
+	lines := min(width, maxLines)
+	return image.NewPaletted(image.Rect(0, 0, max(1, min(steps, maxColumns, pixels/lines)), lines), palette)
+}
+
+// paintMap puts the first bin at the bottom. A pixel that covers several values shows the
+// first, as a mean would wash masks out, but a non-finite value among them always shows.
+func paintMap(canvas *image.Paletted, values []float32, width int, low, high float32) {
+	size, steps := canvas.Rect.Size(), len(values)/width
+	scale := 0.0
+	if high > low {
+		scale = (shades - 1) / (float64(high) - float64(low))
+	}
+	for x := range size.X {
+		frame := values[x*steps/size.X*width:]
+		for y := range size.Y {
+			if shade := (float64(frame[y*width/size.Y]) - float64(low)) * scale; shade > 0 {
+				canvas.SetColorIndex(x, size.Y-1-y, uint8(math.Round(min(shade, shades-1))))
+			}
+		}
+	}
+	for i, value := range values {
+		if !finite(value) {
+			canvas.SetColorIndex(i/width*size.X/steps, size.Y-1-i%width*size.Y/width, nonFinite)
+		}
+	}
+}
+
+func paintWave(canvas *image.Paletted, values []float32, peak float32) {
+	size := canvas.Rect.Size()
+	line := func(value float32) int {
+		return int(math.Round(float64(size.Y-1) * (1 - float64(value)/max(float64(peak), math.SmallestNonzeroFloat32)) / 2))
+	}
+	for x := range size.X {
+		covered := values[x*len(values)/size.X : (x+1)*len(values)/size.X]
+		low, high := extremes(covered)
+		top, bottom, ink := line(min(max(high, 0), peak)), line(max(min(low, 0), -peak)), uint8(shades/2)
+		for _, value := range covered {
+			if !finite(value) {
+				top, bottom, ink = 0, size.Y, nonFinite
+			}
+		}
+		for y := range size.Y {
+			if canvas.SetColorIndex(x, y, blank); top <= y && y <= bottom {
+				canvas.SetColorIndex(x, y, ink)
+			}
+		}
+	}
+}
+
+// spectrogram returns the log-mel frames of audio and its padding, or nil if it has too few samples or no rate.
+func spectrogram(audio *engine.Series) *engine.Series {
+	const bins, framesPerSecond, floor = 80, 100, 1e-4
+	hop, size := audio.Rate/framesPerSecond, 512
+	for size < 3*hop && size < dsp.MaxFFT {
+		size *= 2
+	}
+	if hop == 0 || audio.Length < hop {
+		return nil
+	}
+	mel, err := dsp.NewMel(dsp.MelOptions{Rate: audio.Rate, FFTSize: size, WindowLength: size, Hop: hop, Bins: bins, Center: true, LogFloor: floor})
+	if err != nil {
+		return nil
+	}
+	frames := &engine.Series{Name: audio.Name, Kind: featurize.Frames, Length: mel.Frames(audio.Length), Width: bins}
+	frames.Floats = make([]float32, mel.Frames(len(audio.Floats))*bins)
+	mel.Compute(frames.Floats, audio.Floats)
+	return frames
+}

@@ -1,0 +1,123 @@
+package page
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/speechfeed/speechfeed/internal/engine"
+	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
+)
+
+const maxIDs = 2000
+
+// A row is what a page shows of one row of a batch.
+type row struct {
+	*engine.InspectedRow
+	Number int
+	// Problems say what makes the row stand out, other than that it is not valid.
+	Problems []string
+	Numbers  []Fact
+	Lists    []list
+	Pictures []picture
+	Players  []player
+	Draws    []Fact
+	// Preload is the players' attribute.
+	Preload string
+}
+
+// A list is a row of ids, without its padding.
+type list struct {
+	Name, Caption, IDs string
+}
+
+func problemsOf(fields []engine.Series) (problems []string) {
+	for _, s := range fields {
+		if n, first := faults(&s); n > 0 {
+			problems = append(problems, fmt.Sprintf("%s has %s, the first at position %d", s.Name, count(n, "non-finite value"), first))
+		}
+	}
+	return problems
+}
+
+// addFields shows the row's numbers and ids, and returns the series that need a picture.
+func (r *row) addFields(fields []engine.Series) (drawn []*engine.Series) {
+	for _, s := range fields {
+		switch {
+		case s.Name == job.ValidField:
+		case s.Single && s.Ints != nil:
+			r.Numbers = append(r.Numbers, Fact{s.Name, fmt.Sprint(s.Ints[0])})
+		case s.Single:
+			r.Numbers = append(r.Numbers, Fact{s.Name, fmt.Sprint(s.Floats[0])})
+		case s.Kind == featurize.Integers && s.Width == 1:
+			r.Lists = append(r.Lists, newList(&s))
+		case len(s.Floats)+len(s.Ints) > 0:
+			drawn = append(drawn, &s)
+		}
+	}
+	return drawn
+}
+
+func newList(s *engine.Series) list {
+	shown := min(s.Length, maxIDs)
+	var ids string
+	if s.Ints != nil {
+		ids = fmt.Sprint(s.Ints[:shown])
+	} else {
+		ids = fmt.Sprint(s.Floats[:shown])
+	}
+	if ids = strings.Trim(ids, "[]"); shown < s.Length {
+		ids += fmt.Sprintf(" … and %d more", s.Length-shown)
+	}
+	return list{Name: s.Name, Caption: describe(s, len(s.Ints)+len(s.Floats)), IDs: ids}
+}
+
+// addPictures computes spectrograms of the audio where no field is one.
+func (r *row) addPictures(drawn, audio []*engine.Series, room int) {
+	var computed []*engine.Series
+	if !slices.ContainsFunc(drawn, func(s *engine.Series) bool { return s.Width > 1 }) {
+		for _, s := range audio {
+			if frames := spectrogram(s); frames != nil {
+				computed = append(computed, frames)
+			}
+		}
+	}
+	for i, s := range slices.Concat(computed, drawn) {
+		p := draw(s, embedded(room)/(len(computed)+len(drawn)))
+		if i < len(computed) {
+			p.Caption = "log-mel spectrogram, computed for this page"
+		}
+		r.Pictures = append(r.Pictures, p)
+	}
+}
+
+// heard returns the row's audio after all stages: as a field delivers it, or else as the features were made from it.
+func heard(fields, staged []engine.Series) (audio []*engine.Series) {
+	for _, s := range slices.Concat(fields, staged) {
+		known := slices.ContainsFunc(audio, func(other *engine.Series) bool { return other.Value == s.Value })
+		if s.Kind == featurize.Audio && !s.Single && s.Rate > 0 && s.Length > 0 && !known {
+			audio = append(audio, s.Unscaled())
+		}
+	}
+	return audio
+}
+
+// addPlayers gives the room to the audio that the model gets first, and then to the stored audio that differs.
+func (r *row) addPlayers(audio []*engine.Series, stored []engine.Series, room int) {
+	add := func(name string, s *engine.Series, share int) {
+		p := newPlayer(name, s, share)
+		r.Players, room = append(r.Players, p), room-len(p.Source)
+	}
+	for i, s := range audio {
+		add(s.Name+", as the model gets it", s, room/(len(audio)-i))
+	}
+	for _, s := range stored {
+		same := func(other *engine.Series) bool {
+			return other.Rate == s.Rate && slices.Equal(other.Floats[:other.Length], s.Floats)
+		}
+		if s.Rate > 0 && !slices.ContainsFunc(audio, same) {
+			add(s.Name+", as stored", &s, room)
+		}
+	}
+}
