@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 )
 
 const (
@@ -62,6 +63,10 @@ type Batch struct {
 	// Trimmed those that lost the few samples by which it had rounded their length down.
 	Shorter int `json:"shorter,omitempty"`
 	Trimmed int `json:"trimmed,omitempty"`
+	// Silent counts the rows that got no noise or reverberation, as they or what they drew are all zeros.
+	Silent int `json:"silent,omitempty"`
+	// BadRecordings are the damaged noises and impulse responses that rows went without.
+	BadRecordings []BadRow `json:"bad_recordings,omitempty"`
 	// Seconds is the audio in the valid rows, as it was read.
 	Seconds float64 `json:"seconds"`
 	Totals  Totals  `json:"totals"`
@@ -89,7 +94,7 @@ type Tensor struct {
 	Data   []byte `json:"-"`
 }
 
-// BadRow is an utterance that could not be made, and was replaced.
+// BadRow is an utterance that could not be made and was replaced, or a recording that could not be read.
 type BadRow struct {
 	Key    string `json:"key"`
 	Reason string `json:"reason"`
@@ -153,11 +158,8 @@ func (b *Batch) Allocate(buf []byte) (payload []byte, err error) {
 	if size := dataStart + dataSize; cap(buf) < size {
 		buf = make([]byte, size, size+size/8)
 	}
-	payload = append(append(buf[:0], magic...), version)
-	payload = binary.LittleEndian.AppendUint32(payload, uint32(len(header)))
-	payload = binary.LittleEndian.AppendUint32(payload, uint32(dataStart))
-	payload = append(payload, header...)[:dataStart+dataSize]
-	clear(payload[prefixSize+len(header) : dataStart])
+	payload = buf[:dataStart+dataSize]
+	putHeader(payload[:dataStart], header)
 	data := payload[dataStart:]
 	for i := range b.Tensors {
 		t := &b.Tensors[i]
@@ -165,6 +167,30 @@ func (b *Batch) Allocate(buf []byte) (payload []byte, err error) {
 		clear(data[t.Offset:][t.Size:align(max(t.Size, 1))])
 	}
 	return payload, nil
+}
+
+// putHeader fills all that comes before the data.
+func putHeader(front, header []byte) {
+	filled := append(append(front[:0], magic...), version)
+	filled = binary.LittleEndian.AppendUint32(filled, uint32(len(header)))
+	filled = binary.LittleEndian.AppendUint32(filled, uint32(len(front)))
+	clear(front[len(append(filled, header...)):])
+}
+
+// Amend changes a payload's header, other than its tensors, for what showed only once they were filled.
+func Amend(payload []byte, change func(*Batch)) ([]byte, error) {
+	b, err := Decode(payload)
+	if err != nil {
+		return nil, err
+	}
+	change(b)
+	header, err := json.Marshal(b)
+	if err != nil {
+		return nil, err
+	}
+	front := make([]byte, align(prefixSize+len(header)))
+	putHeader(front, header)
+	return slices.Replace(payload, 0, int(binary.LittleEndian.Uint32(payload[12:])), front...), nil
 }
 
 // Decode reads a payload's header. The tensors' Data are views of payload.

@@ -30,7 +30,7 @@ func TestSafetensorsExpandsThePayload(t *testing.T) {
 	}
 	document := b.Safetensors()
 	header, data := document[8:][:binary.LittleEndian.Uint64(document)], document[8+binary.LittleEndian.Uint64(document):]
-	const wantHeader = `{"__metadata__":{"epoch":"1","keys":"[\"é\"]","rank":"3","step":"2"},` +
+	const wantHeader = `{"__metadata__":{"epoch":"1","keys":"[\"é\"]","rank":"3","step":"2","step_frames":"0","step_rows":"0","step_tokens":"0"},` +
 		`"audio":{"data_offsets":[8,16],"dtype":"F32","shape":[1,2]},"ids":{"data_offsets":[0,8],"dtype":"I64","shape":[1]},` +
 		`"target":{"data_offsets":[16,24],"dtype":"F32","shape":[1,2]}}`
 	if strings.TrimRight(string(header), " ") != wantHeader || len(header)%8 != 0 {
@@ -45,6 +45,19 @@ func TestSafetensorsExpandsThePayload(t *testing.T) {
 func TestAReusedBufferLeavesNoTrace(t *testing.T) {
 	if !bytes.Equal(samplePayload(t, bytes.Repeat([]byte{0xFF}, 4096)), samplePayload(t, nil)) {
 		t.Error("the payload depends on what its buffer held")
+	}
+}
+
+func TestAmendKeepsTheData(t *testing.T) {
+	before, _ := Decode(samplePayload(t, nil))
+	for _, buf := range [][]byte{nil, bytes.Repeat([]byte{0xFF}, 4096)} {
+		payload, err := Amend(samplePayload(t, buf), func(b *Batch) { b.BadRecordings = []BadRow{{Key: strings.Repeat("k", 500)}} })
+		if err != nil {
+			t.Fatal(err)
+		}
+		if after, err := Decode(payload); err != nil || len(after.BadRecordings) != 1 || !bytes.Equal(after.Safetensors(), before.Safetensors()) {
+			t.Errorf("got %+v, %v", after, err)
+		}
 	}
 }
 

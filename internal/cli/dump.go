@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -12,7 +13,7 @@ import (
 )
 
 type dumpFlags struct {
-	misdeclared misdeclared
+	tally tally
 	epochFlags
 	out        string
 	rank, step int
@@ -64,7 +65,7 @@ func (f *dumpFlags) dump(cmd *cobra.Command, epoch planned) error {
 			if payload, err = maker.Make(cmd.Context(), epoch.Order(rank, step), payload); err != nil {
 				return err
 			}
-			badRows, err := f.write(payload)
+			badRows, err := f.write(payload, cmd.ErrOrStderr())
 			if err != nil {
 				return err
 			}
@@ -76,17 +77,17 @@ func (f *dumpFlags) dump(cmd *cobra.Command, epoch planned) error {
 			}
 		}
 	}
-	f.misdeclared.print(cmd.OutOrStdout())
+	f.tally.print(cmd.OutOrStdout())
 	fmt.Fprintf(cmd.OutOrStdout(), "wrote %d batches to %s\n", (endStep-firstStep)*(endRank-firstRank), f.out)
 	return nil
 }
 
-func (f *dumpFlags) write(payload []byte) ([]batch.BadRow, error) {
+func (f *dumpFlags) write(payload []byte, stderr io.Writer) ([]batch.BadRow, error) {
 	b, err := batch.Decode(payload)
 	if err != nil {
 		return nil, err
 	}
-	f.misdeclared.add(b)
+	f.tally.add(b, stderr)
 	folder := filepath.Join(f.out, fmt.Sprintf("epoch-%d", b.Epoch), fmt.Sprintf("rank-%d", b.Rank))
 	if err := os.MkdirAll(folder, 0o755); err != nil {
 		return nil, err

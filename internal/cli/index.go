@@ -36,6 +36,10 @@ func indexCommand() *cobra.Command {
 				return err
 			}
 			defer dataset.Close()
+			for _, corpus := range dataset.Corpora() {
+				unreadable -= corpus.Unreadable
+				fmt.Fprintf(cmd.OutOrStdout(), "%d recordings indexed for %s, %d unreadable\n", corpus.Readable, corpus.Stage, corpus.Unreadable)
+			}
 			fmt.Fprintf(cmd.OutOrStdout(), "%d utterances indexed, %d unreadable\n", dataset.Readable(), unreadable)
 			if slices.ContainsFunc(j.Data, func(data manifest.Data) bool { return data.Lengths }) {
 				fmt.Fprintln(cmd.OutOrStdout(), "files whose lengths are trusted were not opened: remove trust_lengths to check them")

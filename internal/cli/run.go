@@ -34,7 +34,7 @@ type epochRun struct {
 	mu                       sync.Mutex
 	rows, filler, bad, bytes int64
 	seconds                  float64
-	misdeclared              misdeclared
+	tally                    tally
 }
 
 func runCommand() *cobra.Command {
@@ -187,7 +187,7 @@ func (r *epochRun) count(payload []byte) error {
 		fmt.Fprintf(r.stderr, "warning: utterance %q gave way to a filler row: %s\n", row.Key, row.Reason)
 	}
 	r.bad += int64(len(b.BadRows))
-	r.misdeclared.add(b)
+	r.tally.add(b, r.stderr)
 	r.bytes += int64(len(payload))
 	r.seconds += b.Seconds
 	return r.bar.Add(1)
@@ -204,7 +204,7 @@ func (r *epochRun) summarize(w io.Writer, epoch socket.Epoch, elapsed float64) {
 	if r.filler > 0 {
 		fmt.Fprintf(w, "filler rows %d, with the stand-ins for those that failed\n", r.filler)
 	}
-	r.misdeclared.print(w)
+	r.tally.print(w)
 	fmt.Fprintf(w, "audio       %s\n", time.Duration(r.seconds*float64(time.Second)).Round(100*time.Millisecond))
 	fmt.Fprintf(w, "delivered   %.1f MB in %.2f s: %.0f MB/s, %.0f audio seconds a second\n",
 		megabytes, elapsed, megabytes/elapsed, r.seconds/elapsed)

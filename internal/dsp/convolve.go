@@ -1,9 +1,6 @@
 package dsp
 
-import (
-	"math"
-	"math/bits"
-)
+import "math"
 
 // MaxTaps is the longest response that [Convolve] takes.
 const MaxTaps = 12 << 20
@@ -42,33 +39,27 @@ func Convolve(dst, src, taps []float32, delay int) {
 }
 
 // sides are the sizes of a matrix: whole groups of twiddles, with at most one factor of 3 or 5.
-var sides = [...]int{16, 32, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384, 512, 768, 1024, 2048, 4096}
+// A cost is the relative time for each value, which rises as a side outgrows the caches.
+var sides = [...]struct{ size, cost int }{
+	{16, 90}, {32, 80}, {48, 76}, {64, 74}, {80, 80}, {96, 82}, {128, 86}, {160, 88}, {192, 91},
+	{256, 95}, {320, 100}, {384, 108}, {512, 125}, {768, 155}, {1024, 180}, {2048, 240}, {4096, 300},
+}
 
 // cheapestLayout fits the transform to the signal, so that its last block is nearly full.
-// The choice decides the result's last bits, so it must not depend on the lanes.
+// The choice decides the result's last bits, so it must not depend on the CPU.
 func cheapestLayout(samples, taps, lanes int) (best layout) {
 	least := math.MaxInt
 	for i, rows := range sides {
 		for _, columns := range sides[max(0, i-3) : i+1] {
-			size := rows * columns
+			size := rows.size * columns.size
 			if size < taps {
 				continue
 			}
 			transforms := 1 + 2*ceilDiv(samples, 2*(size-taps+1))
-			if cost := transforms * size * (sideCost(rows) + sideCost(columns)); cost < least {
-				least, best = cost, layout{rows, columns, lanes}
+			if cost := transforms * size * (rows.cost + columns.cost); cost < least {
+				least, best = cost, layout{rows.size, columns.size, lanes}
 			}
 		}
 	}
 	return best
-}
-
-// sideCost is the time that a side takes for each value, in quarters of a pass.
-func sideCost(side int) int {
-	const moving, largestInCache = 6, 320
-	cost := moving + 2*bits.Len(uint(side-1))
-	if side > largestInCache {
-		cost += cost / 4
-	}
-	return cost
 }

@@ -51,11 +51,13 @@ func (l *longFFT) strip(matrix []float32, column int) []float32 {
 
 // transformColumns takes the real parts from x at start, and the imaginary ones hop further on.
 func (l *longFFT) transformColumns(w *workspace, matrix, x []float32, start, hop int, scale float32) {
+	// Only between these rows are both parts wholly inside x.
+	first := min(l.rows, ceilDiv(max(0, -start), l.columns))
+	end := max(first, min(l.rows, (len(x)-start-hop)/l.columns))
 	for column := 0; column < l.columns; column += l.lanes {
 		strip := l.strip(matrix, column)
-		if start < 0 || start+hop+l.rows*l.columns > len(x) {
-			clear(strip)
-		}
+		clear(strip[:2*first*l.lanes])
+		clear(strip[2*end*l.lanes:])
 		for part := range 2 {
 			l.eachRun(strip[part*l.lanes:], x, start+part*hop+column,
 				func(vectors, samples []float32, rows int) {

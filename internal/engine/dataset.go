@@ -41,16 +41,19 @@ type Options struct {
 	Verify, Reindex bool
 	// Progress, if set, is called often while a catalog is built.
 	Progress func(manifest.Progress)
-	// Indexed, if set, is called once the catalog is there. What follows reads no data.
+	// Indexed, if set, is called once the catalogs are there. What follows reads no data.
 	Indexed func()
-	// Unreadable, if set, hears of each utterance that cannot be read, even if they are too many for the job to open.
+	// Unreadable, if set, hears of each utterance, noise or impulse response that cannot be read, even if they are too many for the job to open.
 	Unreadable func(message string)
+
+	index indexer
 }
 
 // Dataset is a job with its catalog. It is safe for concurrent use.
 type Dataset struct {
 	*program
 	catalog  *catalog.Catalog
+	corpora  []*corpus
 	measures measures
 	survey   *survey
 	skipped  skipList
@@ -85,14 +88,14 @@ func Open(ctx context.Context, j *job.Job, options Options) (*Dataset, error) {
 	if options.Log == nil {
 		options.Log = hclog.NewNullLogger()
 	}
-	indexed, err := manifest.Index(ctx, manifest.Corpus{Root: j.Root, Data: j.Data}, manifest.Options{
-		Store: options.Store, CacheDir: cacheDir, Log: options.Log, Verify: options.Verify, Rebuild: options.Reindex, Progress: options.Progress,
-	})
+	options.index = func(data []manifest.Data) (*catalog.Catalog, error) {
+		return manifest.Index(ctx, manifest.Corpus{Root: j.Root, Data: data}, manifest.Options{
+			Store: options.Store, CacheDir: cacheDir, Log: options.Log, Verify: options.Verify, Rebuild: options.Reindex, Progress: options.Progress,
+		})
+	}
+	indexed, err := options.index(j.Data)
 	if err != nil {
 		return nil, storage.Redacted(err)
-	}
-	if options.Indexed != nil {
-		options.Indexed()
 	}
 	d, err := open(indexed, j, options)
 	return d, storage.Redacted(err)
@@ -101,9 +104,14 @@ func Open(ctx context.Context, j *job.Job, options Options) (*Dataset, error) {
 // open takes over the catalog.
 func open(indexed *catalog.Catalog, j *job.Job, options Options) (*Dataset, error) {
 	d := &Dataset{catalog: indexed, log: options.Log}
-	err := d.prepare(j)
+	err := d.prepare(j, options)
 	for i := 0; options.Unreadable != nil && i < d.unreadableCount(); i++ {
 		options.Unreadable(d.whyUnreadable(i))
+	}
+	for _, c := range d.corpora {
+		for i := 0; options.Unreadable != nil && i < len(c.unreadable); i++ {
+			options.Unreadable(c.Stage + ": " + c.unreadable[i])
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, d.Close())
@@ -122,7 +130,7 @@ func cacheFolder(given string) (string, error) {
 	return filepath.Join(home, "speechfeed"), nil
 }
 
-func (d *Dataset) prepare(j *job.Job) (err error) {
+func (d *Dataset) prepare(j *job.Job, options Options) (err error) {
 	d.survey = new(survey)
 	if _, err := d.errorsLeft(j); err != nil {
 		return err
@@ -135,6 +143,12 @@ func (d *Dataset) prepare(j *job.Job) (err error) {
 	}
 	if d.measures, err = d.bindMeasures(); err != nil {
 		return err
+	}
+	if err := d.openCorpora(options.index); err != nil {
+		return err
+	}
+	if options.Indexed != nil {
+		options.Indexed()
 	}
 	surveyed, err := d.cachedSurvey()
 	if err != nil {
@@ -153,7 +167,11 @@ func (d *Dataset) prepare(j *job.Job) (err error) {
 		return err
 	}
 	jobDigest, err := j.Digest()
-	d.summary.Digest = fmt.Sprintf("%.16x", sha256.Sum256([]byte(jobDigest+d.catalog.Digest)))
+	digests := jobDigest + d.catalog.Digest
+	for _, c := range d.corpora {
+		digests += c.catalog.Digest
+	}
+	d.summary.Digest = fmt.Sprintf("%.16x", sha256.Sum256([]byte(digests)))
 	d.summary.FeatDim, d.summary.VocabSize = d.dimensions(first)
 	d.summary.Warnings = d.warnings(first)
 	return err
@@ -207,7 +225,7 @@ func (d *Dataset) dimensions(first *measurement) (featDim, vocabSize int) {
 }
 
 func (d *Dataset) warnings(first *measurement) []string {
-	warnings := slices.Concat(d.catalog.Notes, d.pipeline.Warnings(), d.windowWarnings(first), d.skipped.warnings(), d.mixWarnings())
+	warnings := slices.Concat(d.catalog.Notes, d.pipeline.Warnings(), d.windowWarnings(first), d.skipped.warnings(), d.mixWarnings(), d.corpusWarnings())
 	for _, message := range d.Unreadable(examplesShown) {
 		warnings = append(warnings, "left out "+message)
 	}
@@ -232,8 +250,14 @@ func (d *Dataset) warnings(first *measurement) []string {
 // Summary returns what a trainer learns when it opens the job.
 func (d *Dataset) Summary() Summary { return d.summary }
 
-// Close unmaps the catalog. The dataset's epochs must not be used afterwards; their orders may.
-func (d *Dataset) Close() error { return d.catalog.Close() }
+// Close unmaps the catalogs. The dataset's epochs must not be used afterwards; their orders may.
+func (d *Dataset) Close() error {
+	err := d.catalog.Close()
+	for _, c := range d.corpora {
+		err = errors.Join(err, c.catalog.Close())
+	}
+	return err
+}
 
 // Readable counts the utterances that can be read, before any filter.
 func (d *Dataset) Readable() int { return d.catalog.Len() - len(d.survey.faults) }

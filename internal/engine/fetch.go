@@ -27,7 +27,7 @@ const (
 )
 
 func (r placed) remote() bool {
-	return slices.ContainsFunc(r.Cells, func(cell OrderCell) bool { return storage.IsURL(cell.Source.Path) })
+	return slices.ContainsFunc(r.reads, func(source catalog.Source) bool { return storage.IsURL(source.Path) })
 }
 
 // firstRead returns how many bytes to ask for at a source's offset, and whether that is all of it.
@@ -53,8 +53,8 @@ func firstRead(source *catalog.Source) (size int64, whole bool) {
 // weight is the memory that a row may hold while it waits.
 func (r *placed) weight() int64 {
 	var bytes int64
-	for k := range r.Cells {
-		if source := &r.Cells[k].Source; storage.IsURL(source.Path) {
+	for k := range r.reads {
+		if source := &r.reads[k]; storage.IsURL(source.Path) {
 			size, whole := firstRead(source)
 			if bytes += size; !whole {
 				// It will wait again in the middle of decoding, with its samples and what it has read ahead.
@@ -110,15 +110,19 @@ func (w *workshop) fetchAndMake(ctx context.Context, epoch int, row *placed, pos
 	return w.makeRow(ctx, b, epoch, row, position, tensors)
 }
 
-// fetch returns a file for each of the row's cells that is remote, and nil for the others.
+// fetch returns a file for each of the row's reads that is remote, and nil for the others.
 func (w *workshop) fetch(ctx context.Context, s *seat, row *placed) (files []storage.File, err error) {
 	vacancy.change(0, 1)
 	defer vacancy.change(0, -1)
-	files = make([]storage.File, len(row.Cells))
+	files = make([]storage.File, len(row.reads))
 	for k := 0; k < len(files) && err == nil && !row.silent; k++ {
-		if source := &row.Cells[k].Source; storage.IsURL(source.Path) {
-			size, _ := firstRead(source)
-			files[k], err = w.store.Fetch(ctx, storage.Want{Path: source.Path, Offset: source.Offset, Size: size, Share: w.share, Wait: s.readAway})
+		if source := &row.reads[k]; storage.IsURL(source.Path) && !w.shelved(row, k) {
+			want := storage.Want{Path: source.Path, Offset: source.Offset, Wait: s.readAway}
+			// Recordings are drawn from anywhere, so their blocks would only push the shards' out of the disk cache.
+			if want.Size, _ = firstRead(source); k < len(row.Cells) {
+				want.Share = w.share
+			}
+			files[k], err = w.store.Fetch(ctx, want)
 		}
 	}
 	return files, err

@@ -39,6 +39,7 @@ type workshop struct {
 	fetching *semaphore.Weighted
 	// share names the job's blocks in the disk cache. It is drawn, since a file may change between two runs.
 	share uint64
+	shelf shelf
 }
 
 func newWorkshop(p *program, store *storage.Store) *workshop {
@@ -53,6 +54,8 @@ func newWorkshop(p *program, store *storage.Store) *workshop {
 // A placed row is an order's row on its way into a batch.
 type placed struct {
 	*OrderRow
+	// reads are the parts of the cells' sources, and then of the recordings, that the stages need.
+	reads   []catalog.Source
 	shapes  []featurize.Shape
 	sortKey int
 	valid   bool
@@ -60,7 +63,11 @@ type placed struct {
 	silent bool
 	// standsFor is the key of the bad or skipped utterance whose place the row took.
 	standsFor string
-	err    error
+
+	// The rest is what making the row found.
+	metSilence    bool
+	badRecordings []batch.BadRow
+	err           error
 }
 
 // NewMaker returns a maker that reads through store.
@@ -127,7 +134,8 @@ func (w *workshop) make(ctx context.Context, order Order, buf []byte, waiting fu
 			return nil, nil, err
 		}
 		if !replaced {
-			return buf, rows, nil
+			payload, err = withOmissions(buf, rows)
+			return payload, rows, err
 		}
 	}
 }
@@ -144,15 +152,22 @@ func (w *workshop) predict(order Order) ([]placed, error) {
 		row.OrderRow = &order.Rows[i]
 		row.valid, row.silent = !order.Filler && row.Replaces == "", row.blank()
 		row.standsFor = row.Replaces
-		if len(row.Cells) != len(w.loaded) {
+		if len(row.Cells) != len(w.loaded) || len(row.Recordings) != len(b.row.Recordings) {
 			return nil, fmt.Errorf("utterance %q: the work order does not fit the job", row.Key)
 		}
 		w.setShapes(b.row, order.Epoch, row.OrderRow)
 		if w.job.Batch.SortRowsAsStored {
 			row.sortKey = b.row.Values[w.sortRows].Length
 		}
+		row.reads = make([]catalog.Source, 0, len(row.Cells)+len(row.Recordings))
+		for k, column := range w.loaded {
+			row.reads = append(row.reads, narrowed(row.Cells[k].Source, w.pipeline.Needs(b.row, column)))
+		}
 		if err := w.pipeline.Predict(b.row); err != nil {
 			return nil, fmt.Errorf("utterance %q: %w", row.Key, err)
+		}
+		for k, drawn := range row.Recordings {
+			row.reads = append(row.reads, narrowed(drawn.Source, b.row.Recordings[k].Needed))
 		}
 		row.shapes = shapesOf(b.row)
 		if w.sortRows != absent && !w.job.Batch.SortRowsAsStored {
@@ -168,6 +183,10 @@ func (w *workshop) setShapes(r *featurize.Row, epoch int, row *OrderRow) {
 		r.Values[column].Shape = w.shapeOf(row.Cells[k].Source.Extent)
 		r.Values[column].Text = row.Cells[k].Text
 	}
+	for k := range row.Recordings {
+		drawn := &row.Recordings[k]
+		r.Recordings[k] = featurize.Recording{Name: drawn.name(), Length: int(drawn.Source.Length), Rate: int(drawn.Source.Rate)}
+	}
 }
 
 // allocate lays the batch out from the predicted shapes, so that rows can be written to it side by side.
@@ -176,7 +195,7 @@ func (w *workshop) allocate(b batch.Batch, rows []placed, buf []byte) (payload [
 	for i, row := range rows {
 		shapes[i], keys[i] = row.shapes, row.Key
 		if row.valid {
-			b.Seconds += row.seconds()
+			b.Seconds += row.secondsRead()
 		}
 	}
 	if tensors, b.Strings, err = w.collator.Layout(shapes); err != nil {
@@ -210,6 +229,16 @@ func (r *OrderRow) seconds() float64 {
 	for _, cell := range r.Cells {
 		if cell.Source.Rate > 0 {
 			return secondsOf(cell.Source.Extent)
+		}
+	}
+	return 0
+}
+
+// secondsRead is less than seconds where only a chunk is read.
+func (r *placed) secondsRead() float64 {
+	for _, source := range r.reads[:len(r.Cells)] {
+		if source.Rate > 0 {
+			return secondsOf(source.Extent)
 		}
 	}
 	return 0

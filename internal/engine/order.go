@@ -29,6 +29,8 @@ type OrderRow struct {
 	Key        string
 	Occurrence int
 	Cells      []OrderCell
+	// Recordings has one entry for each stage that draws from a corpus.
+	Recordings []OrderRecording
 	// Replaces is the key on the skip list whose place this row takes, with valid = 0.
 	// Where it is the row's own key, the row is made from zeros and no file is read.
 	Replaces string
@@ -40,6 +42,14 @@ func (r OrderRow) blank() bool { return r.Replaces != "" && r.Replaces == r.Key 
 type OrderCell struct {
 	Text   string
 	Source catalog.Source
+}
+
+// OrderRecording is what a stage drew for a row. It is zero where the stage passes the row by.
+type OrderRecording struct {
+	Key    string
+	Source catalog.Source
+	// Keep says that the corpus is small enough for a worker to keep it decoded.
+	Keep bool
 }
 
 // Order describes a rank's batch at a step from First to Steps-1.
@@ -75,7 +85,9 @@ func (e *Epoch) orderRow(item uint32) OrderRow {
 			cells[k].Source.Path = strings.Clone(text)
 		}
 	}
-	return OrderRow{Key: strings.Clone(d.catalog.Key(row)), Occurrence: d.occurrence(row, e.measured.turn(item)), Cells: cells}
+	ordered := OrderRow{Key: strings.Clone(d.catalog.Key(row)), Occurrence: d.occurrence(row, e.measured.turn(item)), Cells: cells}
+	d.drawRecordings(e.start.Epoch, &ordered)
+	return ordered
 }
 
 // Keys returns the utterances' keys, in the planned order.

@@ -17,12 +17,13 @@ import (
 
 // A bench is the scratch memory for making one row at a time.
 type bench struct {
-	row      *featurize.Row
-	decoder  audio.Decoder
-	arrays   array.Reader
-	channels []int
+	row        *featurize.Row
+	decoder    audio.Decoder
+	arrays     array.Reader
+	channels   []int
+	recordings [][]float32
 
-	// seat is that of the goroutine at the bench, and fetched holds the row's remote files, by cell.
+	// seat is that of the goroutine at the bench, and fetched holds the row's remote files, in the order of its reads.
 	seat    *seat
 	fetched []storage.File
 }
@@ -74,17 +75,23 @@ func (w *workshop) makeRow(ctx context.Context, b *bench, epoch int, row *placed
 		switch kind := w.columns[column].Kind; {
 		case kind == catalog.Text:
 		case row.silent:
-			clear(value.SizeFloats())
-			clear(value.SizeInts())
+			clear(partOf(value, &row.reads[k]))
+			if kind == catalog.Integers {
+				clear(value.SizeInts())
+			}
 		default:
-			if err := w.load(ctx, b, k, kind, &row.Cells[k].Source, value); err != nil {
+			if err := w.load(ctx, b, k, kind, &row.reads[k], value); err != nil {
 				return err
 			}
 		}
 	}
+	if err := w.loadRecordings(ctx, b, row); err != nil {
+		return err
+	}
 	if err := w.pipeline.Apply(b.row); err != nil {
 		return err
 	}
+	row.metSilence = slices.ContainsFunc(b.row.Recordings, func(drawn featurize.Recording) bool { return drawn.Silent })
 	for i, planned := range row.shapes {
 		if made := &b.row.Values[i]; w.collator.Uses(i) && (made.Length != planned.Length || made.Width != planned.Width) {
 			return fmt.Errorf("a bug in speechfeed: %s is %d x %d, but was planned as %d x %d",
@@ -95,33 +102,54 @@ func (w *workshop) makeRow(ctx context.Context, b *bench, epoch int, row *placed
 	return nil
 }
 
-// open returns the file of a row's cell.
-func (b *bench) open(ctx context.Context, store *storage.Store, cell int, path string) (*rowFile, error) {
-	if b.fetched != nil && b.fetched[cell] != nil {
-		return &rowFile{File: b.fetched[cell]}, nil
+// partOf makes room for the floats of a part. The value keeps the shape of the whole, as the stages expect.
+func partOf(value *featurize.Value, part *catalog.Source) []float32 {
+	size := int(part.Length) * value.Width
+	value.Floats = slices.Grow(value.Floats[:0], size)[:size]
+	return value.Floats
+}
+
+// open returns the file of one of a row's reads.
+func (b *bench) open(ctx context.Context, store *storage.Store, read int, path string) (*rowFile, error) {
+	if b.fetched != nil && b.fetched[read] != nil {
+		return &rowFile{File: b.fetched[read]}, nil
 	}
 	file, err := b.seat.open(ctx, store, path)
 	return &rowFile{File: file, seat: b.seat}, err
 }
 
-func (w *workshop) load(ctx context.Context, b *bench, cell int, kind catalog.Kind, source *catalog.Source, into *featurize.Value) error {
-	file, err := b.open(ctx, w.store, cell, source.Path)
+func (w *workshop) load(ctx context.Context, b *bench, read int, kind catalog.Kind, source *catalog.Source, into *featurize.Value) error {
+	ref := array.Ref{Offset: source.Offset, Size: source.Size, Encoding: array.Encoding(source.Encoding), Rows: into.Length, Columns: into.Width}
+	return w.read(ctx, b, read, source, func(file *rowFile) error {
+		switch {
+		case source.Encoding == 0:
+			b.channels = w.appendChannels(b.channels[:0], source.Extent)
+			return b.decode(file, source, partOf(into, source))
+		case kind == catalog.Integers:
+			return b.arrays.Ints(file, ref, into.SizeInts())
+		default:
+			return b.arrays.Floats(file, ref, into.SizeFloats())
+		}
+	})
+}
+
+// decode averages the bench's channels.
+func (b *bench) decode(file *rowFile, source *catalog.Source, into []float32) error {
+	span := audio.Span{Start: source.Start, Frames: int64(source.Length), Channels: b.channels}
+	return b.decoder.Decode(io.NewSectionReader(file, source.Offset, source.Size), source.Size, span, into)
+}
+
+// read gives decode a source's file, and tells bad bytes from faults of storage.
+func (w *workshop) read(ctx context.Context, b *bench, read int, source *catalog.Source, decode func(*rowFile) error) error {
+	file, err := b.open(ctx, w.store, read, source.Path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	ref := array.Ref{Offset: source.Offset, Size: source.Size, Encoding: array.Encoding(source.Encoding), Rows: into.Length, Columns: into.Width}
-	switch size := file.Info().Size; {
-	case size != source.FileSize:
+	if size := file.Info().Size; size != source.FileSize {
 		err = fmt.Errorf("it has %d bytes, but had %d when it was indexed: run speechfeed index", size, source.FileSize)
-	case source.Encoding == 0:
-		b.channels = w.appendChannels(b.channels[:0], source.Extent)
-		span := audio.Span{Start: source.Start, Frames: int64(source.Length), Channels: b.channels}
-		err = b.decoder.Decode(io.NewSectionReader(file, source.Offset, source.Size), source.Size, span, into.SizeFloats())
-	case kind == catalog.Integers:
-		err = b.arrays.Ints(file, ref, into.SizeInts())
-	default:
-		err = b.arrays.Floats(file, ref, into.SizeFloats())
+	} else {
+		err = decode(file)
 	}
 	if file.fault != nil {
 		return file.fault

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -69,7 +70,7 @@ func (j *Job) pipeline(options featurize.Options) (*featurize.Pipeline, error) {
 	if inText := strict.Under(err, len(j.Stages), "tokenize"); inText != nil {
 		return nil, strict.At(inText, "text")
 	}
-	return pipeline, strict.At(err, "stages")
+	return pipeline, cmp.Or(strict.At(err, "stages"), j.checkCorpora())
 }
 
 // Compile fits a checked job to the values that its data has.

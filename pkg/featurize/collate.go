@@ -28,17 +28,19 @@ const (
 
 // Field describes one tensor of a batch or, from a text value, a list of strings.
 type Field struct {
-	Name string `yaml:"name"`
-	// From names the value; the default is Name.
+	// Name is the field's name in the batch.
+	Name string `yaml:"name" required:"true"`
+	// From names the value that it is made from. The default is the field's name. A text value gives strings.
 	From string `yaml:"from,omitempty"`
-	Take Take   `yaml:"take,omitempty"`
-	// Type is float32, float16, bfloat16, int32 or int64. Integers and lengths
-	// default to int64, and floats to [CollateOptions.FloatType].
-	Type string  `yaml:"type,omitempty"`
-	Pad  float64 `yaml:"pad,omitempty"`
+	// Take is what the field holds of each row's value.
+	Take Take `yaml:"take,omitempty"`
+	// Type is the tensor's element type. The default is `int64` for integers and lengths, and the job's `dtype` for floats.
+	Type string `yaml:"type,omitempty" choices:"float32,float16,bfloat16,int32,int64"`
+	// Pad fills each row past its length.
+	Pad float64 `yaml:"pad,omitempty"`
 	// SampleScale, if set, multiplies audio: 32768 gives the 16-bit scale. It leaves other kinds alone.
 	SampleScale float64 `yaml:"sample_scale,omitempty"`
-	// TimeLast gives [B, D, T] in place of [B, T, D].
+	// TimeLast gives `[B, D, T]` in place of `[B, T, D]`.
 	TimeLast bool `yaml:"time_last,omitempty"`
 	// When, if set, leaves the field out unless there is a value of this name.
 	When string `yaml:"when,omitempty"`
@@ -111,7 +113,7 @@ func (p *Pipeline) Collator(options CollateOptions) (*Collator, error) {
 			c.tensors = append(c.tensors, f)
 		}
 	}
-	return c, nil
+	return c, c.checkTranscript()
 }
 
 // Uses reports whether a stage or a field reads the value at index. An input that none reads need not be set.

@@ -54,6 +54,7 @@ type Pipeline struct {
 	steps        []*step
 	textSteps    []*step
 	signalSteps  []*step
+	drawing      []*drawing
 	vocabularies map[slot]int
 
 	mu       sync.Mutex
@@ -64,12 +65,13 @@ type step struct {
 	stage
 	name string
 	// drawKey does not depend on the stage's position, so adding a stage leaves the others' draws alone.
-	drawKey     uint64
-	writes      []slot
-	readsSignal bool
-	augments    bool
-	drawsLength bool
-	skipper     skipper
+	drawKey       uint64
+	reads, writes []slot
+	keepsSamples  bool
+	readsSignal   bool
+	augments      bool
+	drawsLength   bool
+	skipper       skipper
 }
 
 // New checks the stages against the inputs. An error starts with the stage's position and name.
@@ -161,7 +163,7 @@ func (p *Pipeline) warn(warning string) {
 
 // NewRow returns an empty row for this pipeline.
 func (p *Pipeline) NewRow() *Row {
-	return &Row{Values: make([]Value, len(p.values))}
+	return &Row{Values: make([]Value, len(p.values)), Recordings: make([]Recording, len(p.drawing))}
 }
 
 // Predict turns the inputs' shapes into the shapes that [Pipeline.Apply] will
@@ -230,7 +232,8 @@ func (s *step) run(r *Row, do func(stage, *Row, rng.Stream) error, draw rng.Stre
 		return fmt.Errorf("%s: %w", s.name, err)
 	}
 	for _, written := range s.writes {
-		written.in(r).PCM16 = false
+		v := written.in(r)
+		v.PCM16 = v.PCM16 && s.keepsSamples
 	}
 	return nil
 }

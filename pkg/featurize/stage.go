@@ -130,6 +130,7 @@ func (b *binder) read(option, name string, kinds ...Kind) slot {
 	kind := b.pipeline.values[index].Kind
 	b.require(b.anyInputs || slices.Contains(kinds, kind), option, "%q holds %s, but this stage needs %s", name, kind, kinds[0])
 	b.step.readsSignal = b.step.readsSignal || kind != Text
+	b.step.reads = append(b.step.reads, slot(index))
 	b.pipeline.used[slot(index)] = true
 	return slot(index)
 }
@@ -154,6 +155,9 @@ func (b *binder) write(name string, kind Kind) slot {
 
 // augments says that the stage runs in training only.
 func (b *binder) augments() { b.step.augments = true }
+
+// keepsSamples says that the stage only drops samples, so 16-bit audio stays 16-bit.
+func (b *binder) keepsSamples() { b.step.keepsSamples = true }
 
 // drawsLength says that predict depends on the draws, so lengths differ between epochs.
 func (b *binder) drawsLength() { b.step.drawsLength = true }

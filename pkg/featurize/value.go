@@ -83,6 +83,8 @@ type Row struct {
 
 	// Values starts with the pipeline's inputs, in their order; see [Pipeline.Index].
 	Values []Value
+	// Recordings holds what the row drew from each of [Pipeline.Corpora].
+	Recordings []Recording
 
 	// Drew, if set, hears in words of each random choice that [Pipeline.Apply] and [Collator.Write] make.
 	Drew func(stage, choice string)

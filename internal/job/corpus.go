@@ -1,0 +1,59 @@
+package job
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/manifest"
+	"github.com/speechfeed/speechfeed/internal/strict"
+)
+
+// corpusOption is the option with which a stage names recordings to draw from, such as noises.
+const corpusOption = "data"
+
+// CorpusData reads the option with which a stage names its recordings.
+func CorpusData(option any) (entries []manifest.Data, err error) {
+	if err := strict.Decode(option, &entries); err != nil {
+		return nil, err
+	}
+	for i, data := range entries {
+		switch {
+		case data.Path == "":
+			err = errors.New("the key path is missing")
+		case data.Lengths:
+			err = strict.Errorf("trust_lengths", "applies only to the job's own data: remove it")
+		case data.Keep != nil:
+			err = strict.Errorf("keep", "applies only to the job's own data: remove it")
+		case !weighted(data) && slices.ContainsFunc(entries, weighted):
+			err = errors.New("the key weight is missing: give every entry one, or none")
+		case !within(data.Weight, minWeight, maxWeight):
+			err = strict.Errorf("weight", "must be from %g to %g; to leave an entry out, remove it", minWeight, maxWeight)
+		}
+		if err != nil {
+			return nil, strict.At(err, i)
+		}
+	}
+	return entries, nil
+}
+
+func (j *Job) checkCorpora() error {
+	for i, stage := range j.Stages {
+		if _, err := CorpusData(stage.Options[corpusOption]); err != nil {
+			return strict.At(err, "stages", i, stage.Name, corpusOption)
+		}
+	}
+	return nil
+}
+
+// stagesWithoutPaths returns the stages as a digest holds them. Their recordings count through their catalogs.
+func (j *Job) stagesWithoutPaths() []Stage {
+	stages := slices.Clone(j.Stages)
+	for i, stage := range stages {
+		if entries, _ := CorpusData(stage.Options[corpusOption]); entries != nil {
+			stages[i].Options = maps.Clone(stage.Options)
+			stages[i].Options[corpusOption] = (&Common{Data: entries}).weights()
+		}
+	}
+	return stages
+}

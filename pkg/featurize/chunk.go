@@ -1,0 +1,114 @@
+package featurize
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/speechfeed/speechfeed/internal/rng"
+)
+
+const (
+	minChunkSeconds, maxChunkSeconds = 0.001, 86400.0
+	// wastefulRatio is from how many chunks on a recording should not be decoded whole for one of them.
+	wastefulRatio = 10
+)
+
+func init() {
+	register("chunk", func() stage { return &chunk{Value: audioValue} })
+}
+
+// chunk keeps a stretch of a long recording, from a start that is drawn anew in each
+// epoch. Shorter recordings stay whole. Outside training it keeps the middle.
+// As the first stage on its audio, it has only that stretch read and decoded.
+type chunk struct {
+	// Value names the audio to cut.
+	Value string `yaml:"value"`
+	// Seconds is the length of a chunk.
+	Seconds float64 `yaml:"seconds" required:"true"`
+	// WholeInEval leaves recordings whole outside training.
+	WholeInEval bool `yaml:"whole_in_eval"`
+	// KeepText says that an utterance's text holds for any part of it, as a label does.
+	// Without it, a job that cuts chunks and delivers text or tokens is refused.
+	KeepText bool `yaml:"keep_text"`
+
+	audio slot
+	train bool
+	// first says that no earlier stage reads the audio.
+	first       bool
+	warnOfWaste func()
+}
+
+func (s *chunk) setup(b *binder) {
+	s.audio, s.train = b.edit(s.Value, Audio), b.train
+	b.keepsSamples()
+	if s.WholeInEval {
+		b.augments()
+	}
+	b.require(s.Seconds != 0, "seconds", "give the length of a chunk")
+	requireWithin(b, "seconds", s.Seconds, minChunkSeconds, maxChunkSeconds)
+	s.first = !slices.ContainsFunc(b.pipeline.steps, func(earlier *step) bool { return slices.Contains(earlier.reads, s.audio) })
+	s.warnOfWaste = sync.OnceFunc(func() {
+		b.warn("it follows other stages, so long recordings are decoded whole: put it first to read only the chunk")
+	})
+}
+
+func (s *chunk) lengthIn(v *Value) int {
+	return min(v.Length, max(1, int(math.Round(s.Seconds*float64(v.Rate)))))
+}
+
+func (s *chunk) spanIn(v *Value, draw rng.Stream) Span {
+	length := s.lengthIn(v)
+	if s.train {
+		return Span{draw.Between(0, v.Length-length), length}
+	}
+	return Span{(v.Length - length) / 2, length}
+}
+
+func (s *chunk) predict(r *Row, _ rng.Stream) error {
+	v := s.audio.in(r)
+	length := s.lengthIn(v)
+	if !s.first && v.Length > wastefulRatio*length {
+		s.warnOfWaste()
+	}
+	v.Length = length
+	return nil
+}
+
+func (s *chunk) apply(r *Row, draw rng.Stream) error {
+	v := s.audio.in(r)
+	span := s.spanIn(v, draw)
+	r.drewSpan("samples", span.Start, span.Start+span.Length)
+	if v.Length = span.Length; len(v.Floats) > span.Length {
+		keepFrom(v, span.Start)
+	}
+	return nil
+}
+
+// Needs returns the part of an input that the stages use, given its shape as it is before
+// [Pipeline.Predict]. For [Pipeline.Apply] the input keeps that shape, but its Floats may hold only this part.
+func (p *Pipeline) Needs(r *Row, input int) Span {
+	v := &r.Values[input]
+	for _, s := range p.signalSteps {
+		if c, cuts := s.stage.(*chunk); cuts && c.first && c.audio == slot(input) {
+			return c.spanIn(v, r.draws().Fork(s.drawKey))
+		}
+	}
+	return Span{Length: v.Length}
+}
+
+// checkTranscript refuses to deliver the words of a whole recording beside a chunk of it.
+func (c *Collator) checkTranscript() error {
+	cuts := slices.ContainsFunc(c.pipeline.steps, func(s *step) bool {
+		stage, isChunk := s.stage.(*chunk)
+		return isChunk && !stage.KeepText
+	})
+	for i, value := range c.pipeline.values {
+		if cuts && (value.Name == textValue || value.Name == tokensValue) && c.Uses(i) {
+			return fmt.Errorf("the stage chunk cuts the audio, but not its %s: list segments with their own transcripts, "+
+				"or give chunk keep_text: true if it is a label that holds for any part", value.Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,103 @@
+package featurize
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/dsp"
+)
+
+// Corpus describes the recordings that a stage draws from, such as noises. The caller lists and reads them.
+type Corpus struct {
+	Stage string
+	// Data is the stage's option of that name, as it was given.
+	Data []any
+	// MaxSeconds, unless it is 0, limits each recording.
+	MaxSeconds float64
+}
+
+// Recording is what a row has drawn from a corpus.
+type Recording struct {
+	// The caller sets Name, Length and Rate before [Pipeline.Predict], which sets Needed.
+	Name         string
+	Length, Rate int
+	Needed       Span
+	// Samples are the needed ones, which [Pipeline.Apply] only reads. Without any, the stage leaves the row as it is.
+	Samples []float32
+	// Silent is set by Apply if the stage could do nothing, as these samples or the row's are all zeros.
+	Silent bool
+}
+
+// Span is a run of samples.
+type Span struct{ Start, Length int }
+
+// Corpora lists what the stages draw from, in the order of [Row.Recordings]. Outside training there is none.
+func (p *Pipeline) Corpora() []Corpus {
+	corpora := make([]Corpus, len(p.drawing))
+	for i, d := range p.drawing {
+		corpora[i] = d.corpus
+	}
+	return corpora
+}
+
+// Pick draws the place of a row's recording in a corpus, uniformly from [0, 1).
+// It reports false if the stage passes the row by.
+func (p *Pipeline) Pick(r *Row, corpus int) (place float64, needed bool) {
+	s := p.drawing[corpus].step
+	draw := r.draws().Fork(s.drawKey)
+	pick := draw.Fork(recordingDraw)
+	return pick.Float(), !s.skipper.skips(r, draw)
+}
+
+// drawing is the part of a stage that takes a recording from a corpus. The stage is a [skipper].
+type drawing struct {
+	corpus Corpus
+	step   *step
+	index  int
+}
+
+func (d *drawing) bindCorpus(b *binder, data []any, maxSeconds float64) {
+	b.require(len(data) > 0, "data", "name a manifest or a folder of audio")
+	*d = drawing{Corpus{b.step.name, slices.Clone(data), maxSeconds}, b.step, len(b.pipeline.drawing)}
+	if b.train {
+		b.pipeline.drawing = append(b.pipeline.drawing, d)
+	}
+}
+
+// checkRate refuses a recording that cannot be brought to the audio's rate.
+func (rec *Recording) checkRate(rate int) error {
+	if rec.Length > 0 && max(rec.Rate, rate) > dsp.MaxRateRatio*min(rec.Rate, rate) {
+		return fmt.Errorf("%s is at %d Hz, over %d times above or below the audio's %d Hz: resample it", rec.Name, rec.Rate, dsp.MaxRateRatio, rate)
+	}
+	return nil
+}
+
+// recordingIn returns the row's recording and tells of it, or returns nil if it has no samples.
+func (d *drawing) recordingIn(r *Row) *Recording {
+	rec := &r.Recordings[d.index]
+	if rec.Silent = false; len(rec.Samples) == 0 {
+		r.drewName("could not read", rec.Name)
+		return nil
+	}
+	r.drewName("recording", rec.Name)
+	return rec
+}
+
+// giveUp notes that silence leaves the stage nothing to do.
+func (rec *Recording) giveUp(r *Row) {
+	rec.Silent = true
+	r.drewName("leaves", "it as it is: it or the recording is silent")
+}
+
+type recordingScratch struct{ resampled, looped []float32 }
+
+// samplesAt returns the needed samples at a rate, and no fewer than least.
+func (rec *Recording) samplesAt(r *Row, rate, least int) []float32 {
+	if rec.Rate == rate {
+		return rec.Samples
+	}
+	s := scratchOf[recordingScratch](r)
+	s.resampled = resize(s.resampled, max(least, dsp.ResampledLength(len(rec.Samples), rec.Rate, rate)))
+	dsp.Resample(s.resampled, rec.Samples, rec.Rate, rate)
+	return s.resampled
+}

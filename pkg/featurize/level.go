@@ -1,0 +1,47 @@
+package featurize
+
+import (
+	"math"
+
+	"github.com/speechfeed/speechfeed/internal/dsp"
+	"github.com/speechfeed/speechfeed/internal/rng"
+)
+
+const maxDecibels = 100.0
+
+// Each choice of noise, reverb and gain has a stream of its own, so that one option does not move another's draws.
+const (
+	recordingDraw = iota
+	offsetDraw
+	decibelsDraw
+)
+
+// passesBy reports whether a stage of that probability leaves the row as it is.
+func passesBy(probability float64, draw rng.Stream) bool { return draw.Float() >= probability }
+
+func requireDecibels(b *binder, option string, bounds []float64) {
+	b.require(len(bounds) == 1 || len(bounds) == 2 && bounds[0] <= bounds[1], option, "must be a number of decibels, or [lowest, highest]")
+	for _, bound := range bounds {
+		requireWithin(b, option, bound, -maxDecibels, maxDecibels)
+	}
+}
+
+func drawDecibels(bounds []float64, draw rng.Stream) float64 {
+	draw = draw.Fork(decibelsDraw)
+	return bounds[0] + float64((bounds[len(bounds)-1]-bounds[0])*draw.Float())
+}
+
+// amplify multiplies samples that have the given peak by factor or, with the guard, by as much of it as keeps them within [-1, 1].
+func amplify(r *Row, samples []float32, peak float32, factor float64, guard bool) {
+	limit := float32(math.MaxFloat32)
+	if guard {
+		limit = 1
+		if reached := float64(peak) * factor; reached > 1 {
+			r.drew("lowered from a peak of", reached)
+			factor = 1 / float64(peak)
+		}
+	}
+	if factor != 1 {
+		dsp.Scale(samples, float32(factor), limit)
+	}
+}

@@ -1,0 +1,76 @@
+package featurize
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/dsp"
+	"github.com/speechfeed/speechfeed/internal/rng"
+)
+
+const maxResponseSeconds = 10
+
+func init() {
+	register("reverb", func() stage { return &reverb{Value: audioValue, Probability: 1, PreventClipping: true} })
+}
+
+// reverb convolves audio with a room's impulse response from a corpus. The response's
+// largest sample is taken for the direct path, so length, onset and energy stay as they were.
+type reverb struct {
+	// Value names the audio to change.
+	Value string `yaml:"value"`
+	// Data names the impulse responses, of at most 10 s each, as a job names its data: a folder, a manifest, or a list of them.
+	// Each response is equally likely, unless weights give the entries' shares of the draws.
+	Data []any `yaml:"data" required:"true"`
+	// Probability is the chance that an utterance is changed.
+	Probability float64 `yaml:"probability"`
+	// PreventClipping scales the result down if its peak is over 1.
+	PreventClipping bool `yaml:"prevent_clipping"`
+
+	audio slot
+	drawing
+}
+
+func (s *reverb) setup(b *binder) {
+	b.augments()
+	s.audio = b.edit(s.Value, Audio)
+	s.bindCorpus(b, s.Data, maxResponseSeconds)
+	requireWithin(b, "probability", s.Probability, 0, 1)
+}
+
+func (s *reverb) skips(_ *Row, draw rng.Stream) bool { return passesBy(s.Probability, draw) }
+
+func (s *reverb) predict(r *Row, _ rng.Stream) error {
+	rec, rate := &r.Recordings[s.index], s.audio.in(r).Rate
+	rec.Needed = Span{Length: rec.Length}
+	if rec.Length*rate > dsp.MaxTaps*rec.Rate {
+		return fmt.Errorf("at %d Hz, %s is over the limit of %d samples in a response: cut it", rate, rec.Name, dsp.MaxTaps)
+	}
+	return rec.checkRate(rate)
+}
+
+func (s *reverb) apply(r *Row, _ rng.Stream) error {
+	rec, v := s.recordingIn(r), s.audio.in(r)
+	if rec == nil {
+		return nil
+	}
+	taps := rec.samplesAt(r, v.Rate, 0)
+	ofTaps, before := dsp.LevelOf(taps), dsp.LevelOf(v.Floats)
+	if ofTaps.Energy == 0 || before.Energy == 0 {
+		rec.giveUp(r)
+		return nil
+	}
+	direct := slices.IndexFunc(taps, func(tap float32) bool { return tap == ofTaps.Peak || tap == -ofTaps.Peak })
+	r.drewCount("direct path at sample", direct)
+	dry, wet := v.rewrite(v.Length)
+	dsp.Convolve(wet, dry, taps, direct)
+	after := dsp.LevelOf(wet)
+	if after.Energy == 0 {
+		copy(wet, dry)
+		rec.giveUp(r)
+		return nil
+	}
+	amplify(r, wet, after.Peak, math.Sqrt(before.Energy/after.Energy), s.PreventClipping)
+	return nil
+}
