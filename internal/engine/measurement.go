@@ -123,7 +123,9 @@ func (d *Dataset) measurePart(m *measurement, c *cursor, r *roster, pass, from, 
 // measureRow takes r as the row at a place in a survey.
 func (d *Dataset) measureRow(m *measurement, r *featurize.Row, s *survey, place int) error {
 	var reason string
-	row, err := int(s.rows[place]), d.pipeline.PredictSignals(r)
+	row := int(s.rows[place])
+	seconds := d.secondsRead(r, row)
+	err := d.pipeline.PredictSignals(r)
 	if d.measures.frames != absent && err == nil {
 		reason = d.measures.limits.Frames.Refuses(float64(r.Values[d.measures.frames].Length))
 	}
@@ -136,12 +138,20 @@ func (d *Dataset) measureRow(m *measurement, r *featurize.Row, s *survey, place 
 	if err := d.admitShapes(m, r, row); err != nil {
 		return err
 	}
-	seconds, _ := d.storedSeconds(r, row) // The survey has checked it.
 	m.seconds += seconds
 	if d.measures.mixes {
 		m.addTime(d.sourceOf(uint32(row)), d.timeOf(r, seconds))
 	}
 	return d.appendItem(&m.itemColumns, r)
+}
+
+// secondsRead returns the stored audio that a row uses, before it is predicted.
+func (d *Dataset) secondsRead(r *featurize.Row, row int) float64 {
+	if column := d.measures.seconds; column != absent && r.Values[column].Rate > 0 {
+		return float64(d.pipeline.Needs(r, column).Length) / float64(r.Values[column].Rate)
+	}
+	seconds, _ := d.storedSeconds(r, row) // The survey has checked it.
+	return seconds
 }
 
 // timeOf returns what a predicted row counts for in a mix: its seconds or, where the data tells none, its frames.

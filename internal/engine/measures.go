@@ -19,7 +19,7 @@ type measures struct {
 	mixes  bool
 	// seconds is a column: audio, or numbers.
 	seconds int
-	// signal is the features, or else the audio, or else the length.
+	// signal is the features, or else the audio, or else what stands for them.
 	audio, signal       int
 	tokens, frames      int
 	length, labels      int
@@ -86,9 +86,19 @@ func (d *Dataset) bindMeasures() (measures, error) {
 		return m, strict.At(errors.New(missing), "batch")
 	}
 	if m.signal == absent {
-		m.signal = m.length
+		m.signal = d.storedSignal(m.length)
 	}
 	return m, nil
+}
+
+// storedSignal returns the length, unless that is a column of numbers and the job reads arrays.
+func (d *Dataset) storedSignal(length int) int {
+	for _, column := range d.loaded {
+		if d.values[length].Kind == featurize.Text && d.values[column].Kind != featurize.Text {
+			return column
+		}
+	}
+	return length
 }
 
 func (m *measures) knowsSeconds() bool { return m.audio != absent || m.seconds != absent }

@@ -74,7 +74,10 @@ func (d *Dataset) targetTimes(times []float64) ([]float64, error) {
 			return nil, fmt.Errorf("%s has no utterance left to give its share of the mix: loosen the filter, or remove its entry", d.catalog.Manifests[i])
 		}
 		targets[i] = *cmp.Or(d.job.Data[i].Weight, new(1.0))
-		if temperature := d.job.Mix.Temperature; temperature != nil {
+		switch temperature := d.job.Mix.Temperature; {
+		case temperature == nil && d.job.Data[i].Weight == nil:
+			targets[i] = time
+		case temperature != nil:
 			// The last bits of a power differ between CPUs, and a plan must not.
 			targets[i] = float64(targets[i] * float64(float32(math.Pow(time/longest, 1 / *temperature))))
 		}

@@ -194,7 +194,7 @@ func (d *Dataset) faultOf(r *featurize.Row, row int) (reason string) {
 				path, d.catalog.Extent(i, row).Width, d.job.Channel.Numbers)
 		case d.columns[i].Kind == catalog.Audio && value.Length == 0:
 			return path + " holds no samples"
-		case value.Length*value.Width > maxRowValues:
+		case value.Length*value.Width > maxRowValues && d.pipeline.Needs(r, i).Length*value.Width > maxRowValues:
 			return fmt.Sprintf("%s is over the limit of %d values in one utterance: list segments of it", path, maxRowValues)
 		}
 	}

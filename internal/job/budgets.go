@@ -17,7 +17,7 @@ type Bucket struct {
 	// MaxTokens is the most tokens of one utterance. Without it there is no bound.
 	MaxTokens uint32 `yaml:"max_tokens,omitempty"`
 	// Size is the rows in its batches.
-	Size int `yaml:"size"`
+	Size int `yaml:"size" required:"true"`
 }
 
 // InSeconds reports whether the limits measure the audio.

@@ -9,26 +9,36 @@ import (
 
 // Filter leaves utterances out of the plan. All bounds are inclusive.
 type Filter struct {
-	// Seconds and samples are those of the audio as it is stored, before any stage.
-	MinSeconds float64  `yaml:"min_seconds,omitempty"`
+	// MinSeconds is the shortest audio to keep, as it is stored.
+	MinSeconds float64 `yaml:"min_seconds,omitempty"`
+	// MaxSeconds is the longest audio to keep, as it is stored.
 	MaxSeconds *float64 `yaml:"max_seconds,omitempty"`
-	MinSamples float64  `yaml:"min_samples,omitempty"`
+	// MinSamples is the fewest samples, at the stored rate.
+	MinSamples float64 `yaml:"min_samples,omitempty"`
+	// MaxSamples is the most samples, at the stored rate.
 	MaxSamples *float64 `yaml:"max_samples,omitempty"`
-	// SecondsFrom names the audio, or a column of numbers, that gives the seconds.
+	// SecondsFrom names other audio, or a column of numbers, that gives the seconds.
 	SecondsFrom string `yaml:"seconds_from,omitempty"`
 
-	// Ticks are seconds times TicksPerSecond (100), in float64 and not rounded.
-	// Toolkits bound this product, and at the edges it differs from bounding the seconds.
-	TicksPerSecond   float64  `yaml:"ticks_per_second,omitempty"`
-	MinTicks         float64  `yaml:"min_ticks,omitempty"`
-	MaxTicks         *float64 `yaml:"max_ticks,omitempty"`
-	MinTokensPerTick float64  `yaml:"min_tokens_per_tick,omitempty"`
+	// TicksPerSecond turns seconds into ticks, in float64 and not rounded, as toolkits bound them:
+	// 1.1 s is just over 110 ticks. The default is 100.
+	TicksPerSecond float64 `yaml:"ticks_per_second,omitempty"`
+	// MinTicks is the fewest ticks.
+	MinTicks float64 `yaml:"min_ticks,omitempty"`
+	// MaxTicks is the most ticks.
+	MaxTicks *float64 `yaml:"max_ticks,omitempty"`
+	// MinTokensPerTick is the lowest ratio of tokens to ticks.
+	MinTokensPerTick float64 `yaml:"min_tokens_per_tick,omitempty"`
+	// MaxTokensPerTick is the highest ratio of tokens to ticks.
 	MaxTokensPerTick *float64 `yaml:"max_tokens_per_tick,omitempty"`
 
-	// Tokens and frames are those that the stages make.
-	MinTokens float64  `yaml:"min_tokens,omitempty"`
+	// MinTokens is the fewest token ids.
+	MinTokens float64 `yaml:"min_tokens,omitempty"`
+	// MaxTokens is the most token ids.
 	MaxTokens *float64 `yaml:"max_tokens,omitempty"`
-	MinFrames float64  `yaml:"min_frames,omitempty"`
+	// MinFrames is the fewest frames of features, after all stages.
+	MinFrames float64 `yaml:"min_frames,omitempty"`
+	// MaxFrames is the most frames of features, after all stages.
 	MaxFrames *float64 `yaml:"max_frames,omitempty"`
 
 	// CTC leaves out utterances with too few frames for a CTC loss, which would be infinite. A token needs

@@ -27,42 +27,58 @@ const (
 // Mode says what a job's batches are for.
 type Mode string
 
-// Only training shuffles and augments.
 const (
+	// Train shuffles, mixes and augments.
 	Train Mode = "train"
+	// Valid does none of that, and gives the same batches in every epoch.
 	Valid Mode = "valid"
-	Test  Mode = "test"
+	// Test is like `valid`, except where a recipe's toolkit tells them apart.
+	Test Mode = "test"
 )
 
 // Common holds the keys that native jobs share with recipes.
 type Common struct {
+	// Version is that of the job file's format. The default is 1.
 	Version int `yaml:"version,omitempty"`
-	// Root is where relative paths start.
+	// Root is where relative paths start. The default is the job file's folder.
 	Root string `yaml:"root,omitempty"`
-	Mode Mode   `yaml:"mode,omitempty"`
-	Seed int64  `yaml:"seed,omitempty"`
-	// WorldSize is used where no trainer gives one.
-	WorldSize int    `yaml:"world_size,omitempty"`
-	DType     string `yaml:"dtype,omitempty"`
-	// Fields, if given, are the only ones delivered beside keys and valid.
-	Fields    []string        `yaml:"fields,omitempty"`
-	MaxErrors *int            `yaml:"max_errors,omitempty"`
-	Data      []manifest.Data `yaml:"data,omitempty"`
-	Mix       Mix             `yaml:"mix,omitempty"`
-	Skip      Skip            `yaml:"skip,omitempty"`
+	// Mode says what the batches are for. The default is `train`.
+	Mode Mode `yaml:"mode,omitempty"`
+	// Seed decides every random draw, together with the epoch, the utterance and the stage. The default is 0.
+	Seed int64 `yaml:"seed,omitempty"`
+	// WorldSize is the number of ranks, where no trainer says. The default is 1.
+	WorldSize int `yaml:"world_size,omitempty"`
+	// DType is the type of the fields of floats, rounded as torch rounds. The default is `float32`.
+	DType string `yaml:"dtype,omitempty" choices:"float32,float16,bfloat16"`
+	// Fields lists the only fields to deliver, beside those that every batch has.
+	Fields []string `yaml:"fields,omitempty"`
+	// MaxErrors is how many utterances may be unreadable, though never all. The default is 1% of them, and at least 10.
+	MaxErrors *int `yaml:"max_errors,omitempty"`
+	// Data lists the manifests or folders of audio.
+	Data []manifest.Data `yaml:"data,omitempty" required:"true"`
+	// Mix says how the entries of `data` share a training epoch, beside their weights.
+	Mix Mix `yaml:"mix,omitempty"`
+	// Skip masks utterances with `valid` = 0 and changes no other batch. It is a file with a key on each line, or a list of keys.
+	Skip Skip `yaml:"skip,omitempty"`
 }
 
 // Job is a native job, with the keys of its file.
 type Job struct {
-	Common  `yaml:",inline"`
+	Common `yaml:",inline"`
+	// Channel is a channel's number; a list, of which those that a file has are averaged; or `mix` for all.
+	// A row's own channel wins. The default is 0.
 	Channel Channel `yaml:"channel,omitempty"`
-	// Cycle is the number of passes over the data in one epoch.
-	Cycle  int     `yaml:"cycle,omitempty"`
-	Filter Filter  `yaml:"filter,omitempty"`
+	// Cycle is the number of passes over the data in one epoch, each with draws of its own. The default is 1.
+	Cycle int `yaml:"cycle,omitempty"`
+	// Filter leaves utterances out.
+	Filter Filter `yaml:"filter,omitempty"`
+	// Stages lists what is done to each utterance, in order.
 	Stages []Stage `yaml:"stages,omitempty"`
-	// Text holds the options of a tokenize stage that follows the others.
-	Text    map[string]any    `yaml:"text,omitempty"`
-	Batch   Batch             `yaml:"batch"`
+	// Text says how transcripts become tokens. It holds the options of a `tokenize` stage that follows the others.
+	Text map[string]any `yaml:"text,omitempty"`
+	// Batch says how utterances are grouped.
+	Batch Batch `yaml:"batch" required:"true"`
+	// Collate lists the batch's fields, in place of the usual ones.
 	Collate []featurize.Field `yaml:"collate,omitempty"`
 
 	// sideFiles is keyed by the paths as the job writes them.

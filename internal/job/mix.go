@@ -17,7 +17,7 @@ const (
 
 // Mix says how the entries of data share a training epoch.
 type Mix struct {
-	// Temperature gives each entry of data a share that follows its hours to the power of 1 / temperature,
+	// Temperature gives each entry of `data` a share that follows its hours to the power of 1 / `temperature`,
 	// times its weight. 1 keeps the natural shares, and higher ones even them out.
 	Temperature *float64 `yaml:"temperature,omitempty"`
 	// Hours is the audio in one epoch. By default it is that of all the data.

@@ -29,7 +29,7 @@ func (s Skip) MarshalYAML() (any, error) {
 	return s.Keys, nil
 }
 
-// IsZero keeps the keys of an empty list out of the job's text.
+// IsZero keeps an empty list out of the job's text.
 func (s Skip) IsZero() bool { return s.File == "" && len(s.Keys) == 0 }
 
 // load fills Keys from the file, which has a key on each line.

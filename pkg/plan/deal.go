@@ -8,12 +8,11 @@ import (
 	"github.com/speechfeed/speechfeed/internal/rng"
 )
 
-// Last says how to even out a last optimizer step that is short of batches.
+// Last says how to even out a last optimizer step that is short of batches. The empty value splits.
 type Last string
 
 const (
 	// LastSplit divides its batches, and adds filler if their rows are too few.
-	// It is the default.
 	LastSplit Last = "split"
 	// LastFill adds filler batches.
 	LastFill Last = "fill"

@@ -117,7 +117,7 @@ func (p *packer) shuffle(batches []span) {
 		rng.Shuffle(&p.random, batches)
 		return
 	}
-	permute(batches, p.steadyOrder(&p.random, len(batches), func(i int) []span { return batches[i : i+1] }), 1)
+	permute(batches, p.steadyOrder(&p.random, len(batches), len(batches), func(i int) []span { return batches[i : i+1] }), 1)
 }
 
 func (p *packer) omit() {

@@ -11,6 +11,9 @@ const (
 	// maxRunSteps bounds how far a batch moves from its place in the packing.
 	maxRunSteps = 2048
 
+	// bandDivisor lets a mix's steps hold batches whose costs differ by 2.5%.
+	bandDivisor = 40
+
 	costKeyBits = 14
 	// costJitter, under 0.8% of a cost, lets batches that are the same in every
 	// epoch meet different ones.
@@ -57,7 +60,7 @@ func (d *dealer) regroup(run int, batches []span) []uint32 {
 		steps--
 	}
 	if len(d.sources) > 0 {
-		d.steadySteps(&random, dealt[:steps*d.size], batches)
+		d.steadySteps(&random, dealt, steps, batches)
 	} else {
 		d.shuffleSteps(&random, dealt[:steps*d.size])
 	}
@@ -77,11 +80,23 @@ func (d *dealer) shuffleSteps(random *rng.Stream, dealt []uint32) {
 	}
 }
 
-func (d *dealer) steadySteps(random *rng.Stream, dealt []uint32, batches []span) {
-	step := make([]span, d.size)
-	permute(dealt, d.steadyOrder(random, len(dealt)/d.size, func(number int) []span {
-		for slot := range step {
-			step[slot] = batches[dealt[number*d.size+slot]]
+// steadySteps takes steps in descending cost. It first lets those of nearly one cost
+// trade batches, so that each has the mix as far as their lengths allow.
+func (d *dealer) steadySteps(random *rng.Stream, dealt []uint32, movable int, batches []span) {
+	for rest := dealt[:movable*d.size]; len(rest) > 0 && d.size > 1; {
+		dearest, size := batches[rest[0]].cost(), d.size
+		for size < len(rest) && batches[rest[size+d.size-1]].cost() >= dearest-dearest/bandDivisor {
+			size += d.size
+		}
+		band := rest[:size]
+		permute(band, d.steadyOrder(random, size, size, func(i int) []span { return batches[band[i]:][:1] }), 1)
+		rest = rest[size:]
+	}
+	var step []span
+	permute(dealt, d.steadyOrder(random, ceilDiv(len(dealt), d.size), movable, func(number int) []span {
+		step = step[:0]
+		for _, i := range dealt[number*d.size : min((number+1)*d.size, len(dealt))] {
+			step = append(step, batches[i])
 		}
 		return step
 	}), d.size)

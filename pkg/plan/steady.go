@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/speechfeed/speechfeed/internal/rng"
@@ -26,7 +27,8 @@ func (b *blend) dot(other *blend) (sum float64) {
 
 // steadyOrder orders groups of batches so that every stretch of them has the sources in
 // the same shares. A shuffle would not: a batch is of one length, and so mostly of one source.
-func (p *Packing) steadyOrder(random *rng.Stream, groups int, batchesOf func(group int) []span) []uint32 {
+// Only the first groups are movable; the others stay behind them, and are made up for.
+func (p *Packing) steadyOrder(random *rng.Stream, groups, movable int, batchesOf func(group int) []span) []uint32 {
 	s := steadier{random: random, blends: make([]blend, groups)}
 	lengths, totals := make([]uint64, groups), make([]float64, groups)
 	var whole blend
@@ -46,11 +48,12 @@ func (p *Packing) steadyOrder(random *rng.Stream, groups int, batchesOf func(gro
 	for group := range groups {
 		s.blends[group].add(&whole, -totals[group]/max(total, 1))
 	}
-	order := make([]uint32, groups)
+	order := make([]uint32, movable)
 	countFrom(order, 0)
 	rng.Shuffle(random, order)
 	slices.SortStableFunc(order, func(a, b uint32) int { return cmp.Compare(lengths[a], lengths[b]) })
 	s.halve(order)
+	s.smooth(order)
 	return order
 }
 
@@ -96,6 +99,26 @@ func (s *steadier) halve(groups []uint32) {
 	copy(groups[len(front):], back)
 	s.halve(front)
 	s.halve(groups[len(front):])
+}
+
+// smooth fills each place with the one of the next few groups that leaves the epoch closest to its shares.
+// By itself it could not keep up with a shuffle's drift.
+func (s *steadier) smooth(groups []uint32) {
+	const choices = 8
+	s.placed = blend{}
+	for ; len(groups) > 0; groups = groups[1:] {
+		best, least := 0, math.Inf(1)
+		for i, group := range groups[:min(choices, len(groups))] {
+			after := s.placed
+			if after.add(&s.blends[group], 1); after.dot(&after) < least {
+				best, least = i, after.dot(&after)
+			}
+		}
+		chosen := groups[best]
+		copy(groups[1:], groups[:best])
+		groups[0] = chosen
+		s.placed.add(&s.blends[chosen], 1)
+	}
 }
 
 // goesFirst decides whether change is added to lean or taken from it, and does so.
