@@ -20,9 +20,11 @@ RUN python /example/make_corpus.py && chmod -R a+rX /example
 
 FROM python:3.13-slim AS trainer
 RUN pip install --no-cache-dir torch==2.10.0
-COPY pyproject.toml /src/
+COPY pyproject.toml hatch_build.py /src/
 COPY python /src/python
-RUN pip install --no-cache-dir /src
+# An editable install needs no Go, and takes its binary from bin/.
+COPY --from=build /src/out/bin/speechfeed /src/bin/
+RUN pip install --no-cache-dir --editable /src && chmod -R a+rX /src
 COPY --chmod=644 examples/job.yaml examples/train.py /example/
 RUN chmod 755 /example
 USER 1000:1000

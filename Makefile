@@ -3,6 +3,7 @@ export CGO_ENABLED := 0
 
 PYTHON ?= python3
 VENV ?= .venv
+DIST ?= dist
 QEMU_ARM64 ?= qemu-aarch64-static
 PLATFORMS ?= darwin/arm64 darwin/amd64 linux/arm64
 GOLANGCI_LINT_VERSION := v2.15.0
@@ -10,10 +11,14 @@ GOLANGCI_LINT ?= .tools/$(GOLANGCI_LINT_VERSION)/golangci-lint
 CONDA_TOOLS := kubernetes-helm=4 kubernetes-server=1.34 kubernetes-client=1.34 docker-compose=5 seaweedfs=4
 export PATH := $(CURDIR)/.tools/conda/bin:$(PATH)
 
-.PHONY: build demo deploy-tools test test-go test-python test-training test-arm64 cross lint bench performance clean
+.PHONY: build wheel demo deploy-tools test test-go test-python test-training test-arm64 cross lint bench performance clean
 
 build:
 	go build -o bin/ ./cmd/...
+
+# GOOS and GOARCH choose another platform.
+wheel: $(VENV)/.with-numpy
+	$(VENV)/bin/pip wheel --quiet --no-deps --wheel-dir $(DIST) .
 
 demo: build $(VENV)/.with-numpy
 	$(VENV)/bin/python examples/make_corpus.py
@@ -63,7 +68,7 @@ performance: bench
 deploy-tools: .tools/conda/.installed
 
 clean:
-	rm -rf bin .tools .venv examples/corpus
+	rm -rf bin dist .tools .venv examples/corpus
 
 $(VENV)/.with-numpy: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -1,6 +1,10 @@
 """What became of an epoch's utterances."""
 
+import logging
 from dataclasses import dataclass, field
+from typing import Any
+
+from speechfeed._log import OnceLog, logger
 
 
 @dataclass
@@ -18,6 +22,8 @@ class Account:
         failed: For the key of each utterance that could not be decoded, the reason.
         shorter: The utterances that end a little before their trusted length.
         trimmed: The utterances that were cut to their trusted length.
+        silent: Those that got no noise or reverberation, as they or the recording are all zeros.
+        bad_recordings: For the key of each damaged noise or impulse response, the reason.
     """
 
     epoch: int
@@ -30,6 +36,8 @@ class Account:
     failed: dict[str, str] = field(default_factory=dict)
     shorter: int = 0
     trimmed: int = 0
+    silent: int = 0
+    bad_recordings: dict[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
         resumed = f" from step {self.first_step}" if self.first_step else ""
@@ -37,13 +45,50 @@ class Account:
             f"epoch {self.epoch}{resumed}: {self.utterances} utterances delivered "
             f"({self.seconds / 3600:.2f} h in {self.batches} batches), {len(self.failed)} failed"
         )
-        others = {"filler rows": self.filler, "shorter": self.shorter, "trimmed": self.trimmed}
+        others = {
+            "filler rows": self.filler,
+            "shorter": self.shorter,
+            "trimmed": self.trimmed,
+            "silent": self.silent,
+            "bad recordings": len(self.bad_recordings),
+        }
         text += "".join(f", {count} {name}" for name, count in others.items() if count)
         reasons = "; ".join(f"{count} {reason}" for reason, count in self.left_out.items())
         return f"{text}; left out on all ranks: {reasons or 'none'}"
 
 
-def add(total: Account, part: Account) -> None:
+class Ledger:
+    """Keeps one rank's accounts, and tells the trainer's log what it should hear of them."""
+
+    def __init__(self, rank: int, log: OnceLog) -> None:
+        self.finished: Account | None = None
+        self._rank = rank
+        self._log = log
+        self._open = Account(0, 0)
+
+    def enter(self, epoch: dict[str, Any], goes_on: bool) -> None:
+        """Take in the server's description of an epoch, which `goes_on` from the last batch."""
+        if not (self._open.batches and goes_on):
+            self._open = Account(epoch["epoch"], epoch["first"])
+        self._open.left_out = {g["reason"]: g["count"] for g in epoch.get("left_out", ())}
+        if self._rank == 0:  # All ranks are told the same, and usually share a log.
+            for warning in epoch["warnings"] or ():
+                self._log.warn(warning)
+            if changed := epoch.get("changed"):
+                self._log.warn(changed)
+
+    def count(self, batch: Account, is_last: bool) -> None:
+        """Take in a batch that was handed over."""
+        for warning in _warnings(batch):
+            self._log.warn(warning)
+        _add(self._open, batch)
+        if is_last:
+            self.finished, self._open = self._open, Account(0, 0)
+            level = logging.WARNING if self.finished.failed else logging.INFO
+            logger.log(level, "speechfeed: rank %d, %s", self._rank, self.finished)
+
+
+def _add(total: Account, part: Account) -> None:
     """Count the batches of `part` in `total`."""
     total.batches += part.batches
     total.utterances += part.utterances
@@ -52,13 +97,19 @@ def add(total: Account, part: Account) -> None:
     total.failed |= part.failed
     total.shorter += part.shorter
     total.trimmed += part.trimmed
+    total.silent += part.silent
+    total.bad_recordings |= part.bad_recordings
 
 
-def warnings(part: Account) -> list[str]:
+def _warnings(part: Account) -> list[str]:
     """Return what the trainer's log should hear as soon as `part` is handed over."""
     lines = [f"utterance {k!r} gave way to a filler row: {why}" for k, why in part.failed.items()]
     if part.shorter:
         lines.append("some audio ends a little before its manifest says, and has its true length")
     if part.trimmed:
         lines.append("some audio lost up to 10 ms, as its manifest rounds its length down")
+    if part.silent:
+        lines.append("some audio got no noise or reverberation, as it or the recording is silent")
+    for key, why in part.bad_recordings.items():
+        lines.append(f"some audio went without the recording {key!r}: {why}")
     return lines

@@ -60,6 +60,8 @@ class Decoder:
             failed={row["key"]: row["reason"] for row in header.get("bad_rows", ())},
             shorter=header.get("shorter", 0),
             trimmed=header.get("trimmed", 0),
+            silent=header.get("silent", 0),
+            bad_recordings={r["key"]: r["reason"] for r in header.get("bad_recordings", ())},
         )
 
     def _tensor(self, tensor: dict[str, Any], data: Bytes) -> NDArray[Any]:

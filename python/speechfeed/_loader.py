@@ -1,21 +1,20 @@
 """The Loader: a position in training, and passes that move it."""
 
 import json
-import logging
 import operator
 import os
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
-from speechfeed import _account, _transform
-from speechfeed._account import Account
+from speechfeed import _transform
+from speechfeed._account import Account, Ledger
 from speechfeed._batch import Batch
 from speechfeed._errors import CheckpointError, JobError, SpeechfeedError
 from speechfeed._feed import Checkpoint, Delivery
 from speechfeed._job import Job, JobFiles
 from speechfeed._launcher import check_same_plan, choose_place
-from speechfeed._log import OnceLog, logger
+from speechfeed._log import OnceLog
 from speechfeed._source import Source
 from speechfeed._tensors import choose_tensors
 from speechfeed._wire import Message
@@ -73,8 +72,8 @@ class Loader:
         self._timeout = timeout
         self._transform = transform
         self._accumulate = operator.index(accumulate)
-        self._log = OnceLog()
-        self._tensors = choose_tensors(tensors, pin_memory, device, keep_on_cpu, self._log)
+        log = OnceLog()
+        self._tensors = choose_tensors(tensors, pin_memory, device, keep_on_cpu, log)
         self._place = choose_place(rank, world_size, group, tensor_parallel)
         files = JobFiles(job)
         self._source = Source(files, self._place, self._accumulate, socket, self._tensors)
@@ -87,8 +86,7 @@ class Loader:
         self._failed = False
         self._spoiled = False  # The feed's next batch went to a transform, but no further.
         self._pass: weakref.ref[_Pass] | None = None
-        self._tally = Account(0, 0)
-        self._account: Account | None = None
+        self._ledger = Ledger(self.rank, log)
         try:
             self._seek({"epoch": 0})
             self._position = self._epoch["start"]
@@ -125,7 +123,7 @@ class Loader:
     @property
     def account(self) -> Account | None:
         """What this rank got in the last epoch that it finished, or None before the first."""
-        return self._account
+        return self._ledger.finished
 
     def __len__(self) -> int:
         """Return the steps in the whole epoch of the pass under way, or else of the next pass."""
@@ -230,17 +228,10 @@ class Loader:
     def _enter_epoch(self, epoch: Message | Delivery) -> None:
         assert not isinstance(epoch, Delivery)
         self._source.feed.advance()
-        if not (self._tally.batches and epoch["start"] == self._position):
-            self._tally = Account(epoch["epoch"], epoch["first"])
-        self._tally.left_out = {g["reason"]: g["count"] for g in epoch.get("left_out", ())}
+        self._ledger.enter(epoch, goes_on=epoch["start"] == self._position)
         self._epoch = epoch
         self._taken, self._pass = 0, None
         self._finished = self._failed = self._spoiled = False
-        if self.rank == 0:  # All ranks are told the same, and usually share a log.
-            for warning in epoch["warnings"] or ():
-                self._log.warn(warning)
-            if changed := epoch.get("changed"):
-                self._log.warn(changed)
 
     def _take(self, by: "_Pass") -> Batch:
         self._check_usable()
@@ -253,17 +244,11 @@ class Loader:
         except Exception:
             self._failed = True
             raise
-        for warning in _account.warnings(delivery.account):
-            self._log.warn(warning)
         self._position, self._finished, self._failed = delivery.after, delivery.last, False
         self._taken += 1
         self._source.feed.advance()
         self._spoiled = False
-        _account.add(self._tally, delivery.account)
-        if delivery.last:
-            self._account, self._tally = self._tally, Account(0, 0)
-            level = logging.WARNING if self._account.failed else logging.INFO
-            logger.log(level, "speechfeed: rank %d, %s", self.rank, self._account)
+        self._ledger.count(delivery.account, delivery.last)
         by.done = delivery.last
         return batch
 

@@ -4,13 +4,13 @@ import contextlib
 import fcntl
 import hashlib
 import os
-import shutil
 import stat
 import subprocess
 import tempfile
 import threading
 from pathlib import Path
 
+from speechfeed._binary import find_binary
 from speechfeed._errors import ServerError
 from speechfeed._fork import close_in_children
 from speechfeed._wire import VERSION, Connection
@@ -47,7 +47,7 @@ class SharedServer(Server):
     """
 
     def __init__(self, run: str) -> None:
-        self._binary = _find_binary()
+        self._binary = find_binary()
         built = self._binary.stat()
         identity = (os.uname().nodename, run, VERSION, str(self._binary), built.st_mtime_ns)
         self._folder = _user_folder() / hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
@@ -124,20 +124,6 @@ class _FolderHold:
     def close(self) -> None:
         while self._descriptors:
             os.close(self._descriptors.pop())
-
-
-def _find_binary() -> Path:
-    if named := os.environ.get("SPEECHFEED_BIN"):
-        if found := shutil.which(named):
-            return Path(found).resolve()
-        raise ServerError(f"SPEECHFEED_BIN is {named!r}, which is not an executable file")
-    in_clone = Path(__file__).resolve().parents[2] / "bin" / "speechfeed"
-    if found := shutil.which("speechfeed") or shutil.which(str(in_clone)):
-        return Path(found).resolve()
-    raise ServerError(
-        "cannot find the speechfeed binary: run `make build` in the clone, "
-        "and put bin/speechfeed on PATH or name it in SPEECHFEED_BIN"
-    )
 
 
 def _user_folder() -> Path:

@@ -125,17 +125,16 @@ class _CudaTensors(_PinnedTensors):
     def begin(self) -> None:
         super().begin()
         if self._stream is None:
-            self._device = torch.device("cuda", self._gpu)
-            self._stream = torch.cuda.Stream(self._device)  # type: ignore[no-untyped-call]
+            self._stream = torch.cuda.Stream(self._gpu)  # type: ignore[no-untyped-call]
+            self._device = self._stream.device
 
     def prepare(self, batch: Batch) -> Batch:
         pinned = super().prepare(batch)
         with torch.cuda.stream(self._stream):
             copied = convert(pinned, torch.Tensor, self._copy, but=self._kept)
         # Only this thread waits. After that the source is free, and any stream may read the copy.
-        done = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
-        done.record(self._stream)
-        done.synchronize()
+        asleep = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
+        self._stream.record_event(asleep).synchronize()
         return copied
 
     def _copy(self, tensor: torch.Tensor) -> torch.Tensor:

@@ -1,8 +1,12 @@
 """Fixtures and helpers for tests that drive the built binary: `from conftest import dump`."""
 
+import contextlib
 import json
 import os
+import socket
 import subprocess
+import sys
+import tempfile
 import time
 import wave
 from pathlib import Path
@@ -113,3 +117,61 @@ def wait_until(condition, what, seconds=30):
     while not condition():
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.02)
+
+
+@pytest.fixture
+def temp(monkeypatch):
+    """A TMPDIR, short enough for sockets, by which this test's servers can be told."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        monkeypatch.setenv("TMPDIR", name)
+        monkeypatch.setattr(tempfile, "tempdir", name)
+        yield Path(name)
+        wait_until(lambda: not servers(Path(name)), "the servers have ended")
+
+
+def servers(temp):
+    """Returns the ids of the processes that serve a socket under `temp`."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if f"serve\0--socket\0{temp}/".encode() in path.read_bytes():
+                found.append(int(path.parent.name))
+    return found
+
+
+@contextlib.contextmanager
+def running(*command, **options):
+    with subprocess.Popen([*map(str, command)], text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def trainer(code, *args, **env):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    script = f"import os, sys, speechfeed\n{code}"
+    return running(sys.executable, "-uc", script, *args, env=os.environ | env, **pipes)
+
+
+def python(*args):
+    """Runs Python, and returns what it printed."""
+    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    command = [sys.executable, *map(str, args)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600, env=env)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def torchrun(*args, processes=2):
+    """Runs a script under torchrun on loopback, and returns what it printed."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = ("--master-addr", "127.0.0.1", "--master-port", probe.getsockname()[1])
+    return python("-m", "torch.distributed.run", "--nproc-per-node", processes, *address, *args)
+
+
+def write_texts(folder, texts):
+    """Gives the utterances of `write_corpus` these texts."""
+    rows = map(json.loads, (folder / "data.list").read_text().splitlines())
+    lines = [json.dumps(row | {"txt": text}) for row, text in zip(rows, texts, strict=True)]
+    (folder / "data.list").write_text("\n".join(lines))

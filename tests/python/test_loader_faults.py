@@ -3,15 +3,22 @@
 import contextlib
 import os
 import signal
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import pytest
 
 import speechfeed
-from conftest import assert_same_batches, dump, run_cli, wait_until, write_corpus, write_job
+from conftest import (
+    assert_same_batches,
+    dump,
+    run_cli,
+    running,
+    servers,
+    trainer,
+    wait_until,
+    write_corpus,
+    write_job,
+)
 
 
 @pytest.fixture
@@ -25,41 +32,6 @@ def long_job(tmp_path, speechfeed_bin):
     """More batches than the socket and the loader hold."""
     write_corpus(tmp_path, [8] * 8)
     return write_job(tmp_path, data="data.list", cycle=10, batch={"size": 2})
-
-
-@pytest.fixture
-def temp(monkeypatch):
-    """A TMPDIR, short enough for sockets, by which this test's servers can be told."""
-    with tempfile.TemporaryDirectory(dir="/tmp") as name:
-        monkeypatch.setenv("TMPDIR", name)
-        monkeypatch.setattr(tempfile, "tempdir", name)
-        yield Path(name)
-        wait_until(lambda: not servers(Path(name)), "the servers have ended")
-
-
-def servers(temp):
-    """Returns the ids of the processes that serve a socket under `temp`."""
-    found = []
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
-        with contextlib.suppress(OSError):
-            if f"serve\0--socket\0{temp}/".encode() in path.read_bytes():
-                found.append(int(path.parent.name))
-    return found
-
-
-@contextlib.contextmanager
-def running(*command, **options):
-    with subprocess.Popen([*map(str, command)], text=True, **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def trainer(code, *args, **env):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    script = f"import os, sys, speechfeed\n{code}"
-    return running(sys.executable, "-uc", script, *args, env=os.environ | env, **pipes)
 
 
 @pytest.mark.parametrize(
@@ -204,20 +176,6 @@ sys.stdin.read()
         assert len(servers(temp)) == 1
         parent.kill()
         wait_until(lambda: not servers(temp), "the server has ended")
-
-
-def test_ctrl_c_interrupts_a_wait(job, temp):
-    code = """
-import signal, threading
-signal.signal(signal.SIGINT, signal.default_int_handler)
-threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
-try:
-    speechfeed.Loader(sys.argv[1], socket=sys.argv[2], timeout=None)
-except KeyboardInterrupt:
-    print("interrupted")
-"""
-    with trainer(code, job, temp / "none") as process:
-        assert process.communicate(timeout=60)[0] == "interrupted\n"
 
 
 def test_run_pulls_every_rank(job):

@@ -1,0 +1,21 @@
+"""`speechfeed` and `python -m speechfeed`: this process becomes the package's binary."""
+
+import os
+import signal
+import sys
+
+from speechfeed._binary import own_binary
+from speechfeed._errors import ServerError
+
+
+def _main() -> None:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would pass that on.
+    try:
+        binary = str(own_binary())
+        os.execv(binary, [binary, *sys.argv[1:]])
+    except (ServerError, OSError) as error:
+        sys.exit(f"speechfeed: {error}")
+
+
+if __name__ == "__main__":
+    _main()

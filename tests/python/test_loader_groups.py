@@ -1,0 +1,121 @@
+"""Processes that share a data rank, and validation in mid-epoch, under torchrun."""
+
+import json
+import sys
+import zlib
+from pathlib import Path
+
+import pytest
+
+import speechfeed
+from conftest import torchrun, trainer, write_corpus
+
+
+def job_in(folder):
+    stages = [{"fbank": {"bins": 8, "dither": 1.0}}]
+    return {"root": str(folder), "data": "data.list", "stages": stages, "batch": {"size": 4}}
+
+
+def checksum(batch, rng):
+    return [batch["rank"], batch["keys"], zlib.crc32(batch["features"]), rng.random()]
+
+
+def work(folder):
+    import torch
+    import torch.distributed as dist
+
+    dist.init_process_group("gloo")
+    me, job, said = dist.get_rank(), job_in(folder), {}
+    groups = [dist.new_group(ranks) for ranks in ([0, 2], [1, 3])]
+    for name, keys in {"group": {"group": groups[me % 2]}, "row": {"tensor_parallel": 2}}.items():
+        with speechfeed.Loader(job, transform=checksum, **keys) as loader:
+            dist.barrier()  # All four are open at once.
+            said[name] = list(loader)
+        dist.barrier()
+    with pytest.raises(ValueError, match="that this process is in"):
+        speechfeed.Loader(job, group=groups[1 - me % 2])
+    said["own dict"] = len(speechfeed.Loader(job | {"seed": 10 + me}))
+
+    validation = speechfeed.Loader(job | {"mode": "valid"}, tensors="torch")
+    said["training"], totals = [], torch.zeros(3, dtype=torch.int64)
+    for batch in speechfeed.Loader(job, transform=checksum):
+        said["training"].append(batch)
+        if len(said["training"]) == 1:
+            for b in validation:
+                valid = b["valid"]
+                step = torch.stack([valid, valid * b["feature_lengths"], 1 - valid]).sum(1)
+                dist.all_reduce(step)  # Which would hang on unequal steps.
+                assert step[:2].tolist() == [b["step_rows"], b["step_frames"]]
+                totals += step
+    said["validation"] = totals.tolist()
+    (folder / f"{me}.json").write_text(json.dumps(said))
+    dist.destroy_process_group()
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, speechfeed_bin):
+    folder = tmp_path_factory.mktemp("corpus")
+    write_corpus(folder, [0.1 + i / 100 for i in range(33)])
+    return folder
+
+
+@pytest.fixture(scope="module")
+def said(folder):
+    torchrun(__file__, folder, processes=4)
+    return [json.loads((folder / f"{process}.json").read_text()) for process in range(4)]
+
+
+def alone(folder, rank, world_size):
+    keys = {"rank": rank, "world_size": world_size, "transform": checksum}
+    return list(speechfeed.Loader(job_in(folder), **keys))
+
+
+@pytest.mark.parametrize("way", ["group", "row"])
+def test_peers_get_the_same_bytes_and_draws(folder, said, way):
+    first, second = alone(folder, 0, 2), alone(folder, 1, 2)
+    assert [process[way] for process in said] == [first, first, second, second]
+
+
+def test_dicts_that_differ_are_not_compared(said):
+    assert [process["own dict"] for process in said] == [3] * 4
+
+
+def test_validation_in_mid_epoch_is_exact_and_leaves_training_alone(folder, said):
+    frames = sum(batch["feature_lengths"].sum() for batch in speechfeed.Loader(job_in(folder)))
+    for rank, process in enumerate(said):
+        assert process["validation"][:2] == [33, frames]
+        assert process["validation"][2] > 0, "no filler row was met"
+        assert process["training"] == alone(folder, rank, 4)
+
+
+def test_a_peer_does_not_clash_but_its_double_does(folder, monkeypatch):
+    for name, value in {"RANK": "3", "WORLD_SIZE": "4", "MASTER_PORT": "1"}.items():
+        monkeypatch.setenv(name, value)
+    code = f"""
+try:
+    print(speechfeed.Loader({job_in(folder)}, tensor_parallel=2).rank)
+except speechfeed.RankError:
+    print("clash")
+"""
+    with speechfeed.Loader(job_in(folder), tensor_parallel=2):
+        for rank, want in {"2": "1\n", "3": "clash\n"}.items():
+            with trainer(code, RANK=rank) as process:
+                assert process.communicate(timeout=120)[0] == want
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"tensor_parallel": 2}, "must divide the number of processes, 1"),
+        ({"tensor_parallel": 0}, "must divide"),
+        ({"tensor_parallel": 2, "rank": 0}, "only one of"),
+        ({"group": [0, 2]}, "ProcessGroup"),
+    ],
+)
+def test_a_layout_that_cannot_be_says_why(folder, keys, message):
+    with pytest.raises(ValueError, match=message):
+        speechfeed.Loader(job_in(folder), **keys)
+
+
+if __name__ == "__main__":
+    work(Path(sys.argv[1]))
