@@ -7,12 +7,12 @@ import (
 )
 
 const (
-	// CheckpointFormat is the version of a [Checkpoint]'s JSON form.
-	CheckpointFormat = 1
-	// MaxStepBatches is the most batches in an optimizer step: ranks × accumulation.
-	MaxStepBatches = 1 << 20
-	// MaxSegments is the most layouts that one epoch may go through.
-	MaxSegments = 4096
+	// checkpointFormat is the version of a [Checkpoint]'s JSON form.
+	checkpointFormat = 1
+	// maxStepBatches is the most batches in an optimizer step: ranks × accumulation.
+	maxStepBatches = 1 << 20
+	// maxSegments is the most layouts that one epoch may go through.
+	maxSegments = 4096
 
 	maxDigestBytes = 256
 )
@@ -25,12 +25,12 @@ type Layout struct {
 	Accumulate int `json:"accumulate"`
 }
 
-// Validate reports a layout that is negative or past [MaxStepBatches].
+// Validate reports a layout that is negative or past 2²⁰ batches.
 func (l Layout) Validate() error {
 	l = l.withDefaults()
-	if l.WorldSize < 1 || l.Accumulate < 1 || l.WorldSize > MaxStepBatches/l.Accumulate {
+	if l.WorldSize < 1 || l.Accumulate < 1 || l.WorldSize > maxStepBatches/l.Accumulate {
 		return fmt.Errorf("the world size is %d and the accumulation %d, but both must be positive and their product at most %d",
-			l.WorldSize, l.Accumulate, MaxStepBatches)
+			l.WorldSize, l.Accumulate, maxStepBatches)
 	}
 	return nil
 }
@@ -75,7 +75,7 @@ type Checkpoint struct {
 
 // Start returns the start of an epoch, with the versions filled in for saving.
 func Start(digest string, epoch int) Checkpoint {
-	return Checkpoint{Format: CheckpointFormat, PlanVersion: Version, Digest: digest, Epoch: epoch}
+	return Checkpoint{Format: checkpointFormat, PlanVersion: Version, Digest: digest, Epoch: epoch}
 }
 
 // Advance returns the position after one more batch on each rank. It does not
@@ -104,9 +104,9 @@ func (c Checkpoint) NextEpoch() Checkpoint {
 // it lies inside its epoch is for [Deal] to say.
 func (c Checkpoint) Validate() error {
 	unversioned := c.Format == 0 && c.PlanVersion == 0 && len(c.Segments) == 0 && c.MicroStep == 0
-	if !unversioned && (c.Format != CheckpointFormat || c.PlanVersion != Version) {
+	if !unversioned && (c.Format != checkpointFormat || c.PlanVersion != Version) {
 		return fmt.Errorf("the checkpoint has format %d and plan version %d, but this release reads format %d and plan version %d: "+
-			"resume with the release that wrote it", c.Format, c.PlanVersion, CheckpointFormat, Version)
+			"resume with the release that wrote it", c.Format, c.PlanVersion, checkpointFormat, Version)
 	}
 	if err := c.validatePosition(); err != nil {
 		return fmt.Errorf("the checkpoint is damaged: %w", err)
@@ -120,13 +120,13 @@ func (c Checkpoint) validatePosition() error {
 		return fmt.Errorf("its digest has %d bytes, more than %d", len(c.Digest), maxDigestBytes)
 	case c.Epoch < 0 || c.Epoch > MaxItems:
 		return fmt.Errorf("its epoch is %d", c.Epoch)
-	case len(c.Segments) > MaxSegments:
-		return fmt.Errorf("it has %d segments, more than %d", len(c.Segments), MaxSegments)
+	case len(c.Segments) > maxSegments:
+		return fmt.Errorf("it has %d segments, more than %d", len(c.Segments), maxSegments)
 	case c.MicroStep < 0 || c.MicroStep > 0 && c.MicroStep >= c.Layout.Accumulate:
 		return fmt.Errorf("its micro-step is %d with an accumulation of %d", c.MicroStep, c.Layout.Accumulate)
 	}
 	for i, s := range c.Segments {
-		if s.Batches < 1 || s.Batches > MaxStepBatches || s.Steps < 1 || s.Steps > MaxItems {
+		if s.Batches < 1 || s.Batches > maxStepBatches || s.Steps < 1 || s.Steps > MaxItems {
 			return fmt.Errorf("segment %d has %d steps of %d batches", i, s.Steps, s.Batches)
 		}
 		if i > 0 && s.Batches == c.Segments[i-1].Batches {

@@ -31,18 +31,18 @@ func TestCheckpointCountsAndMergesSteps(t *testing.T) {
 func TestCheckpointRefusesBadValues(t *testing.T) {
 	const current = `"format":1,"plan_version":1,`
 	for fields, text := range map[string]string{
-		`"format":2,"plan_version":1`:                                              "format 2",
-		`"format":1,"plan_version":9`:                                              "plan version 9",
-		`"segments":[{"batches":1,"steps":1}]`:                                     "format 0",
-		`"epoch":-1`:                                                               "epoch is -1",
-		`"digest":"` + strings.Repeat("a", 300) + `"`:                              "300 bytes",
-		current + `"micro_step":-1`:                                                "micro-step is -1",
-		current + `"micro_step":1`:                                                 "micro-step is 1",
-		current + `"layout":{"world_size":-2}`:                                     "world size is -2",
-		current + `"segments":[{"batches":0,"steps":1}]`:                           "of 0 batches",
-		current + `"segments":[{"batches":2,"steps":9223372036854775807}]`:         "segment 0",
-		current + `"segments":[{"batches":2,"steps":1},{"batches":2,"steps":1}]`:   "neighbouring",
-		current + `"segments":[{}` + strings.Repeat(",{}", plan.MaxSegments) + `]`: "4097 segments",
+		`"format":2,"plan_version":1`:                                            "format 2",
+		`"format":1,"plan_version":9`:                                            "plan version 9",
+		`"segments":[{"batches":1,"steps":1}]`:                                   "format 0",
+		`"epoch":-1`:                                                             "epoch is -1",
+		`"digest":"` + strings.Repeat("a", 300) + `"`:                            "300 bytes",
+		current + `"micro_step":-1`:                                              "micro-step is -1",
+		current + `"micro_step":1`:                                               "micro-step is 1",
+		current + `"layout":{"world_size":-2}`:                                   "world size is -2",
+		current + `"segments":[{"batches":0,"steps":1}]`:                         "of 0 batches",
+		current + `"segments":[{"batches":2,"steps":9223372036854775807}]`:       "segment 0",
+		current + `"segments":[{"batches":2,"steps":1},{"batches":2,"steps":1}]`: "neighbouring",
+		current + `"segments":[{}` + strings.Repeat(",{}", 4096) + `]`:           "4097 segments",
 	} {
 		var c plan.Checkpoint
 		if err := json.Unmarshal([]byte("{"+fields+"}"), &c); err != nil {

@@ -20,8 +20,7 @@ const (
 	LastDrop Last = "drop"
 )
 
-// Validate reports an unknown value. The empty one means [LastSplit].
-func (l Last) Validate() error {
+func (l Last) validate() error {
 	if l != "" && l != LastSplit && l != LastFill && l != LastDrop {
 		return fmt.Errorf("unknown way to end an epoch %q: use %s, %s or %s", l, LastSplit, LastFill, LastDrop)
 	}
@@ -43,7 +42,7 @@ type DealOptions struct {
 // optimizer step holds depends on the layout only through WorldSize × Accumulate.
 // A resumed epoch may have no step left; a fresh one without steps is an error.
 func Deal(p *Packing, o DealOptions) (*Schedule, error) {
-	if err := errors.Join(o.Layout.Validate(), o.Last.Validate(), o.From.Validate()); err != nil {
+	if err := errors.Join(o.Layout.Validate(), o.Last.validate(), o.From.Validate()); err != nil {
 		return nil, err
 	}
 	layout, from := o.Layout.withDefaults(), o.From

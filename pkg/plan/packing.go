@@ -30,9 +30,6 @@ func (p *Packing) Len() int { return len(p.batches) }
 // Batch returns the items of batch i.
 func (p *Packing) Batch(i int) []uint32 { return p.members(p.batches[i]) }
 
-// Ordered reports whether [Deal] keeps the batches in their order.
-func (p *Packing) Ordered() bool { return p.ordered }
-
 func (p *Packing) members(b span) []uint32 {
 	end := b.start + b.count
 	return p.rows[b.start:end:end]

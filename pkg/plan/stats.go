@@ -15,8 +15,8 @@ type Stats struct {
 	Batches, Rows int
 	// Filler counts the filler batches, and Split the batches gained by splitting.
 	Filler, Split int
-	// DroppedBatches and DroppedRows are what [LastDrop] left out.
-	DroppedBatches, DroppedRows int
+	// DroppedRows are those that [LastDrop] left out.
+	DroppedRows int
 	// UnbatchedRows are those that DropShort and MaxBatches left out.
 	UnbatchedRows int
 	// OmittedRows are those that [Items.Omit] removed.
@@ -36,10 +36,9 @@ type Stats struct {
 func (s *Schedule) Losses() Stats {
 	p := s.packing
 	return Stats{
-		DroppedBatches: len(s.dropped),
-		DroppedRows:    countRows(s.dropped),
-		UnbatchedRows:  len(p.lengths) - countRows(p.batches) - p.omitted,
-		OmittedRows:    p.omitted,
+		DroppedRows:   countRows(s.dropped),
+		UnbatchedRows: len(p.lengths) - countRows(p.batches) - p.omitted,
+		OmittedRows:   p.omitted,
 	}
 }
 
@@ -91,28 +90,19 @@ func shortfall(part, whole uint64) float64 {
 	return float64(whole-part) / float64(whole)
 }
 
-// Digest identifies the batches, their rows and their order.
-func (p *Packing) Digest() string {
-	return p.digest(p.batches, 0)
-}
-
 // Digest identifies the batches that remain and their order. Layouts with the
 // same WorldSize × Accumulate share it.
 func (s *Schedule) Digest() string {
 	taken := min((s.first-s.offset)*s.layout.WorldSize, len(s.batches))
-	return s.packing.digest(s.batches[taken:], s.layout.stepBatches())
-}
-
-func (p *Packing) digest(batches []span, stepBatches int) string {
 	hash := sha256.New()
 	out := bufio.NewWriter(hash)
 	// Writing to a hash cannot fail.
 	put := func(word uint32) { _, _ = out.Write(binary.LittleEndian.AppendUint32(out.AvailableBuffer(), word)) }
 	put(Version)
-	put(uint32(stepBatches))
-	for _, b := range batches {
+	put(uint32(s.layout.stepBatches()))
+	for _, b := range s.batches[taken:] {
 		put(b.count)
-		for _, item := range p.members(b) {
+		for _, item := range s.packing.members(b) {
 			put(item)
 		}
 	}
