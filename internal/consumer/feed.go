@@ -13,6 +13,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/batch"
 	"github.com/speechfeed/speechfeed/internal/control"
 	"github.com/speechfeed/speechfeed/internal/lease"
+	"github.com/speechfeed/speechfeed/internal/recycle"
 	"github.com/speechfeed/speechfeed/internal/status"
 	"github.com/speechfeed/speechfeed/pkg/plan"
 	"github.com/speechfeed/speechfeed/pkg/transport"
@@ -34,7 +35,7 @@ type Batch struct {
 }
 
 // Release gives the payload's memory back for later batches. Call it at most once.
-func (b Batch) Release() { transport.Recycle(b.Payload) }
+func (b Batch) Release() { recycle.Put(b.Payload) }
 
 // heldBatch has arrived but is not yet handed over.
 type heldBatch struct {

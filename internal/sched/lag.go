@@ -23,15 +23,15 @@ type lag struct {
 // awaitsOnly reports whether the trainer waits, and all but worker have delivered what it asked of them.
 func awaitsOnly(worker string, s transport.Stall, held []Grant) bool {
 	others := false
-	for i := 0; i < min(s.Later, 64) && s.Ahead == 0; i++ {
+	for i, missing := range s.Missing {
 		pos := transport.Position{Epoch: s.Epoch, Step: s.Step + 1 + i}
 		if slices.ContainsFunc(held, func(g Grant) bool { return g.Worker != worker && g.Has(pos) }) {
-			if others = true; s.Missing>>i&1 == 1 {
+			if others = true; missing {
 				return false
 			}
 		}
 	}
-	return others
+	return others && s.Ahead == 0
 }
 
 // lags reports whether a worker has held the feed up for a while. One slow step is no proof of that.

@@ -16,7 +16,10 @@ const (
 
 // Range is Count steps of one epoch, Stride apart: one lane of a block.
 type Range struct {
-	Epoch, First, Stride, Count int
+	Epoch  int `json:"epoch"`
+	First  int `json:"first"`
+	Stride int `json:"stride"`
+	Count  int `json:"count"`
 }
 
 // At returns the range's i-th position.

@@ -15,9 +15,9 @@ func (j *Judge) lose(worker string, s transport.Stall, held []Grant) {
 	if j.losses == nil {
 		j.losses = map[transport.Position][]string{}
 	}
-	for i := range min(s.Later, 64) + 1 {
+	for i := range len(s.Missing) + 1 {
 		pos := transport.Position{Epoch: s.Epoch, Step: s.Step + i}
-		had := i == 0 || s.Missing>>(i-1)&1 == 1 && slices.ContainsFunc(held, func(g Grant) bool { return g.Worker == worker && g.Has(pos) })
+		had := i == 0 || s.Missing[i-1] && slices.ContainsFunc(held, func(g Grant) bool { return g.Worker == worker && g.Has(pos) })
 		if lost := j.losses[pos]; had && len(lost) < maxLosses && !slices.Contains(lost, worker) {
 			j.losses[pos] = append(lost, worker)
 		}

@@ -69,7 +69,6 @@ func (w *worker) serveFeed(f *feed, name string) error {
 	// The sender starts before the job is here, to show the consumer that this worker lives.
 	sender, err := transport.NewSender(conn, transport.SenderOptions{
 		Feed: f.id, Rank: record.Rank, Name: name, Shortcut: w.Shortcut, OnSent: w.wake,
-		Obstacle: func() string { return engine.Usage().SlowRead() },
 		OnWant: func(s *transport.Sender, overdue []transport.Position) {
 			w.wake()
 			w.explain(f, s, overdue)
@@ -89,7 +88,7 @@ func (w *worker) serveFeed(f *feed, name string) error {
 func (w *worker) explain(f *feed, s *transport.Sender, overdue []transport.Position) {
 	for _, pos := range overdue {
 		if reason, mine := w.whyQueued(f, pos); mine {
-			s.Explain(pos, reason)
+			s.Explain(pos, reason, engine.Usage().SlowRead())
 			return
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/speechfeed/speechfeed/internal/engine"
+	"github.com/speechfeed/speechfeed/internal/recycle"
 	"github.com/speechfeed/speechfeed/pkg/transport"
 )
 
@@ -106,7 +107,7 @@ func (w *worker) make(t task, waiting func()) {
 	sender, err := t.feed.sender, t.err
 	var payload []byte
 	if err == nil {
-		payload, err = t.feed.maker.MakeOverlapping(t.feed.ctx, t.order, transport.Buffer(t.size), waiting)
+		payload, err = t.feed.maker.MakeOverlapping(t.feed.ctx, t.order, recycle.Get(t.size), waiting)
 	}
 	switch {
 	case err == nil:

@@ -8,6 +8,5 @@
 //
 // A receiver holds at most twice its credit plus one payload, and has under
 // 32 MiB on the way, so a broker with default limits carries payloads of any
-// size up to [MaxPayload]. A receiver that wants nothing sends nothing and runs
-// no timer.
+// size below 2 GiB. A receiver that wants nothing sends nothing and runs no timer.
 package transport

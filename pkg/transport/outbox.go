@@ -3,6 +3,8 @@ package transport
 import (
 	"math"
 	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/recycle"
 )
 
 type stage int
@@ -29,7 +31,7 @@ type entry struct {
 func (e *entry) unsent() bool { return e.stage == made && e.sent < max(1, len(e.payload)) }
 
 func (e *entry) become(s stage) {
-	Recycle(e.payload)
+	recycle.Put(e.payload)
 	e.payload, e.stage = nil, s
 }
 
@@ -100,7 +102,7 @@ func (o *outbox) urgent(can func(Position) bool) *entry {
 func (o *outbox) finish(pos Position, payload []byte, sum uint32) {
 	e := o.find(pos)
 	if e == nil || e.stage != making {
-		Recycle(payload)
+		recycle.Put(payload)
 		return
 	}
 	e.stage, e.payload, e.sum, e.sent, e.sentAt = made, payload, sum, e.from, e.attempt

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	tick = 200 * time.Millisecond
+	tick       = 200 * time.Millisecond
+	stepsAhead = 32
 	// A broker drops a connection that falls 64 MiB behind, and repeats count too.
 	maxInFlight = 24 << 20
 )
@@ -22,13 +23,12 @@ var ErrClosed = errors.New("the receiver is closed")
 
 // ReceiverOptions configures a [Receiver]. Only Feed is required.
 type ReceiverOptions struct {
-	// Feed and Rank name the subjects. Feed is letters, digits, - and _.
+	// Feed and Rank name the subjects. Feed is letters, digits, - and _, and must be
+	// new for each receiver: senders take a second one's wants for stale.
 	Feed string
 	Rank int
 	// Credit is how many bytes to fetch ahead; 64 MiB if zero.
 	Credit int
-	// Steps is how many payloads to fetch ahead; 32 if zero, at most [MaxSteps].
-	Steps int
 	// Shortcut lets senders with the same one skip the broker.
 	Shortcut *Shortcut
 	// OnOverdue is called a few times a second while a payload is late. It must not block.
@@ -39,17 +39,16 @@ type ReceiverOptions struct {
 type Stall struct {
 	Position
 	// Overdue is the time since a part of it came, or since it became the first.
-	Overdue time.Duration
+	Overdue time.Duration `json:"overdue"`
 	// Silent is the part of Overdue in which no sender has spoken of it.
-	Silent time.Duration
+	Silent time.Duration `json:"silent"`
 	// Notice is the last word on it, if its Sender is not empty.
-	Notice Notice
+	Notice Notice `json:"notice"`
 	// Ahead is how many payloads are here and come before it.
-	Ahead int
-	// Later is how many of the steps behind it in its epoch are asked for, up to
-	// 64. Bit i of Missing is set if step Step+1+i has not arrived either.
-	Later   int
-	Missing uint64
+	Ahead int `json:"ahead"`
+	// Missing covers the steps behind it in its epoch that are asked for.
+	// Missing[i] is true if step Step+1+i has not arrived either.
+	Missing []bool `json:"missing"`
 }
 
 // Receiver pulls one feed. Its methods are safe for concurrent use.
@@ -82,12 +81,11 @@ func NewReceiver(conn *nats.Conn, opts ReceiverOptions) (*Receiver, error) {
 	if err := checkFeed(opts.Feed); err != nil {
 		return nil, err
 	}
-	if opts.Rank < 0 || opts.Credit < 0 || opts.Steps < 0 || opts.Steps > MaxSteps {
-		return nil, fmt.Errorf("rank %d, credit %d and steps %d: none may be negative, and steps is at most %d",
-			opts.Rank, opts.Credit, opts.Steps, MaxSteps)
+	if opts.Rank < 0 || opts.Credit < 0 {
+		return nil, fmt.Errorf("the rank is %d and the credit %d, but neither may be negative", opts.Rank, opts.Credit)
 	}
 	r := &Receiver{conn: conn, opts: opts, changed: make(signal, 1), arrived: make(signal, 1), closed: make(chan struct{})}
-	r.window.limits = limits{cmp.Or(opts.Credit, 64<<20), cmp.Or(opts.Steps, 32), maxInFlight, chunkSize}
+	r.window.limits = limits{cmp.Or(opts.Credit, 64<<20), stepsAhead, maxInFlight, chunkSize}
 	var err error
 	if r.sub, err = conn.Subscribe(batchSubject(opts.Feed, opts.Rank), r.handle); err != nil {
 		return nil, fmt.Errorf("subscribing to feed %s: %w", opts.Feed, err)
@@ -160,7 +158,7 @@ func (r *Receiver) tick(knownReconnects uint64) (reconnects uint64) {
 }
 
 // Extend appends the steps from first to end-1 of first's epoch to the order of
-// delivery. They must lie behind all earlier ones.
+// delivery. They must come after those of all earlier calls.
 func (r *Receiver) Extend(first Position, end int) {
 	r.with(func(w *window) { w.extend(first, end) })
 }
@@ -178,7 +176,7 @@ func (r *Receiver) Fail(pos Position, reason string) {
 	r.with(func(w *window) { w.hear(Notice{Position: pos, Verdict: Failed, Detail: reason}) })
 }
 
-// Next waits for the next payload, which the caller owns and may [Recycle].
+// Next waits for the next payload, which the caller then owns.
 // A payload that has failed is an error on this and every later call.
 func (r *Receiver) Next(ctx context.Context) (Position, []byte, error) {
 	for {
@@ -197,7 +195,7 @@ func (r *Receiver) Next(ctx context.Context) (Position, []byte, error) {
 	}
 }
 
-// Stall reports false when all that was asked for has arrived.
+// Stall describes the first payload that is missing. It reports false when all that was asked for has arrived.
 func (r *Receiver) Stall() (Stall, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -7,9 +7,11 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/speechfeed/speechfeed/internal/recycle"
 )
 
-// SenderOptions configures a [Sender].
+// SenderOptions configures a [Sender]. Only Feed is required.
 type SenderOptions struct {
 	// Feed and Rank are the receiver's.
 	Feed string
@@ -18,13 +20,11 @@ type SenderOptions struct {
 	Name string
 	// Shortcut, if the receiver has the same one, carries the payloads.
 	Shortcut *Shortcut
-	// OnWant is called after each want, with the positions that it asks for
-	// again. Answer the first that is yours with [Sender.Explain].
+	// OnWant is called after each want, one call at a time, with the positions that
+	// it asks for again. Answer the first that is yours with [Sender.Explain].
 	OnWant func(s *Sender, overdue []Position)
 	// OnSent is called when all chunks with credit have left.
 	OnSent func()
-	// Obstacle, if set, may name what delays the payloads that are not yet made. [Sender.Explain] adds it.
-	Obstacle func() string
 }
 
 // Sender serves one feed with the payloads that its caller makes: Urgent names
@@ -99,7 +99,7 @@ func (s *Sender) send() {
 		}
 		for message := s.nextChunk(); message != nil; message = s.nextChunk() {
 			s.publish(message)
-			Recycle(message)
+			recycle.Put(message)
 		}
 		if s.opts.OnSent != nil {
 			s.opts.OnSent()
@@ -115,7 +115,7 @@ func (s *Sender) nextChunk() []byte {
 	if !ok {
 		return nil
 	}
-	return c.appendTo(Buffer(len(c.data) + 64))
+	return c.appendTo(recycle.Get(len(c.data) + 64))
 }
 
 // Urgent returns the first wanted payload that is still to be made and that can
@@ -148,18 +148,19 @@ func (s *Sender) Begin(pos Position) bool { return s.move(pos, unmade, making, N
 // Abandon ends a claim, so that Urgent offers the payload again.
 func (s *Sender) Abandon(pos Position) { s.move(pos, making, unmade, Notice{}) }
 
-// Fail ends a claim and tells the receiver why, now and whenever it asks.
+// Fail ends a claim with [Failed] or [FailedHere], and tells the receiver why, now
+// and whenever it asks.
 func (s *Sender) Fail(pos Position, verdict Verdict, reason string) {
 	if n := (Notice{pos, s.opts.Name, verdict, reason}); s.move(pos, making, failed, n) {
 		s.publish(n.encode())
 	}
 }
 
-// Deliver ends a claim with its payload, whose memory the sender takes over.
+// Deliver ends a claim with its payload. The sender takes the slice over, up to its capacity.
 func (s *Sender) Deliver(pos Position, payload []byte) {
-	if len(payload) > MaxPayload {
+	if len(payload) > maxPayload {
 		s.Fail(pos, Failed, fmt.Sprintf("%v has %d bytes, but at most %d can be sent: make batches smaller",
-			pos, len(payload), MaxPayload))
+			pos, len(payload), maxPayload))
 		return
 	}
 	if r := s.opts.Shortcut.find(s.opts.Feed); r != nil {
@@ -172,13 +173,11 @@ func (s *Sender) Deliver(pos Position, payload []byte) {
 }
 
 // Explain tells the receiver how an overdue payload stands. queued is the reason
-// why it has not been begun, in case it has not.
-func (s *Sender) Explain(pos Position, queued string) {
-	var obstacle string
-	if s.opts.Obstacle != nil {
-		if obstacle = s.opts.Obstacle(); obstacle != "" {
-			obstacle = ": " + obstacle
-		}
+// why it has not been begun, in case it has not. obstacle, unless empty, names what
+// delays all that is not yet made.
+func (s *Sender) Explain(pos Position, queued, obstacle string) {
+	if obstacle != "" {
+		obstacle = ": " + obstacle
 	}
 	n := Notice{pos, s.opts.Name, Pending, queued + obstacle}
 	s.with(func(o *outbox) { n = o.explain(n, obstacle) })

@@ -1,5 +1,7 @@
 package transport
 
+import "github.com/speechfeed/speechfeed/internal/recycle"
+
 // slot is one payload of a window, from the first want to the hand-over.
 type slot struct {
 	pos     Position
@@ -25,14 +27,14 @@ func (s *slot) wanted() bool { return !s.done && !s.parked() }
 
 // clear forgets the chunks so far.
 func (s *slot) clear() {
-	Recycle(s.payload)
+	recycle.Put(s.payload)
 	s.payload, s.have, s.prefix = nil, nil, 0
 }
 
 // put stores a chunk of a held slot and reports whether it was new.
 func (s *slot) put(c chunk, chunkSize int) bool {
 	if s.have == nil {
-		s.payload, s.sum = Buffer(c.size)[:c.size], c.sum
+		s.payload, s.sum = recycle.Get(c.size)[:c.size], c.sum
 		s.have = make([]bool, max(1, (c.size+chunkSize-1)/chunkSize))
 	}
 	i := c.offset / chunkSize

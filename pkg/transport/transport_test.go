@@ -11,6 +11,8 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+
+	"github.com/speechfeed/speechfeed/internal/recycle"
 )
 
 // broker starts a server with default limits and returns a way to connect.
@@ -53,7 +55,7 @@ func pair(t testing.TB, shortcut *Shortcut, steps int, produce func(*Sender, Pos
 				produce(s, pos)
 			}
 			if len(overdue) > 0 {
-				s.Explain(overdue[0], "is busy")
+				s.Explain(overdue[0], "is busy", "")
 			}
 		}})
 	if err != nil {
@@ -70,14 +72,14 @@ func TestPayloadsOfAnySizeArrive(t *testing.T) {
 	for name, shortcut := range map[string]*Shortcut{"broker": nil, "shortcut": {}} {
 		t.Run(name, func(t *testing.T) {
 			r := pair(t, shortcut, len(sizes), func(s *Sender, pos Position) {
-				s.Deliver(pos, append(Buffer(sizes[pos.Step]), noise[pos.Step:][:sizes[pos.Step]]...))
+				s.Deliver(pos, append(recycle.Get(sizes[pos.Step]), noise[pos.Step:][:sizes[pos.Step]]...))
 			})
 			for step, size := range sizes {
 				pos, payload, err := r.Next(t.Context())
 				if err != nil || pos.Step != step || !bytes.Equal(payload, noise[step:][:size]) {
 					t.Fatalf("step %d: got %v, %d bytes, %v", step, pos, len(payload), err)
 				}
-				Recycle(payload)
+				recycle.Put(payload)
 			}
 			if carried := r.conn.Stats().InBytes; (carried > 70<<20) != (shortcut == nil) {
 				t.Errorf("the broker carried %d bytes", carried)
@@ -136,15 +138,6 @@ func TestAFeedNameCannotAlterASubject(t *testing.T) {
 	}
 }
 
-func TestBuffersFitAndWasteLittle(t *testing.T) {
-	for n := minBuffer; n < 1<<20; n += 1 + n/19 {
-		Recycle(make([]byte, n-1))
-		if b := Buffer(n); len(b) != 0 || cap(b) < n || cap(b) > n*8/5 {
-			t.Fatalf("Buffer(%d) has length %d and capacity %d", n, len(b), cap(b))
-		}
-	}
-}
-
 func FuzzMessages(f *testing.F) {
 	f.Add(chunk{size: 20, offset: 16, data: []byte("tail")}.appendTo(nil))
 	f.Add(want{1, []wanted{{from: 16, to: 64}}}.encode())
@@ -177,14 +170,14 @@ func BenchmarkTransfer(b *testing.B) {
 	for name, size := range map[string]int{"4KB": 4 << 10, "4MB": 4 << 20} {
 		for way, shortcut := range map[string]*Shortcut{"broker": nil, "shortcut": {}} {
 			b.Run(name+"/"+way, func(b *testing.B) {
-				r := pair(b, shortcut, 1<<30, func(s *Sender, pos Position) { s.Deliver(pos, Buffer(size)[:size]) })
+				r := pair(b, shortcut, 1<<30, func(s *Sender, pos Position) { s.Deliver(pos, recycle.Get(size)[:size]) })
 				b.SetBytes(int64(size))
 				for b.Loop() {
 					_, payload, err := r.Next(b.Context())
 					if err != nil {
 						b.Fatal(err)
 					}
-					Recycle(payload)
+					recycle.Put(payload)
 				}
 			})
 		}

@@ -10,18 +10,18 @@ import (
 	"strconv"
 )
 
-const (
-	// MaxPayload is the size of the largest payload, in bytes.
-	MaxPayload = math.MaxInt32
-	// MaxSteps is the most payloads that a receiver asks for at a time.
-	MaxSteps = 128
+// MaxSteps bounds how many payloads a receiver asks for at a time.
+const MaxSteps = 128
 
+const (
+	maxPayload  = math.MaxInt32
 	chunkSize   = 512 << 10
 	wireVersion = 1
 	maxDetail   = 16 << 10
 )
 
-// Every message starts with wireVersion and one of these.
+// Every message starts with wireVersion and one of these. A later release may
+// add kinds, and bytes behind a want: both are ignored.
 const (
 	kindWant byte = iota + 1
 	kindChunk
@@ -42,9 +42,10 @@ func (p Position) Compare(q Position) int {
 
 func (p Position) String() string { return fmt.Sprintf("step %d of epoch %d", p.Step, p.Epoch) }
 
-// Verdict says whether a sender has given up on a payload.
+// Verdict says how a payload stands with its sender.
 type Verdict int
 
+// The verdicts travel as these numbers.
 const (
 	// Pending means that the payload is still to come.
 	Pending Verdict = iota
@@ -59,9 +60,11 @@ const (
 // Notice is a sender's word on a payload that has not arrived.
 type Notice struct {
 	Position
+	// Sender is its [SenderOptions.Name].
 	Sender  string  `json:"sender"`
 	Verdict Verdict `json:"verdict"`
-	Detail  string  `json:"detail"`
+	// Detail is for people. Only its first 16 KiB travel.
+	Detail string `json:"detail"`
 }
 
 // want lists all that a receiver lacks. It replaces every want with a lower serial.
@@ -168,7 +171,7 @@ func decodeChunk(body []byte) (c chunk, ok bool) {
 	}
 	c.sum = binary.LittleEndian.Uint32(body)
 	c.data, ok = readInts(body[4:], &c.Epoch, &c.Step, &c.size, &c.offset)
-	return c, ok && c.size <= MaxPayload
+	return c, ok && c.size <= maxPayload
 }
 
 func (n Notice) encode() []byte {

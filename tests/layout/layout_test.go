@@ -12,7 +12,7 @@ const module = "github.com/speechfeed/speechfeed/"
 // layers lists the packages from the bottom up. A package, with those below its
 // folder, imports only from earlier layers.
 var layers = [][]string{
-	{"internal/rng", "internal/strict", "internal/batch", "internal/storage", "internal/refcount", "internal/status", "internal/stagelist"},
+	{"internal/rng", "internal/strict", "internal/batch", "internal/storage", "internal/refcount", "internal/recycle", "internal/status", "internal/stagelist"},
 	{"internal/dsp", "internal/text", "internal/audio", "internal/array", "internal/catalog", "internal/cmvn"},
 	{"pkg/plan", "pkg/featurize", "pkg/transport", "internal/manifest"},
 	{"internal/job", "internal/sched"},

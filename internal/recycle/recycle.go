@@ -1,4 +1,6 @@
-package transport
+// Package recycle keeps large buffers for reuse, since fresh memory costs more
+// than filling it. What nobody takes again is left to the garbage collector.
+package recycle
 
 import (
 	"math/bits"
@@ -16,9 +18,8 @@ func class(n int) (size, index int) {
 	return n >> shift << shift, 4*shift + n>>shift&3
 }
 
-// Buffer returns an empty slice with room for n bytes, if possible a recycled
-// one: fresh memory costs more than filling it.
-func Buffer(n int) []byte {
+// Get returns an empty slice with room for n bytes.
+func Get(n int) []byte {
 	n = max(n, minBuffer)
 	size, index := class(n)
 	if size < n {
@@ -30,8 +31,8 @@ func Buffer(n int) []byte {
 	return make([]byte, 0, size)
 }
 
-// Recycle offers b's memory to later calls of [Buffer]. The caller must not use it again.
-func Recycle(b []byte) {
+// Put offers b's memory to later calls of [Get]. The caller must not use it again.
+func Put(b []byte) {
 	if cap(b) >= minBuffer {
 		_, index := class(cap(b))
 		pools[index].Put(&b)
