@@ -40,9 +40,9 @@ func serve[Q any](find func(Q) ([]byte, bool)) nats.MsgHandler {
 		if json.Unmarshal(msg.Data, &req) != nil {
 			return
 		}
-		doc, ok := find(req.Query)
-		if ok && req.Offset >= 0 && req.Offset <= len(doc) {
-			page := doc[req.Offset:min(req.Offset+pageSize, len(doc))]
+		if doc, ok := find(req.Query); ok && req.Offset >= 0 {
+			page := doc[min(req.Offset, len(doc)):]
+			page = page[:min(pageSize, len(page))]
 			_ = msg.Respond(append(binary.LittleEndian.AppendUint64(nil, uint64(len(doc))), page...)) // It is asked for again.
 		}
 	}
@@ -55,6 +55,7 @@ var asking = semaphore.NewWeighted(16)
 // fetch keeps asking until it has the document or ctx ends.
 func fetch[Q any](ctx context.Context, conn *nats.Conn, subject string, query Q, limit uint64) ([]byte, error) {
 	var doc []byte
+	var size uint64
 	for timeout := pageTimeout; ctx.Err() == nil; {
 		request, err := json.Marshal(pageRequest[Q]{query, len(doc)})
 		if err != nil {
@@ -77,9 +78,13 @@ func fetch[Q any](ctx context.Context, conn *nats.Conn, subject string, query Q,
 			}
 			continue
 		}
-		size := binary.LittleEndian.Uint64(reply.Data)
-		if size > limit {
+		begun := size
+		if size = binary.LittleEndian.Uint64(reply.Data); size > limit {
 			return nil, fmt.Errorf("it has %d bytes, and the limit is %d", size, limit)
+		}
+		if len(doc) > 0 && size != begun {
+			doc = doc[:0] // A new leader, such as one of a later release, encodes it otherwise.
+			continue
 		}
 		if doc = append(doc, reply.Data[8:]...); uint64(len(doc)) >= size {
 			return doc, nil

@@ -2,35 +2,20 @@ package control
 
 import (
 	"bytes"
+	"context"
 	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+
+	"github.com/speechfeed/speechfeed/internal/control/controltest"
 )
 
-func broker(t *testing.T, maxPayload int32) Dialer {
-	s, err := server.NewServer(&server.Options{DontListen: true, NoSigs: true, NoLog: true, MaxPayload: maxPayload})
-	if err != nil {
-		t.Fatal(err)
-	}
-	s.Start()
-	t.Cleanup(s.Shutdown)
-	if !s.ReadyForConnections(time.Minute) {
-		t.Fatal("NATS did not start")
-	}
-	return Dialer{Options: []nats.Option{nats.InProcessServer(s)}}
-}
-
 func TestADocumentLargerThanAMessageIsFetchedOnceItIsServed(t *testing.T) {
-	conn, err := broker(t, 0).Connect(t.Context(), hclog.NewNullLogger())
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
+	conn := controltest.Connect(t)
 	doc := make([]byte, 5*pageSize+1)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(doc)
 	time.AfterFunc(retryPause/2, func() {
@@ -49,8 +34,27 @@ func TestADocumentLargerThanAMessageIsFetchedOnceItIsServed(t *testing.T) {
 	}
 }
 
+func TestPagesOfTwoLeadersAreNotJoined(t *testing.T) {
+	for _, size := range []int{pageSize / 2, 2*pageSize + 1} {
+		conn := controltest.Connect(t)
+		next, later := bytes.Repeat([]byte("a"), 2*pageSize), bytes.Repeat([]byte("b"), size)
+		if _, err := conn.Subscribe(orderSubject, serve(func(struct{}) (doc []byte, ok bool) {
+			doc, next = next, later
+			return doc, true
+		})); err != nil {
+			t.Fatal(err)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		if got, err := fetch(ctx, conn, orderSubject, struct{}{}, maxOrders); err != nil || !bytes.Equal(got, later) {
+			t.Errorf("got %d bytes that are not the later leader's %d, %v", len(got), size, err)
+		}
+		cancel()
+	}
+}
+
 func TestABrokerThatCannotCarryAChunkIsRefused(t *testing.T) {
-	if _, err := broker(t, 64<<10).Connect(t.Context(), hclog.NewNullLogger()); err == nil || !strings.Contains(err.Error(), "max_payload") {
+	dialer := Dialer{Options: []nats.Option{controltest.Start(t, 64<<10)}}
+	if _, err := dialer.Connect(t.Context(), hclog.NewNullLogger()); err == nil || !strings.Contains(err.Error(), "max_payload") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -3,6 +3,8 @@ package control
 import (
 	"fmt"
 	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/status"
 )
 
 // Errors and warnings quote keys and paths of any length, and JSON may take six
@@ -12,20 +14,13 @@ const (
 	maxWarnings = 16 << 10 // of one epoch together
 )
 
-// shorten keeps both ends: a message starts with the place and ends with the mend.
-func shorten(text string) string {
-	if len(text) <= maxText {
-		return text
-	}
-	return text[:maxText/2] + " ... " + text[len(text)-maxText/2:]
-}
-
 // fitted returns a copy whose texts fit in one message.
 func (s Status) fitted() Status {
 	if s.Failure != nil {
 		s.Failure = new(*s.Failure)
-		s.Failure.Reason = shorten(s.Failure.Reason)
+		s.Failure.Reason = status.Shorten(s.Failure.Reason, maxText)
 	}
+	s.Waiting = status.Shorten(s.Waiting, maxText)
 	s.Epochs = slices.Clone(s.Epochs)
 	for i := range s.Epochs {
 		s.Epochs[i].Summary.Warnings = fitWarnings(s.Epochs[i].Summary.Warnings)
@@ -39,7 +34,7 @@ func fitWarnings(warnings []string) (kept []string) {
 		if size >= maxWarnings {
 			return append(kept, fmt.Sprintf("%d more warnings: speechfeed plan shows them", len(warnings)-i))
 		}
-		kept = append(kept, shorten(warning))
+		kept = append(kept, status.Shorten(warning, maxText))
 		size += len(kept[i])
 	}
 	return kept

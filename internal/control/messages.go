@@ -3,6 +3,9 @@
 //
 // Any of them may be lost. Whoever needs an answer asks again, so a restart of
 // NATS or a change of leader needs no handling of its own.
+//
+// Daemons of different releases share a pool. So a field keeps its name and its
+// meaning, unknown fields are ignored, and a new one must mean nothing when zero.
 package control
 
 import (

@@ -51,6 +51,11 @@ func (f *feed) advance(plans *planner) (blocks []sched.Span, status control.Stat
 	if f.report == nil {
 		return nil, control.Status{Ask: true}
 	}
+	// Its orders may need more than this release puts in them, and a worker could not tell.
+	if f.Version > engine.OutputVersion {
+		return nil, control.Status{Waiting: fmt.Sprintf("the feed has output version %d, and the leading coordinator knows only up to %d: "+
+			"upgrade the coordinators", f.Version, engine.OutputVersion)}
+	}
 	cursor := f.report.Cursor
 	data, done, err := f.dataset.Peek()
 	if !done {

@@ -12,6 +12,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/control"
 	"github.com/speechfeed/speechfeed/internal/lease"
 	"github.com/speechfeed/speechfeed/internal/sched"
+	"github.com/speechfeed/speechfeed/internal/status"
 	"github.com/speechfeed/speechfeed/pkg/transport"
 )
 
@@ -37,6 +38,8 @@ type leader struct {
 	ledger  ledger
 	stale   bool // the ledger may differ from etcd
 	order   []*feed
+	// mixedFFmpeg is the warning that was logged last.
+	mixedFFmpeg string
 
 	mu    sync.Mutex // keeps feeds, their plans and their judges in place while orders are served
 	feeds map[string]*feed
@@ -116,6 +119,15 @@ func (l *leader) setWorkers(records []lease.Worker) {
 			delete(l.heard, id)
 		}
 	}
+	versions := make(map[string]string, len(records))
+	for _, w := range records {
+		versions[w.ID] = w.FFmpeg
+	}
+	warning := status.MixedFFmpeg(versions)
+	if warning != "" && warning != l.mixedFFmpeg {
+		l.Log.Warn(warning)
+	}
+	l.mixedFFmpeg = warning
 }
 
 func (l *leader) setFeeds(records []lease.Feed) {
@@ -236,7 +248,7 @@ func (l *leader) needs(workers []sched.Worker) []sched.Feed {
 	now := time.Now()
 	needs := make([]sched.Feed, len(l.order))
 	for i, f := range l.order {
-		blocks, status := f.advance(l.plans)
+		blocks, word := f.advance(l.plans)
 		killer := f.killer(workers)
 		if killer != nil {
 			blocks = nil // No other worker gets the step before the consumer has stopped asking for it.
@@ -245,11 +257,11 @@ func (l *leader) needs(workers []sched.Worker) []sched.Feed {
 		if f.report != nil {
 			needs[i].Cursor = f.report.Cursor
 		}
-		if status.GiveUp = cmp.Or(killer, f.giveUp); len(blocks) > 0 && l.serving(f.Version) == 0 {
-			status.Waiting, status.Planning = l.noWorker(f.Version), false
+		if word.GiveUp = cmp.Or(killer, f.giveUp); len(blocks) > 0 && l.serving(f.Version) == 0 {
+			word.Waiting, word.Planning = l.noWorker(f.Version), false
 		}
-		if f.isNews(status) {
-			_ = control.SendStatus(l.NATS, f.ID, status) // A feed that lacks it reports again.
+		if f.isNews(word) {
+			_ = control.SendStatus(l.NATS, f.ID, word) // A feed that lacks it reports again.
 		}
 	}
 	return needs

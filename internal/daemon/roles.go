@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/speechfeed/speechfeed/internal/audio"
 	"github.com/speechfeed/speechfeed/internal/consumer"
 	"github.com/speechfeed/speechfeed/internal/coordinator"
 	"github.com/speechfeed/speechfeed/internal/socket"
@@ -61,7 +62,8 @@ func runCoordinator(ctx context.Context, p *process) error {
 func runWorker(ctx context.Context, p *process) error {
 	return p.withData(ctx, func(store *storage.Store, to *servers) {
 		worker.Run(ctx, worker.Options{
-			Etcd: to.etcd, NATS: to.nats, Dialer: to.dialer, Store: store, Log: p.log, Drain: drainLimit, Expose: p.metrics.WatchWorker,
+			Etcd: to.etcd, NATS: to.nats, Dialer: to.dialer, Store: store, Log: p.log, Drain: drainLimit,
+			FFmpeg: audio.FFmpegVersion(), Expose: p.metrics.WatchWorker,
 		})
 	})
 }

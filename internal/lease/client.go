@@ -1,7 +1,7 @@
 // Package lease keeps a pool's control state in etcd, and is etcd's only client.
 //
 //	/speechfeed/v1/leader/current                          the coordinator that leads
-//	/speechfeed/v1/workers/<id>                            cores, output version, draining
+//	/speechfeed/v1/workers/<id>                            cores, output version, draining, ffmpeg
 //	/speechfeed/v1/feeds/<feed>                            job digest, layout, rank, start, NATS address
 //	/speechfeed/v1/claims/<run, job and rank>/<feed>       the process that owns the feed
 //	/speechfeed/v1/ranges/<worker>/<feed>/<epoch>.<first>  stride and count
@@ -9,6 +9,9 @@
 // Every key hangs on a lease, a range on its worker's, so a dead process leaves
 // nothing behind. Only the leader writes ranges, and a deposed leader's writes
 // fail. Calls that take a context wait out an outage until it ends.
+//
+// Daemons of different releases share these records. So a field keeps its name and
+// its meaning, unknown fields are ignored, and a new one must mean nothing when zero.
 package lease
 
 import (

@@ -3,6 +3,7 @@ package lease
 import (
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 	"sync"
 	"testing"
@@ -63,7 +64,7 @@ func stand(t *testing.T, s *Session) <-chan *Term {
 func TestADeposedLeaderCannotWrite(t *testing.T) {
 	c, ctx := startEtcd(t), t.Context()
 	worker := newSession(t, c)
-	must(t, worker.PutWorker(ctx, sched.Worker{ID: "w"}))
+	must(t, worker.PutWorker(ctx, Worker{Worker: sched.Worker{ID: "w"}}))
 	workers := <-c.WatchWorkers(ctx)
 	var grants []sched.Grant // more than one transaction holds
 	for epoch := 100; epoch < 100+2*maxOps; epoch++ {
@@ -115,5 +116,30 @@ func TestAClaimHoldsAcrossConsumersUntilItsLeaseEnds(t *testing.T) {
 	must(t, here.DeleteFeed(ctx, second))
 	if left, err := c.etcd.Get(ctx, "/", clientv3.WithPrefix()); err != nil || left.Count > 0 {
 		t.Errorf("keys are left: %v, %v", left, err)
+	}
+}
+
+func TestRecordsOfVersion1AreReadWhateverIsAdded(t *testing.T) {
+	c, ctx := startEtcd(t), t.Context()
+	for key, fields := range map[string]string{
+		"workers/w":      `"cores": 4, "output_version": 1, "draining": true, "ffmpeg": "7.1"`,
+		"ranges/w/f/2.3": `"stride": 4, "count": 5`,
+		"feeds/f": `"job": "0a", "output_version": 1, "layout": {"world_size": 8, "accumulate": 2}, "rank": 7, "epochs": 3,
+			"from": {"format": 1, "plan_version": 1, "digest": "d", "epoch": 2}, "run": "r", "owner": "o", "worst": true, "nats": "n"`,
+	} {
+		_, err := c.etcd.Put(ctx, "/speechfeed/v1/"+key, `{"of a later release": {}, `+fields+"}")
+		must(t, err)
+	}
+	got := []any{<-c.WatchWorkers(ctx), <-c.WatchGrants(ctx, "w"), <-c.WatchFeeds(ctx)}
+	want := []any{
+		[]Worker{{Worker: sched.Worker{ID: "w", Cores: 4, Version: 1, Draining: true}, FFmpeg: "7.1"}},
+		[]sched.Grant{{Worker: "w", Feed: "f", Range: sched.Range{Epoch: 2, First: 3, Stride: 4, Count: 5}}},
+		[]Feed{{
+			ID: "f", Job: "0a", Version: 1, Layout: plan.Layout{WorldSize: 8, Accumulate: 2}, Rank: 7, Epochs: 3,
+			From: plan.Checkpoint{Format: 1, PlanVersion: 1, Digest: "d", Epoch: 2}, Run: "r", Owner: "o", Worst: true, NATS: "n",
+		}},
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v\nwant %+v", got, want)
 	}
 }

@@ -29,11 +29,24 @@ type Client struct {
 // Open connects to the server at path and asks for a feed. What is wrong with
 // the job is an error of Epoch and Next.
 func Open(ctx context.Context, path string, req Request) (*Client, error) {
-	path, err := address(path)
+	var err error
+	if req.Job, err = filepath.Abs(req.Job); err != nil {
+		return nil, err
+	}
+	conn, err := dial(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	if req.Job, err = filepath.Abs(req.Job); err != nil {
+	if err := writeFrame(conn, message{Type: typeOpen, Version: Version, Request: &req}, nil); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return &Client{conn: conn}, nil
+}
+
+func dial(ctx context.Context, path string) (net.Conn, error) {
+	path, err := address(path)
+	if err != nil {
 		return nil, err
 	}
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", path)
@@ -43,11 +56,7 @@ func Open(ctx context.Context, path string, req Request) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the server: %w: start `speechfeed serve` or a consumer on that socket", err)
 	}
-	if err := writeFrame(conn, message{Type: typeOpen, Version: Version, Request: &req}, nil); err != nil {
-		conn.Close()
-		return nil, err
-	}
-	return &Client{conn: conn}, nil
+	return conn, nil
 }
 
 // Epoch describes the epoch that Next serves next. Past the last epoch of the
@@ -92,7 +101,8 @@ func (c *Client) Next(ctx context.Context) (Batch, error) {
 // Close ends the feed.
 func (c *Client) Close() error { return c.conn.Close() }
 
-// await returns the next epoch or batch, and deals with the other messages.
+// await returns the next epoch or batch, deals with the other messages, and skips
+// those of a later server.
 func (c *Client) await(ctx context.Context) (message, error) {
 	defer context.AfterFunc(ctx, func() { c.conn.Close() })()
 	c.waiting = "the server does not answer"
@@ -117,7 +127,7 @@ func (c *Client) await(ctx context.Context) (message, error) {
 			return m, io.EOF
 		case typeError:
 			return m, errors.New(m.Error)
-		default:
+		case typeEpoch, typeBatch:
 			return m, nil
 		}
 	}

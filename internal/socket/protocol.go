@@ -20,7 +20,8 @@ import (
 	"github.com/speechfeed/speechfeed/pkg/plan"
 )
 
-// Version is the protocol's. Fields may be added to messages without raising it.
+// Version is the protocol's. Fields and types of message may be added without
+// raising it, and a server that raises it must go on serving version 1.
 const Version = 1
 
 const (
@@ -116,6 +117,14 @@ type Batch struct {
 	// After resumes behind this batch.
 	After   plan.Checkpoint `json:"after"`
 	Payload []byte          `json:"-"`
+}
+
+// took is a client's word that its trainer has a batch.
+type took struct {
+	Epoch int `json:"epoch"`
+	Step  int `json:"step"`
+	// Waited is in seconds.
+	Waited float64 `json:"waited"`
 }
 
 // message is the JSON of a frame. Type says which other fields count.

@@ -3,7 +3,6 @@ package socket
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -100,10 +99,6 @@ func TestAShutdownIsNoEndOfTheFeed(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	socket, job, _ := startServer(t)
-	frame := func(text string, bodyBytes uint64) string {
-		head := binary.LittleEndian.AppendUint32([]byte(magic), uint32(len(text)))
-		return string(binary.LittleEndian.AppendUint64(head, bodyBytes)) + text
-	}
 	for want, sent := range map[string]string{
 		"it starts with":      "GET / HTTP/1.1\r\n\r\n",
 		"speaks protocol 2":   frame(`{"type": "open", "version": 2}`, 0),

@@ -29,8 +29,12 @@ func Diagnose(before, after []Sample) Report {
 	for _, ranks := range p.trainings() {
 		blameRanks(ranks)
 	}
+	ffmpeg := map[string]string{}
 	for _, w := range p.workers {
-		r.Workers = append(r.Workers, w.WorkerReport)
+		r.Workers, ffmpeg[w.ID] = append(r.Workers, w.WorkerReport), w.after.FFmpeg
+	}
+	if warning := MixedFFmpeg(ffmpeg); warning != "" {
+		r.Warnings = append(r.Warnings, warning)
 	}
 	for _, f := range p.feeds {
 		if r.Feeds = append(r.Feeds, f.FeedReport); f.Cause == WorkerCPU {
@@ -59,6 +63,7 @@ func (p *pool) judge(f *feedWindow) Verdict {
 	reader := most(func(w *workerWindow) float64 { return w.AwaitingStorage })
 	stuck := most(func(w *workerWindow) float64 { return w.OldestReadSeconds })
 	sender := most(func(w *workerWindow) float64 { return float64(w.backlog(f.ID)) })
+	crowded := most(func(w *workerWindow) float64 { return w.awaitingCPU })
 	switch age := stuck.after.OldestReadAge; {
 	case f.after.Stalled >= long && age >= f.after.Stalled && stuck.Computing < saturated:
 		return stuck.storage()
@@ -66,6 +71,9 @@ func (p *pool) judge(f *feedWindow) Verdict {
 		return p.cpu(busiest)
 	case reader.AwaitingStorage >= noticeable:
 		return reader.storage()
+	case crowded.awaitingCPU >= noticeable && busiest.Computing < 2*noticeable: // Its idle cores are not really free.
+		return Verdict{Cause: WorkerCPU, Why: fmt.Sprintf("worker %s waits for a core %s of the time: its host is overloaded, "+
+			"so give it cores of its own", crowded.ID, percent(min(1, crowded.awaitingCPU)))}
 	case sender.backlog(f.ID) > 0 && busiest.Computing < 2*noticeable:
 		return Verdict{Cause: Network, Why: fmt.Sprintf("worker %s has cores to spare, and its batches are slow to arrive: "+
 			"use a smaller dtype, faster links or the consumer's --nats-listen", sender.ID)}

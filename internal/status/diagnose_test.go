@@ -16,6 +16,8 @@ const (
 // worker has four cores, serves all ranks, and makes 100 batches of 1,000 bytes in the window.
 type worker struct {
 	computing, awaiting float64
+	crowded             float64 // in cores
+	ffmpeg              string
 	unconfirmed         int
 	read                time.Duration
 }
@@ -40,6 +42,7 @@ func rounds(workers []worker, ranks []rank) (before, after []Sample) {
 		end := start
 		end.Age, end.Batches, end.Bytes = start.Age+window, 100, 100_000
 		end.Computing, end.AwaitingStorage = start.Computing+4*part(w.computing), 4*part(w.awaiting)
+		end.AwaitingCPU, end.FFmpeg = part(w.crowded), w.ffmpeg
 		if w.read > 0 {
 			end.OldestRead, end.OldestReadAge = "/data/slow.flac", w.read
 		}
@@ -83,6 +86,8 @@ func TestDiagnose(t *testing.T) {
 		{"a slow read that other work hides", []worker{{computing: 0.99, read: 9 * time.Second}}, []rank{half}, "worker_cpu", "cores would end it", 1},
 		{"batches that do not arrive", []worker{{computing: 0.1, awaiting: 0.02, unconfirmed: 5000}}, []rank{half}, "network", "slow to arrive", 0},
 		{"requests that do not arrive", []worker{{awaiting: 0.02}}, []rank{half}, "network", "idle", 0},
+		{"an overloaded host", []worker{{}, {computing: 0.1, crowded: 0.6, unconfirmed: 5000}}, []rank{half}, "worker_cpu", "w1 waits for a core 60%", 0},
+		{"two versions of ffmpeg", []worker{{ffmpeg: "7.1"}, {}, {ffmpeg: "6.0"}, {ffmpeg: "7.1"}}, []rank{{}}, "none", "differ (6.0 on w2, 7.1 on w0)", 0},
 		{"few reads at a time", []worker{{computing: 0.01, awaiting: 0.2}}, []rank{half}, "storage", "awaits reads 20%", 0},
 		{"no worker", nil, []rank{{waiting: 1, hold: Hold{Outage, "no worker is running"}}}, "outage", "no worker is running", 0},
 		{"indexing", idle, []rank{{waiting: 1, stalled: window, hold: Hold{Planning, "indexing"}}}, "planning", "indexing", 0},

@@ -3,9 +3,7 @@ package status
 import (
 	"fmt"
 	"io"
-	"strings"
 	"text/tabwriter"
-	"unicode"
 )
 
 // Version is that of a [Report]. Fields may be added without raising it.
@@ -129,19 +127,4 @@ func (r Report) conclusions() []string {
 
 func (f FeedReport) continues(before FeedReport) bool {
 	return f.Job == before.Job && f.Run == before.Run && f.Rank == before.Rank+1 && f.Cause == before.Cause && f.Why == before.Why
-}
-
-func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
-
-// plain keeps other users' text from steering the terminal or the table.
-func plain(text string) string {
-	if text == "" {
-		return "-"
-	}
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
 }

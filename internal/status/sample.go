@@ -32,13 +32,16 @@ type Worker struct {
 	Age      time.Duration `json:"age"`
 	Cores    int           `json:"cores"`
 	Draining bool          `json:"draining"`
+	FFmpeg   string        `json:"ffmpeg,omitempty"`
 	Batches  int64         `json:"batches"`
 	Bytes    int64         `json:"bytes"`
 	Failures int64         `json:"failures"`
 	// Computing and AwaitingStorage are summed over the cores.
 	Computing       time.Duration `json:"computing"`
 	AwaitingStorage time.Duration `json:"awaiting_storage"`
-	ReadBytes       int64         `json:"read_bytes"`
+	// AwaitingCPU is the time that its threads could run and got no core.
+	AwaitingCPU time.Duration `json:"awaiting_cpu"`
+	ReadBytes   int64         `json:"read_bytes"`
 	// OldestRead is the file that has been awaited longest, if any is.
 	OldestRead    string        `json:"oldest_read,omitempty"`
 	OldestReadAge time.Duration `json:"oldest_read_age,omitempty"`
@@ -121,13 +124,4 @@ const (
 type Consumer struct {
 	Pace
 	Feeds []Feed
-}
-
-// Clip shortens a user's text, so that a sample fits in a message.
-func Clip(text string) string {
-	const keep = 256
-	if len(text) <= 2*keep {
-		return text
-	}
-	return text[:keep] + "..." + text[len(text)-keep:]
 }

@@ -11,6 +11,8 @@ import (
 type workerWindow struct {
 	WorkerReport
 	before, after Worker
+	// awaitingCPU is in cores.
+	awaitingCPU float64
 }
 
 // feedWindow is the same for a feed.
@@ -71,7 +73,8 @@ func newPool(before, after []Sample) *pool {
 func newWorkerWindow(before, after Worker) *workerWindow {
 	seconds := (after.Age - before.Age).Seconds()
 	share := func(spent time.Duration) float64 { return min(1, ratio(spent.Seconds(), seconds*float64(after.Cores))) }
-	return &workerWindow{before: before, after: after, WorkerReport: WorkerReport{
+	awaitingCPU := ratio((after.AwaitingCPU - before.AwaitingCPU).Seconds(), seconds)
+	return &workerWindow{before: before, after: after, awaitingCPU: awaitingCPU, WorkerReport: WorkerReport{
 		ID: after.ID, Cores: after.Cores, Draining: after.Draining, Feeds: len(after.Unconfirmed),
 		Computing: share(after.Computing - before.Computing), AwaitingStorage: share(after.AwaitingStorage - before.AwaitingStorage),
 		BatchRate:  ratio(float64(after.Batches-before.Batches), seconds),

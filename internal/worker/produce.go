@@ -24,7 +24,7 @@ type task struct {
 	order engine.Order
 	size  int
 	alone bool
-	err   error // why it cannot be made
+	err   error // why this worker lacks the job or the order
 }
 
 func (w *worker) produce(ctx context.Context) {
@@ -118,6 +118,9 @@ func (w *worker) make(t task, waiting func()) {
 		sender.Deliver(t.pos, payload)
 	case t.lane.ctx.Err() != nil:
 		sender.Abandon(t.pos)
+	case t.err != nil: // The leader has read the same job, so this worker may only be too old.
+		w.tally.failures.Add(1)
+		w.failHere(t, err)
 	case engine.Retryable(err):
 		w.tally.failures.Add(1)
 		w.retry(t, err)
@@ -136,6 +139,11 @@ func (w *worker) unclaim(f *feed) {
 	}
 }
 
+func (w *worker) failHere(t task, err error) {
+	w.Log.Warn("a batch cannot be made here", "feed", t.feed.id, "epoch", t.pos.Epoch, "step", t.pos.Step, "error", err)
+	t.feed.sender.Fail(t.pos, transport.FailedHere, err.Error())
+}
+
 // retry keeps the step's claim during a pause, but no goroutine.
 func (w *worker) retry(t task, err error) {
 	w.mu.Lock()
@@ -143,8 +151,7 @@ func (w *worker) retry(t task, err error) {
 	t.lane.failures[t.pos.Step]++
 	w.mu.Unlock()
 	if failures >= len(retryPauses) {
-		w.Log.Warn("a batch cannot be made here", "feed", t.feed.id, "epoch", t.pos.Epoch, "step", t.pos.Step, "error", err)
-		t.feed.sender.Fail(t.pos, transport.FailedHere, err.Error())
+		w.failHere(t, err)
 		return
 	}
 	time.AfterFunc(retryPauses[failures], func() {

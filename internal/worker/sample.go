@@ -1,23 +1,26 @@
 package worker
 
 import (
+	"fmt"
+	"os"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
 	"github.com/speechfeed/speechfeed/internal/control"
 	"github.com/speechfeed/speechfeed/internal/engine"
-	"github.com/speechfeed/speechfeed/internal/sched"
+	"github.com/speechfeed/speechfeed/internal/lease"
 	"github.com/speechfeed/speechfeed/internal/status"
 )
 
 // tally counts a worker's batches.
 type tally struct {
 	started                  time.Time
-	self                     atomic.Pointer[sched.Worker] // nil until it has joined
+	self                     atomic.Pointer[lease.Worker] // nil until it has joined
 	batches, bytes, failures atomic.Int64
 }
 
-func (t *tally) enrol(self sched.Worker) { t.self.Store(&self) }
+func (t *tally) enrol(self lease.Worker) { t.self.Store(&self) }
 
 func (t *tally) made(bytes int) {
 	t.batches.Add(1)
@@ -44,6 +47,7 @@ func (w *worker) sample() status.Worker {
 		Age: time.Since(w.tally.started), Batches: w.tally.batches.Load(), Bytes: w.tally.bytes.Load(), Failures: w.tally.failures.Load(),
 		Computing: usage.Computing, AwaitingStorage: usage.AwaitingStorage, ReadBytes: usage.Bytes,
 		OldestRead: status.Clip(usage.Oldest), OldestReadAge: usage.OldestAge, Unconfirmed: map[string]int{},
+		AwaitingCPU: awaitedCPU(), FFmpeg: status.Clip(w.FFmpeg),
 	}
 	if self := w.tally.self.Load(); self != nil {
 		s.ID, s.Cores, s.Draining = self.ID, self.Cores, self.Draining
@@ -56,4 +60,17 @@ func (w *worker) sample() status.Worker {
 		}
 	}
 	return s
+}
+
+// awaitedCPU is how long this process's threads could run and got no core. Only Linux tells.
+func awaitedCPU() (total time.Duration) {
+	threads, _ := filepath.Glob("/proc/self/task/*/schedstat") // The pattern is valid.
+	for _, thread := range threads {
+		var ran, waited time.Duration
+		counts, _ := os.ReadFile(thread) // The thread may have ended.
+		if _, err := fmt.Sscan(string(counts), &ran, &waited); err == nil {
+			total += waited
+		}
+	}
+	return total
 }

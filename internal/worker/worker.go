@@ -41,6 +41,8 @@ type Options struct {
 	// Memory bounds the batches that wait to be sent or confirmed, beyond one for
 	// each feed and core. It is 1 GiB if zero.
 	Memory int
+	// FFmpeg is the version of ffmpeg, for the pool to compare.
+	FFmpeg string
 	// Drain is the longest wait, once Run's context ends, for other workers to take over.
 	Drain time.Duration
 	// Expose is given the function that describes the worker.
@@ -94,10 +96,10 @@ var unsafeInName = regexp.MustCompile(`[^0-9A-Za-z.-]`)
 // serve follows one session's grants until it ends, or until none is left after drain.
 func (w *worker) serve(ctx context.Context, session *lease.Session, drain <-chan struct{}) {
 	host, _ := os.Hostname() // It only helps a reader to find the machine.
-	self := sched.Worker{
+	self := lease.Worker{FFmpeg: w.FFmpeg, Worker: sched.Worker{
 		ID:    unsafeInName.ReplaceAllString(host, "-") + "-" + lease.NewID()[:8],
 		Cores: runtime.GOMAXPROCS(0), Version: engine.OutputVersion,
-	}
+	}}
 	if session.PutWorker(ctx, self) != nil {
 		return
 	}

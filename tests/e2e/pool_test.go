@@ -166,7 +166,7 @@ func TestAFeedKeepsToItsOutputVersion(t *testing.T) {
 	etcd := lease.New(c.Client(), time.Minute, hclog.NewNullLogger())
 	registered.Go(func() {
 		etcd.Keep(t.Context(), func(ctx context.Context, s *lease.Session) {
-			_ = s.PutWorker(ctx, sched.Worker{ID: "newer", Cores: 64, Version: engine.OutputVersion + 1}) // It fails only when the test ends.
+			_ = s.PutWorker(ctx, lease.Worker{Worker: sched.Worker{ID: "newer", Cores: 64, Version: engine.OutputVersion + 1}}) // It fails only when the test ends.
 			<-ctx.Done()
 		})
 	})
