@@ -37,6 +37,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		indexCommand(),
 		statsCommand(),
 		statusCommand(),
+		schemaCommand(),
 	)
 	root.SetArgs(args)
 	root.SetOut(stdout)

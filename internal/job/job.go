@@ -142,7 +142,6 @@ func (j *Job) check() error {
 	}
 	return cmp.Or(
 		strict.OneOf("mode", j.Mode, "", Train, Valid, Test),
-		strict.OneOf("dtype", j.DType, "", "float32", "float16", "bfloat16"),
 		strict.At(plan.Layout{WorldSize: j.WorldSize}.Validate(), "world_size"))
 }
 

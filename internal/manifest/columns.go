@@ -16,14 +16,22 @@ const noColumn = "none"
 
 // columnRoles says which of a table's columns holds what. An empty role is found by its usual names.
 type columnRoles struct {
-	Audio    string `yaml:"audio"`
-	Key      string `yaml:"key"`
-	Text     string `yaml:"text"`
-	Speaker  string `yaml:"speaker"`
-	Start    string `yaml:"start"`
-	End      string `yaml:"end"`
+	// Audio holds the audio, or its path.
+	Audio string `yaml:"audio"`
+	// Key holds the utterance's name.
+	Key string `yaml:"key"`
+	// Text holds the transcript.
+	Text string `yaml:"text"`
+	// Speaker holds the speaker's name.
+	Speaker string `yaml:"speaker"`
+	// Start holds the seconds at which a segment starts.
+	Start string `yaml:"start"`
+	// End holds the seconds at which it ends.
+	End string `yaml:"end"`
+	// Duration holds the seconds that it lasts.
 	Duration string `yaml:"duration"`
-	Channel  string `yaml:"channel"`
+	// Channel holds the channel's number.
+	Channel string `yaml:"channel"`
 }
 
 var (

@@ -9,7 +9,6 @@ import (
 
 	"github.com/speechfeed/speechfeed/internal/catalog"
 	"github.com/speechfeed/speechfeed/internal/storage"
-	"github.com/speechfeed/speechfeed/internal/strict"
 )
 
 const (
@@ -27,10 +26,10 @@ func init() {
 	})
 }
 
-// kaldi is a Kaldi data folder. Each name in the job's "keep" is a further file of it, such as utt2lang.
+// kaldi is a Kaldi data folder.
 type kaldi struct {
-	// Use is wav.scp or feats.scp. The default is the first of them that the folder has.
-	Use string `yaml:"use"`
+	// Use is the list to read. The default is the first of them that the folder has.
+	Use string `yaml:"use" choices:"wav.scp,feats.scp"`
 }
 
 // A kaldiTable is a file of "KEY VALUE" lines.
@@ -45,7 +44,7 @@ type kaldiScan struct {
 
 func (r *kaldi) read(s *scan) error {
 	members, err := s.list(s.path)
-	if err := cmp.Or(err, strict.OneOf("use", r.Use, "", kaldiAudio, kaldiFeatures)); err != nil {
+	if err != nil {
 		return err
 	}
 	k := &kaldiScan{scan: s, labels: map[string]kaldiTable{}, order: append([]string{textColumn, speakerColumn}, s.keep...)}

@@ -27,14 +27,15 @@ func init() {
 	})
 }
 
-// libriSpeech is a folder that holds LibriSpeech/SUBSET/SPEAKER/CHAPTER/KEY.flac.
-// Subsets come in the order listed, and inside each the keys are sorted as text.
+// libriSpeech is a folder that holds `LibriSpeech/SUBSET/SPEAKER/CHAPTER/KEY.flac`. Subsets come in the order listed, and inside
+// each the keys are sorted as text.
 type libriSpeech struct {
-	// Subsets are all folders, by name, unless they are listed.
+	// Subsets lists the folders to read. The default is all, by name.
 	Subsets []string `yaml:"subsets"`
 	// Rate, if set, makes audio at any other rate an error.
-	Rate        uint32 `yaml:"rate"`
-	Transcripts bool   `yaml:"transcripts"`
+	Rate uint32 `yaml:"rate"`
+	// Transcripts reads the texts too.
+	Transcripts bool `yaml:"transcripts"`
 }
 
 type libriChapter struct {

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,7 +10,6 @@ import (
 	"github.com/speechfeed/speechfeed/internal/array"
 	"github.com/speechfeed/speechfeed/internal/catalog"
 	"github.com/speechfeed/speechfeed/internal/storage"
-	"github.com/speechfeed/speechfeed/internal/strict"
 )
 
 const (
@@ -32,19 +30,21 @@ func init() {
 	})
 }
 
-// ljSpeech is LJSpeech's folder, raw (with wavs/) or as Parakeet prepares it (with mel/).
-// A raw folder gives audio and text; a prepared one gives features.
+// ljSpeech is LJSpeech's folder, raw (with `wavs/`) or as Parakeet prepares it (with `mel/`). A raw folder gives audio and text; a
+// prepared one gives features.
 type ljSpeech struct {
-	// With is what is wanted beside them: text, phones, or a prepared folder's wav.
-	With string `yaml:"with"`
-	// Split is all, valid (the first ValidSize lines) or train (the rest).
-	Split     string `yaml:"split"`
+	// With is what is wanted beside them; `wav` is a prepared folder's.
+	With string `yaml:"with" choices:"text,phones,wav"`
+	// Split takes all lines, the first `valid_size`, or the rest.
+	Split string `yaml:"split" choices:"all,valid,train"`
+	// ValidSize counts the lines for validation.
 	ValidSize uint32 `yaml:"valid_size"`
 	// Rate, if set, makes raw audio at any other rate an error.
 	Rate uint32 `yaml:"rate"`
-	// Bins and Hop, if set, are what a prepared folder should have been made with.
+	// Bins, if set, is the mel bands that a prepared folder should have been made with.
 	Bins uint32 `yaml:"bins"`
-	Hop  uint32 `yaml:"hop_length"`
+	// Hop, if set, is the hop that it should have been made with.
+	Hop uint32 `yaml:"hop_length"`
 
 	otherBins sync.Once
 }
@@ -56,10 +56,6 @@ type ljLine struct {
 }
 
 func (l *ljSpeech) read(s *scan) error {
-	err := cmp.Or(strict.OneOf("with", l.With, textColumn, phonesColumn, ljWavColumn), strict.OneOf("split", l.Split, "all", "train", "valid"))
-	if err != nil {
-		return fmt.Errorf("%s: %w", s.path, err)
-	}
 	members, err := s.list(s.path)
 	if err != nil {
 		return err

@@ -15,10 +15,14 @@ import (
 
 // Data is one manifest or folder of a job, or a pattern that stands for several.
 type Data struct {
-	Path string `yaml:"path"`
-	// Format is recognised from the content when it is empty.
+	// Path names a manifest or a folder, or is a pattern for several.
+	Path string `yaml:"path" required:"true"`
+	// Format is recognised from the content by default. A format's own options need it.
 	Format string `yaml:"format,omitempty"`
-	// Keep names further fields of the manifest, which become text columns.
+	// Keep lists further fields of the manifest, which become text values and are delivered as lists of strings: a column, a JSON key,
+	// a supervision's or custom field, a tar member's suffix, or a Kaldi file such as `utt2lang`. It works for `jsonl`, `lhotse`,
+	// `shar`, `nemo`, `table`, `parquet`, `kaldi` and tars, and `speaker` and `text` for every format that has them. A row that lacks
+	// one is left out and listed.
 	Keep []string `yaml:"keep,omitempty"`
 	// Weight is this entry's share of a training epoch's audio time, relative to the other entries' weights.
 	Weight *float64 `yaml:"weight,omitempty" json:"-"`

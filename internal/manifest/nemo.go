@@ -27,11 +27,12 @@ func init() {
 	})
 }
 
-// nemo is NeMo's JSON lines. A row with a shard_id lies in that tar.
+// nemo is NeMo's JSON lines. A row with a `shard_id` lies in that tar.
 type nemo struct {
-	// Tars is a pattern for the tar files, in the order of their ids.
-	// The default is audio_ID.tar beside the manifest, or above sharded_manifests.
+	// Tars is a pattern for the tar files, in the order of their ids. The default is `audio_ID.tar` beside the manifest, or above
+	// `sharded_manifests`.
 	Tars string `yaml:"tars"`
+	// Text names the field that holds the transcript. The default is `text`.
 	Text string `yaml:"text"`
 }
 

@@ -25,13 +25,14 @@ func init() {
 	})
 }
 
-// paddleSpeech is PaddleSpeech's JSON lines. The columns of a line's second
-// input or output end in _1, those of its third in _2, and so on.
+// paddleSpeech is PaddleSpeech's JSON lines. The columns of a line's second input or output end in `_1`, those of its third in
+// `_2`, and so on.
 type paddleSpeech struct {
-	// InputColumn names the inputs whatever they hold. Without it sound is audio, and arrays are features.
+	// InputColumn names the inputs whatever they hold. Without it sound is `audio`, and arrays are `features`.
 	InputColumn string `yaml:"input_column"`
-	// FurtherInputs and FurtherOutputs are the most that a line may have beside its first. At 0 they get no columns.
-	FurtherInputs  int `yaml:"further_inputs"`
+	// FurtherInputs is the most inputs that a line may have beside its first. At 0 they get no columns.
+	FurtherInputs int `yaml:"further_inputs"`
+	// FurtherOutputs is the same for outputs.
 	FurtherOutputs int `yaml:"further_outputs"`
 }
 

@@ -33,6 +33,8 @@ func init() {
 // parquetTable is a Parquet file, or a folder of them, whose audio column holds
 // bytes and a path, as Hugging Face's datasets writes it, or only one of the two.
 type parquetTable struct {
+	// Columns names the column for each role, and needs no `format`. Usual names are found without it; two candidates for one role are
+	// an error. `none` turns a role off, as for a `start` and `end` that refer to a recording from which the clips were already cut.
 	Columns columnRoles `yaml:"columns"`
 }
 

@@ -19,7 +19,7 @@ func init() {
 // shards is a list of tar files, one a line. Neighbouring members whose names
 // differ only after the last dot are one utterance.
 type shards struct {
-	// LowerCaseOnly does not take a member such as a.WAV for audio.
+	// LowerCaseOnly does not take a member such as `a.WAV` for audio.
 	LowerCaseOnly bool `yaml:"lower_case_only"`
 }
 

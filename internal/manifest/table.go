@@ -27,6 +27,7 @@ func init() {
 
 // table is a CSV or TSV file whose first row names its columns, such as Common Voice's.
 type table struct {
+	// Columns names the column for each role, as for [`parquet`](#format-parquet).
 	Columns columnRoles `yaml:"columns"`
 }
 

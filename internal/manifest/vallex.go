@@ -30,12 +30,12 @@ func init() {
 	})
 }
 
-// valleX is a folder with a list of utterances and an HDF5 file of their codes
-// and phones. It gives the columns codes, phones, text, seconds and language.
+// valleX is a folder with a list of utterances and an HDF5 file of their codes and phones. It gives the values `codes`, `phones`,
+// `text`, `seconds` and `language`.
 type valleX struct {
-	// Languages, if listed, are the only ones that a line may have.
+	// Languages, if set, lists the only ones that a line may have.
 	Languages []string `yaml:"languages"`
-	// A line whose seconds are outside [0, MaxSeconds] gives only those, for a filter to leave it out.
+	// MaxSeconds spares looking up a longer line, which then gives only its `seconds`, for a filter to leave it out.
 	MaxSeconds float64 `yaml:"max_seconds"`
 
 	path    string

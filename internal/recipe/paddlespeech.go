@@ -18,11 +18,18 @@ const (
 // paddleCommon holds the config keys that both PaddleSpeech recipes read.
 type paddleCommon struct {
 	strict.OpenEnded
-	UseStreamData *bool   `yaml:"use_stream_data"`
-	BatchSize     int     `yaml:"batch_size"`
-	MaxLenIn      float64 `yaml:"maxlen_in"`
-	MaxLenOut     float64 `yaml:"maxlen_out"`
-	// Preprocess is a file's path, or what the file would hold.
+	// UseStreamData, if set, must agree with the recipe.
+	UseStreamData *bool `yaml:"use_stream_data"`
+	// BatchSize is the rows on each rank. `paddlespeech-stream` requires it, and `paddlespeech-batch` uses it for `seq`.
+	BatchSize int `yaml:"batch_size"`
+	// MaxLenIn bounds the frames in `paddlespeech-stream`, except in `test`. For `seq`, `batch_size` is divided by one more than the
+	// times that a batch's first input holds it.
+	MaxLenIn float64 `yaml:"maxlen_in"`
+	// MaxLenOut is the same for the tokens.
+	MaxLenOut float64 `yaml:"maxlen_out"`
+	// Preprocess is a file with the keys below, or the same inline. In `paddlespeech-stream` its `time_warp`, `freq_mask` and
+	// `time_mask` replace the defaults (a warp of 5, and two mean-filled masks each with `F` 30 and `T` 40), and its other entries are
+	// ignored.
 	Preprocess any `yaml:"preprocess_config"`
 }
 
@@ -30,14 +37,15 @@ func paddleDefaults() paddleCommon {
 	return paddleCommon{MaxLenIn: math.Inf(1), MaxLenOut: math.Inf(1)}
 }
 
+func (*paddleCommon) modes() []job.Mode {
+	return []job.Mode{job.Train, job.Valid, job.Test, paddleAlign}
+}
+
 // begin settles the mode, and the format that the data must have.
 func (c *paddleCommon) begin(j *job.Job, stream bool, format string, with options) error {
 	if c.UseStreamData != nil && *c.UseStreamData != stream {
 		return strict.Errorf("use_stream_data", "is %t, which contradicts the job's recipe: write recipe: %s, or change this key",
 			!stream, map[bool]string{true: "paddlespeech-batch", false: "paddlespeech-stream"}[stream])
-	}
-	if err := strict.OneOf("mode", j.Mode, "", job.Train, job.Valid, job.Test, paddleAlign); err != nil {
-		return inJobFile(err)
 	}
 	if j.Mode == paddleAlign {
 		j.Mode = job.Test

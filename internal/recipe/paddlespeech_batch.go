@@ -22,27 +22,43 @@ func init() {
 	})
 }
 
-// paddleBatch is PaddleSpeech's BatchDataLoader, over a manifest of JSON lines.
+// paddleBatch is [PaddleSpeech's](paddlespeech.md) `BatchDataLoader`, over a manifest of JSON lines.
 type paddleBatch struct {
 	paddleCommon
-	Count         string       `yaml:"batch_count"`
-	Bins          uint64       `yaml:"batch_bins"`
-	FramesIn      uint64       `yaml:"batch_frames_in"`
-	FramesOut     uint64       `yaml:"batch_frames_out"`
-	FramesInOut   uint64       `yaml:"batch_frames_inout"`
-	MinSize       *int         `yaml:"mini_batch_size"`
-	MaxBatches    int          `yaml:"minibatches"`
-	ShortestFirst bool         `yaml:"shortest_first"`
-	Sortagrad     paddleEpochs `yaml:"sortagrad"`
-	Decode        struct {
+	// Count says how batches are cut; `auto` takes the first way whose size is not 0.
+	Count string `yaml:"batch_count" choices:"auto,seq,bin,frame"`
+	// Bins bounds, for `bin`, rows × (the newest input's elements + the longest output's). The padded batch can be larger.
+	Bins uint64 `yaml:"batch_bins"`
+	// FramesIn bounds, for `frame`, the padded inputs. An utterance that cannot fit alone is an error.
+	FramesIn uint64 `yaml:"batch_frames_in"`
+	// FramesOut is the same for the outputs.
+	FramesOut uint64 `yaml:"batch_frames_out"`
+	// FramesInOut is the same for their sum.
+	FramesInOut uint64 `yaml:"batch_frames_inout"`
+	// MinSize is the fewest rows. The default is the job file's `world_size`. It never follows the trainer's ranks, so a resumed run
+	// keeps its plan.
+	MinSize *int `yaml:"mini_batch_size"`
+	// MaxBatches, if set, keeps only this many batches.
+	MaxBatches int `yaml:"minibatches"`
+	// ShortestFirst cuts the batches from the short end.
+	ShortestFirst bool `yaml:"shortest_first"`
+	// Sortagrad has the batches go shortest first for this many epochs, or always if it is -1.
+	Sortagrad paddleEpochs `yaml:"sortagrad"`
+	// Decode holds the options of `test`. Put it in the job's config if you keep it in a file of its own.
+	Decode struct {
 		strict.OpenEnded
+		// BatchSize is the rows in `test`.
 		BatchSize int `yaml:"decode_batch_size"`
 	} `yaml:"decode"`
 
-	Subsampling    int  `yaml:"subsampling_factor"`
-	FurtherInputs  bool `yaml:"load_aux_input"`
+	// Subsampling keeps one frame in so many.
+	Subsampling int `yaml:"subsampling_factor"`
+	// FurtherInputs delivers further inputs.
+	FurtherInputs bool `yaml:"load_aux_input"`
+	// FurtherOutputs delivers further outputs.
 	FurtherOutputs bool `yaml:"load_transcript"`
-	Encoders       int  `yaml:"num_encs"`
+	// Encoders must be 1.
+	Encoders int `yaml:"num_encs"`
 }
 
 // paddleEpochs is a number of epochs. Some configs write true, which Python takes for 1.
@@ -93,9 +109,7 @@ func (c *paddleBatch) check() error {
 	if c.Encoders != 1 {
 		return strict.Errorf("num_encs", "is %d, but only 1 is supported: load_aux_input delivers further inputs", c.Encoders)
 	}
-	return cmp.Or(
-		strict.OneOf("batch_count", c.Count, "auto", "seq", "bin", "frame"),
-		atLeast("subsampling_factor", c.Subsampling, 1), atLeast("sortagrad", int(c.Sortagrad), -1))
+	return cmp.Or(atLeast("subsampling_factor", c.Subsampling, 1), atLeast("sortagrad", int(c.Sortagrad), -1))
 }
 
 func (c *paddleBatch) addInput(j *job.Job, position int, transforms []paddleTransform) {

@@ -51,11 +51,17 @@ func (c *paddleCommon) eachPreprocess(j *job.Job, read readFile, visit func(kind
 	return strict.At(locate(eachPaddleEntry(config, visit)), "preprocess_config")
 }
 
+// paddlePreprocess is preprocess.yaml.
+type paddlePreprocess struct {
+	// Mode says how the entries combine.
+	Mode string `yaml:"mode" choices:"sequential"`
+	// Process lists entries, each with a `type` and [its options](#paddlespeechs-preprocessing).
+	// It applies to each input whose `name` starts with `input`.
+	Process []options `yaml:"process"`
+}
+
 func eachPaddleEntry(config any, visit func(kind string, keys options) error) error {
-	var file struct {
-		Mode    string    `yaml:"mode"`
-		Process []options `yaml:"process"`
-	}
+	var file paddlePreprocess
 	if err := strict.Decode(config, &file); err != nil {
 		return err
 	}
@@ -69,7 +75,7 @@ func eachPaddleEntry(config any, visit func(kind string, keys options) error) er
 			return strict.At(err, "process", i)
 		}
 	}
-	return strict.OneOf("mode", file.Mode, "", "sequential")
+	return nil
 }
 
 func newPaddleTransform(kind string, keys options) (paddleTransform, error) {
@@ -87,11 +93,17 @@ func decodePaddleTransform(keys options, into paddleTransform) error {
 	return into.check()
 }
 
+// paddleFbank is the stage `fbank`.
 type paddleFbank struct {
-	Rate   int     `yaml:"fs"`
-	Bins   int     `yaml:"n_mels"`
-	Window int     `yaml:"win_length"`
-	Shift  int     `yaml:"n_shift"`
+	// Rate is the sample rate. Audio at another is left out.
+	Rate int `yaml:"fs"`
+	// Bins counts the mel filters.
+	Bins int `yaml:"n_mels"`
+	// Window is a frame's length in samples.
+	Window int `yaml:"win_length"`
+	// Shift counts the samples from one frame to the next.
+	Shift int `yaml:"n_shift"`
+	// Dither is the deviation of noise on the 16-bit scale, in training.
 	Dither float64 `yaml:"dither"`
 	// EnergyFloor has no effect, as there is no energy column.
 	EnergyFloor float64 `yaml:"energy_floor"`
@@ -111,6 +123,7 @@ func (t *paddleFbank) stage(value string) job.Stage {
 	}}
 }
 
+// paddleWaveform is the stage `as_frames`.
 type paddleWaveform struct{}
 
 func (*paddleWaveform) check() error { return nil }
@@ -119,11 +132,16 @@ func (*paddleWaveform) stage(value string) job.Stage {
 	return job.Stage{Name: "as_frames", Options: options{"from": value, "to": value}}
 }
 
+// paddleCMVN is the stage `cmvn`.
 type paddleCMVN struct {
-	Path      string  `yaml:"cmvn_path"`
-	Means     bool    `yaml:"norm_means"`
-	Variances bool    `yaml:"norm_vars"`
-	StdFloor  float64 `yaml:"std_floor"`
+	// Path holds the statistics.
+	Path string `yaml:"cmvn_path" required:"true"`
+	// Means subtracts the means.
+	Means bool `yaml:"norm_means"`
+	// Variances divides by the deviations.
+	Variances bool `yaml:"norm_vars"`
+	// StdFloor is the least deviation that it divides by.
+	StdFloor float64 `yaml:"std_floor"`
 }
 
 func (t *paddleCMVN) check() error {
@@ -137,23 +155,28 @@ func (t *paddleCMVN) stage(value string) job.Stage {
 	return job.Stage{Name: "cmvn", Options: options{"value": value, "file": t.Path, "means": t.Means, "variances": t.Variances, "std_floor": t.StdFloor}}
 }
 
+// paddleWarp is the stage `time_warp`, in training only.
 type paddleWarp struct {
-	Frames  int    `yaml:"max_time_warp"`
-	Mode    string `yaml:"mode"`
-	InPlace bool   `yaml:"inplace"`
+	// Frames is the furthest that a frame moves.
+	Frames int `yaml:"max_time_warp"`
+	// Mode is the way to resize.
+	Mode string `yaml:"mode" choices:"PIL"`
+	// InPlace has no effect.
+	InPlace bool `yaml:"inplace"`
 }
 
-func (t *paddleWarp) check() error {
-	return cmp.Or(atLeast("max_time_warp", t.Frames, 0), strict.OneOf("mode", t.Mode, "PIL"))
-}
+func (t *paddleWarp) check() error { return atLeast("max_time_warp", t.Frames, 0) }
 
 func (t *paddleWarp) stage(value string) job.Stage {
 	return job.Stage{Name: "time_warp", Options: options{"value": value, "max_frames": t.Frames}}
 }
 
 type paddleMasks struct {
-	Count   int  `yaml:"n_mask"`
-	Zero    bool `yaml:"replace_with_zero"`
+	// Count counts the runs.
+	Count int `yaml:"n_mask"`
+	// Zero fills them with 0, and not with the mean.
+	Zero bool `yaml:"replace_with_zero"`
+	// InPlace has no effect.
 	InPlace bool `yaml:"inplace"`
 }
 
@@ -169,8 +192,10 @@ func (t *paddleMasks) stageNamed(name, value string, limit int) job.Stage {
 	return job.Stage{Name: name, Options: options{"value": value, "count": t.Count, "limit": limit, "fill": fill}}
 }
 
+// paddleFreqMasks is the stage `freq_mask`, in training only.
 type paddleFreqMasks struct {
 	paddleMasks
+	// Limit is above the widest run of bins.
 	Limit int `yaml:"F"`
 }
 
@@ -180,8 +205,10 @@ func (t *paddleFreqMasks) stage(value string) job.Stage {
 	return t.stageNamed("freq_mask", value, t.Limit)
 }
 
+// paddleTimeMasks is the stage `time_mask`, in training only.
 type paddleTimeMasks struct {
 	paddleMasks
+	// Limit is above the longest run of frames.
 	Limit int `yaml:"T"`
 }
 
@@ -191,15 +218,22 @@ func (t *paddleTimeMasks) stage(value string) job.Stage {
 	return t.stageNamed("time_mask", value, t.Limit)
 }
 
+// paddleSpeed is the stage `speed`, in training only.
 type paddleSpeed struct {
-	Lower      float64 `yaml:"lower"`
-	Upper      float64 `yaml:"upper"`
-	KeepLength bool    `yaml:"keep_length"`
-	Ratios     string  `yaml:"utt2ratio"`
-	// These choose the resampler and the random stream, which are our own.
+	// Lower is the lowest factor.
+	Lower float64 `yaml:"lower"`
+	// Upper is the highest factor.
+	Upper float64 `yaml:"upper"`
+	// KeepLength crops or zero-fills both ends to the old length.
+	KeepLength bool `yaml:"keep_length"`
+	// Ratios is a file of `KEY FACTOR` lines, in place of a draw.
+	Ratios string `yaml:"utt2ratio"`
+	// Resampler has no effect: the resampler is our own.
 	Resampler string `yaml:"res_type"`
-	Rate      int    `yaml:"sr"`
-	Seed      int    `yaml:"seed"`
+	// Rate has no effect.
+	Rate int `yaml:"sr"`
+	// Seed has no effect: draws come from the job's `seed`.
+	Seed int `yaml:"seed"`
 }
 
 func (t *paddleSpeed) check() error { return atLeast("upper", t.Upper, t.Lower) }

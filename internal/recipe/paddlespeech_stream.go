@@ -20,21 +20,33 @@ func init() {
 	})
 }
 
-// paddleStream is PaddleSpeech's StreamDataLoader, over tar shards.
+// paddleStream is [PaddleSpeech's](paddlespeech.md) `StreamDataLoader`, over tar shards.
 type paddleStream struct {
 	paddleCommon
-	Vocabulary  string  `yaml:"vocab_filepath"`
-	CMVN        string  `yaml:"cmvn_file"`
-	Units       string  `yaml:"unit_type"`
-	ModelPrefix string  `yaml:"spm_model_prefix"`
-	Bins        int     `yaml:"feat_dim"`
-	WindowMS    float64 `yaml:"window_ms"`
-	StrideMS    float64 `yaml:"stride_ms"`
-	Dither      float64 `yaml:"dither"`
-	Rate        int     `yaml:"resample_rate"`
-	MinLenIn    float64 `yaml:"minlen_in"`
-	MinLenOut   float64 `yaml:"minlen_out"`
-	SortSize    int     `yaml:"sort_size"`
+	// Vocabulary has a token on each line. `<blank>` is put first and `<eos>` last if they are absent.
+	Vocabulary string `yaml:"vocab_filepath"`
+	// CMVN holds the statistics.
+	CMVN string `yaml:"cmvn_file"`
+	// Units says what a text is split into.
+	Units string `yaml:"unit_type" choices:"char,word,spm"`
+	// ModelPrefix is the SentencePiece model's path without `.model`, which `spm` needs.
+	ModelPrefix string `yaml:"spm_model_prefix"`
+	// Bins counts the mel filters.
+	Bins int `yaml:"feat_dim"`
+	// WindowMS is a frame's length in milliseconds.
+	WindowMS float64 `yaml:"window_ms"`
+	// StrideMS is the milliseconds from one frame to the next.
+	StrideMS float64 `yaml:"stride_ms"`
+	// Dither is the deviation of noise on the 16-bit scale, in training.
+	Dither float64 `yaml:"dither"`
+	// Rate is the rate to which others are resampled. Of several channels, the first two are averaged.
+	Rate int `yaml:"resample_rate"`
+	// MinLenIn is the fewest frames, except in `test`.
+	MinLenIn float64 `yaml:"minlen_in"`
+	// MinLenOut is the fewest tokens, except in `test`. All modes need 0.0005 to 1 token a frame.
+	MinLenOut float64 `yaml:"minlen_out"`
+	// SortSize is the utterances in each run that is sorted by length.
+	SortSize int `yaml:"sort_size"`
 }
 
 func (c *paddleStream) translate(j *job.Job, read readFile) error {
@@ -71,7 +83,6 @@ func (c *paddleStream) check() error {
 		return strict.Errorf("cmvn_file", "is empty, but this recipe always normalises: name the file of statistics")
 	}
 	return cmp.Or(
-		strict.OneOf("unit_type", c.Units, "char", "word", "spm"),
 		atLeast("batch_size", c.BatchSize, 1), atLeast("sort_size", c.SortSize, 1),
 		atLeast("feat_dim", c.Bins, 4), atLeast("dither", c.Dither, 0),
 		atLeast("window_ms", c.WindowMS, 0.001), atLeast("stride_ms", c.StrideMS, 0.001))

@@ -17,25 +17,33 @@ const parakeetMaxSize = 1 << 20
 type parakeetFile struct {
 	strict.OpenEnded
 	// These would be taken for other sections, and so be ignored.
-	BatchSize any `yaml:"batch_size"`
-	ValidSize any `yaml:"valid_size"`
+	BatchSize any `yaml:"batch_size" refused:"true"`
+	ValidSize any `yaml:"valid_size" refused:"true"`
 }
 
-func (f *parakeetFile) check(j *job.Job) error {
+func (*parakeetFile) modes() []job.Mode { return []job.Mode{job.Train, job.Valid} }
+
+func (f *parakeetFile) check() error {
 	if f.BatchSize != nil || f.ValidSize != nil {
 		return errors.New("the loader's keys lie under data: write, for example, data: {batch_size: 32}")
 	}
-	return inJobFile(strict.OneOf("mode", j.Mode, "", job.Train, job.Valid))
+	return nil
 }
 
 // parakeetData holds the keys that all four examples have under data.
 type parakeetData struct {
-	BatchSize    int `yaml:"batch_size"`
-	ValidSize    int `yaml:"valid_size"`
-	Rate         int `yaml:"sample_rate"`
-	FFTSize      int `yaml:"n_fft"`
+	// BatchSize is the rows on each rank.
+	BatchSize int `yaml:"batch_size"`
+	// ValidSize counts the first lines, which are for validation.
+	ValidSize int `yaml:"valid_size"`
+	// Rate is the audio's rate in Hz.
+	Rate int `yaml:"sample_rate"`
+	// FFTSize is the FFT's length in samples.
+	FFTSize int `yaml:"n_fft"`
+	// WindowLength is the window's length in samples.
 	WindowLength int `yaml:"win_length"`
-	Hop          int `yaml:"hop_length"`
+	// Hop counts the samples from one frame to the next.
+	Hop int `yaml:"hop_length"`
 }
 
 func parakeetDefaults(batchSize, validSize, fftSize int) parakeetData {

@@ -24,24 +24,29 @@ func init() {
 	})
 }
 
-// tacotron2 pairs characters with mels.
+// tacotron2 is the loader of [Parakeet's](parakeet.md) Tacotron 2, which pairs characters with mels.
 type tacotron2 struct {
 	parakeetFile
+	// Data holds the loader's keys.
 	Data tacotron2Data `yaml:"data"`
 }
 
 type tacotron2Data struct {
 	parakeetData
-	Bands    int     `yaml:"d_mels"`
-	LowFreq  float64 `yaml:"f_min"`
+	// Bands counts the mel filters.
+	Bands int `yaml:"d_mels"`
+	// LowFreq is where they start, in Hz.
+	LowFreq float64 `yaml:"f_min"`
+	// HighFreq is where they end.
 	HighFreq float64 `yaml:"f_max"`
-	Padding  int32   `yaml:"padding_idx"`
+	// Padding pads `texts`.
+	Padding int32 `yaml:"padding_idx"`
 }
 
 func (t *tacotron2) translate(j *job.Job, _ readFile) error {
 	d := &t.Data
 	bands := parakeetBands{d.Bands, d.LowFreq, d.HighFreq, "d_mels", "f_max"}
-	if err := cmp.Or(t.check(j), d.begin(j, options{"with": "text"}, bands)); err != nil {
+	if err := cmp.Or(t.check(), d.begin(j, options{"with": "text"}, bands)); err != nil {
 		return err
 	}
 	d.addCentredMel(j, bands)
@@ -58,25 +63,32 @@ func (t *tacotron2) translate(j *job.Job, _ readFile) error {
 	return nil
 }
 
-// transformerTTS pairs phones with mels that have a start and an end frame.
+// transformerTTS is the loader of [Parakeet's](parakeet.md) Transformer TTS, which pairs phones with mels that have a start and an
+// end frame.
 type transformerTTS struct {
 	parakeetFile
+	// Data holds the loader's keys.
 	Data transformerData `yaml:"data"`
 }
 
 type transformerData struct {
 	parakeetData
-	Bands    int     `yaml:"d_mel"`
+	// Bands counts the mel filters.
+	Bands int `yaml:"d_mel"`
+	// HighFreq is where they end, in Hz.
 	HighFreq float64 `yaml:"f_max"`
-	Padding  int32   `yaml:"padding_idx"`
-	Start    float64 `yaml:"mel_start_value"`
-	End      float64 `yaml:"mel_end_value"`
+	// Padding pads `text` and `stop_label`.
+	Padding int32 `yaml:"padding_idx"`
+	// Start fills the start frame.
+	Start float64 `yaml:"mel_start_value"`
+	// End fills the end frame.
+	End float64 `yaml:"mel_end_value"`
 }
 
 func (t *transformerTTS) translate(j *job.Job, _ readFile) error {
 	d := &t.Data
 	bands := parakeetBands{d.Bands, 0, d.HighFreq, "d_mel", "f_max"}
-	if err := cmp.Or(t.check(j), d.begin(j, options{"with": "phones"}, bands)); err != nil {
+	if err := cmp.Or(t.check(), d.begin(j, options{"with": "phones"}, bands)); err != nil {
 		return err
 	}
 	d.addCentredMel(j, bands)

@@ -32,30 +32,37 @@ func init() {
 	})
 }
 
-// wavenet pairs whole mels with clips of the samples.
+// wavenet is the loader of [Parakeet's](parakeet.md) WaveNet, which pairs whole mels with clips of the samples.
 type wavenet struct {
 	parakeetFile
-	Data  wavenetData  `yaml:"data"`
+	// Data holds the loader's keys.
+	Data wavenetData `yaml:"data"`
+	// Model holds the keys that decide the causal context, by which a clip is longer.
 	Model wavenetModel `yaml:"model"`
 }
 
 type wavenetData struct {
 	parakeetData
-	Bands       int     `yaml:"n_mels"`
+	// Bands counts the mel filters.
+	Bands int `yaml:"n_mels"`
+	// ClipSeconds is a clip's length, without the causal context.
 	ClipSeconds float64 `yaml:"train_clip_seconds"`
 }
 
 type wavenetModel struct {
 	strict.OpenEnded
-	Stacks     int `yaml:"n_stack"`
-	Loops      int `yaml:"n_loop"`
+	// Stacks counts the stacks of dilated convolutions.
+	Stacks int `yaml:"n_stack"`
+	// Loops counts the layers in each.
+	Loops int `yaml:"n_loop"`
+	// FilterSize is their kernels' size.
 	FilterSize int `yaml:"filter_size"`
 }
 
 func (w *wavenet) translate(j *job.Job, _ readFile) error {
 	d, m := &w.Data, &w.Model
 	bands := parakeetBands{d.Bands, 0, float64(d.Rate) / 2, "n_mels", "sample_rate"}
-	err := cmp.Or(w.check(j), d.beginVocoder(j, bands),
+	err := cmp.Or(w.check(), d.beginVocoder(j, bands),
 		strict.At(within("train_clip_seconds", d.ClipSeconds, 0, wavenetMaxSeconds), "data"),
 		strict.At(cmp.Or(
 			within("n_stack", m.Stacks, 1, wavenetMaxStacks),
@@ -74,24 +81,29 @@ func (w *wavenet) translate(j *job.Job, _ readFile) error {
 	return nil
 }
 
-// waveflow pairs clips of the mel with their samples.
+// waveflow is the loader of [Parakeet's](parakeet.md) WaveFlow, which pairs clips of the mel with their samples.
 type waveflow struct {
 	parakeetFile
+	// Data holds the loader's keys.
 	Data waveflowData `yaml:"data"`
 }
 
 type waveflowData struct {
 	parakeetData
-	Bands      int     `yaml:"n_mels"`
-	LowFreq    float64 `yaml:"fmin"`
-	HighFreq   float64 `yaml:"fmax"`
-	ClipFrames int     `yaml:"clip_frames"`
+	// Bands counts the mel filters.
+	Bands int `yaml:"n_mels"`
+	// LowFreq is where they start, in Hz.
+	LowFreq float64 `yaml:"fmin"`
+	// HighFreq is where they end.
+	HighFreq float64 `yaml:"fmax"`
+	// ClipFrames is a clip's length.
+	ClipFrames int `yaml:"clip_frames"`
 }
 
 func (w *waveflow) translate(j *job.Job, _ readFile) error {
 	d := &w.Data
 	bands := parakeetBands{d.Bands, d.LowFreq, d.HighFreq, "n_mels", "fmax"}
-	if err := cmp.Or(w.check(j), d.beginVocoder(j, bands), strict.At(within("clip_frames", d.ClipFrames, 1, parakeetMaxSize), "data")); err != nil {
+	if err := cmp.Or(w.check(), d.beginVocoder(j, bands), strict.At(within("clip_frames", d.ClipFrames, 1, parakeetMaxSize), "data")); err != nil {
 		return err
 	}
 	// Only one of the clips runs, so both draw the same start. Raw audio is cut before the mel is made, which spares the other frames.

@@ -22,6 +22,14 @@ type recipe interface {
 	translate(j *job.Job, read readFile) error
 }
 
+// modesOf returns the modes that a recipe has, or nil if they are those of a native job.
+func modesOf(r recipe) []job.Mode {
+	if own, ok := r.(interface{ modes() []job.Mode }); ok {
+		return own.modes()
+	}
+	return nil
+}
+
 // readFile returns the file at an absolute path.
 type readFile = func(path string) ([]byte, error)
 
@@ -32,8 +40,9 @@ func register(name string, defaults func() recipe) { recipeDefaults[name] = defa
 
 type recipeFile struct {
 	job.Common
-	Recipe string `yaml:"recipe"`
-	// Config is a file's path, or the config itself.
+	// Recipe names the toolkit's loader to stand in for.
+	Recipe string `yaml:"recipe" required:"true"`
+	// Config is the toolkit's config file, or the same keys inline.
 	Config any `yaml:"config"`
 }
 
@@ -96,6 +105,11 @@ func loadRecipe(document *strict.Document, folder string, read readFile, check f
 		config, locate = configFile.Value, configFile.Locate
 	}
 	r := defaults()
+	if modes := modesOf(r); modes != nil {
+		if err := strict.OneOf("mode", j.Mode, append(modes, "")...); err != nil {
+			return nil, document.Locate(err)
+		}
+	}
 	if err := strict.Decode(config, r); err != nil {
 		return nil, locate(err)
 	}

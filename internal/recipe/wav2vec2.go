@@ -20,14 +20,21 @@ func init() {
 	register("wav2vec2", func() recipe { return &wav2vec2{TrainShuffle: true, Buckets: 10000, MinLen: 32000, MaxLen: 250000} })
 }
 
-// wav2vec2 is the data module of torchaudio's self-supervised learning example.
+// wav2vec2 is the data module of [torchaudio's self-supervised learning example](wav2vec2.md).
 type wav2vec2 struct {
-	SecondsPerBatch *float64 `yaml:"seconds_per_batch"`
-	TrainShuffle    bool     `yaml:"train_shuffle"`
-	Subsets         []string `yaml:"subsets"`
-	Buckets         int      `yaml:"num_buckets"`
-	MinLen          uint32   `yaml:"min_len"`
-	MaxLen          uint32   `yaml:"max_len"`
+	// SecondsPerBatch bounds the sum of a batch's lengths before cropping. It must hold `max_len`: 15.625 s by default.
+	SecondsPerBatch *float64 `yaml:"seconds_per_batch" required:"true"`
+	// TrainShuffle shuffles the batches in training. Otherwise they go from short to long, as in validation.
+	TrainShuffle bool `yaml:"train_shuffle"`
+	// Subsets lists LibriSpeech's folders; a missing one is an error. The default is `train-clean-360`, `train-clean-100` and
+	// `train-other-500`, and in validation `dev-clean` and `dev-other`.
+	Subsets []string `yaml:"subsets"`
+	// Buckets counts the equal ranges of length inside which training shuffles.
+	Buckets int `yaml:"num_buckets"`
+	// MinLen leaves out utterances of fewer samples.
+	MinLen uint32 `yaml:"min_len"`
+	// MaxLen leaves out utterances of more samples.
+	MaxLen uint32 `yaml:"max_len"`
 }
 
 func (w *wav2vec2) translate(j *job.Job, _ readFile) error {

@@ -22,6 +22,7 @@ const (
 	wenetTestBatchSize = 16
 )
 
+// wenet is [WeNet's loader](wenet.md), for supervised (`wenet-asr`) or self-supervised (`wenet-ssl`) training.
 type wenet struct {
 	wenetConfig
 	asr bool
@@ -107,7 +108,7 @@ func (d *wenetDataset) addFeatures(j *job.Job) error {
 			"bins": c.Bins, "n_fft": c.FFTSize, "hop_length": c.Hop, "padding": c.Padding, "pad_or_trim": c.PadOrTrim, "max_duration": c.MaxDuration,
 		})
 	}
-	return strict.OneOf("feats_type", d.FeatsType, "fbank", "mfcc", "log_mel_spectrogram")
+	return nil
 }
 
 func (f wenetFrames) with(more options) options {
@@ -140,5 +141,5 @@ func (d *wenetDataset) setBatch(j *job.Job) error {
 		}
 		j.Batch.MaxFrames, j.Batch.AllowOversize = c.MaxFrames, true
 	}
-	return strict.OneOf("batch_type", d.Batch.Type, "static", "bucket", "dynamic")
+	return nil
 }

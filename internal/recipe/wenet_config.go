@@ -5,117 +5,183 @@ import "github.com/speechfeed/speechfeed/internal/strict"
 // wenetConfig is what the loader reads of WeNet's train.yaml.
 type wenetConfig struct {
 	strict.OpenEnded
-	Dataset       wenetDataset   `yaml:"dataset_conf"`
-	Tokenizer     string         `yaml:"tokenizer"`
+	// Dataset holds the loader's keys.
+	Dataset wenetDataset `yaml:"dataset_conf"`
+	// Tokenizer is `char` or `bpe`. Only `wenet-asr` reads it.
+	Tokenizer string `yaml:"tokenizer"`
+	// TokenizerConf holds its options.
 	TokenizerConf wenetTokenizer `yaml:"tokenizer_conf"`
 }
 
 type wenetTokenizer struct {
 	strict.OpenEnded
-	SymbolTable    string `yaml:"symbol_table_path"`
+	// SymbolTable is the file of symbols and their ids, which `wenet-asr` needs.
+	SymbolTable string `yaml:"symbol_table_path"`
+	// NonLangSymbols is a file of symbols, such as `[NOISE]`, that stay whole.
 	NonLangSymbols string `yaml:"non_lang_syms_path"`
-	SplitWithSpace bool   `yaml:"split_with_space"`
-	BPEModel       string `yaml:"bpe_path"`
+	// SplitWithSpace has `char` split at spaces, and not into characters.
+	SplitWithSpace bool `yaml:"split_with_space"`
+	// BPEModel is the SentencePiece model, which `bpe` needs.
+	BPEModel string `yaml:"bpe_path"`
 }
 
 type wenetDataset struct {
 	strict.OpenEnded
+	// ListShuffle shuffles the whole list in training, as `shuffle` does.
 	ListShuffle bool `yaml:"list_shuffle"`
-	Cycle       int  `yaml:"cycle"`
-	Channel     struct {
+	// Cycle counts the passes over the data in a training epoch.
+	Cycle int `yaml:"cycle"`
+	// Channel chooses a channel. The spelling is WeNet's.
+	Channel struct {
+		// Channel is its number, from 0.
 		Channel uint16 `yaml:"channel"`
 	} `yaml:"singal_channel_conf"`
+	// Speaker has `wenet-asr` deliver `speaker`.
 	Speaker struct {
+		// Table is the file of speakers and their ids.
 		Table string `yaml:"speaker_table_path"`
 	} `yaml:"speaker_conf"`
-	Filter   wenetFilter `yaml:"filter_conf"`
+	// Filter bounds the utterances, except in `test`.
+	Filter wenetFilter `yaml:"filter_conf"`
+	// Resample sets the sample rate.
 	Resample struct {
+		// Rate is the rate in Hz.
 		Rate int `yaml:"resample_rate"`
 	} `yaml:"resample_conf"`
+	// SpeedPerturb draws a speed of 0.9, 1 or 1.1 in training.
 	SpeedPerturb bool `yaml:"speed_perturb"`
 
-	FeatsType string `yaml:"feats_type"`
-	Fbank     struct {
+	// FeatsType chooses the features.
+	FeatsType string `yaml:"feats_type" choices:"fbank,mfcc,log_mel_spectrogram"`
+	// Fbank holds the options of `fbank`.
+	Fbank struct {
 		wenetFrames
+		// Window shapes each frame.
 		Window string `yaml:"window_type"`
 	} `yaml:"fbank_conf"`
-	MFCC   wenetMFCC   `yaml:"mfcc_conf"`
+	// MFCC holds the options of `mfcc`.
+	MFCC wenetMFCC `yaml:"mfcc_conf"`
+	// LogMel holds the options of Whisper's features.
 	LogMel wenetLogMel `yaml:"log_mel_spectrogram_conf"`
 
-	SpecAug      bool         `yaml:"spec_aug"`
-	SpecAugConf  wenetSpecAug `yaml:"spec_aug_conf"`
-	SpecSub      bool         `yaml:"spec_sub"`
-	SpecSubConf  wenetSpecSub `yaml:"spec_sub_conf"`
-	SpecTrim     bool         `yaml:"spec_trim"`
+	// SpecAug zeroes runs of frames and of bins in training.
+	SpecAug bool `yaml:"spec_aug"`
+	// SpecAugConf holds its options.
+	SpecAugConf wenetSpecAug `yaml:"spec_aug_conf"`
+	// SpecSub replaces runs of frames by earlier ones in training.
+	SpecSub bool `yaml:"spec_sub"`
+	// SpecSubConf holds its options.
+	SpecSubConf wenetSpecSub `yaml:"spec_sub_conf"`
+	// SpecTrim drops some last frames in training.
+	SpecTrim bool `yaml:"spec_trim"`
+	// SpecTrimConf holds its options.
 	SpecTrimConf struct {
+		// MaxT is the most frames to drop.
 		MaxT int `yaml:"max_t"`
 	} `yaml:"spec_trim_conf"`
+	// Language says what `langs` may hold.
 	Language struct {
+		// Limited lists the languages.
 		Limited []string `yaml:"limited_langs"`
 	} `yaml:"language_conf"`
 
-	Shuffle  bool `yaml:"shuffle"`
-	Sort     bool `yaml:"sort"`
+	// Shuffle shuffles the whole list in training.
+	Shuffle bool `yaml:"shuffle"`
+	// Sort sorts runs of utterances by length, except in `test`.
+	Sort bool `yaml:"sort"`
+	// SortConf holds its options.
 	SortConf struct {
 		strict.OpenEnded
+		// Size is the utterances in a run.
 		Size int `yaml:"sort_size"`
 	} `yaml:"sort_conf"`
+	// Batch says how batches are cut.
 	Batch wenetBatch `yaml:"batch_conf"`
 }
 
 type wenetFilter struct {
+	// MinLength is the shortest audio, in hundredths of a second.
 	MinLength float64 `yaml:"min_length"`
+	// MaxLength is the longest.
 	MaxLength float64 `yaml:"max_length"`
+	// MinTokens is the fewest tokens.
 	MinTokens float64 `yaml:"token_min_length"`
+	// MaxTokens is the most tokens.
 	MaxTokens float64 `yaml:"token_max_length"`
-	MinRatio  float64 `yaml:"min_output_input_ratio"`
-	MaxRatio  float64 `yaml:"max_output_input_ratio"`
+	// MinRatio is the fewest tokens in a hundredth of a second.
+	MinRatio float64 `yaml:"min_output_input_ratio"`
+	// MaxRatio is the most.
+	MaxRatio float64 `yaml:"max_output_input_ratio"`
 }
 
 type wenetFrames struct {
-	Bins        int     `yaml:"num_mel_bins"`
+	// Bins counts the mel filters.
+	Bins int `yaml:"num_mel_bins"`
+	// FrameLength is a frame's length in milliseconds.
 	FrameLength float64 `yaml:"frame_length"`
-	FrameShift  float64 `yaml:"frame_shift"`
-	Dither      float64 `yaml:"dither"`
+	// FrameShift is the milliseconds from one frame to the next.
+	FrameShift float64 `yaml:"frame_shift"`
+	// Dither is the deviation of noise on the 16-bit scale, except in `test`.
+	Dither float64 `yaml:"dither"`
 }
 
 type wenetMFCC struct {
 	wenetFrames
-	Cepstra  int     `yaml:"num_ceps"`
-	LowFreq  float64 `yaml:"low_freq"`
+	// Cepstra counts the coefficients, at most `num_mel_bins`.
+	Cepstra int `yaml:"num_ceps"`
+	// LowFreq is where the filters start, in Hz.
+	LowFreq float64 `yaml:"low_freq"`
+	// HighFreq is where they end. 0 or less counts from the Nyquist frequency.
 	HighFreq float64 `yaml:"high_freq"`
 }
 
 type wenetLogMel struct {
-	FFTSize     int     `yaml:"n_fft"`
-	Hop         int     `yaml:"hop_length"`
-	Bins        int     `yaml:"num_mel_bins"`
-	Padding     int     `yaml:"padding"`
-	PadOrTrim   bool    `yaml:"pad_or_trim"`
+	// FFTSize is a frame's length in samples.
+	FFTSize int `yaml:"n_fft"`
+	// Hop counts the samples from one frame to the next.
+	Hop int `yaml:"hop_length"`
+	// Bins counts the mel filters.
+	Bins int `yaml:"num_mel_bins"`
+	// Padding counts zeros to append.
+	Padding int `yaml:"padding"`
+	// PadOrTrim makes all audio `max_duration` long.
+	PadOrTrim bool `yaml:"pad_or_trim"`
+	// MaxDuration is that length in seconds.
 	MaxDuration float64 `yaml:"max_duration"`
 }
 
 type wenetSpecAug struct {
+	// TimeMasks counts the runs of frames.
 	TimeMasks int `yaml:"num_t_mask"`
+	// FreqMasks counts the runs of bins.
 	FreqMasks int `yaml:"num_f_mask"`
-	MaxT      int `yaml:"max_t"`
-	MaxF      int `yaml:"max_f"`
-	// MaxW is accepted, and unused, as in WeNet.
+	// MaxT is the longest run of frames.
+	MaxT int `yaml:"max_t"`
+	// MaxF is the longest run of bins.
+	MaxF int `yaml:"max_f"`
+	// MaxW has no effect, as in WeNet.
 	MaxW int `yaml:"max_w"`
 }
 
 type wenetSpecSub struct {
-	MaxT  int `yaml:"max_t"`
+	// MaxT is the longest run.
+	MaxT int `yaml:"max_t"`
+	// Count counts the runs.
 	Count int `yaml:"num_t_sub"`
 }
 
 type wenetBatch struct {
 	strict.OpenEnded
-	Type        string   `yaml:"batch_type"`
-	Size        int      `yaml:"batch_size"`
-	Boundaries  []uint32 `yaml:"bucket_boundaries"`
-	BucketSizes []int    `yaml:"bucket_batch_sizes"`
-	MaxFrames   uint64   `yaml:"max_frames_in_batch"`
+	// Type says which of the keys below apply.
+	Type string `yaml:"batch_type" choices:"static,bucket,dynamic"`
+	// Size is the rows of a `static` batch, and of those in `test`, where the default is 16.
+	Size int `yaml:"batch_size"`
+	// Boundaries lists the frames at which one `bucket` ends and the next begins.
+	Boundaries []uint32 `yaml:"bucket_boundaries"`
+	// BucketSizes lists the rows for each bucket: one more than there are boundaries.
+	BucketSizes []int `yaml:"bucket_batch_sizes"`
+	// MaxFrames bounds rows × the longest features of a `dynamic` batch.
+	MaxFrames uint64 `yaml:"max_frames_in_batch"`
 }
 
 func wenetDefaults() wenetConfig {

@@ -15,15 +15,9 @@ type Decoder interface {
 	DecodeValue(value any) error
 }
 
-// OpenEnded is embedded in a struct to let that level of a file hold other keys.
-// Toolkit configs need it where they mix the loader's keys with the model's.
-type OpenEnded struct{}
-
-func (OpenEnded) allowsOtherKeys() {}
-
 // Decode stores value in what into points to, by the fields' yaml tags. Absent
 // and null keys leave a field as it is, so into may hold defaults. One item
-// stands for a list of one.
+// stands for a list of one. A text field with the tag choices:"a,b" takes only those.
 func Decode(value, into any) error {
 	return decode(value, reflect.ValueOf(into).Elem())
 }
@@ -98,25 +92,36 @@ func decodeMap(entries map[string]any, into reflect.Value) error {
 }
 
 func decodeStruct(entries map[string]any, into reflect.Value) error {
-	fields := make(map[string]reflect.Value)
+	fields := make(map[string]reflect.StructField)
 	for _, field := range reflect.VisibleFields(into.Type()) {
-		if key, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); key != "" && key != "-" {
-			fields[key] = into.FieldByIndex(field.Index)
+		if key := Key(field); key != "" {
+			fields[key] = field
 		}
 	}
-	_, openEnded := reflect.TypeAssert[interface{ allowsOtherKeys() }](into)
+	openEnded := IsOpenEnded(into.Type())
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		field, known := fields[key]
 		switch {
 		case known:
-			if err := decode(entries[key], field); err != nil {
-				return At(err, key)
+			if err := decodeField(key, entries[key], field, into.FieldByIndex(field.Index)); err != nil {
+				return err
 			}
 		case !openEnded:
 			return At(Unknown("key", key, slices.Collect(maps.Keys(fields))), key)
 		}
 	}
 	return nil
+}
+
+func decodeField(key string, value any, field reflect.StructField, into reflect.Value) error {
+	choices := Choices(field)
+	if choices != nil && into.String() == "" {
+		choices = append(choices, "")
+	}
+	if err := decode(value, into); err != nil || choices == nil {
+		return At(err, key)
+	}
+	return OneOf(key, into.String(), choices...)
 }
 
 func decodeScalar(value any, into reflect.Value) error {
@@ -128,7 +133,7 @@ func decodeScalar(value any, into reflect.Value) error {
 	case reflect.String:
 		into.SetString(text)
 	case reflect.Bool:
-		truth, known := booleans[strings.ToLower(strings.TrimSpace(text))]
+		truth, known := Booleans[strings.ToLower(strings.TrimSpace(text))]
 		if !known {
 			return fmt.Errorf("expected true or false, got %q", text)
 		}
@@ -143,8 +148,8 @@ func decodeScalar(value any, into reflect.Value) error {
 	return nil
 }
 
-// The toolkits' configs are YAML 1.1, which has more spellings than true and false.
-var booleans = map[string]bool{
+// Booleans has the spellings of true and false, in lower case. The toolkits' configs are YAML 1.1, which has many.
+var Booleans = map[string]bool{
 	"true": true, "yes": true, "on": true, "1": true,
 	"false": false, "no": false, "off": false, "0": false,
 }

@@ -71,3 +71,20 @@ func TestErrorsNameTheLineAndTheMend(t *testing.T) {
 		}
 	}
 }
+
+func TestChoices(t *testing.T) {
+	for _, tt := range []struct{ key, value, want string }{
+		{"fill", "mean", "<nil>"},
+		{"fill", "meen", `fill: unknown value "meen": did you mean "mean"?`},
+		{"fill", "", `fill: unknown value "": use one of mean, zero`},
+		{"use", "", "<nil>"},
+	} {
+		into := struct {
+			Fill string `yaml:"fill" choices:"zero,mean"`
+			Use  string `yaml:"use" choices:"a,b"`
+		}{Fill: "zero"}
+		if got := fmt.Sprint(Decode(map[string]any{tt.key: tt.value}, &into)); got != tt.want {
+			t.Errorf("%s: %q gives the error %s, want %s", tt.key, tt.value, got, tt.want)
+		}
+	}
+}

@@ -17,17 +17,17 @@ type Units string
 
 // The units.
 const (
-	// Pieces are what the model makes.
+	// Pieces are what the tokenizer makes.
 	Pieces Units = "pieces"
 	// Characters are code points.
 	Characters Units = "characters"
-	// Words lie between runs of white space.
+	// Words are what lies between runs of white space.
 	Words Units = "words"
-	// Fields lie between separators, and may be empty.
+	// Fields are what lies between separators, even if that is nothing.
 	Fields Units = "fields"
-	// Whole makes one token of the text.
+	// Whole makes one token of the text, such as a speaker's name.
 	Whole Units = "whole"
-	// IDs are words that are integers, and stand for themselves.
+	// IDs are integers written out, such as `7 9 2`, and take no table.
 	IDs Units = "ids"
 )
 

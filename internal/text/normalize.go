@@ -19,7 +19,7 @@ const (
 	Trim Normalization = "trim"
 	// Upper is Unicode's full upper-casing: ß becomes SS.
 	Upper Normalization = "upper"
-	// English is [english.Normalize].
+	// English spells out numbers, and keeps only lower-case letters and some punctuation.
 	English Normalization = "english"
 )
 

@@ -6,10 +6,12 @@ func init() {
 	register("as_frames", func() stage { return &asFrames{From: audioValue, To: featuresValue} })
 }
 
-// asFrames makes a frame of each sample, for models that take a waveform as [B, T, 1].
+// asFrames makes a frame of each sample, for models that take a waveform as `[B, T, 1]`.
 type asFrames struct {
+	// From names the audio.
 	From string `yaml:"from"`
-	To   string `yaml:"to"`
+	// To names the frames.
+	To string `yaml:"to"`
 
 	audio, features slot
 }

@@ -16,14 +16,17 @@ func init() {
 	register("clip", func() stage { return &clip{Audio: audioValue, Features: featuresValue, Start: "clip_start", Hop: 256} })
 }
 
-// clip cuts a run of frames, and the samples that belong to them, from a random
-// start. The last possible start is never drawn, as in the loaders that vocoders
-// were trained with. Outside training rows stay whole, and the start is 0.
+// clip cuts a run of frames, and the samples that belong to them, from a random start. Shorter utterances are left out. The last
+// possible start is never drawn, as in the loaders that vocoders were trained with. Outside training rows stay whole, and the
+// start is 0.
 type clip struct {
-	Frames int `yaml:"frames"`
-	Hop    int `yaml:"hop_length"`
-	// Audio and Features name what is cut. One of them may be empty.
-	Audio    string `yaml:"audio"`
+	// Frames is the clip's length.
+	Frames int `yaml:"frames" required:"true"`
+	// Hop is the samples that belong to a frame.
+	Hop int `yaml:"hop_length"`
+	// Audio names the audio to cut. If it is empty, only the features are cut.
+	Audio string `yaml:"audio"`
+	// Features names the features to cut. If it is empty, only the audio is cut.
 	Features string `yaml:"features"`
 	// Margin is the samples that the audio has, and keeps, on each side of its hops.
 	// It lets features be computed after the cut, for the clip alone.

@@ -15,12 +15,17 @@ func init() {
 
 // globalCMVN normalises each feature by the mean and deviation of a whole corpus.
 type globalCMVN struct {
-	Value     string  `yaml:"value"`
-	File      string  `yaml:"file"`
-	Means     bool    `yaml:"means"`
-	Variances bool    `yaml:"variances"`
-	StdFloor  float64 `yaml:"std_floor"`
-	// PadFirst fills the row past its length with what a frame of zeros becomes.
+	// Value names the features.
+	Value string `yaml:"value"`
+	// File holds the [statistics](commands.md#stats).
+	File string `yaml:"file" required:"true"`
+	// Means subtracts the means.
+	Means bool `yaml:"means"`
+	// Variances divides by the deviations.
+	Variances bool `yaml:"variances"`
+	// StdFloor is the least deviation that it divides by.
+	StdFloor float64 `yaml:"std_floor"`
+	// PadFirst normalises the padding too: it fills the row past its length with what a frame of zeros becomes.
 	PadFirst bool `yaml:"pad_first"`
 
 	features   slot

@@ -8,7 +8,9 @@ func init() {
 
 // constant gives every row the same text, such as the name of a task.
 type constant struct {
-	To   string `yaml:"to"`
+	// To names the value to make.
+	To string `yaml:"to" required:"true"`
+	// Text is what it holds.
 	Text string `yaml:"text"`
 
 	to slot

@@ -8,9 +8,12 @@ func init() {
 
 // edgeFrames puts a constant frame before the features, and another after them.
 type edgeFrames struct {
-	Value string  `yaml:"value"`
+	// Value names the features.
+	Value string `yaml:"value"`
+	// First fills the frame before them.
 	First float32 `yaml:"first"`
-	Last  float32 `yaml:"last"`
+	// Last fills the frame after them.
+	Last float32 `yaml:"last"`
 
 	features slot
 }

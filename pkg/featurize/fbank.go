@@ -12,11 +12,14 @@ func init() {
 	register("fbank", func() stage { return &fbank{kaldiFrames: kaldiDefaults(), UsePower: true, UseLog: true} })
 }
 
-// fbank makes Kaldi's filter bank features, as torchaudio does.
+// fbank makes Kaldi's filter bank features, and equals `torchaudio.compliance.kaldi.fbank`. Lhotse's `Fbank` is `{scale: 1,
+// snip_edges: false, high_freq: -400}`.
 type fbank struct {
 	kaldiFrames
+	// UsePower filters the power spectrum, and not the magnitudes.
 	UsePower bool `yaml:"use_power"`
-	UseLog   bool `yaml:"use_log"`
+	// UseLog takes the filters' logarithm.
+	UseLog bool `yaml:"use_log"`
 }
 
 func (s *fbank) setup(b *binder) {
@@ -27,41 +30,68 @@ func (s *fbank) setup(b *binder) {
 
 // kaldiFrames is what fbank and mfcc share.
 type kaldiFrames struct {
+	// From names the audio.
 	From string `yaml:"from"`
-	To   string `yaml:"to"`
+	// To names the features.
+	To string `yaml:"to"`
 	// Rate, if set, leaves out audio at any other rate.
 	Rate int `yaml:"rate"`
 
-	// A size in samples, if set, replaces the one in milliseconds.
-	FrameLength        float64 `yaml:"frame_length"`
-	FrameShift         float64 `yaml:"frame_shift"`
-	FrameLengthSamples int     `yaml:"frame_length_samples"`
-	FrameShiftSamples  int     `yaml:"frame_shift_samples"`
-	SnipEdges          bool    `yaml:"snip_edges"`
-	RoundToPowerOfTwo  bool    `yaml:"round_to_power_of_two"`
-	MinDuration        float64 `yaml:"min_duration"`
+	// FrameLength is a frame's length in milliseconds.
+	FrameLength float64 `yaml:"frame_length"`
+	// FrameShift is the milliseconds from one frame to the next.
+	FrameShift float64 `yaml:"frame_shift"`
+	// FrameLengthSamples, if set, replaces `frame_length`.
+	FrameLengthSamples int `yaml:"frame_length_samples"`
+	// FrameShiftSamples, if set, replaces `frame_shift`.
+	FrameShiftSamples int `yaml:"frame_shift_samples"`
+	// SnipEdges makes only the frames that lie wholly in the audio. Otherwise the ends are mirrored.
+	SnipEdges bool `yaml:"snip_edges"`
+	// RoundToPowerOfTwo fills each frame with zeros to a power of two for the FFT.
+	RoundToPowerOfTwo bool `yaml:"round_to_power_of_two"`
+	// MinDuration leaves out audio of fewer seconds.
+	MinDuration float64 `yaml:"min_duration"`
 
-	Scale         float64 `yaml:"scale"`
-	Dither        float64 `yaml:"dither"`
-	DitherInEval  bool    `yaml:"dither_in_eval"`
-	RemoveDC      bool    `yaml:"remove_dc_offset"`
-	Preemphasis   float64 `yaml:"preemphasis"`
-	Window        string  `yaml:"window"`
+	// Scale multiplies the samples first. 1 gives Lhotse's values, which are 20.79 lower.
+	Scale float64 `yaml:"scale"`
+	// Dither is the deviation of normal noise, drawn afresh for each frame, in training only.
+	Dither float64 `yaml:"dither"`
+	// DitherInEval dithers in validation and testing too.
+	DitherInEval bool `yaml:"dither_in_eval"`
+	// RemoveDC subtracts each frame's mean.
+	RemoveDC bool `yaml:"remove_dc_offset"`
+	// Preemphasis is the share of the sample before that is subtracted from each.
+	Preemphasis float64 `yaml:"preemphasis"`
+	// Window shapes each frame.
+	Window string `yaml:"window"`
+	// BlackmanCoeff is the constant of the window `blackman`.
 	BlackmanCoeff float64 `yaml:"blackman_coeff"`
 
-	Bins     int     `yaml:"bins"`
-	LowFreq  float64 `yaml:"low_freq"`
+	// Bins counts the mel filters.
+	Bins int `yaml:"bins"`
+	// LowFreq is where the filters start, in Hz.
+	LowFreq float64 `yaml:"low_freq"`
+	// HighFreq is where they end. 0 or less counts from the Nyquist frequency.
 	HighFreq float64 `yaml:"high_freq"`
+	// VTLNWarp is the factor of vocal tract length normalisation.
 	VTLNWarp float64 `yaml:"vtln_warp"`
-	VTLNLow  float64 `yaml:"vtln_low"`
+	// VTLNLow is the lower bend of its warping function, in Hz.
+	VTLNLow float64 `yaml:"vtln_low"`
+	// VTLNHigh is the upper bend. Below 0 it counts from the Nyquist frequency.
 	VTLNHigh float64 `yaml:"vtln_high"`
+	// LogFloor is the least value whose logarithm is taken.
 	LogFloor float64 `yaml:"log_floor"`
 
-	UseEnergy    bool    `yaml:"use_energy"`
-	RawEnergy    bool    `yaml:"raw_energy"`
-	EnergyFloor  float64 `yaml:"energy_floor"`
-	HTKCompat    bool    `yaml:"htk_compat"`
-	SubtractMean bool    `yaml:"subtract_mean"`
+	// UseEnergy adds each frame's log energy. In `mfcc` it replaces the first coefficient.
+	UseEnergy bool `yaml:"use_energy"`
+	// RawEnergy measures the energy before the preemphasis and the window.
+	RawEnergy bool `yaml:"raw_energy"`
+	// EnergyFloor is the least energy.
+	EnergyFloor float64 `yaml:"energy_floor"`
+	// HTKCompat puts the energy, or the first cepstral coefficient, last.
+	HTKCompat bool `yaml:"htk_compat"`
+	// SubtractMean subtracts the utterance's mean from each feature.
+	SubtractMean bool `yaml:"subtract_mean"`
 
 	analysis[*dsp.Fbank]
 }

@@ -14,6 +14,7 @@ func init() {
 // 16-bit integers does. The samples stay in [-1, 1].
 type toInt16 struct {
 	keepsShape
+	// Value names the audio.
 	Value string `yaml:"value"`
 
 	audio slot

@@ -14,11 +14,14 @@ func init() {
 	})
 }
 
-// language names a text's language by its script: zh if it has a Chinese
-// character, else en. Where that is not a choice, another choice stands in.
+// language names a text's language by its script: `zh` if it has a character in U+4E00-9FFF, else `en`.
 type language struct {
-	From    string   `yaml:"from"`
-	To      string   `yaml:"to"`
+	// From names the text.
+	From string `yaml:"from"`
+	// To names the value to make.
+	To string `yaml:"to"`
+	// Choices lists the possible results. Where `zh` or `en` is not among them another stands in, so a single choice is always the
+	// result.
 	Choices []string `yaml:"choices"`
 
 	from, to       slot

@@ -10,15 +10,17 @@ func init() {
 	register("time_mask", func() stage { return &mask{Value: featuresValue, Count: 2, Limit: 40, Fill: "zero", inTime: true} })
 }
 
-// mask fills runs of bins or of frames, drawn as ESPnet and PaddleSpeech draw them.
+// mask fills runs of bins (`freq_mask`) or of frames (`time_mask`), drawn as ESPnet and PaddleSpeech draw them.
 type mask struct {
 	keepsShape
+	// Value names the features.
 	Value string `yaml:"value"`
-	Count int    `yaml:"count"`
-	// Limit is above the widest run.
+	// Count is the number of runs.
+	Count int `yaml:"count"`
+	// Limit bounds a run, which is 0 to `limit` − 1 wide.
 	Limit int `yaml:"limit"`
-	// Fill is "zero", or "mean": that of all the utterance's values, earlier masks included.
-	Fill string `yaml:"fill"`
+	// Fill is what a run becomes. The mean is that of all the utterance's values, earlier masks included.
+	Fill string `yaml:"fill" choices:"zero,mean"`
 
 	inTime   bool
 	features slot
@@ -29,7 +31,6 @@ func (s *mask) setup(b *binder) {
 	s.features = b.edit(s.Value, Frames)
 	requireWithin(b, "count", s.Count, 0, maxMasks)
 	requireWithin(b, "limit", s.Limit, 0, maxHop)
-	b.oneOf("fill", s.Fill, "zero", "mean")
 }
 
 func (s *mask) skips(*Row, rng.Stream) bool { return s.Count == 0 || s.Limit <= 1 }

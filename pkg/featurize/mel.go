@@ -16,22 +16,30 @@ func init() {
 
 // mel makes the log-mel spectrogram of speech synthesis: Slaney filters over magnitudes, as librosa has them.
 type mel struct {
+	// From names the audio.
 	From string `yaml:"from"`
-	To   string `yaml:"to"`
+	// To names the features.
+	To string `yaml:"to"`
 	// Rate, if set, makes audio at any other rate an error.
-	Rate    int `yaml:"rate"`
-	Bins    int `yaml:"bins"`
+	Rate int `yaml:"rate"`
+	// Bins counts the mel filters.
+	Bins int `yaml:"bins"`
+	// FFTSize is the FFT's length in samples.
 	FFTSize int `yaml:"n_fft"`
-	// WindowLength is FFTSize unless it is set.
+	// WindowLength is the window's length in samples. The default is `n_fft`.
 	WindowLength int `yaml:"win_length"`
-	Hop          int `yaml:"hop_length"`
+	// Hop counts the samples from one frame to the next.
+	Hop int `yaml:"hop_length"`
 	// Center mirrors half an FFT of samples at each end.
-	Center   bool    `yaml:"center"`
-	LowFreq  float64 `yaml:"low_freq"`
+	Center bool `yaml:"center"`
+	// LowFreq is where the filters start, in Hz.
+	LowFreq float64 `yaml:"low_freq"`
+	// HighFreq is where they end. 0 or less counts from the Nyquist frequency.
 	HighFreq float64 `yaml:"high_freq"`
+	// LogFloor is the least value whose logarithm is taken.
 	LogFloor float64 `yaml:"log_floor"`
-	// Scale is "ln", or "decibel" for (20 log10 v + 80)/100 clipped to [0, 1].
-	Scale string `yaml:"scale"`
+	// Scale is the natural logarithm, or (20 log10 v + 80) / 100 clipped to [0, 1].
+	Scale string `yaml:"scale" choices:"ln,decibel"`
 
 	analysis[*dsp.Mel]
 }
@@ -46,7 +54,6 @@ func (s *mel) setup(b *binder) {
 	requireWithin(b, "hop_length", s.Hop, 1, maxHop)
 	requireBand(b, s.LowFreq, s.HighFreq)
 	requireWithin(b, "log_floor", s.LogFloor, minLogFloor, maxLogFloor)
-	b.oneOf("scale", s.Scale, "ln", "decibel")
 	s.bindTables(b, s.Rate, func(rate int) (*dsp.Mel, error) {
 		return dsp.NewMel(dsp.MelOptions{
 			Rate: rate, FFTSize: s.FFTSize, WindowLength: window, Hop: s.Hop, Bins: s.Bins, Center: s.Center,

@@ -8,11 +8,13 @@ func init() {
 	})
 }
 
-// mfcc makes Kaldi's cepstral coefficients, as torchaudio does.
+// mfcc makes Kaldi's cepstral coefficients, and equals `torchaudio.compliance.kaldi.mfcc`.
 type mfcc struct {
 	kaldiFrames
-	Cepstra int     `yaml:"ceps"`
-	Lifter  float64 `yaml:"lifter"`
+	// Cepstra counts the coefficients, at most `bins`.
+	Cepstra int `yaml:"ceps"`
+	// Lifter is the constant of the weights that raise the higher coefficients. 0 turns them off.
+	Lifter float64 `yaml:"lifter"`
 }
 
 func (s *mfcc) setup(b *binder) {

@@ -10,9 +10,12 @@ func init() {
 // margin on each side. The edge sample is not repeated. With a margin of half
 // of what a frame has beyond its hop, there is then exactly one frame a hop.
 type padToHop struct {
-	Value  string `yaml:"value"`
-	Hop    int    `yaml:"hop_length"`
-	Margin int    `yaml:"margin"`
+	// Value names the audio.
+	Value string `yaml:"value"`
+	// Hop is the samples in a hop.
+	Hop int `yaml:"hop_length"`
+	// Margin is the further samples on each side.
+	Margin int `yaml:"margin"`
 
 	audio slot
 }

@@ -10,11 +10,13 @@ func init() {
 	register("peak_normalize", func() stage { return &peakNormalize{Value: audioValue, Peak: 1} })
 }
 
-// peakNormalize scales audio so that its largest absolute sample is Peak. Silence stays silent.
+// peakNormalize scales audio to a peak. Silence stays silent.
 type peakNormalize struct {
 	keepsShape
-	Value string  `yaml:"value"`
-	Peak  float32 `yaml:"peak"`
+	// Value names the audio.
+	Value string `yaml:"value"`
+	// Peak is the largest absolute sample afterwards.
+	Peak float32 `yaml:"peak"`
 
 	audio slot
 }

@@ -11,10 +11,12 @@ func init() {
 	register("resample", func() stage { return &resample{Value: audioValue, Rate: 16000} })
 }
 
-// resample changes the sample rate with torchaudio's sinc filter.
+// resample changes the sample rate with torchaudio's sinc filter, and its two float32 roundings. Audio at that rate is untouched.
 type resample struct {
+	// Value names the audio.
 	Value string `yaml:"value"`
-	Rate  int    `yaml:"rate"`
+	// Rate is the new rate, in Hz.
+	Rate int `yaml:"rate"`
 
 	audio slot
 }

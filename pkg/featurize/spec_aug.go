@@ -10,15 +10,20 @@ func init() {
 	})
 }
 
-// specAug zeroes runs of frames and then runs of bins. A mask starts anywhere,
-// is at least one wide, and is cut off at the edge.
+// specAug zeroes runs of frames and then runs of bins, as WeNet does. A mask starts anywhere, is at least one wide, and is cut off
+// at the edge.
 type specAug struct {
 	keepsShape
-	Value     string `yaml:"value"`
-	TimeMasks int    `yaml:"time_masks"`
-	FreqMasks int    `yaml:"freq_masks"`
-	MaxFrames int    `yaml:"max_frames"`
-	MaxBins   int    `yaml:"max_bins"`
+	// Value names the features.
+	Value string `yaml:"value"`
+	// TimeMasks counts the runs of frames.
+	TimeMasks int `yaml:"time_masks"`
+	// FreqMasks counts the runs of bins.
+	FreqMasks int `yaml:"freq_masks"`
+	// MaxFrames is the longest run of frames.
+	MaxFrames int `yaml:"max_frames"`
+	// MaxBins is the longest run of bins.
+	MaxBins int `yaml:"max_bins"`
 
 	features slot
 }

@@ -9,9 +9,12 @@ func init() {
 // specSub replaces runs of frames by earlier ones, as they were before this stage.
 type specSub struct {
 	keepsShape
-	Value     string `yaml:"value"`
-	Count     int    `yaml:"count"`
-	MaxFrames int    `yaml:"max_frames"`
+	// Value names the features.
+	Value string `yaml:"value"`
+	// Count is the number of runs.
+	Count int `yaml:"count"`
+	// MaxFrames is the longest run.
+	MaxFrames int `yaml:"max_frames"`
 
 	features slot
 }

@@ -8,8 +8,10 @@ func init() {
 
 // specTrim drops a drawn number of last frames, unless that is half of them or more.
 type specTrim struct {
-	Value     string `yaml:"value"`
-	MaxFrames int    `yaml:"max_frames"`
+	// Value names the features.
+	Value string `yaml:"value"`
+	// MaxFrames is the most that it drops.
+	MaxFrames int `yaml:"max_frames"`
 
 	features slot
 }

@@ -19,15 +19,17 @@ func init() {
 // speed plays audio faster or slower, so that pitch and tempo change together.
 // Without options it draws 0.9, 1 or 1.1. A factor of 1 changes nothing.
 type speed struct {
+	// Value names the audio.
 	Value string `yaml:"value"`
-	// Factors are equally likely.
+	// Factors lists equally likely factors.
 	Factors []float64 `yaml:"factors"`
 	// Range is the lowest and the highest of a uniform factor.
 	Range []float64 `yaml:"range"`
-	// File has lines "KEY FACTOR". Other utterances draw from Factors or Range, if one is given.
+	// File has lines of `KEY FACTOR`. Other utterances draw from `factors` or `range`, if one is given.
 	File string `yaml:"file"`
-	// Filter is "sinc", which makes ceil(n/factor) samples, or "sox", which rounds and clips.
-	Filter string `yaml:"filter"`
+	// Filter is torchaudio's short filter, which makes ceil(n / factor) samples, or the long one of SoX, which rounds that, clips, and
+	// is several times dearer.
+	Filter string `yaml:"filter" choices:"sinc,sox"`
 	// KeepLength crops or zero-fills both ends to the old length.
 	KeepLength bool `yaml:"keep_length"`
 
@@ -39,7 +41,6 @@ type speed struct {
 func (s *speed) setup(b *binder) {
 	b.augments()
 	s.audio = b.edit(s.Value, Audio)
-	b.oneOf("filter", s.Filter, "sinc", "sox")
 	if s.Filter == "sox" {
 		s.filter = dsp.SoX
 	}

@@ -8,11 +8,14 @@ func init() {
 
 // stopMarks makes a label for each frame, which tells a decoder where to stop.
 type stopMarks struct {
+	// From names the features.
 	From string `yaml:"from"`
-	To   string `yaml:"to"`
-	// Last labels the last frame, and Others those before it.
+	// To names the labels.
+	To string `yaml:"to"`
+	// Others labels the frames before the last.
 	Others int64 `yaml:"others"`
-	Last   int64 `yaml:"last"`
+	// Last labels the last frame.
+	Last int64 `yaml:"last"`
 
 	features, marks slot
 }

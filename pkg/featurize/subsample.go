@@ -6,10 +6,12 @@ func init() {
 	register("subsample", func() stage { return &subsample{Value: featuresValue, Factor: 2} })
 }
 
-// subsample keeps the first of every Factor frames.
+// subsample keeps one frame in so many, starting with the first.
 type subsample struct {
-	Value  string `yaml:"value"`
-	Factor int    `yaml:"factor"`
+	// Value names the features.
+	Value string `yaml:"value"`
+	// Factor is how many frames give one.
+	Factor int `yaml:"factor"`
 
 	features slot
 }

@@ -11,12 +11,13 @@ func init() {
 	register("time_warp", func() stage { return &timeWarp{Value: featuresValue, MaxFrames: 5} })
 }
 
-// timeWarp moves a random frame by up to MaxFrames, and stretches the frames
-// on each side of it to fit, as Pillow's bicubic resize does.
+// timeWarp moves a random frame, and stretches the frames on each side of it to fit, as Pillow's bicubic resize does.
 type timeWarp struct {
 	keepsShape
-	Value     string `yaml:"value"`
-	MaxFrames int    `yaml:"max_frames"`
+	// Value names the features.
+	Value string `yaml:"value"`
+	// MaxFrames is the furthest that the frame moves.
+	MaxFrames int `yaml:"max_frames"`
 
 	features slot
 }

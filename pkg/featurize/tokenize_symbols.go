@@ -41,9 +41,12 @@ type symbolTable struct {
 
 // numberedSymbols get their ids from their positions.
 type numberedSymbols struct {
-	Symbols symbolList `yaml:"symbols"`
-	First   []string   `yaml:"first"`
-	Last    []string   `yaml:"last"`
+	// Symbols is a list, or a file whose line numbers, from 0, are the ids. A symbol is its line up to the first space.
+	Symbols symbolList `yaml:"symbols" required:"true"`
+	// First lists symbols to put before those, if they are absent.
+	First []string `yaml:"first"`
+	// Last lists symbols to put after those, if they are absent.
+	Last []string `yaml:"last"`
 }
 
 func (t *symbolTable) DecodeValue(value any) error {

@@ -1,7 +1,6 @@
 package featurize
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,15 +9,6 @@ import (
 
 	"github.com/speechfeed/speechfeed/internal/strict"
 	"github.com/speechfeed/speechfeed/internal/text"
-)
-
-type whisperTask string
-
-const (
-	// transcribeTask writes what is said.
-	transcribeTask whisperTask = "transcribe"
-	// translateTask writes it in English.
-	translateTask whisperTask = "translate"
 )
 
 const (
@@ -39,8 +29,8 @@ type whisperPrompt struct {
 	Language string `yaml:"language"`
 	// LanguageFrom names a column that holds each row's language, in place of `language`.
 	LanguageFrom string `yaml:"language_from"`
-	// Task is `transcribe` by default.
-	Task whisperTask `yaml:"task"`
+	// Task is to write what is said, which is the default, or to put it in English.
+	Task string `yaml:"task" choices:"transcribe,translate"`
 	// Timestamps leaves out `<|notimestamps|>`, for texts that hold times such as `<|1.20|>`.
 	Timestamps bool `yaml:"timestamps"`
 	// StartToken begins the ids with `<|startoftranscript|>`. Hugging Face's models put it before the labels themselves.
@@ -65,7 +55,7 @@ func (p *whisperPrompt) setup(b *binder, model *text.Model) (end []int64) {
 		return []int64{id}
 	}
 	start, end, untimed := need("startoftranscript"), need("endoftext"), need("notimestamps")
-	tasks := map[whisperTask][]int64{transcribeTask: need("transcribe"), translateTask: need("translate")}
+	tasks := map[string][]int64{"": need("transcribe"), "transcribe": need("transcribe"), "translate": need("translate")}
 	if !b.check("whisper", p.check()) {
 		return nil
 	}
@@ -78,7 +68,7 @@ func (p *whisperPrompt) setup(b *binder, model *text.Model) (end []int64) {
 	p.byLanguage = map[string][]int64{}
 	for code := range text.WhisperLanguages() {
 		if _, known := model.ID("<|" + code + "|>"); known {
-			p.byLanguage[code] = slices.Concat(start, need(code), tasks[cmp.Or(p.Task, transcribeTask)], untimed)
+			p.byLanguage[code] = slices.Concat(start, need(code), tasks[p.Task], untimed)
 		}
 	}
 	p.listMisplaced(model)
@@ -97,7 +87,7 @@ func (p *whisperPrompt) check() error {
 	case p.Language == noLanguage && p.Task != "":
 		return strict.Errorf("task", "needs a language")
 	}
-	return strict.OneOf("task", p.Task, "", transcribeTask, translateTask)
+	return nil
 }
 
 func (p *whisperPrompt) bindLanguage(b *binder, englishOnly bool) {

@@ -8,9 +8,12 @@ func init() {
 
 // trim copies audio without a margin of samples at each end.
 type trim struct {
-	From   string `yaml:"from"`
-	To     string `yaml:"to"`
-	Margin int    `yaml:"margin"`
+	// From names the audio.
+	From string `yaml:"from"`
+	// To names the copy.
+	To string `yaml:"to"`
+	// Margin is the samples to leave out at each end.
+	Margin int `yaml:"margin"`
 
 	whole, trimmed slot
 }

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/manifest"
+	"github.com/speechfeed/speechfeed/internal/stagelist"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
+)
+
+// everything is all that a job file can hold.
+type everything struct {
+	native, recipeFile, dataEntry        *object
+	formats, stages, recipes, transforms []variant
+	// when is the key that every stage has.
+	when key
+}
+
+// A variant is the keys that a name selects.
+type variant struct {
+	name, text string
+	*object
+	// modes is set for a recipe that lacks a native job's, or has more.
+	modes *form
+}
+
+func (d *describer) everything() *everything {
+	e := &everything{
+		native: d.objectOf(new(job.Job)), recipeFile: d.objectOf(d.recipes.File), dataEntry: d.objectOf(new(manifest.Data)),
+		formats: d.variants(manifest.Formats()), recipes: d.variants(d.recipes.Configs), transforms: d.variants(d.recipes.Transforms),
+		when: key{name: "when", text: d.text(place{reflect.TypeFor[featurize.Stage]().PkgPath(), "Stage.When"}), form: &form{definition: textKind}},
+	}
+	stages := stagelist.All()
+	for _, name := range slices.Sorted(maps.Keys(stages)) {
+		stage := d.variant(name, stages[name].Defaults)
+		if stages[name].TrainingOnly {
+			stage.text += " It runs in training only."
+		}
+		e.stages = append(e.stages, stage)
+	}
+	for i, recipe := range e.recipes {
+		if modes := d.recipes.Modes[recipe.name]; modes != nil {
+			e.recipes[i].modes = oneOf(modes...)
+		}
+	}
+	e.recipeFile = e.recipeFile.with(e.recipeFile.key("recipe", namesOf(e.recipes)))
+	e.dataEntry = e.dataEntry.with(e.dataEntry.key("format", namesOf(e.formats)))
+	return e
+}
+
+func (d *describer) variants(defaults map[string]any) (variants []variant) {
+	for _, name := range slices.Sorted(maps.Keys(defaults)) {
+		variants = append(variants, d.variant(name, defaults[name]))
+	}
+	return variants
+}
+
+func (d *describer) variant(name string, defaults any) variant {
+	return variant{name: name, text: d.text(placeOf(reflect.TypeOf(defaults).Elem())), object: d.objectOf(defaults)}
+}
+
+func namesOf(variants []variant) *form {
+	f := &form{label: "name"}
+	for _, v := range variants {
+		f.choices = append(f.choices, choice{v.name, v.text})
+	}
+	return f
+}
+
+func named(variants []variant, name string) variant {
+	return variants[slices.IndexFunc(variants, func(v variant) bool { return v.name == name })]
+}

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"reflect"
+
+	"github.com/speechfeed/speechfeed/internal/dsp"
+	"github.com/speechfeed/speechfeed/internal/stagelist"
+)
+
+// The forms that are described once, and referred to.
+const (
+	dataEntry    = "data-entry"
+	stageEntry   = "stage"
+	textOptions  = "text-options"
+	processEntry = "process-entry"
+)
+
+// special returns the form of a type or a field that is not decoded by its kind, or nil.
+func (d *describer) special(name string) *form {
+	text := &form{definition: textKind}
+	switch name {
+	case "manifest.Data":
+		return &form{definition: dataEntry, label: "[data entry](#data)"}
+	case "featurize.noise.Data", "featurize.reverb.Data":
+		return &form{item: d.special("manifest.Data")}
+	case "job.Stage":
+		return &form{definition: stageEntry, label: "[stage](#stages)"}
+	case "job.Job.Text":
+		return &form{definition: textOptions, label: "[options](#tokenize)"}
+	case "job.Channel":
+		return &form{either: []*form{{item: &form{definition: countKind}}, oneOf("mix")}}
+	case "job.Skip", "featurize.symbolList":
+		return &form{item: text, label: "file or list"}
+	case "featurize.symbolTable":
+		return &form{either: []*form{d.special("featurize.symbolList"), d.form(numberedSymbols(), place{})}}
+	case "featurize.kaldiFrames.Window", "recipe.wenetDataset.Fbank.Window":
+		return oneOf(dsp.KaldiWindows...)
+	case "recipe.recipeFile.Config":
+		return fileOr(&object{open: true})
+	case "recipe.paddleCommon.Preprocess":
+		return fileOr(d.objectOf(d.recipes.Preprocess))
+	case "recipe.paddlePreprocess.Process":
+		return &form{item: &form{definition: processEntry, label: "entry"}}
+	case "recipe.paddleEpochs":
+		return &form{either: []*form{{definition: integerKind}, {definition: booleanKind}}}
+	default:
+		return nil
+	}
+}
+
+func fileOr(inline *object) *form {
+	return &form{either: []*form{{definition: textKind, label: "file"}, {object: inline}}}
+}
+
+// numberedSymbols returns the struct that a table's keys decode into.
+func numberedSymbols() reflect.Value {
+	table, _ := reflect.TypeOf(stagelist.All()["tokenize"].Defaults).Elem().FieldByName("Table")
+	numbered, _ := table.Type.Elem().FieldByName("numbered")
+	return reflect.New(numbered.Type.Elem()).Elem()
+}
