@@ -51,10 +51,14 @@ def convert(
     batch: Batch, kind: type, change: Callable[[Any], Any], but: Container[str] = ()
 ) -> Batch:
     """Return `batch` with each value of `kind` changed. A repeated field is changed once."""
-    chosen = {name: v for name, v in batch.items() if isinstance(v, kind) and name not in but}
-    distinct = {id(value): value for value in chosen.values()}
-    changed = {key: change(value) for key, value in distinct.items()}
-    return batch | {name: changed[id(value)] for name, value in chosen.items()}
+    result = dict(batch)
+    changed: dict[int, Any] = {}
+    for name, value in batch.items():
+        if isinstance(value, kind) and name not in but:
+            if id(value) not in changed:
+                changed[id(value)] = change(value)
+            result[name] = changed[id(value)]
+    return result
 
 
 class _NumPyTensors(Tensors):

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -152,22 +151,6 @@ def trainer(code, *args, **env):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     script = f"import os, sys, speechfeed\n{code}"
     return running(sys.executable, "-uc", script, *args, env=os.environ | env, **pipes)
-
-
-def python(*args):
-    """Runs Python, and returns what it printed."""
-    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    command = [sys.executable, *map(str, args)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600, env=env)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def torchrun(*args, processes=2):
-    """Runs a script under torchrun on loopback, and returns what it printed."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = ("--master-addr", "127.0.0.1", "--master-port", probe.getsockname()[1])
-    return python("-m", "torch.distributed.run", "--nproc-per-node", processes, *address, *args)
 
 
 def write_texts(folder, texts):

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import speechfeed
-from conftest import python, write_corpus
+from conftest import write_corpus
+from launch import python
 from speechfeed._batch import Decoder
 
 FBANK = {"stages": [{"fbank": {"bins": 80}}]}

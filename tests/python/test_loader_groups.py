@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import speechfeed
-from conftest import torchrun, trainer, write_corpus
+from conftest import trainer, write_corpus
+from launch import torchrun
 
 
 def job_in(folder):
@@ -61,7 +62,7 @@ def folder(tmp_path_factory, speechfeed_bin):
 
 @pytest.fixture(scope="module")
 def said(folder):
-    torchrun(__file__, folder, processes=4)
+    torchrun(__file__, folder, ranks=4)
     return [json.loads((folder / f"{process}.json").read_text()) for process in range(4)]
 
 
