@@ -1852,6 +1852,8 @@ func levelsGo(dst []float32, peak []float32, x []float32, rows int) {
 	v36 := peak[i2]
 	v37 := v36
 	for range rows {
+		_ = i3
+		_ = i3
 		v38 := x[i3]
 		v39 := math.Float32bits(v38) & uint32(0x7fffffff)
 		v40 := float32(math.Float32frombits(v39) * math.Float32frombits(v39))

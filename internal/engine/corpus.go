@@ -136,7 +136,10 @@ func (d *Dataset) drawRecordings(epoch int, row *OrderRow) {
 func (d *Dataset) corpusWarnings() (warnings []string) {
 	for _, c := range d.corpora {
 		for _, note := range c.catalog.Notes {
-			warnings = append(warnings, c.Stage+": "+note)
+			// Recordings are drawn by their place, so their keys may repeat.
+			if !strings.HasSuffix(note, manifest.RepeatsNote) {
+				warnings = append(warnings, c.Stage+": "+note)
+			}
 		}
 		for _, message := range c.unreadable[:min(len(c.unreadable), examplesShown)] {
 			warnings = append(warnings, c.Stage+": left out "+message)

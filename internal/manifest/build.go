@@ -169,7 +169,10 @@ func (b *builder) commit(ctx context.Context) error {
 		b.header.Notes = append(b.header.Notes, fmt.Sprintf("%d utterances end before their manifest says, and have their true length; the first is %s", b.endEarly, b.firstEarly))
 	}
 	if b.repeats > 0 {
-		b.header.Notes = append(b.header.Notes, fmt.Sprintf("%d utterances repeat an earlier key; each is delivered", b.repeats))
+		b.header.Notes = append(b.header.Notes, fmt.Sprintf("%d %s", b.repeats, RepeatsNote))
 	}
 	return b.writer.Commit(b.header)
 }
+
+// RepeatsNote ends the note that counts repeated keys.
+const RepeatsNote = "utterances repeat an earlier key; each is delivered"

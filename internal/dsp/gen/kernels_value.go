@@ -86,10 +86,12 @@ func addScaled(k *kernel) {
 
 // levels has columns of a fixed width, which makes the order of additions the same on all paths.
 func levels(k *kernel) {
-	const columns = 32
+	const columns, ahead = 32, 512
 	dst, peak, x, rows := k.vectors("dst"), k.vectors("peak"), k.vectors("x"), k.count("rows")
 	sums, largest := k.zeros(columns/k.lanes()), peak.load(0).variable()
 	k.repeat(rows, func() {
+		k.prefetch(x.at, ahead)
+		k.prefetch(x.at, ahead+floatsInLine)
 		var inRow vec
 		for i := range sums.parts {
 			magnitude := x.load(i).and(k.bits(0x7fffffff))
