@@ -17,11 +17,17 @@ from settings import BATCH_SECONDS, BINS, MASK_BINS, MASK_FRAMES, MASKS
 _ROUND_SECONDS = 12_000
 
 
-def job(corpus: Corpus, scratch: Path, augment: bool = False, dtype: str = "float32") -> Path:
-    """Write a job that makes padded batches of fbank."""
+def job(
+    corpus: Corpus,
+    scratch: Path,
+    augment: bool = False,
+    dtype: str = "float32",
+    on_audio: Sequence[dict[str, Any]] = (),
+) -> Path:
+    """Write a job that makes padded batches of fbank, after the stages `on_audio`."""
     rows = ({"key": str(index), "wav": str(file)} for index, file in enumerate(corpus.files))
     (scratch / "data.list").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    stages: list[dict[str, Any]] = [{"resample": {"rate": RATE}}]
+    stages: list[dict[str, Any]] = [{"resample": {"rate": RATE}}, *on_audio]
     if augment:
         masks = {"time_masks": MASKS, "max_frames": MASK_FRAMES}
         masks |= {"freq_masks": MASKS, "max_bins": MASK_BINS}

@@ -3,6 +3,7 @@
 import ctypes
 import time
 import warnings
+from collections.abc import Callable
 
 import torch
 from lhotse import CutSet, Fbank, FbankConfig, Recording, set_current_audio_backend
@@ -31,7 +32,9 @@ def extractor(dither: bool) -> Fbank:
 class Pipeline:
     """FLAC files to padded batches of features."""
 
-    def __init__(self, corpus: Corpus, augment: bool) -> None:
+    def __init__(
+        self, corpus: Corpus, augment: bool, transform: Callable[[CutSet], CutSet] | None = None
+    ) -> None:
         self._seconds = corpus.seconds
         self._cuts = CutSet.from_cuts(
             Recording.from_file(file, recording_id=str(index)).to_cut()
@@ -45,7 +48,7 @@ class Pipeline:
         )
         self._features = OnTheFlyFeatures(extractor(augment), use_batch_extract=False)
         self._augment = augment
-        self._speed = PerturbSpeed([0.9, 1.1], p=2 / 3)
+        self._transform = PerturbSpeed([0.9, 1.1], p=2 / 3) if augment else transform
         self._masks = SpecAugment(
             time_warp_factor=None,
             num_feature_masks=MASKS,
@@ -62,7 +65,7 @@ class Pipeline:
         self._sampler.set_epoch(self._epoch)
         self._epoch += 1
         for cuts in self._sampler:
-            features, _ = self._features(self._speed(cuts) if self._augment else cuts)
+            features, _ = self._features(self._transform(cuts) if self._transform else cuts)
             rows += len(self._masks(features) if self._augment else features)
         spent = time.process_time() - began
         if rows != len(self._cuts):

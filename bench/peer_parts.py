@@ -39,7 +39,8 @@ def _timed(work: Callable[[Item], object], items: Sequence[Item], seconds: float
     return speed
 
 
-def _on_samples(work: Callable[[Samples], object], corpus: Corpus) -> Speed:
+def on_samples(work: Callable[[Samples], object], corpus: Corpus) -> Speed:
+    """Time `work` on the corpus's samples, which are in memory."""
     clips = [soundfile.read(file, dtype="float32")[0] for file in corpus.files]
     return _timed(work, clips, corpus.seconds)
 
@@ -47,7 +48,7 @@ def _on_samples(work: Callable[[Samples], object], corpus: Corpus) -> Speed:
 def fbank(corpus: Corpus, dither: bool = False) -> dict[str, Speed]:
     """Kaldi's filter bank."""
     extractor = peer.extractor(dither)
-    return {"lhotse": _on_samples(lambda clip: extractor.extract(clip[None], RATE), corpus)}
+    return {"lhotse": on_samples(lambda clip: extractor.extract(clip[None], RATE), corpus)}
 
 
 def whisper(corpus: Corpus) -> dict[str, Speed]:
@@ -62,7 +63,7 @@ def whisper(corpus: Corpus) -> dict[str, Speed]:
         logs = (filters @ power[:, :-1]).clamp_(min=1e-10).log10_()
         return logs.clamp_(min=logs.max() - 8).add_(4).div_(4)
 
-    return {"torch.stft": _on_samples(log_mel, corpus)}
+    return {"torch.stft": on_samples(log_mel, corpus)}
 
 
 def mel(corpus: Corpus) -> dict[str, Speed]:
@@ -74,21 +75,21 @@ def mel(corpus: Corpus) -> dict[str, Speed]:
         spectrum = librosa.stft(clip, n_fft=1024, hop_length=256, window=window, pad_mode="reflect")
         return np.log(np.maximum(filters @ np.abs(spectrum), 1e-5))
 
-    return {"librosa": _on_samples(log_mel, corpus)}
+    return {"librosa": on_samples(log_mel, corpus)}
 
 
 def resample(corpus: Corpus) -> dict[str, Speed]:
     """Resampling to 16 kHz, at each library's default quality."""
     module = torchaudio.transforms.Resample(corpus.rate, RATE)
     return {
-        "torchaudio": _on_samples(lambda clip: module(torch.from_numpy(clip)), corpus),
-        "soxr": _on_samples(lambda clip: soxr.resample(clip, corpus.rate, RATE), corpus),
+        "torchaudio": on_samples(lambda clip: module(torch.from_numpy(clip)), corpus),
+        "soxr": on_samples(lambda clip: soxr.resample(clip, corpus.rate, RATE), corpus),
     }
 
 
 def sox_speed(corpus: Corpus) -> dict[str, Speed]:
     """A speed of 0.9 with SoX's long filter."""
-    return {"soxr": _on_samples(lambda clip: soxr.resample(clip, 0.9 * RATE, RATE), corpus)}
+    return {"soxr": on_samples(lambda clip: soxr.resample(clip, 0.9 * RATE, RATE), corpus)}
 
 
 @cache

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import augment
 import ceilings
 import corpus
 import lossy
@@ -16,7 +17,7 @@ import peer
 import peer_parts
 import processes
 import speechfeed
-from settings import Speed
+from settings import SNR, Speed
 
 Result = dict[str, Any]
 
@@ -59,8 +60,19 @@ def _part(
     return measure
 
 
-def _worker(b: Bench, augment: bool) -> Result:
-    job, lhotse = ours.job(b.audio, b.scratch, augment), peer.Pipeline(b.audio, augment)
+def _worker(b: Bench, perturb: bool) -> Result:
+    job, lhotse = ours.job(b.audio, b.scratch, perturb), peer.Pipeline(b.audio, perturb)
+    return b.compare({"lhotse": lhotse.speed}, lambda: ours.probe("worker", [job])["speed"])
+
+
+def _noisy(b: Bench) -> Result:
+    drawn = augment.synthesise(b.scratch)
+    stages: list[dict[str, Any]] = [
+        {"reverb": {"data": str(drawn.responses)}},
+        {"noise": {"data": str(drawn.noises), "snr": SNR}},
+    ]
+    job = ours.job(b.audio, b.scratch, on_audio=stages)
+    lhotse = peer.Pipeline(b.audio, False, augment.Lhotse(drawn))
     return b.compare({"lhotse": lhotse.speed}, lambda: ours.probe("worker", [job])["speed"])
 
 
@@ -143,8 +155,11 @@ ROWS = {
     "resample-44": Row("44.1 to 16 kHz", _part("resample", peer_parts.resample, 44100), 4, 2.5),
     "resample-48": Row("48 to 16 kHz", _part("resample", peer_parts.resample, 48000), 4, 2.5),
     "sox": Row("speed 0.9, SoX's filter", _part("sox", peer_parts.sox_speed)),
-    "worker": Row("FLAC file to padded batch", partial(_worker, augment=False), 8, 5.5),
-    "augmented": Row("with speed, dither, masks", partial(_worker, augment=True), 7, 5),
+    "noise": Row("noise at an SNR", _part("noise", augment.noise)),
+    "reverb": Row("reverberation, 1 s response", _part("reverb", augment.reverb)),
+    "worker": Row("FLAC file to padded batch", partial(_worker, perturb=False), 8, 5.5),
+    "augmented": Row("with speed, dither, masks", partial(_worker, perturb=True), 7, 5),
+    "noisy": Row("with reverberation and noise", _noisy),
     "mp3-48": Row("48 kHz MP3 to padded batch", partial(_lossy, encoding=lossy.MP3_48)),
     "mp3-16": Row("16 kHz MP3 to padded batch", partial(_lossy, encoding=lossy.MP3_16)),
     "opus": Row("16 kHz Opus to padded batch", partial(_lossy, encoding=lossy.OPUS)),

@@ -68,6 +68,8 @@ var transforms = map[string]func(rate int) transform{
 	"resample": func(rate int) transform {
 		return func(dst, x []float32) { dsp.Resample(dst[:dsp.ResampledLength(len(x), rate, 16000)], x, rate, 16000) }
 	},
+	"noise":  func(rate int) transform { return drawing("noise", rate, 60) },
+	"reverb": func(rate int) transform { return drawing("reverb", rate, 1) },
 	"sox": func(int) transform {
 		return func(dst, x []float32) { dsp.ChangeSpeed(dst[:len(x)*10/9], x, 0.9, dsp.SoX) }
 	},
