@@ -82,9 +82,8 @@ func (f *inspectFlags) show(cmd *cobra.Command, epoch planned) error {
 	}
 	fmt.Fprintf(cmd.OutOrStdout(), "wrote %s: %d of %d rows in %.1f MB; %d with non-finite values, %d with valid = 0\n",
 		path, shown.Rows, len(in.Rows), float64(content.Len())/1e6, shown.NonFinite, shown.Invalid)
-	if shown.Omitted+shown.Cut > 0 {
-		fmt.Fprintf(cmd.ErrOrStderr(), "warning: to keep the page under %d MB, %d rows are left out and the audio of %d is cut short: --row N gives one row the whole page\n",
-			page.MaxBytes/1_000_000, shown.Omitted, shown.Cut)
+	if shortfall := shown.Shortfall(); shortfall != "" {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", shortfall)
 	}
 	return nil
 }

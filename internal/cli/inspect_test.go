@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -231,6 +232,18 @@ func TestAPagePlaysTheAudioThatDumpWrites(t *testing.T) {
 			t.Errorf("%s has other audio than the batch, or lacks its spectrogram or its waveform", b.keys[i])
 		}
 	}
+}
+
+func TestAPageHasTheStoredChunkAndTheDrawnNoise(t *testing.T) {
+	f := cliCorpus(t)
+	long := f.WriteSpeech("long/a.flac", 16000, 80000)
+	f.WriteLines("job.yaml", "{data: long, stages: [chunk: {seconds: 0.5}, noise: {data: [audio], probability: 1}], batch: {size: 1}}")
+	shown := inspected(t, "job.yaml --step 0")
+	start, err := strconv.Atoi(shown.all(`samples \[(\d+), \d+\) at`)[0])
+	if sounds := shown.sounds(t); err != nil || start == 0 || len(sounds) != 2 || !slices.Equal(sounds[1], long[start:][:8000]) {
+		t.Errorf("the page does not play the 8000 stored samples from %d on", start)
+	}
+	shown.says(t, "draws chunk ", f.Path+"/audio/u")
 }
 
 func TestAPageSaysWhyARowIsNotValid(t *testing.T) {

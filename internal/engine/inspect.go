@@ -97,7 +97,7 @@ func (in *Inspection) describe(d *Dataset, position, listed int, filler bool) In
 	}
 	for k, column := range d.loaded {
 		if d.columns[column].Kind != catalog.Text {
-			source := &row.Cells[k].Source
+			source := &row.reads[k]
 			described.Sources = append(described.Sources, InspectedSource{d.columns[column].Name, source.Path, d.describePart(source)})
 		}
 	}

@@ -11,9 +11,6 @@ import (
 	"github.com/speechfeed/speechfeed/pkg/featurize"
 )
 
-// maxStoredSamples bounds what is read of a long recording, to compare a row with.
-const maxStoredSamples = 1 << 25
-
 // Series is one row's numbers in a field or a value, time first.
 type Series struct {
 	Name string
@@ -86,7 +83,7 @@ func timeFirst[T any](numbers []T, steps int) []T {
 
 // Trace is what happened to a row on its way into the batch.
 type Trace struct {
-	// Stored is the row's audio as it is read, and Staged its audio after all stages.
+	// Stored is what the row reads of its audio, and Staged its audio after all stages.
 	Stored, Staged []Series
 	Draws          []Draw
 }
@@ -124,12 +121,8 @@ func (w *workshop) loadStored(ctx context.Context, b *bench, row *placed) (store
 		if w.columns[column].Kind != catalog.Audio {
 			continue
 		}
-		source := row.Cells[k].Source
-		if source.Encoding == 0 {
-			source.Length = min(source.Length, maxStoredSamples)
-		}
-		value := featurize.Value{Shape: w.shapeOf(source.Extent)}
-		if err := w.load(ctx, b, k, catalog.Audio, &source, &value); err != nil {
+		value := featurize.Value{Shape: w.shapeOf(row.reads[k].Extent)}
+		if err := w.load(ctx, b, k, catalog.Audio, &row.reads[k], &value); err != nil {
 			return nil, err
 		}
 		stored = append(stored, audioSeries(w.columns[column].Name, &value))

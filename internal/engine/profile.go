@@ -51,7 +51,8 @@ type Histogram struct {
 	Least, Mean, Most float64
 	Counts            []float64
 
-	sizeOf func(item uint32) uint32
+	// sizes has each item's, and latest those of the last batch that was added.
+	sizes, latest []uint32
 	// scale turns a size into the unit.
 	scale float64
 	width uint32
@@ -93,15 +94,15 @@ func (e *Epoch) profileStep(p *Profile, span *Span, step int, sourceOf []uint8, 
 			cheapest = 0
 			continue
 		}
+		for _, h := range p.Histograms {
+			h.add(planned.Items)
+		}
 		longest := 0.0
-		for _, item := range planned.Items {
-			length := float64(e.measured.items.Lengths[item]) * scale
+		for i, item := range planned.Items {
+			length := float64(p.Histograms[0].latest[i]) * scale
 			longest = max(longest, length)
 			span.Length += length
 			span.Sources[sourceOf[item]] += length
-			for _, h := range p.Histograms {
-				h.add(h.sizeOf(item))
-			}
 		}
 		rows := float64(len(planned.Items))
 		span.Batches, span.Rows, span.Padded = span.Batches+1, span.Rows+rows, span.Padded+rows*longest
@@ -114,7 +115,7 @@ func (e *Epoch) profileStep(p *Profile, span *Span, step int, sourceOf []uint8, 
 // histograms returns that of the planner's length, and then those of the frames and tokens if they differ from it.
 func (e *Epoch) histograms() []*Histogram {
 	d, m := e.dataset, e.measured
-	length := &Histogram{Unit: "frames", scale: 1, sizeOf: func(item uint32) uint32 { return m.items.Lengths[item] }}
+	length := &Histogram{Unit: "frames", scale: 1, sizes: m.items.Lengths}
 	switch value, rate := d.values[d.measures.length], m.shapes[d.measures.length].Rate; {
 	case value.Kind == featurize.Text:
 		length.Unit, length.scale = value.Name, 1/cmp.Or(d.job.Batch.LengthScale, 1)
@@ -124,17 +125,14 @@ func (e *Epoch) histograms() []*Histogram {
 		length.Unit = value.Name
 	}
 	all := []*Histogram{length}
-	if d.measures.frames != absent && d.measures.frames != d.measures.length {
-		all = append(all, &Histogram{Unit: "frames", scale: 1, sizeOf: func(item uint32) uint32 { frames, _ := m.sizeOf(item); return frames }})
+	if signal := d.measures.signal; signal != d.measures.length && d.values[signal].Kind != featurize.Audio {
+		all = append(all, &Histogram{Unit: "frames", scale: 1, sizes: m.frames})
 	}
 	if d.measures.tokens != absent && d.measures.tokens != d.measures.length {
-		all = append(all, &Histogram{Unit: "tokens", scale: 1, sizeOf: func(item uint32) uint32 { _, tokens := m.sizeOf(item); return tokens }})
+		all = append(all, &Histogram{Unit: "tokens", scale: 1, sizes: m.tokens})
 	}
 	for _, h := range all {
-		var most uint32
-		for item := range uint32(len(m.rows)) {
-			most = max(most, h.sizeOf(item))
-		}
+		most := slices.Max(h.sizes)
 		h.width = most/profileBins + 1
 		h.Counts, h.Least, h.Whole = make([]float64, most/h.width+1), float64(most), h.scale == 1
 		h.End = float64(len(h.Counts)) * float64(h.width) * h.scale
@@ -142,9 +140,17 @@ func (e *Epoch) histograms() []*Histogram {
 	return all
 }
 
-func (h *Histogram) add(size uint32) {
-	h.Counts[size/h.width]++
-	h.Least, h.Mean, h.Most = min(h.Least, float64(size)), h.Mean+float64(size), max(h.Most, float64(size))
+func (h *Histogram) add(items []uint32) {
+	// Fetching the sizes in a loop of its own lets the cache misses overlap.
+	h.latest = h.latest[:0]
+	for _, item := range items {
+		h.latest = append(h.latest, h.sizes[item])
+	}
+	for _, size := range h.latest {
+		h.Counts[size/h.width]++
+		h.Mean += float64(size)
+	}
+	h.Least, h.Most = min(h.Least, float64(slices.Min(h.latest))), max(h.Most, float64(slices.Max(h.latest)))
 }
 
 // largestSources names the manifests, longest first, and gives each item's place among them.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/speechfeed/speechfeed/internal/engine"
 )
@@ -15,7 +16,7 @@ import (
 const (
 	maxRows = 1000
 	// A browser slows down with many loaded players, so past this many rows they load when played.
-	maxPreloadedRows = 100
+	maxPreloadedRows = 40
 	// endBytes is kept for the end of the page, and playerBytes for the markup of a row's players.
 	endBytes    = 4096
 	playerBytes = 2048
@@ -29,8 +30,8 @@ type BatchOptions struct {
 	Facts []Fact
 	// Rows, if any, are the only rows shown.
 	Rows []int
-	// maxBytes takes the place of MaxBytes.
-	maxBytes int
+	// limit takes the place of maxBytes.
+	limit int
 }
 
 // Shown says how much of a batch its page holds.
@@ -40,6 +41,21 @@ type Shown struct {
 	Rows, Omitted, Cut int
 	// NonFinite counts the batch's rows that have a NaN or an infinity, and Invalid those with valid = 0.
 	NonFinite, Invalid int
+}
+
+// Shortfall says in a sentence what the page had no room for. It is empty if all is there.
+func (s Shown) Shortfall() string {
+	var cuts []string
+	if s.Omitted > 0 {
+		cuts = append(cuts, "leaves out "+count(s.Omitted, "row"))
+	}
+	if s.Cut > 0 {
+		cuts = append(cuts, "has only part of the audio of "+count(s.Cut, "row"))
+	}
+	if cuts == nil {
+		return ""
+	}
+	return fmt.Sprintf("to keep to %d MB and %d rows, the page %s: --row N gives one row a whole page", maxBytes/1_000_000, maxRows, strings.Join(cuts, " and "))
 }
 
 type batchPage struct {
@@ -71,7 +87,7 @@ func Batch(ctx context.Context, out io.Writer, in *engine.Inspection, options Ba
 	if err := templates.ExecuteTemplate(&part, "batch", p); err != nil {
 		return p.Shown, err
 	}
-	room, weights := cmp.Or(options.maxBytes, MaxBytes)-endBytes, 0.0
+	room, weights := cmp.Or(options.limit, maxBytes)-endBytes, 0.0
 	weight := func(r *row) float64 { return 1 + r.Seconds }
 	for _, r := range p.Index {
 		weights += weight(&r)
@@ -115,6 +131,13 @@ func newBatchPage(in *engine.Inspection, options BatchOptions) *batchPage {
 		rows[i] = row{InspectedRow: &in.Rows[i], Number: i, Problems: problemsOf(in.Fields(i)), Preload: "metadata"}
 	}
 	p.addNotices(rows)
+	var damaged []string
+	for _, bad := range b.BadRecordings {
+		damaged = append(damaged, bad.Key+": "+bad.Reason)
+	}
+	if damaged != nil {
+		p.Notices = append(p.Notices, notice{"warn", "Rows went without these damaged recordings", listed(damaged)})
+	}
 	if len(options.Rows) > 0 {
 		rows = slices.DeleteFunc(rows, func(r row) bool { return !slices.Contains(options.Rows, r.Number) })
 	}
@@ -128,7 +151,11 @@ func batchFacts(in *engine.Inspection) []Fact {
 	if b.Seconds > 0 {
 		facts = append(facts, Fact{"stored audio", fmt.Sprintf("%.2f s in the valid rows", b.Seconds)})
 	}
-	totals := fmt.Sprintf("%d rows, %d frames, %d tokens in the optimizer step, over all ranks", b.Totals.Rows, b.Totals.Frames, b.Totals.Tokens)
+	if b.Silent > 0 {
+		facts = append(facts, Fact{"silent", count(b.Silent, "row") + " got no noise or reverberation, as they or what they drew are all zeros"})
+	}
+	totals := fmt.Sprintf("%s, %s, %s planned for the optimizer step, over all ranks",
+		count(b.Totals.Rows, "row"), count(b.Totals.Frames, "frame"), count(b.Totals.Tokens, "token"))
 	return append(facts, Fact{"step totals", totals})
 }
 

@@ -2,7 +2,7 @@
 //
 // A page holds all that it shows. It has no script, and its policy lets a
 // browser fetch nothing. Users' text stays text, with URLs' credentials removed.
-// No page is larger than [MaxBytes].
+// No page is larger than 64 MB.
 package page
 
 import (
@@ -17,9 +17,7 @@ import (
 )
 
 const (
-	// MaxBytes bounds a page.
-	MaxBytes = 64_000_000
-
+	maxBytes      = 64_000_000
 	maxCharacters = 4000
 	// maxListed bounds each list of utterances or warnings.
 	maxListed = 100
@@ -77,7 +75,7 @@ func embedded(room int) int { return room / 4 * 3 }
 // percent is a position or a size in SVG.
 func percent(part, whole float64) string { return fmt.Sprintf("%.5g%%", 100*part/whole) }
 
-func count(n int, noun string) string {
+func count[T int | int64](n T, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}

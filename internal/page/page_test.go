@@ -53,7 +53,7 @@ func TestABatchKeepsToItsBound(t *testing.T) {
 			t.Fatal(err)
 		}
 		var out bytes.Buffer
-		shown, err := Batch(t.Context(), &out, in, BatchOptions{maxBytes: tt.limit})
+		shown, err := Batch(t.Context(), &out, in, BatchOptions{limit: tt.limit})
 		admits := strings.Contains(out.String(), "--row N")
 		if err != nil || out.Len() > tt.limit || !tt.want(shown) || strings.Count(out.String(), "<article") != shown.Rows || admits != (shown.Cut+shown.Omitted > 0) {
 			t.Errorf("%s: %+v in %d bytes, %v", tt.name, shown, out.Len(), err)
@@ -116,6 +116,12 @@ func sum(values []float64) (total float64) {
 		total += value
 	}
 	return total
+}
+
+func TestALongRunOfIDsIsWrittenOnce(t *testing.T) {
+	if got := spell(slices.Concat([]int64{7, 7, 3}, make([]int64, 3000), []int64{1})); got != "7 7 3 0×3000 1" {
+		t.Errorf("got %q", got)
+	}
 }
 
 func TestAChartStacksItsLayersUnderRoundTicks(t *testing.T) {

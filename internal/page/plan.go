@@ -41,7 +41,7 @@ func Plan(out io.Writer, report engine.Report, profile *engine.Profile, options 
 	}
 	if len(profile.Spans) > 0 {
 		p.Sections = []section{
-			{"Lengths", lengthCharts(profile)},
+			{"Lengths after all stages", lengthCharts(profile)},
 			{"Batches and padding", paddingCharts(profile, report)},
 			{"Balance over ranks", balanceCharts(profile, report)},
 			{"Mix", []chart{mixChart(profile)}},
@@ -52,7 +52,7 @@ func Plan(out io.Writer, report engine.Report, profile *engine.Profile, options 
 
 func lengthCharts(profile *engine.Profile) (charts []chart) {
 	for _, h := range profile.Histograms {
-		note := fmt.Sprintf("After all stages, from %s to %s, with a mean of %.1f.", hundredths(h.Least), hundredths(h.Most), h.Mean)
+		note := fmt.Sprintf("From %s to %s, with a mean of %.1f.", hundredths(h.Least), hundredths(h.Most), h.Mean)
 		charts = append(charts, newChart("Utterances by "+h.Unit, note, axis{label: h.Unit, to: h.End, whole: h.Whole}, "", layer{values: h.Counts}))
 	}
 	return charts

@@ -10,7 +10,10 @@ import (
 	"github.com/speechfeed/speechfeed/pkg/featurize"
 )
 
-const maxIDs = 2000
+const (
+	maxIDs  = 2000
+	longRun = 10
+)
 
 // A row is what a page shows of one row of a batch.
 type row struct {
@@ -60,17 +63,33 @@ func (r *row) addFields(fields []engine.Series) (drawn []*engine.Series) {
 }
 
 func newList(s *engine.Series) list {
-	shown := min(s.Length, maxIDs)
-	var ids string
+	l := list{Name: s.Name, Caption: describe(s, len(s.Ints)+len(s.Floats))}
 	if s.Ints != nil {
-		ids = fmt.Sprint(s.Ints[:shown])
+		l.IDs = spell(s.Ints[:s.Length])
 	} else {
-		ids = fmt.Sprint(s.Floats[:shown])
+		l.IDs = spell(s.Floats[:s.Length])
 	}
-	if ids = strings.Trim(ids, "[]"); shown < s.Length {
-		ids += fmt.Sprintf(" … and %d more", s.Length-shown)
+	return l
+}
+
+// spell writes a long run of one number, as masks have, once with its length.
+func spell[T int64 | float32](ids []T) string {
+	var words []string
+	for len(ids) > 0 && len(words) < maxIDs {
+		run := 1
+		for run < len(ids) && ids[run] == ids[0] {
+			run++
+		}
+		if run < longRun {
+			words, ids = append(words, fmt.Sprint(ids[0])), ids[1:]
+		} else {
+			words, ids = append(words, fmt.Sprintf("%v×%d", ids[0], run)), ids[run:]
+		}
 	}
-	return list{Name: s.Name, Caption: describe(s, len(s.Ints)+len(s.Floats)), IDs: ids}
+	if len(ids) > 0 {
+		words = append(words, fmt.Sprintf("… and %d more", len(ids)))
+	}
+	return strings.Join(words, " ")
 }
 
 // addPictures computes spectrograms of the audio where no field is one.

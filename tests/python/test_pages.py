@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+
 from conftest import dump, run_cli, voice, write_corpus, write_job, write_wav
 
 HOSTILE = [
