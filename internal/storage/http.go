@@ -58,6 +58,6 @@ func (w *web) get(ctx context.Context, address string, _ place, offset, length i
 	return nil, err
 }
 
-func (*web) list(context.Context, place, func()) ([]Entry, int64, error) {
-	return nil, 0, lasting{errors.New("HTTP cannot list a folder: name its files in a manifest")}
+func (*web) list(context.Context, place, *listing, func()) error {
+	return lasting{errors.New("HTTP cannot list a folder: name its files in a manifest")}
 }

@@ -64,26 +64,44 @@ func (l *local) openAny(path string) (file *os.File, info fs.FileInfo, err error
 }
 
 func (l *local) openConfined(path string) (*os.File, error) {
-	file, err := l.openUnderRoot(filepath.Clean(path))
-	if _, fromSystem := errors.AsType[syscall.Errno](err); err == nil || fromSystem {
-		return file, err
+	// After a link, ".." does not lead where the path's text suggests.
+	if !strings.Contains(path, "/..") {
+		file, err := l.openUnderRoot(path)
+		if _, fromSystem := errors.AsType[syscall.Errno](err); err == nil || fromSystem {
+			return file, err
+		}
 	}
 	// os.Root refuses every absolute link, but corpora are full of them: follow
 	// it, and allow it if it ends in an allowed folder.
 	target, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		return nil, ErrNotAllowed
+	if err == nil {
+		return l.openUnderRoot(target)
 	}
-	return l.openUnderRoot(target)
-}
-
-func (l *local) openUnderRoot(path string) (*os.File, error) {
-	for _, r := range l.roots {
-		if relative, err := filepath.Rel(r.name, path); err == nil && filepath.IsLocal(relative) {
-			return r.folder.OpenFile(relative, openFlags, 0)
+	// What is missing is told only of allowed folders.
+	if stop, ok := errors.AsType[*fs.PathError](err); ok {
+		if folder, _ := l.rootOf(stop.Path); folder != nil {
+			return nil, err
 		}
 	}
 	return nil, ErrNotAllowed
+}
+
+func (l *local) openUnderRoot(path string) (*os.File, error) {
+	folder, relative := l.rootOf(path)
+	if folder == nil {
+		return nil, ErrNotAllowed
+	}
+	return folder.OpenFile(relative, openFlags, 0)
+}
+
+// rootOf returns the allowed folder that path's text lies under, or nil.
+func (l *local) rootOf(path string) (folder *os.Root, relative string) {
+	for _, r := range l.roots {
+		if relative, err := filepath.Rel(r.name, path); err == nil && filepath.IsLocal(relative) {
+			return r.folder, relative
+		}
+	}
+	return nil, ""
 }
 
 func (l *local) open(_ context.Context, path string) (File, error) {
@@ -106,7 +124,7 @@ func (l *local) stat(_ context.Context, path string) (Info, error) {
 	return infoOf(info), file.Close()
 }
 
-func (l *local) list(ctx context.Context, folder string) ([]Entry, error) {
+func (l *local) list(_ context.Context, folder string) ([]Entry, error) {
 	file, _, err := l.openAny(folder)
 	if err != nil {
 		return nil, err
@@ -117,9 +135,9 @@ func (l *local) list(ctx context.Context, folder string) ([]Entry, error) {
 	for i, member := range members {
 		entries[i] = Entry{Name: member.Name(), Folder: member.IsDir()}
 		if member.Type()&fs.ModeSymlink != 0 {
-			// A broken link counts as a file, and is reported when it is opened.
-			target, _ := l.stat(ctx, filepath.Join(folder, member.Name()))
-			entries[i].Folder = target.Folder
+			// A broken link counts as a file. It, or one that is not allowed, is reported when it is opened.
+			target, err := os.Stat(folder + "/" + member.Name())
+			entries[i].Folder = err == nil && target.IsDir()
 		}
 	}
 	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 )
@@ -39,5 +40,37 @@ func TestAStoreReadsOnlyUnderItsFolders(t *testing.T) {
 	}
 	if _, err := Open([]string{filepath.Join(top, "missing")}); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("allowing a missing folder gives %v", err)
+	}
+}
+
+// Daemons and commands share catalogs, so they must see the same files.
+func TestLinksMeanTheSameInAConfinedStore(t *testing.T) {
+	top := folderOf(t, map[string][]byte{
+		"data/x": []byte("beside the link"), "disk/x": []byte("beside its target"), "disk/set/a": nil, "private/b": nil,
+	})
+	err := errors.Join(
+		os.Symlink(top+"/disk/set", top+"/data/set"), os.Symlink(top+"/private", top+"/data/outside"),
+		os.Symlink(top+"/disk/gone", top+"/data/broken"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	store, err := Open([]string{top + "/data", top + "/disk"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]error{
+		"set/missing": fs.ErrNotExist, "set/missing/a": fs.ErrNotExist, "broken": fs.ErrNotExist,
+		"outside/b": ErrNotAllowed, "outside/missing": ErrNotAllowed, "../private/b/c": ErrNotAllowed,
+	} {
+		if _, err := store.Open(t.Context(), top+"/data/"+name); !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", name, err, want)
+		}
+	}
+	requireContent(t, store, top+"/data/set/../x", []byte("beside its target"))
+
+	// A folder that passed for a file would be left out without a word.
+	members, err := store.List(t.Context(), top+"/data")
+	if want := []Entry{{"broken", false}, {"outside", true}, {"set", true}, {"x", false}}; err != nil || !slices.Equal(members, want) {
+		t.Errorf("got %v, %v", members, err)
 	}
 }

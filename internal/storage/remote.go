@@ -15,8 +15,19 @@ import (
 type protocol interface {
 	// get asks for length bytes from offset.
 	get(ctx context.Context, address string, at place, offset, length int64) (*answer, error)
-	// list returns a folder's members and a hash of their versions, and calls alive as they arrive.
-	list(ctx context.Context, at place, alive func()) (members []Entry, version int64, err error)
+	// list adds a folder's members to what earlier attempts found, and calls alive as they arrive.
+	list(ctx context.Context, at place, found *listing, alive func()) error
+}
+
+// A listing is what has arrived of a folder's members.
+type listing struct {
+	members []Entry
+	// version is a hash of the members' versions.
+	version int64
+	// keys holds all that the server has named, as some come again after a fault.
+	keys map[string]bool
+	// lastFile is the key after which another attempt goes on.
+	lastFile string
 }
 
 // idleConnections is enough for all the reads that a large worker has in flight.
@@ -35,6 +46,8 @@ func newRemote(store *Store, allowed []place) *remote {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = idleConnections, idleConnections
 	transport.DisableCompression = true // Ranges count the stored bytes.
+	// HTTP/2 would send every further attempt down a connection that a gateway has lost.
+	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: store.limits.silence, PingTimeout: store.limits.silence}
 	r := &remote{store: store, allowed: allowed, s3: sync.OnceValues(func() (*s3, error) { return newS3(transport) })}
 	r.web = newWeb(transport, r.admit)
 	return r
@@ -111,9 +124,20 @@ func (r *remote) members(ctx context.Context, folder string) (members []Entry, v
 	if err != nil {
 		return nil, 0, err
 	}
-	err = r.store.persist(ctx, folder, func(ctx context.Context, alive func()) error {
-		members, version, err = server.list(ctx, at, alive)
-		return err
-	})
-	return members, version, err
+	found := &listing{keys: map[string]bool{}}
+	// A large folder takes thousands of requests and many minutes, so each advance renews the patience.
+	for complete := false; !complete && err == nil; {
+		before := len(found.keys)
+		err = r.store.persist(ctx, folder, func(ctx context.Context, alive func()) error {
+			err := server.list(ctx, at, found, alive)
+			if complete = err == nil; len(found.keys) > before && !isLasting(err) {
+				return nil
+			}
+			return err
+		})
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	return found.members, found.version, nil
 }

@@ -91,33 +91,36 @@ func (s *s3) get(ctx context.Context, _ string, at place, offset, length int64) 
 	return &answer{header, body}, nil
 }
 
-func (s *s3) list(ctx context.Context, at place, alive func()) (members []Entry, version int64, err error) {
+func (s *s3) list(ctx context.Context, at place, found *listing, alive func()) error {
 	if err := s3utils.CheckValidBucketName(at.host); err != nil {
-		return nil, 0, lasting{err}
+		return lasting{err}
 	}
 	prefix := at.key
 	if prefix != "" && !strings.HasSuffix(prefix, "/") {
 		prefix += "/"
 	}
-	exists := prefix == ""
-	for object := range s.core.ListObjectsIter(ctx, at.host, minio.ListObjectsOptions{Prefix: prefix}) {
+	for object := range s.core.ListObjectsIter(ctx, at.host, minio.ListObjectsOptions{Prefix: prefix, StartAfter: found.lastFile}) {
 		if object.Err != nil {
-			return nil, 0, s.explain(object.Err)
+			return s.explain(object.Err)
 		}
 		alive()
-		exists = true
-		if name, folder := strings.CutSuffix(strings.TrimPrefix(object.Key, prefix), "/"); name != "" {
-			members = append(members, Entry{Name: name, Folder: folder})
-			version += versionOf(object.Key, object.ETag)
+		name, folder := strings.CutSuffix(strings.TrimPrefix(object.Key, prefix), "/")
+		if name != "" && !found.keys[object.Key] {
+			found.members = append(found.members, Entry{Name: name, Folder: folder})
+			found.version += versionOf(object.Key, object.ETag)
+		}
+		found.keys[object.Key] = true
+		if name != "" && !folder { // Servers disagree on where a folder sorts.
+			found.lastFile = object.Key
 		}
 	}
 	if err := ctx.Err(); err != nil { // The listing ends without an error of its own.
-		return nil, 0, err
+		return err
 	}
-	if !exists {
-		return nil, 0, lasting{fs.ErrNotExist}
+	if prefix != "" && len(found.keys) == 0 {
+		return lasting{fs.ErrNotExist}
 	}
-	return members, version, nil
+	return nil
 }
 
 // explain keeps only a refusal's code, since its message may quote the access key.
@@ -128,6 +131,8 @@ func (s *s3) explain(err error) error {
 	case response.Region != "" && (response.StatusCode == http.StatusMovedPermanently || response.Code == "AuthorizationHeaderMalformed"):
 		return lasting{fmt.Errorf("the bucket is in another region: set AWS_REGION=%.40s", response.Region)}
 	default:
-		return refusal(response.StatusCode, fmt.Sprintf("%.60s", response.Code), s.whenDenied)
+		// Without a body, the code is the whole status line.
+		code := strings.TrimPrefix(response.Code, strconv.Itoa(response.StatusCode)+" ")
+		return refusal(response.StatusCode, fmt.Sprintf("%.60s", code), s.whenDenied)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -37,6 +38,8 @@ func TestS3(t *testing.T) {
 			}
 		}
 	})
+
+	t.Run("a long listing goes on where a fault stopped it", func(t *testing.T) { checkLongListing(t, server) })
 
 	t.Run("a change shows in the file and its folder", func(t *testing.T) {
 		for i, path := range []string{root + "/sub", root + "/sub/x"} {
@@ -81,4 +84,38 @@ func TestS3(t *testing.T) {
 		_, err = Unrestricted().Open(t.Context(), file)
 		requireError(t, err, `profile "typo"`)
 	})
+}
+
+// checkLongListing fails every request for a second page, and a page has 1,000 keys.
+func checkLongListing(t *testing.T, server *storagetest.S3) {
+	many := map[string][]byte{"0500/x": nil, "0998/x": nil, "0998/y": nil, "z/x": nil}
+	for i := range 1003 {
+		if i != 500 {
+			many[fmt.Sprintf("%04d.wav", i)] = nil
+		}
+	}
+	folder, store := server.Upload(folderOf(t, many), "many"), Unrestricted()
+	want, err := store.List(t.Context(), folder)
+	wantInfo, _ := store.Stat(t.Context(), folder)
+	if err != nil || len(want) != 1005 {
+		t.Fatalf("%d members, %v", len(want), err)
+	}
+	store.limits.patience = 0
+	server.Proxy.Inject(func(w http.ResponseWriter, r *http.Request, serve http.Handler) {
+		if r.URL.Query().Has("continuation-token") {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		serve.ServeHTTP(w, r)
+	})
+	defer server.Proxy.Inject(nil)
+	if got, err := store.List(t.Context(), folder); err != nil || !slices.Equal(got, want) {
+		t.Errorf("%d members, want %d: %v", len(got), len(want), err)
+	}
+	if info, err := store.Stat(t.Context(), folder); err != nil || info != wantInfo {
+		t.Errorf("got %+v, want %+v: %v", info, wantInfo, err)
+	}
+	server.Proxy.Inject(storagetest.Status(http.StatusServiceUnavailable))
+	_, err = store.List(t.Context(), folder)
+	requireError(t, err, "answered 503 Service Unavailable")
 }

@@ -49,6 +49,8 @@ func TestRedact(t *testing.T) {
 	for text, want := range map[string]string{
 		"cannot read https://me:secret@h/a b.wav?sig=secret: gone": "cannot read https://h/a b.wav?...: gone",
 		"http://h/list?until=10:30&sig=secret:12: bad":             "http://h/list?...:12: bad",
+		"https://me:1se/cret@h/a.wav: not a valid URL":             "https://h/a.wav: not a valid URL",
+		"http://h:80/a@b.wav, http://[::1]:80/a@b.wav":             "http://h:80/a@b.wav, http://[::1]:80/a@b.wav",
 		`s3://b/what?.wav: did you mean "x"?`:                      `s3://b/what?.wav: did you mean "x"?`,
 		`http://h/list: did you mean "x"?`:                         `http://h/list: did you mean "x"?`,
 	} {

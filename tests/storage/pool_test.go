@@ -74,13 +74,10 @@ func makeOnPool(t *testing.T, run *enginetest.Run, epoch *engine.Epoch, ranks, s
 	makers := map[string]*engine.Maker{}
 	for i := range size {
 		store, id := storage.Unrestricted(), fmt.Sprint(i)
-		err := store.UseDiskCache(t.TempDir(), "8MiB")
-		if err == nil {
-			makers[id] = engine.NewMaker(run.Job, store)
-		}
-		if err != nil {
+		if err := store.UseDiskCache(t.TempDir(), "8MiB"); err != nil {
 			t.Fatal(err)
 		}
+		makers[id] = engine.NewMaker(run.Job, store)
 		workers = append(workers, sched.Worker{ID: id, Cores: 1})
 	}
 	holders := map[[2]int]string{}
