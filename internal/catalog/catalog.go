@@ -16,7 +16,8 @@ import (
 	"github.com/speechfeed/speechfeed/internal/storage"
 )
 
-// Version is raised when the layout changes, or when a manifest would give other rows.
+// Version is raised when the layout of a catalog, a journal or a derived file
+// changes, or when a manifest would give other rows. Their files' names hold it.
 const Version = 2
 
 // A file is its sections, each padded to sectionAlignment, then the footer as
@@ -37,12 +38,6 @@ type Header struct {
 	Notes []string `json:"notes"`
 	// Witnesses are files whose change makes the catalog stale.
 	Witnesses []Witness `json:"witnesses"`
-}
-
-// Witness is a file as it was when indexed. Info is zero if it could not be read.
-type Witness struct {
-	Path string       `json:"path"`
-	Info storage.Info `json:"info"`
 }
 
 type footer struct {
@@ -107,6 +102,9 @@ func Open(path string) (*Catalog, error) {
 	info, err := file.Stat()
 	if err != nil {
 		return nil, err
+	}
+	if info.Size() == 0 { // It cannot be mapped.
+		return nil, fmt.Errorf("catalog %s: %w", path, errDamaged)
 	}
 	mapped, err := unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED)
 	if err != nil {

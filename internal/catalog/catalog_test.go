@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/speechfeed/speechfeed/internal/storage"
 )
 
 var sampleSource = Source{Path: "/data/a.tar", Extent: Extent{Length: 9, Width: 2, Rate: 8000, PCM16: 1}, Location: Location{100, 10, 50, 3}}
@@ -93,6 +95,20 @@ func TestATornCatalogIsNoticed(t *testing.T) {
 	}
 }
 
+func TestEveryChangedByteOfASmallCatalogIsNoticed(t *testing.T) {
+	data, err := os.ReadFile(sampleFile(t, sampleSource))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i := range data {
+		data[i] ^= 1
+		if _, err := parse(data, bytes.NewReader(data)); err == nil {
+			t.Errorf("byte %d of %d went unnoticed", i, len(data))
+		}
+		data[i] ^= 1
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	data, err := os.ReadFile(sampleFile(f, sampleSource))
 	if err != nil {
@@ -109,4 +125,32 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+// A witness that came back under another name would make its catalog stale at every open.
+func TestAWitnessKeepsAPathThatIsNotUTF8(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "catalog")
+	want := []Witness{{"/data/\xd3\xef\xd2\xf4.wav", storage.Info{Size: 9}}, {"/data/语音", storage.Info{Folder: true}}}
+	w := NewWriter(path)
+	defer w.Close()
+	if err := w.Commit(Header{Witnesses: want}); err != nil {
+		t.Fatal(err)
+	}
+	c, err := Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
+	if !slices.Equal(c.Witnesses, want) {
+		t.Errorf("got %#v", c.Witnesses)
+	}
+}
+
+func TestAnUnwritableFolderIsNamedWithItsMend(t *testing.T) {
+	folder := filepath.Join(t.TempDir(), "missing")
+	w := NewWriter(filepath.Join(folder, "catalog"))
+	defer w.Close()
+	if err := w.Commit(Header{}); err == nil || !strings.Contains(err.Error(), folder) || !strings.Contains(err.Error(), "--cache") {
+		t.Errorf("got %v", err)
+	}
 }

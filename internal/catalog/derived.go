@@ -13,7 +13,8 @@ import (
 )
 
 // A derived file is its summary as JSON and its columns, each after its size as
-// uint64, and then a CRC-32C of the catalog's identity and all of those.
+// uint64, and then a CRC-32C of the catalog's identity and all of those. Its
+// version is the catalog's, whose name it extends.
 
 func (c *Catalog) identity() uint32 {
 	return crc32.Checksum(fmt.Appendln(nil, c.Digest, c.checksum), castagnoli)
@@ -51,7 +52,8 @@ func (c *Catalog) SaveDerived(name string, summary any, columns ...[]uint32) err
 	return os.Rename(out.Name(), c.path+"."+name)
 }
 
-// LoadDerived reads what SaveDerived wrote. It returns false if that is missing, damaged or from another catalog.
+// LoadDerived reads what SaveDerived wrote. It returns false if that is missing,
+// damaged or from another catalog, and what it was to fill is then of no use.
 func (c *Catalog) LoadDerived(name string, summary any, columns ...*[]uint32) bool {
 	file, err := os.Open(c.path + "." + name)
 	if err != nil {

@@ -20,8 +20,6 @@ import (
 // uint32, the key as uint64, then the value. Its version is in its file's name.
 const recordHeaderSize = 16
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
 // Journal keeps what indexing has learnt, so that a later scan need not learn it
 // again. It only grows during a scan, and whatever a crash tore off its end is
 // dropped. It is safe for concurrent use, by one process at a time.
@@ -138,7 +136,7 @@ func (j *Journal) Prune() error {
 	if _, err := j.file.Seek(int64(end), io.SeekStart); err != nil {
 		return err
 	}
-	return Replace(j.file.Name(), func(out *os.File) error {
+	return replace(j.file.Name(), func(out *os.File) error {
 		buffered := bufio.NewWriter(out)
 		for _, record := range kept {
 			_, _ = buffered.Write(record)

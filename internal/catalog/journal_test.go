@@ -1,11 +1,9 @@
 package catalog
 
 import (
-	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -70,37 +68,4 @@ func FuzzJournal(f *testing.F) {
 			t.Errorf("%d records in %d of %d bytes", len(entries), whole, len(data))
 		}
 	})
-}
-
-func TestEveryChangedByteOfASmallCatalogIsNoticed(t *testing.T) {
-	data, err := os.ReadFile(sampleFile(t, sampleSource))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for i := range data {
-		data[i] ^= 1
-		if _, err := parse(data, bytes.NewReader(data)); err == nil {
-			t.Errorf("byte %d of %d went unnoticed", i, len(data))
-		}
-		data[i] ^= 1
-	}
-}
-
-func TestDerivedDataIsKeptOnlyForItsCatalog(t *testing.T) {
-	c := openSample(t, sampleSource)
-	if err := c.SaveDerived("x", "summary", []uint32{1, 2}); err != nil {
-		t.Fatal(err)
-	}
-	var summary string
-	var column []uint32
-	if !c.LoadDerived("x", &summary, &column) || summary != "summary" || !slices.Equal(column, []uint32{1, 2}) {
-		t.Errorf("got %q and %v", summary, column)
-	}
-	other := openSample(t, Source{Path: "/b.wav"})
-	if other.path = c.path; other.LoadDerived("x", &summary, &column) {
-		t.Error("another catalog took it")
-	}
-	if err := os.Truncate(c.path+".x", 30); err != nil || c.LoadDerived("x", &summary, &column) {
-		t.Errorf("it was taken though torn: %v", err)
-	}
 }

@@ -35,7 +35,7 @@ type Writer struct {
 	sections []*section
 	digest   hash.Hash
 	digested []byte
-	// err is the first failure to make a section; later calls report it.
+	// err is the first failure of the disk; later calls report it.
 	err error
 }
 
@@ -68,9 +68,7 @@ func (w *Writer) newSection() *section {
 		// Unlinked at once, so that a killed process leaves nothing behind.
 		err = os.Remove(file.Name())
 	}
-	if w.err == nil {
-		w.err = err
-	}
+	w.fail(err)
 	s := &section{file: file, buffer: bufio.NewWriterSize(file, 64<<10)}
 	w.sections = append(w.sections, s)
 	return s
@@ -174,10 +172,16 @@ func (w *Writer) AddUnreadable(message string) { w.unreadable.put(message, 0) }
 
 // Commit puts the finished catalog in place in one step. The caller holds the catalog's lock.
 func (w *Writer) Commit(header Header) error {
-	if w.err != nil {
-		return w.err
+	if w.err == nil {
+		w.fail(replace(w.path, func(out *os.File) error { return w.writeTo(out, header) }))
 	}
-	return Replace(w.path, func(out *os.File) error { return w.writeTo(out, header) })
+	return w.err
+}
+
+func (w *Writer) fail(err error) {
+	if err != nil && w.err == nil {
+		w.err = fmt.Errorf("cannot write the catalog: %w: set --cache or SPEECHFEED_CACHE to a writable folder with room", err)
+	}
 }
 
 func (w *Writer) writeTo(out *os.File, header Header) (err error) {

@@ -1,0 +1,19 @@
+package catalog
+
+import (
+	"errors"
+	"os"
+)
+
+// replace puts the file that write makes at path, in one step. The caller holds a lock on path.
+func replace(path string, write func(out *os.File) error) error {
+	partial := path + ".partial"
+	out, err := os.Create(partial)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(write(out), out.Sync(), out.Close()); err != nil {
+		return errors.Join(err, os.Remove(partial))
+	}
+	return os.Rename(partial, path)
+}
