@@ -3,7 +3,8 @@
 //
 // Reading has two steps. [NPY], [Kaldi], [NPZ.Find] and [HDF5.Find] parse a
 // container once and give a [Ref]: a byte range, an encoding and a shape. A
-// [Reader] later turns a Ref into numbers with one ranged read.
+// [Reader] later turns a Ref into numbers with one ranged read, and so does not
+// check the CRC that an npz archive keeps elsewhere.
 //
 // A Ref from this package lies inside its file and holds at most [MaxElements]
 // values. An error of the source is passed on, wrapped; every other error

@@ -46,11 +46,11 @@ func (w *wavFormat) open(file *source.File, start int64) (Info, error) {
 		return Info{}, err
 	}
 	size, err := w.dataSize(declared)
-	if err == nil && w.fmt.codec != "" {
-		return Info{}, &foreign{name: w.fmt.codec, demuxer: "wav"}
-	}
 	if err != nil {
 		return Info{}, err
+	}
+	if w.fmt.codec != "" {
+		return Info{}, &foreign{name: w.fmt.codec, demuxer: "wav"}
 	}
 	layout := w.fmt.layout
 	return Info{
