@@ -25,6 +25,7 @@ const (
 	statusPrefix  = prefix + "status."
 	jobPrefix     = prefix + "job."
 	orderSubject  = prefix + "orders"
+	aliveSubject  = prefix + "alive"
 
 	// ReportSteps is the most steps that a trainer takes between two reports.
 	ReportSteps = 64
@@ -83,6 +84,12 @@ type Status struct {
 	Planning bool `json:"planning,omitempty"`
 }
 
+// Alive is a worker's answer to a change of its ranges. One that lost them by its
+// silence shows so that no batch has killed it.
+type Alive struct {
+	Worker string `json:"worker"`
+}
+
 // SameData refuses data whose digest differs from that of the batches so far.
 func SameData(delivered, found string) error {
 	if delivered == "" || delivered == found {
@@ -108,6 +115,14 @@ func SendStatus(conn *nats.Conn, feed string, s Status) error {
 // OnStatus calls handle for one feed's statuses, one at a time.
 func OnStatus(conn *nats.Conn, feed string, handle func(Status)) (*nats.Subscription, error) {
 	return on(conn, statusPrefix+feed, handle)
+}
+
+// SendAlive publishes a sign of life.
+func SendAlive(conn *nats.Conn, a Alive) error { return send(conn, aliveSubject, a) }
+
+// OnAlive calls handle for every worker's signs of life, one at a time.
+func OnAlive(conn *nats.Conn, handle func(Alive)) (*nats.Subscription, error) {
+	return on(conn, aliveSubject, handle)
 }
 
 func send(conn *nats.Conn, subject string, message any) error {

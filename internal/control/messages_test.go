@@ -41,6 +41,7 @@ func TestMessagesOfVersion1(t *testing.T) {
 			"epochs": [{"start": ` + start + `, "first": 1, "steps": 2, "left_out": [{"reason": "r", "count": 1}],
 				"summary": {"digest": "d", "feat_dim": 1, "vocab_size": 2, "warnings": ["w"], "errors_left": 3},
 				"worst": [{"by": "rows", "rank": 1, "step": 2, "from": ` + start + `}]}]}`: new(Status),
+		`{"worker": "w"}`: new(Alive),
 		`{"offset": 1, "query": {"feed": "f", "range": {"epoch": 1, "first": 2, "stride": 3, "count": 4}}}`: new(pageRequest[OrderQuery]),
 	} {
 		if err := json.Unmarshal([]byte(`{"of a later release": 1, `+released[1:]), into); err != nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -12,8 +11,6 @@ import (
 	"github.com/speechfeed/speechfeed/internal/control"
 	"github.com/speechfeed/speechfeed/internal/lease"
 	"github.com/speechfeed/speechfeed/internal/sched"
-	"github.com/speechfeed/speechfeed/internal/status"
-	"github.com/speechfeed/speechfeed/pkg/transport"
 )
 
 const (
@@ -34,7 +31,6 @@ type leader struct {
 	board   *board
 	workers []lease.Worker
 	joined  map[string]time.Time // by worker
-	heard   map[string]time.Time // likewise, by any feed
 	ledger  ledger
 	stale   bool // the ledger may differ from etcd
 	order   []*feed
@@ -43,10 +39,11 @@ type leader struct {
 
 	mu    sync.Mutex // keeps feeds, their plans and their judges in place while orders are served
 	feeds map[string]*feed
+	roll  sched.Roll
 }
 
 func lead(ctx context.Context, term *lease.Term, plans *planner, board *board, opts Options) error {
-	l := &leader{Options: opts, term: term, plans: plans, board: board, stale: true, heard: map[string]time.Time{}}
+	l := &leader{Options: opts, term: term, plans: plans, board: board, stale: true, roll: sched.Roll{}}
 	defer plans.later(func() { l.setFeeds(nil) })
 	ctx, end := untilDeaf(ctx, l.NATS)
 	defer end(nil)
@@ -67,6 +64,11 @@ func lead(ctx context.Context, term *lease.Term, plans *planner, board *board, o
 		return err
 	}
 	defer func() { _ = ordering.Unsubscribe() }()
+	living, err := control.OnAlive(l.NATS, l.markAlive)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = living.Unsubscribe() }()
 	return l.loop(ctx, reports)
 }
 
@@ -107,29 +109,6 @@ func (l *leader) loop(ctx context.Context, reports <-chan control.Report) error 
 	}
 }
 
-func (l *leader) setWorkers(records []lease.Worker) {
-	known := l.joined
-	l.workers, l.joined = records, make(map[string]time.Time, len(records))
-	for _, w := range records {
-		l.joined[w.ID] = cmp.Or(known[w.ID], time.Now())
-	}
-	for id := range known {
-		if l.joined[id].IsZero() {
-			l.Log.Info("a worker has left", "worker", id)
-			delete(l.heard, id)
-		}
-	}
-	versions := make(map[string]string, len(records))
-	for _, w := range records {
-		versions[w.ID] = w.FFmpeg
-	}
-	warning := status.MixedFFmpeg(versions)
-	if warning != "" && warning != l.mixedFFmpeg {
-		l.Log.Warn(warning)
-	}
-	l.mixedFFmpeg = warning
-}
-
 func (l *leader) setFeeds(records []lease.Feed) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -147,7 +126,7 @@ func (l *leader) setFeeds(records []lease.Feed) {
 	for _, record := range records {
 		if l.feeds[record.ID] == nil {
 			l.Log.Debug("feed opened", "feed", record.ID, "rank", record.Rank, "owner", record.Owner)
-			l.feeds[record.ID] = &feed{Feed: record, dataset: l.plans.dataset(record), epochs: map[int]epochRef{}, owed: true}
+			l.feeds[record.ID] = &feed{Feed: record, dataset: l.plans.dataset(record), epochs: map[int]epochRef{}, judge: sched.Judge{Roll: l.roll}, owed: true}
 		}
 		l.order = append(l.order, l.feeds[record.ID])
 	}
@@ -170,33 +149,12 @@ func (l *leader) hear(r control.Report) {
 	defer l.mu.Unlock()
 	now := time.Now()
 	avoided := slices.Contains(f.judge.Avoid(now), holder.Worker)
-	if f.judge.Hear(now, l.excuse(now, *r.Stall, holder.Worker), holder, l.ledger.byFeed[f.ID], l.serving(f.Version)) {
+	if f.judge.Hear(now, *r.Stall, holder, l.ledger.byFeed[f.ID], l.serving(f.Version)) {
 		f.giveUp = &r.Stall.Notice
 	}
 	if !avoided && slices.Contains(f.judge.Avoid(now), holder.Worker) {
 		l.Log.Info("taking a feed from a worker", "feed", f.ID, "worker", holder.Worker, "overdue", r.Stall.Overdue, "silent", r.Stall.Silent)
 	}
-}
-
-// excuse cuts a holder's silence short if another feed has heard it since. When
-// many feeds open at once, a live worker takes a while to get to each.
-func (l *leader) excuse(now time.Time, s transport.Stall, holder string) transport.Stall {
-	if speaker, at := s.Notice.Sender, now.Add(-s.Silent); !l.joined[speaker].IsZero() && at.After(l.heard[speaker]) {
-		l.heard[speaker] = at
-	}
-	if s.Notice.Sender != holder {
-		s.Silent = min(s.Silent, now.Sub(l.heard[holder]))
-	}
-	return s
-}
-
-func (l *leader) serving(version int) (workers int) {
-	for _, w := range l.workers {
-		if w.Serves(version) {
-			workers++
-		}
-	}
-	return workers
 }
 
 func (l *leader) orders(q control.OrderQuery) (control.Orders, bool) {
@@ -248,7 +206,7 @@ func (l *leader) needs(workers []sched.Worker) []sched.Feed {
 	now := time.Now()
 	needs := make([]sched.Feed, len(l.order))
 	for i, f := range l.order {
-		blocks, word := f.advance(l.plans)
+		blocks, status := f.advance(l.plans)
 		killer := f.killer(workers)
 		if killer != nil {
 			blocks = nil // No other worker gets the step before the consumer has stopped asking for it.
@@ -257,22 +215,12 @@ func (l *leader) needs(workers []sched.Worker) []sched.Feed {
 		if f.report != nil {
 			needs[i].Cursor = f.report.Cursor
 		}
-		if word.GiveUp = cmp.Or(killer, f.giveUp); len(blocks) > 0 && l.serving(f.Version) == 0 {
-			word.Waiting, word.Planning = l.noWorker(f.Version), false
+		if status.GiveUp = cmp.Or(killer, f.giveUp); len(blocks) > 0 && l.serving(f.Version) == 0 {
+			status.Waiting, status.Planning = l.noWorker(f.Version), false
 		}
-		if f.isNews(word) {
-			_ = control.SendStatus(l.NATS, f.ID, word) // A feed that lacks it reports again.
+		if f.isNews(status) {
+			_ = control.SendStatus(l.NATS, f.ID, status) // A feed that lacks it reports again.
 		}
 	}
 	return needs
-}
-
-func (l *leader) noWorker(version int) string {
-	for _, w := range l.workers {
-		if !w.Draining {
-			return fmt.Sprintf("no worker makes output version %d, and worker %s makes version %d: start a worker of the consumer's release",
-				version, w.ID, w.Version)
-		}
-	}
-	return "no worker is running: start one with the same --etcd and --nats"
 }

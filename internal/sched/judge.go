@@ -30,8 +30,11 @@ type offence struct {
 	at     time.Time
 }
 
-// Judge turns one feed's stalls into workers to avoid. The zero value is ready.
+// Judge turns one feed's stalls into workers to avoid.
 type Judge struct {
+	// Roll is required, and shared with the other feeds' judges.
+	Roll Roll
+
 	offences []offence // the latest last
 
 	slowMoves int
@@ -42,7 +45,7 @@ type Judge struct {
 
 	lagged []lag
 
-	losses map[transport.Position][]string // the workers that fell silent over a step
+	losses map[transport.Position][]offence // the workers that fell silent over a step
 }
 
 // Hear weighs a stall, given its step's holder, the feed's grants and how many workers
@@ -50,6 +53,9 @@ type Judge struct {
 func (j *Judge) Hear(now time.Time, s transport.Stall, holder Tenure, grants []Grant, workers int) (giveUp bool) {
 	if now.Sub(j.lastSlow) > slowMemory {
 		j.slowMoves = 0
+	}
+	if s.Notice.Verdict == transport.Pending {
+		j.Roll.Mark(s.Notice.Sender, now.Add(-s.Silent))
 	}
 	held := now.Sub(holder.Since)
 	switch {
@@ -63,8 +69,8 @@ func (j *Judge) Hear(now time.Time, s transport.Stall, holder Tenure, grants []G
 		giveUp = len(j.failures) >= min(workers, maxFailures)
 	case s.Notice.Verdict == transport.Isolated && s.Notice.Sender == holder.Worker && s.Silent < slowLimit:
 		return false // Its lease will tell, and the step must not kill another meanwhile.
-	case min(held, s.Silent) >= silenceLimit:
-		j.lose(holder.Worker, s, grants)
+	case min(held, s.Silent) >= silenceLimit && !j.Roll.heardSince(holder.Worker, now.Add(-lately)):
+		j.lose(offence{holder.Worker, now}, s, grants)
 	case j.lags(now, s, holder.Worker, grants):
 		j.lagged = nil
 	case min(held, s.Overdue) >= slowLimit<<j.slowMoves && workers > 1:

@@ -166,7 +166,7 @@ func TestJudge(t *testing.T) {
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			var j Judge
+			j := Judge{Roll: Roll{}}
 			var giveUp bool
 			start, now := time.Unix(0, 0), time.Time{}
 			for _, h := range tt.hearings {

@@ -112,6 +112,7 @@ func (w *worker) serve(ctx context.Context, session *lease.Session, drain <-chan
 		case <-ctx.Done():
 			return
 		case grants = <-updates:
+			_ = control.SendAlive(w.NATS, control.Alive{Worker: self.ID}) // If it is lost, a step may be made alone.
 			w.follow(ctx, self.ID, grants)
 		case <-drain:
 			drain, self.Draining = nil, true

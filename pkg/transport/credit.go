@@ -96,7 +96,8 @@ func (w *window) grant() {
 		}
 	}
 	if first != w.watched {
-		w.watched, w.overdue, w.silent = first, 0, 0
+		w.watched, w.overdue = first, 0
+		w.restartSilence()
 		// The empty want lets senders free what they kept.
 		w.changed = w.changed || first == nil
 	}

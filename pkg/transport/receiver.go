@@ -42,7 +42,7 @@ type Stall struct {
 	Overdue time.Duration `json:"overdue"`
 	// Silent is the part of Overdue in which no sender has spoken of it.
 	Silent time.Duration `json:"silent"`
-	// Notice is the last word on it, if its Sender is not empty.
+	// Notice is the last word on it, if its Sender is not empty. A [Pending] one is as old as Silent.
 	Notice Notice `json:"notice"`
 	// Ahead is how many payloads are here and come before it.
 	Ahead int `json:"ahead"`

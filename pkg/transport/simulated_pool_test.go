@@ -75,16 +75,25 @@ func (s *simulation) follow(w *worker) {
 		revoked := !slices.Contains(s.grants, sched.Grant{Worker: w.ID, Range: r})
 		if revoked {
 			w.outbox.Forget(r.Has)
+			s.sayAlive(w)
 		}
 		return revoked
 	})
 	for _, g := range s.grants {
 		if g.Worker == w.ID && !slices.Contains(w.lanes, g.Range) && s.now >= s.leader.elected {
 			w.lanes = append(w.lanes, g.Range)
+			s.sayAlive(w)
 			for i := range g.Count {
 				w.suspects[g.At(i)] = s.leader.judge.Suspects(g.At(i))
 			}
 		}
+	}
+}
+
+// sayAlive is not overtaken by the fetching of orders, which shares its connection.
+func (s *simulation) sayAlive(w *worker) {
+	if !s.happens(s.loss) {
+		s.leader.judge.Roll.Mark(w.ID, clock(s.now))
 	}
 }
 
@@ -97,6 +106,9 @@ func (s *simulation) work(w *worker) {
 		return
 	case s.happens(s.loss / 200):
 		w.thaws = s.now + time.Duration(s.rand.Int64N(int64(leaseTTL)))
+	case s.happens(s.starvation):
+		w.thaws = s.now + time.Second + time.Duration(s.rand.Int64N(int64(2*time.Second)))
+		return
 	case s.happens(s.loss / 10):
 		w.outbox.Trim()
 	}
@@ -123,6 +135,7 @@ func (s *simulation) begin(w *worker) {
 	s.made++
 	w.making, w.done = &pos, s.now+w.pace
 	if w.alone = w.suspects[pos]; w.alone {
+		s.madeAlone++
 		w.isolated = append(w.isolated, pos)
 		s.toWindow(w.outbox.Announce(transport.Notice{Position: pos, Sender: w.ID, Verdict: transport.Isolated}))
 	}
@@ -158,7 +171,7 @@ type leader struct {
 }
 
 func newLeader(elected time.Duration) leader {
-	return leader{elected: elected, since: map[sched.Grant]time.Duration{}}
+	return leader{elected: elected, judge: sched.Judge{Roll: sched.Roll{}}, since: map[sched.Grant]time.Duration{}}
 }
 
 func clock(d time.Duration) time.Time { return time.Unix(0, int64(d)) }

@@ -70,7 +70,15 @@ func (w *window) askAll() {
 	for _, s := range w.slots {
 		s.attempt += maxPatience
 	}
-	w.silent, w.changed = 0, true
+	w.changed = true
+	w.restartSilence()
+}
+
+// restartSilence drops a sender's last excuse, which would else pass for a fresh sign of life.
+func (w *window) restartSilence() {
+	if w.silent = 0; w.watched != nil && w.watched.notice.Verdict == Pending {
+		w.watched.notice = Notice{}
+	}
 }
 
 func (w *window) handle(message []byte) {
@@ -105,7 +113,8 @@ func (w *window) receive(c chunk) {
 		return
 	}
 	if w.idle = 0; s == w.watched {
-		w.overdue, w.silent = 0, 0
+		w.overdue = 0
+		w.restartSilence()
 	}
 	if s.prefix == len(s.have) {
 		if s.done = checksum(s.payload) == s.sum; !s.done {
