@@ -4,4 +4,5 @@ stages:
   - resample: {rate: 16000}
   - speed: {factors: [0.9, 1.0, 1.1]}
   - fbank: {bins: 80}
+text: {table: [<blank>, a, e, i, o, u]}
 batch: {max_seconds: 6}

@@ -1,10 +1,11 @@
-"""Trains a small model to predict the next frame of speech.
+"""Trains a small CTC model. With --checkpoint, a killed run goes on as if unbroken.
 
 torchrun --nproc-per-node 2 --master-addr 127.0.0.1 examples/train.py
 """
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -13,63 +14,90 @@ from torch.nn.parallel import DistributedDataParallel
 
 import speechfeed
 
-CONTEXT = 4
+STRIDE = 4
 
 
-class NextFrame(nn.Module):
-    """Predicts each frame from the CONTEXT frames before it."""
+class Recognizer(nn.Module):
+    """Gives log probabilities of the tokens for each STRIDE frames. Token 0 is CTC's blank."""
 
-    def __init__(self, bins: int) -> None:
+    def __init__(self, bins: int, tokens: int) -> None:
         super().__init__()
         self.layers = nn.Sequential(
-            nn.ConstantPad1d((CONTEXT, -1), 0.0),
-            nn.Conv1d(bins, 64, CONTEXT),
+            nn.Conv1d(bins, 64, STRIDE, STRIDE),
             nn.GELU(),
-            nn.Conv1d(64, bins, 1),
+            nn.Conv1d(64, 64, 3, padding=1),
+            nn.GELU(),
+            nn.Conv1d(64, tokens, 1),
         )
 
-    def forward(self, frames: Tensor) -> Tensor:
-        predicted: Tensor = self.layers(frames.transpose(1, 2))
-        return predicted.transpose(1, 2)
+    def forward(self, features: Tensor) -> Tensor:
+        frames = nn.functional.layer_norm(features, features.shape[-1:])
+        logits: Tensor = self.layers(frames.transpose(1, 2))
+        return logits.permute(2, 0, 1).log_softmax(dim=-1)
 
 
-def batch_loss(model: nn.Module, features: Tensor, lengths: Tensor, valid: Tensor) -> Tensor:
-    """Return the mean error over real frames: no padding, and no filler rows (`valid` = 0)."""
-    frames = nn.functional.layer_norm(features, features.shape[-1:])
-    counts = (torch.arange(frames.shape[1]) < lengths[:, None]) & (valid[:, None] != 0)
-    errors: Tensor = (model(frames) - frames).square().mean(dim=-1)
-    return (errors * counts).sum() / counts.sum().clamp(min=1)
+def summed_loss(model: nn.Module, batch: dict[str, Any]) -> Tensor:
+    """Return the sum of the real rows' losses: filler rows have `valid` = 0."""
+    losses = nn.functional.ctc_loss(
+        model(batch["features"]),
+        batch["tokens"],
+        batch["feature_lengths"] // STRIDE,
+        batch["token_lengths"],
+        reduction="none",
+        zero_infinity=True,
+    )
+    return torch.sum(losses * batch["valid"])
 
 
-def train(job: Path, epochs: int) -> None:
-    with speechfeed.Loader(job, tensors="torch") as loader:
-        assert loader.feat_dim, "the job must make features"
-        model = DistributedDataParallel(NextFrame(loader.feat_dim))
-        optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
-        for epoch in range(epochs):
-            steps, total = len(loader), torch.zeros(())
-            # All ranks take the same number of steps, so the loop needs no join or barrier.
-            for batch in loader:
-                loss = batch_loss(
-                    model, batch["features"], batch["feature_lengths"], batch["valid"]
-                )
-                optimizer.zero_grad()
-                loss.backward()  # type: ignore[no-untyped-call]
+def save(parts: dict[str, Any], epochs_done: int, checkpoint: Path) -> None:
+    partial = checkpoint.with_suffix(".partial")
+    states = {name: part.state_dict() for name, part in parts.items()}
+    torch.save(states | {"epochs_done": epochs_done}, partial)
+    partial.replace(checkpoint)  # A kill leaves the old file or the new one.
+
+
+def train(loader: speechfeed.Loader, epochs: int, checkpoint: Path | None) -> None:
+    assert loader.feat_dim and loader.vocab_size, "the job must make features and tokens"
+    model = DistributedDataParallel(Recognizer(loader.feat_dim, loader.vocab_size))
+    optimizer = torch.optim.Adam(model.parameters(), lr=5e-3)
+    parts: dict[str, Any] = {"model": model.module, "optimizer": optimizer, "loader": loader}
+    epochs_done = 0
+    if checkpoint and checkpoint.exists():
+        saved = torch.load(checkpoint)
+        epochs_done = saved["epochs_done"]
+        for name, part in parts.items():
+            part.load_state_dict(saved[name])
+
+    for epoch in range(epochs_done, epochs):
+        steps, total, tokens = len(loader), torch.zeros(()), 0
+        # All ranks take the same number of steps, so the loop needs no join or barrier.
+        for batch in loader:
+            loss = summed_loss(model, batch)
+            total += loss.detach()
+            # The mean over the tokens of the whole step. DDP divides by the world size.
+            torch.autograd.backward(loss * loader.world_size / max(batch["step_tokens"], 1))
+            if (batch["step"] + 1) % loader.accumulate == 0:
                 optimizer.step()
-                total += loss.detach()
-            dist.all_reduce(total)
-            if loader.rank == 0:
-                print(f"epoch {epoch}: loss {total / steps / loader.world_size:.4f}", flush=True)
+                optimizer.zero_grad()
+                tokens += batch["step_tokens"]
+                if checkpoint and loader.rank == 0:
+                    save(parts, epoch + (batch["step"] + 1 == steps), checkpoint)
+        dist.all_reduce(total)
+        if loader.rank == 0:
+            print(f"epoch {epoch}: loss {total / tokens:.4f}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--job", type=Path, default=Path(__file__).with_name("job.yaml"))
-    parser.add_argument("--epochs", type=int, default=5)
+    parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--accumulate", type=int, default=1, help="batches for each step")
+    parser.add_argument("--checkpoint", type=Path, help="saved at each step, and resumed from")
     args = parser.parse_args()
     torch.manual_seed(0)
     dist.init_process_group("gloo")
-    train(args.job, args.epochs)
+    with speechfeed.Loader(args.job, accumulate=args.accumulate, tensors="torch") as loader:
+        train(loader, args.epochs, args.checkpoint)
     dist.destroy_process_group()
 
 

@@ -1,29 +1,12 @@
 """The examples, and the loader inside a real process group."""
 
-import os
 import re
 import shutil
-import socket
-import subprocess
-import sys
 
 import pytest
 
 from conftest import ROOT, write_corpus, write_job
-
-
-def python(*args):
-    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    command = [sys.executable, *map(str, args)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300, env=env)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def torchrun(*args):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = ("--master-addr", "127.0.0.1", "--master-port", probe.getsockname()[1])
-    return python("-m", "torch.distributed.run", "--nproc-per-node", 2, *address, *args)
+from launch import python, torchrun
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +23,9 @@ def test_the_demo_streams_the_whole_corpus(examples):
 
 
 def test_the_examples_loss_falls(examples):
-    losses = [float(loss) for loss in re.findall(r"loss (\S+)", torchrun(examples / "train.py"))]
-    assert len(losses) == 5
+    printed = torchrun(examples / "train.py", "--epochs", 4)
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", printed)]
+    assert len(losses) == 4
     assert losses[-1] < losses[0] / 2
 
 

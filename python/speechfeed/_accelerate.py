@@ -1,0 +1,110 @@
+"""Loaders and metrics under Accelerate."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from accelerate.utils import gather_object
+
+from speechfeed._batch import Batch
+from speechfeed._epochs import next_batch
+from speechfeed._job import Job
+from speechfeed._loader import Loader
+
+IGNORED = -100
+"""What Hugging Face pads labels and predictions with."""
+
+
+def prepare(accelerator: Accelerator, job: Job, *, train: bool = True, **options: Any) -> Loader:
+    """Return this process's loader, which needs no `accelerator.prepare`.
+
+    Args:
+        accelerator: Gives the ranks, the accumulation and the device.
+        job: The job.
+        train: Whether the loader feeds the optimizer. If so, `save_state` and `load_state`
+            keep its position, and `loader.epoch` says where to go on. Pass False for evaluation.
+        options: Further arguments of `speechfeed.Loader`.
+    """
+    options = {"tensors": "torch"} | options | data_place(accelerator, peers_of(accelerator))
+    if accelerator.device_placement and accelerator.device.type != "cpu":
+        options.setdefault("device", accelerator.device)
+    if not train:
+        return Loader(job, **options)
+    loader = _TrainingLoader(accelerator, job, **options)
+    accelerator.register_for_checkpointing(loader)
+    return loader
+
+
+def gather_for_metrics(accelerator: Accelerator, batch: Batch, values: Any) -> Any:
+    """Return the rows of `values` from all processes, in rank order and without filler rows.
+
+    Args:
+        accelerator: The one that the loader was prepared with.
+        batch: This process's batch.
+        values: A tensor or a list with one entry for each row of the batch, or a tuple or
+            dict of them. Tensors whose other sizes differ are padded with -100.
+    """
+    keep = batch["valid"].tolist()
+    if accelerator.process_index % peers_of(accelerator):
+        keep = [0] * len(keep)
+    return gather_rows(accelerator, values, keep)
+
+
+def peers_of(accelerator: Accelerator) -> int:
+    """Return how many neighbouring processes share a model, and so each batch."""
+    config = accelerator.parallelism_config
+    return int(config.non_data_parallel_size) if config else 1
+
+
+def data_place(accelerator: Accelerator, peers: int) -> dict[str, Any]:
+    """Return the loader's arguments for this process's data rank."""
+    rank, world_size = accelerator.process_index // peers, accelerator.num_processes // peers
+    return {"rank": rank, "world_size": world_size}
+
+
+def gather_rows(accelerator: Accelerator, values: Any, keep: list[int]) -> Any:
+    """Return the kept rows of all processes. `Accelerator.gather` needs equal shapes."""
+    if isinstance(values, Mapping):
+        return {name: gather_rows(accelerator, part, keep) for name, part in values.items()}
+    if isinstance(values, tuple):
+        return tuple(gather_rows(accelerator, part, keep) for part in values)
+    is_tensor = isinstance(values, torch.Tensor) and values.ndim > 0
+    if not (is_tensor or isinstance(values, list)) or len(values) != len(keep):
+        raise ValueError(
+            f"gather a tensor or a list with one entry for each of the batch's {len(keep)} rows, "
+            f"not {values!r:.100}"
+        )
+    rows = [row for row, kept in enumerate(keep) if kept]
+    if not is_tensor:
+        return gather_object([values[row] for row in rows])
+    kept = values.detach()[rows]
+    if accelerator.num_processes == 1:
+        return kept
+    shapes = accelerator.gather(torch.tensor([kept.shape], device=accelerator.device))
+    largest = shapes.amax(0).tolist()
+    largest[0] = max(largest[0], 1)
+    # Booleans and bytes cannot hold -100.
+    padding = IGNORED if kept.dtype.is_signed else 0
+    padded = kept.new_full(largest, padding, device=accelerator.device)
+    padded[tuple(map(slice, kept.shape))] = kept
+    parts = accelerator.gather(padded).split(largest[0])
+    return torch.cat([part[:n] for part, n in zip(parts, shapes[:, 0].tolist(), strict=True)])
+
+
+class _TrainingLoader(Loader):
+    """Keeps `accelerator.accumulate` in step with the loader's optimizer steps."""
+
+    def __init__(self, accelerator: Accelerator, job: Job, **options: Any) -> None:
+        self._accelerator = accelerator
+        super().__init__(job, accumulate=accelerator.gradient_accumulation_steps, **options)
+
+    @property
+    def epoch(self) -> int:
+        """The epoch of the pass under way, or else of the next pass."""
+        return next_batch(self)[0]
+
+    def __iter__(self) -> Iterator[Batch]:
+        # Its own count is off after a pass left halfway, or a resume with another accumulation.
+        _, self._accelerator.step = next_batch(self)
+        return super().__iter__()

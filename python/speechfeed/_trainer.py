@@ -1,0 +1,260 @@
+"""Trainers of transformers that take jobs in place of datasets."""
+
+import math
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+from typing import Any
+
+import torch
+import transformers
+from transformers.trainer import TRAINER_STATE_NAME
+
+from speechfeed._accelerate import data_place
+from speechfeed._batch import Batch
+from speechfeed._epochs import StepMark, epoch_lengths, next_batch
+from speechfeed._job import Job
+from speechfeed._loader import Loader
+from speechfeed._log import logger
+from speechfeed._trainer_evaluation import Evaluation
+from speechfeed._trainer_inputs import ModelInputs, Share
+
+_KEY = "speechfeed"
+
+if not hasattr(transformers.Trainer, "get_resumed_dataloader"):
+    raise ImportError(
+        f"speechfeed's Trainer needs a newer transformers than {transformers.__version__}: "
+        "pip install 'transformers>=5.27'"
+    )
+
+
+class Trainer(transformers.Trainer):
+    """A Trainer whose `train_dataset`, `eval_dataset` and `test_dataset` are jobs.
+
+    The model gets the fields of a batch that it takes, without filler rows. Its loss is
+    weighted so that each optimizer step equals one large batch.
+
+    Args:
+        loader_options: Further arguments of each `speechfeed.Loader`, such as `transform`.
+
+    Attributes:
+        eval_keys: The key of each row of the latest predictions, also within `compute_metrics`.
+    """
+
+    def __init__(
+        self,
+        model: Any = None,
+        args: Any = None,
+        data_collator: None = None,
+        train_dataset: Job | None = None,
+        eval_dataset: Job | dict[str, Job] | None = None,
+        *others: Any,
+        loader_options: Mapping[str, Any] | None = None,
+        **named: Any,
+    ) -> None:
+        if data_collator is not None:
+            raise ValueError(
+                "batches come collated: use collate in the job, or loader_options={'transform': f}"
+            )
+        train: Any = train_dataset
+        if isinstance(train, os.PathLike):  # The base class wants something with a length.
+            train = os.fspath(train)
+        super().__init__(model, args, None, train, _as_one_job(eval_dataset), *others, **named)
+        if "loss" in self.args.include_for_metrics:
+            raise ValueError("include_for_metrics: the model gives no loss for each row")
+        # The model's loss stays that of its own batch, and training_step weighs it.
+        self.args.average_tokens_across_devices = False
+        self.loss_is_scaled_for_ga = False
+        self.eval_keys: list[str] = []
+        self._loader_options = dict(loader_options or {})
+        self._loader: Loader | None = None
+        self._mark = StepMark()
+        self._weights: list[float] = []
+        self._labels_are_tokens = False
+        self._rows_seen = self._steps_before = 0
+
+    # Loaders. None is a DataLoader, so Accelerate neither splits them nor fetches ahead.
+
+    def get_train_dataloader(self) -> Any:
+        if self.train_dataset is None:
+            raise ValueError("training needs a job: pass train_dataset=")
+        if self._loader is not None:
+            return self._loader
+        return self._open(self.train_dataset, self.args.gradient_accumulation_steps)
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        job = self.eval_dataset if eval_dataset is None else eval_dataset
+        if isinstance(self.eval_dataset, dict) and isinstance(job, str):
+            job = self.eval_dataset.get(job, job)
+        if job is None:
+            raise ValueError("evaluation needs a job: pass eval_dataset=")
+        return self._open(job)
+
+    def get_test_dataloader(self, test_dataset: Any) -> Any:
+        return self._open(test_dataset)
+
+    def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
+        return dataloader  # It is there already.
+
+    def _open(self, job: Any, accumulate: int = 1) -> Loader:
+        pin = self.args.dataloader_pin_memory and self.args.device.type == "cuda"
+        options: dict[str, Any] = {"pin_memory": pin} | self._loader_options
+        place = data_place(self.accelerator, self._peers())
+        job = dict(job) if isinstance(job, Mapping) else job
+        return Loader(job, **options, **place, accumulate=accumulate, tensors="torch")
+
+    def _peers(self) -> int:
+        return self.get_tp_size() * self.get_cp_size() * self.get_sp_size()
+
+    def _model_inputs(self) -> ModelInputs:
+        model = self.accelerator.unwrap_model(self.model, keep_torch_compile=False)
+        return ModelInputs(model, self.label_names, self._loss_shifts_labels)
+
+    # The position. The base class works it out from the step, as if epochs were equally long.
+
+    def _inner_training_loop(
+        self,
+        batch_size: int | None = None,
+        args: Any = None,
+        resume_from_checkpoint: str | None = None,
+        *others: Any,
+        **named: Any,
+    ) -> Any:
+        self._loader = None
+        self._mark, self._rows_seen = StepMark(), 0
+        self._inputs = self._model_inputs()
+        with self.get_train_dataloader() as loader:
+            self._loader = loader
+            try:
+                self._steps_before = self._resume(loader, resume_from_checkpoint)
+                return super()._inner_training_loop(
+                    batch_size, args, resume_from_checkpoint, *others, **named
+                )
+            finally:
+                self._loader = None
+
+    def _resume(self, loader: Loader, checkpoint: str | None) -> int:
+        """Move the loader to the checkpoint's position, and return the steps taken before."""
+        if checkpoint is None or not os.path.isfile(path := f"{checkpoint}/{TRAINER_STATE_NAME}"):
+            return 0
+        saved = transformers.TrainerState.load_from_json(path)
+        position = saved.stateful_callbacks.get(_KEY)
+        if position and not self.args.ignore_data_skip:
+            loader.load_state_dict(position)
+        else:
+            loader.set_epoch(epoch := int(saved.epoch))
+            if not position:
+                logger.warning(
+                    "speechfeed: %s holds no position, so epoch %d starts anew", checkpoint, epoch
+                )
+        return int(saved.global_step)
+
+    def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
+        epochs, *others, steps = super().set_initial_training_values(args, dataloader)
+        if args.max_steps > 0:
+            return sys.maxsize, *others, steps
+        epoch, first = next_batch(dataloader)
+        accumulate = args.gradient_accumulation_steps
+        lengths = epoch_lengths(dataloader, range(epoch, epochs))
+        left = sum(
+            math.ceil(min(1, args.num_train_epochs - number) * length / accumulate)
+            for number, length in enumerate(lengths, epoch)
+        )
+        return epochs, *others, self._steps_before + max(left - first // accumulate, 0)
+
+    def _init_training_state(self, *args: Any, **named: Any) -> tuple[int, int]:
+        super()._init_training_state(*args, **named)
+        return next_batch(self.get_train_dataloader())
+
+    def _run_epoch(self, *, epoch: int, train_dataloader: Loader, **named: Any) -> None:  # type: ignore[override]
+        train_dataloader.set_epoch(epoch)
+        named["steps_in_epoch"] = length = len(train_dataloader)
+        named["num_update_steps_per_epoch"] = length // self.args.gradient_accumulation_steps
+        super()._run_epoch(epoch=epoch, train_dataloader=train_dataloader, **named)  # type: ignore[no-untyped-call]
+
+    def _save_checkpoint(self, *args: Any, **named: Any) -> None:
+        if self._loader is not None:
+            position = self._mark.settle(self.state.global_step, self._loader.state_dict())
+            saved: Any = self.state.stateful_callbacks  # Which goes into trainer_state.json.
+            saved[_KEY] = position
+        super()._save_checkpoint(*args, **named)
+
+    def _finalize_training(self, trial: Any, num_train_samples: float, start_time: float) -> Any:
+        steps = max(self.state.global_step - self._steps_before, 1)
+        rows = self._rows_seen * self.state.max_steps / steps  # Which it scales back.
+        return super()._finalize_training(trial, rows, start_time)  # type: ignore[no-untyped-call]
+
+    # Training.
+
+    def get_batch_samples(
+        self, epoch_iterator: Iterator[Batch], num_batches: int, device: torch.device
+    ) -> tuple[list[Any], None]:
+        loader = self.get_train_dataloader()
+        self._mark.set(self.state.global_step, loader.state_dict())
+        batches = [next(epoch_iterator) for _ in range(num_batches)]
+        inputs, shares = zip(*map(self._inputs.split, batches), strict=True)
+        total = self._step_items(batches[0], shares)
+        # Gradients are averaged over the ranks.
+        self._weights = [share.to_sum * loader.world_size / max(total, 1) for share in shares]
+        self._rows_seen += batches[0]["step_rows"]
+        return list(inputs), None
+
+    def _step_items(self, batch: Batch, shares: tuple[Share, ...]) -> int:
+        """Return the items of the whole step, asking the other ranks only where it must."""
+        if not shares[0].counts_labels:
+            return int(batch["step_rows"])
+        if self._labels_are_tokens:
+            return int(batch["step_tokens"])
+        ours = torch.tensor(sum(share.items for share in shares), device=self.args.device)
+        total = int(self.accelerator.reduce(ours, "sum")) // self._peers()
+        is_untouched = "transform" not in self._loader_options
+        self._labels_are_tokens = is_untouched and total == batch.get("step_tokens")
+        return total
+
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Any:
+        weight = self._weights.pop(0)
+        # The loss is divided by this, also where a subclass has its own compute_loss.
+        divisor: Any = 1 / weight if weight else math.inf
+        self.current_gradient_accumulation_steps = divisor
+        return super().training_step(model, inputs, self._get_num_items_in_batch([inputs], None))
+
+    def _get_num_items_in_batch(self, batch_samples: list[Any], device: Any) -> Any:
+        """Return the batch's own labels for `compute_loss_func`; models take their own mean."""
+        if self.compute_loss_func is None or "labels" not in batch_samples[0]:
+            return None
+        labels = batch_samples[0]["labels"]
+        return max(self._model_inputs().share(labels, len(labels)).items, 1)
+
+    # Evaluation.
+
+    def evaluate(self, eval_dataset: Any = None, *args: Any, **named: Any) -> dict[str, float]:
+        return super().evaluate(_as_one_job(eval_dataset), *args, **named)
+
+    def evaluation_loop(self, dataloader: Any, *args: Any, **named: Any) -> Any:
+        is_counted = self.accelerator.process_index % self._peers() == 0
+        with dataloader:
+            self._evaluation = run = Evaluation(
+                self.accelerator, dataloader, self._model_inputs(), is_counted
+            )
+            self.eval_keys, self.gather_function = run.keys, run.gather
+            output: Any = super().evaluation_loop(run, *args, **named)  # type: ignore[arg-type]
+        if (loss := run.mean_loss()) is not None:
+            output.metrics[f"{named.get('metric_key_prefix', 'eval')}_loss"] = loss
+        return output._replace(num_samples=len(run.keys))
+
+    def prediction_step(self, *args: Any, **named: Any) -> Any:
+        loss, predictions, labels = super().prediction_step(*args, **named)
+        if loss is not None:
+            self._evaluation.add_loss(loss)
+        return None, predictions, labels
+
+
+class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):
+    """The same for transformers' Seq2SeqTrainer, which can `predict_with_generate`."""
+
+
+def _as_one_job(job: Any) -> Any:
+    """Keep a job that is a dict from being taken for a dict of jobs."""
+    is_job = isinstance(job, dict) and ("data" in job or "recipe" in job)
+    return MappingProxyType(job) if is_job else job

@@ -1,0 +1,78 @@
+"""Turns batches into a transformers model's arguments, and says what its loss is a mean of."""
+
+import inspect
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from speechfeed._accelerate import IGNORED
+from speechfeed._batch import Batch
+
+# These are a batch's own, whatever a model calls its arguments.
+_NO_INPUTS = ("epoch", "step", "rank")
+
+
+@dataclass
+class Share:
+    """A batch's part in a loss."""
+
+    items: int
+    """The rows or labels that the loss is a mean of. 0 if the batch is all filler."""
+    counts_labels: bool
+    is_sum: bool
+    """The model returns the sum over the items instead."""
+
+    @property
+    def to_sum(self) -> int:
+        """The factor from the model's loss to the sum over the items."""
+        return min(self.items, 1) if self.is_sum else self.items
+
+
+class ModelInputs:
+    """Picks the fields that a model takes, and the rows that are real."""
+
+    def __init__(self, model: Any, label_names: Iterable[str], shifts_labels: bool) -> None:
+        if hasattr(model, "get_base_model"):  # PEFT's wrappers take any argument.
+            model = model.get_base_model()
+        self._model = type(model).__name__
+        self._main: str | None = getattr(model, "main_input_name", None)
+        taken = [*inspect.signature(model.forward).parameters, *label_names]
+        self._taken = [name for name in dict.fromkeys(taken) if name not in _NO_INPUTS]
+        self._ctc_reduction = getattr(getattr(model, "config", None), "ctc_loss_reduction", None)
+        self._first_label = int(shifts_labels)
+
+    def split(self, batch: Batch) -> tuple[dict[str, Any], Share]:
+        """Return the model's arguments and their share.
+
+        A batch of filler alone keeps a row, as the other ranks wait for this one's gradients.
+        """
+        inputs = {name: batch[name] for name in self._taken if name in batch}
+        if not inputs or (self._main in self._taken and self._main not in inputs):
+            raise ValueError(
+                f"{self._model} takes {', '.join(self._taken)}, but the batch has "
+                f"{', '.join(batch)}: name the model's arguments under collate in the job"
+            )
+        valid = batch["valid"].tolist()
+        rows = [row for row, real in enumerate(valid) if real]
+        if len(rows) < len(valid):
+            inputs = {k: _take(value, rows or [0], len(valid)) for k, value in inputs.items()}
+        return inputs, self.share(inputs.get("labels"), len(rows))
+
+    def share(self, labels: Any, rows: int) -> Share:
+        """Return the share of so many real rows with these labels."""
+        if not isinstance(labels, torch.Tensor) or labels.ndim < 2 or labels.is_floating_point():
+            return Share(rows, counts_labels=False, is_sum=False)
+        if self._ctc_reduction:
+            return Share(rows, counts_labels=False, is_sum=self._ctc_reduction == "sum")
+        count = int((labels[:, self._first_label :] != IGNORED).sum()) if rows else 0
+        return Share(count, counts_labels=True, is_sum=False)
+
+
+def _take(value: Any, rows: list[int], size: int) -> Any:
+    if isinstance(value, torch.Tensor) and value.shape[:1] == (size,):
+        return value[rows]
+    if isinstance(value, list) and len(value) == size:
+        return [value[row] for row in rows]
+    return value
