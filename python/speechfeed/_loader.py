@@ -125,11 +125,14 @@ class Loader:
         """What this rank got in the last epoch that it finished, or None before the first."""
         return self._ledger.finished
 
+    @property
+    def epoch(self) -> int:
+        """The epoch of the pass under way, or else of the next pass."""
+        return int(self._settled_epoch()["epoch"])
+
     def __len__(self) -> int:
         """Return the steps in the whole epoch of the pass under way, or else of the next pass."""
-        if self._current_pass() is None:
-            self._prepare_pass()  # Which leaves state_dict() as it is.
-        return int(self._epoch["steps"])
+        return int(self._settled_epoch()["steps"])
 
     def __iter__(self) -> Iterator[Batch]:
         """Begin a pass, which ends any earlier one.
@@ -189,10 +192,9 @@ class Loader:
         The keys say by which measure: "frames", "rows", "rows_frames_frames" and, with tokens,
         "tokens" and "rows_frames_tokens". The loader's position stays as it is.
         """
-        if self._current_pass() is None:
-            self._prepare_pass()
+        epoch = self._settled_epoch()
         self._check_usable()
-        start = self._position if self._taken else self._epoch["start"]
+        start = self._position if self._taken else epoch["start"]
         return self._source.worst(start, self._finish, self._timeout)
 
     def close(self) -> None:
@@ -207,6 +209,11 @@ class Loader:
 
     def _current_pass(self) -> "_Pass | None":
         return self._pass() if self._pass else None
+
+    def _settled_epoch(self) -> Message:
+        if self._current_pass() is None:
+            self._prepare_pass()  # Which leaves state_dict() as it is.
+        return self._epoch
 
     def _prepare_pass(self) -> None:
         self._check_usable()

@@ -179,3 +179,14 @@ def test_plan_counts_split_batches(folder):
     report = json.loads(run_cli("plan", job, "--world-size", 3, "--json").stdout)
     assert (report["batches"], report["split_batches"], report["filler_batches"]) == (6, 2, 0)
     assert "2 of those batches" in run_cli("plan", job, "--world-size", 3).stdout
+
+
+def test_the_loader_says_with_which_epoch_a_resumed_run_goes_on(job):
+    with speechfeed.Loader(job) as loader:
+        loader.set_epoch(3)
+        states = [loader.state_dict() for _ in loader if loader.epoch == 3]
+        assert loader.epoch == 4
+    for state, epoch in ((states[0], 3), (states[-2], 3), (states[-1], 4)):
+        with speechfeed.Loader(job) as loader:
+            loader.load_state_dict(state)
+            assert loader.epoch == epoch == next(iter(loader))["epoch"]
