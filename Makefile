@@ -1,5 +1,7 @@
 export GOTOOLCHAIN := go1.27.3
 export CGO_ENABLED := 0
+# Tests start many processes, and each would compile Lightning or transformers anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 PYTHON ?= python3
 VENV ?= .venv
