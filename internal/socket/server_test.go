@@ -125,6 +125,20 @@ func TestRefusals(t *testing.T) {
 	wantError(t, err, "job.yaml is too large")
 }
 
+func TestABadFrameDoesNotLeaveAHeldFeedWaiting(t *testing.T) {
+	socket, job, _ := startServer(t)
+	client, err := Open(t.Context(), socket, Request{Job: job, Hold: true})
+	check(t, err)
+	defer client.Close()
+	client.Timeout = time.Minute
+	_, err = client.Epoch(t.Context())
+	check(t, err)
+	_, err = io.WriteString(client.conn, frame(`{`, 0)+frame(`{"type": "start"}`, 0))
+	check(t, err)
+	_, err = client.Next(t.Context())
+	check(t, err)
+}
+
 func TestOnlyProgressPostponesTheTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ours, theirs := net.Pipe()

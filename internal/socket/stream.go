@@ -14,8 +14,12 @@ import (
 func (s *session) listen() {
 	for {
 		m, _, err := readFrame(s.conn, nil, 0)
+		if errors.Is(err, errFrame) {
+			// Batches do not depend on what it says, once they no longer await its "start".
+			s.start()
+			_, _ = io.Copy(io.Discard, s.conn)
+		}
 		if err != nil {
-			_, _ = io.Copy(io.Discard, s.conn) // Batches do not depend on it.
 			return
 		}
 		if m.Type == typeStart {
