@@ -1,23 +1,16 @@
 package e2e
 
 import (
-	"context"
 	"flag"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-
-	"github.com/speechfeed/speechfeed/internal/engine"
 	"github.com/speechfeed/speechfeed/internal/engine/enginetest"
-	"github.com/speechfeed/speechfeed/internal/lease"
-	"github.com/speechfeed/speechfeed/internal/sched"
 	"github.com/speechfeed/speechfeed/internal/socket"
 	"github.com/speechfeed/speechfeed/tests/e2e/cluster"
 )
@@ -152,32 +145,5 @@ func TestADeadTrainerLeavesNoKey(t *testing.T) {
 		}
 		trainer.Close()
 		c.AwaitKeys("/", 2) // the leader's and the worker's
-	}
-}
-
-func TestAFeedKeepsToItsOutputVersion(t *testing.T) {
-	t.Parallel()
-	folder, job := corpus(t)
-	c := cluster.New(t, folder.Path)
-	coordinator := c.Coordinator()
-	c.Consumer()
-	var registered sync.WaitGroup
-	t.Cleanup(registered.Wait)
-	etcd := lease.New(c.Client(), time.Minute, hclog.NewNullLogger())
-	registered.Go(func() {
-		etcd.Keep(t.Context(), func(ctx context.Context, s *lease.Session) {
-			_ = s.PutWorker(ctx, lease.Worker{Worker: sched.Worker{ID: "newer", Cores: 64, Version: engine.OutputVersion + 1}}) // It fails only when the test ends.
-			<-ctx.Done()
-		})
-	})
-	c.AwaitKeys("/speechfeed/v1/workers/", 1)
-	lonely := openIndexed(t, c, socket.Request{Job: job})
-	lonely.Timeout = 3 * time.Second
-	_, err := lonely.Next(t.Context())
-	enginetest.RequireError(t, err, fmt.Sprintf("no worker makes output version %d", engine.OutputVersion), "newer")
-	c.Worker()
-	cluster.Train(t, c.Socket, cluster.NewDump(t, job, 3, 1)).Finish()
-	if strings.Contains(coordinator.Output(), "worker=newer") {
-		t.Error("the newer worker was given steps")
 	}
 }

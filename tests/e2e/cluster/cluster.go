@@ -41,6 +41,12 @@ func FreeAddress(t testing.TB) string {
 	}
 }
 
+// Port returns that of an address from [FreeAddress].
+func Port(address string) string {
+	_, port, _ := net.SplitHostPort(address)
+	return port
+}
+
 // New starts etcd and NATS, with their default limits and timing. Daemons may read under allow.
 func New(t testing.TB, allow string) *Cluster {
 	// A socket's path is limited to about 100 bytes, which a test's own folder can exceed.
@@ -59,6 +65,15 @@ func New(t testing.TB, allow string) *Cluster {
 	host, port, _ := net.SplitHostPort(address)
 	c.NATSURL, c.NATS = "nats://"+address, Spawn(t, "servers", "nats", "--addr", host, "--port", port)
 	return c
+}
+
+// Daemon starts a role with the cluster's servers and folders, and does not wait for it.
+// Its settings are variables, so the flags override them.
+func (c *Cluster) Daemon(role string, env []string, flags ...string) *Process {
+	return SpawnWith(c.t, append([]string{
+		"SPEECHFEED_ETCD=" + c.EtcdURL, "SPEECHFEED_NATS=" + c.NATSURL, "SPEECHFEED_ALLOW=" + c.allow, "SPEECHFEED_CACHE=" + c.cache,
+		"SPEECHFEED_SOCKET=" + c.Socket, "SPEECHFEED_LOG_LEVEL=trace", "SPEECHFEED_CONNECT_TIMEOUT=" + Patience.String(),
+	}, env...), role, flags...)
 }
 
 func (c *Cluster) daemon(role, ready string, args ...string) *Process {

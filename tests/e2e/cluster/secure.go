@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"net"
 	"os"
 	"strings"
 	"time"
@@ -66,19 +65,4 @@ func (c *Cluster) RestartNATS(flags ...string) {
 	c.NATS.args = append(c.NATS.args, flags...)
 	c.NATS.Start()
 	c.NATS.Await("Server is ready")
-}
-
-// Port returns that of an address from [FreeAddress].
-func Port(address string) string {
-	_, port, _ := net.SplitHostPort(address)
-	return port
-}
-
-// Daemon starts a role with the cluster's servers and folders, and does not wait for it.
-// Its settings are variables, so the flags override them.
-func (c *Cluster) Daemon(role string, env []string, flags ...string) *Process {
-	return SpawnWith(c.t, append([]string{
-		"SPEECHFEED_ETCD=" + c.EtcdURL, "SPEECHFEED_NATS=" + c.NATSURL, "SPEECHFEED_ALLOW=" + c.allow, "SPEECHFEED_CACHE=" + c.cache,
-		"SPEECHFEED_SOCKET=" + c.Socket, "SPEECHFEED_LOG_LEVEL=trace", "SPEECHFEED_CONNECT_TIMEOUT=" + Patience.String(),
-	}, env...), role, flags...)
 }

@@ -58,6 +58,12 @@ func (d *Dump) check(rank, i int, payload []byte) error {
 	return err
 }
 
+// Require demands that a batch is the dump's at its step of the first epoch.
+func (d *Dump) Require(t testing.TB, rank int, b socket.Batch) {
+	t.Helper()
+	must(t, d.check(rank, b.Step, b.Payload))
+}
+
 // Training is all ranks of a job, which step together as under DDP.
 type Training struct {
 	// LongestWait is the longest that a rank has waited for a batch.
