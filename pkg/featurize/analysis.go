@@ -70,10 +70,6 @@ func (a *analysis[A]) shapeFor(r *Row, samples int) (A, error) {
 	return built.analyser, nil
 }
 
-func requireWithin[N int | float64](b *binder, option string, value, low, high N) bool {
-	return b.require(low <= value && value <= high, option, "must be from %v to %v, not %v", low, high, value)
-}
-
 // requireBand checks as much of a mel bank's range as is known without the rate.
 func requireBand(b *binder, low, high float64) {
 	requireWithin(b, "low_freq", low, 0, maxSampleRate)

@@ -170,6 +170,8 @@ func TestSignalStagesRefuseWrongOptions(t *testing.T) {
 		{"mfcc", options{"ceps": 40}, "ceps: must be from 1 to bins (23)"},
 		{"whisper", options{"n_fft": 1 << 20}, "n_fft"},
 		{"whisper", options{"padding": -1}, "padding"},
+		{"whisper", options{"mask": "features"}, "would hide the features"},
+		{"standardize", options{"epsilon": 1e-300}, "epsilon: must be from 1e-30"},
 		{"mel", options{"win_length": 2048}, "win_length"},
 		{"mel", options{"scale": "db"}, "decibel"},
 		{"resample", options{"rate": 16}, "rate: must be from 1000"},

@@ -35,7 +35,7 @@ type chunk struct {
 
 	audio slot
 	train bool
-	// first says that no earlier stage reads the audio.
+	// first says that the audio is an input, which no earlier stage reads.
 	first       bool
 	warnOfWaste func()
 }
@@ -48,7 +48,9 @@ func (s *chunk) setup(b *binder) {
 	}
 	b.require(s.Seconds != 0, "seconds", "give the length of a chunk")
 	requireWithin(b, "seconds", s.Seconds, minChunkSeconds, maxChunkSeconds)
-	s.first = !slices.ContainsFunc(b.pipeline.steps, func(earlier *step) bool { return slices.Contains(earlier.reads, s.audio) })
+	s.first = !slices.ContainsFunc(b.pipeline.steps, func(earlier *step) bool {
+		return slices.Contains(earlier.reads, s.audio) || slices.Contains(earlier.writes, s.audio)
+	})
 	s.warnOfWaste = sync.OnceFunc(func() {
 		b.warn("it follows other stages, so long recordings are decoded whole: put it first to read only the chunk")
 	})

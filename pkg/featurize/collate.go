@@ -2,6 +2,7 @@ package featurize
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -113,18 +114,41 @@ func (p *Pipeline) Collator(options CollateOptions) (*Collator, error) {
 			c.tensors = append(c.tensors, f)
 		}
 	}
-	return c, c.checkTranscript()
+	if err := c.checkTranscript(); err != nil {
+		return nil, err
+	}
+	c.warnOfLateStages()
+	return c, nil
+}
+
+// warnOfLateStages finds a stage, such as noise after fbank, that changes a value when nothing will look at it again.
+func (c *Collator) warnOfLateStages() {
+	p := c.pipeline
+	for i, s := range p.steps {
+		if len(s.writes) != 1 || c.delivers(s.writes[0]) {
+			continue
+		}
+		derives := func(other *step) bool { return other.derivesFrom(s.writes[0]) }
+		if earlier := slices.IndexFunc(p.steps[:i], derives); earlier >= 0 && !slices.ContainsFunc(p.steps[i+1:], derives) {
+			p.warn(fmt.Sprintf("%s: it changes no field, as %s has already read the %s: put it before that stage",
+				s.name, p.steps[earlier].name, p.values[s.writes[0]].Name))
+		}
+	}
 }
 
 // Uses reports whether a stage or a field reads the value at index. An input that none reads need not be set.
 func (c *Collator) Uses(index int) bool {
-	reads := func(f field) bool { return f.value == slot(index) }
-	return c.pipeline.used[slot(index)] || slices.ContainsFunc(c.tensors, reads) || slices.ContainsFunc(c.strings, reads)
+	return c.pipeline.used[slot(index)] || c.delivers(slot(index))
+}
+
+func (c *Collator) delivers(value slot) bool {
+	reads := func(f field) bool { return f.value == value }
+	return slices.ContainsFunc(c.tensors, reads) || slices.ContainsFunc(c.strings, reads)
 }
 
 func (p *Pipeline) bindField(config Field, floatType string) (field, error) {
 	if config.Name == "" {
-		return field{}, fmt.Errorf("a field needs a name")
+		return field{}, errors.New("a field needs a name")
 	}
 	index, err := p.Index(cmp.Or(config.From, config.Name))
 	if err != nil {
@@ -148,8 +172,12 @@ func (p *Pipeline) bindField(config Field, floatType string) (field, error) {
 		strict.OneOf("type", f.Type, types...))
 }
 
-// Layout returns the tensors and strings of a batch, given each row's predicted shapes.
+// Layout returns the tensors and strings of a batch, given the predicted shapes of each row's values.
+// The caller then gives each tensor its Data, of exactly the size that its shape and type take.
 func (c *Collator) Layout(rows [][]Shape) ([]Tensor, map[string][]string, error) {
+	if len(rows) == 0 {
+		return nil, nil, errors.New("a batch needs at least one row")
+	}
 	tensors := make([]Tensor, len(c.tensors))
 	for i := range c.tensors {
 		var err error
@@ -180,7 +208,7 @@ func (f *field) layout(rows [][]Shape) (Tensor, error) {
 	for _, shapes := range rows {
 		shape := shapes[f.value]
 		if shape.Width != first.Width {
-			return Tensor{}, fmt.Errorf("field %s has rows %d and %d wide in one batch", f.Name, first.Width, shape.Width)
+			return Tensor{}, fmt.Errorf("field %s has rows %d and %d wide in one batch: make them all with one setting", f.Name, first.Width, shape.Width)
 		}
 		shortest, longest, pcm16 = min(shortest, shape.Length), max(longest, shape.Length), pcm16 && shape.PCM16
 	}

@@ -20,6 +20,9 @@ func collateRamps(t *testing.T, options CollateOptions) ([]Tensor, error) {
 		return nil, err
 	}
 	shapes := [][]Shape{{{Length: 2, Width: 2}, {}}, {{Length: 1, Width: 2}, {}}}
+	if _, _, err := c.Layout(nil); err == nil {
+		t.Error("a batch of no rows has a layout")
+	}
 	tensors, _, err := c.Layout(shapes)
 	for i, tensor := range tensors {
 		size := batch.ElementSize(tensor.DType)

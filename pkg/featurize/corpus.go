@@ -58,7 +58,7 @@ type drawing struct {
 
 func (d *drawing) bindCorpus(b *binder, data []any, maxSeconds float64) {
 	b.require(len(data) > 0, "data", "name a manifest or a folder of audio")
-	*d = drawing{Corpus{b.step.name, slices.Clone(data), maxSeconds}, b.step, len(b.pipeline.drawing)}
+	*d = drawing{Corpus{Stage: b.step.name, Data: slices.Clone(data), MaxSeconds: maxSeconds}, b.step, len(b.pipeline.drawing)}
 	if b.train {
 		b.pipeline.drawing = append(b.pipeline.drawing, d)
 	}
@@ -75,7 +75,7 @@ func (rec *Recording) checkRate(rate int) error {
 // recordingIn returns the row's recording and tells of it, or returns nil if it has no samples.
 func (d *drawing) recordingIn(r *Row) *Recording {
 	rec := &r.Recordings[d.index]
-	if rec.Silent = false; len(rec.Samples) == 0 {
+	if len(rec.Samples) == 0 {
 		r.drewName("could not read", rec.Name)
 		return nil
 	}

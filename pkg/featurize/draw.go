@@ -23,6 +23,13 @@ func (r *Row) drewSpan(what string, start, end int) {
 	}
 }
 
+// drewKey is drew for the key of a stream of more draws than can be listed.
+func (r *Row) drewKey(what string, key uint64) {
+	if r.Drew != nil {
+		r.Drew(r.stage, fmt.Sprintf("%s %016x", what, key))
+	}
+}
+
 // drewName is drew for a choice that has a name, such as a file.
 func (r *Row) drewName(what, name string) {
 	if r.Drew != nil {

@@ -94,6 +94,7 @@ type kaldiFrames struct {
 	SubtractMean bool `yaml:"subtract_mean"`
 
 	analysis[*dsp.Fbank]
+	dithers bool
 }
 
 func kaldiDefaults() kaldiFrames {
@@ -131,6 +132,7 @@ func (s *kaldiFrames) bind(b *binder) dsp.FbankOptions {
 	if !b.train && !s.DitherInEval {
 		dither = 0
 	}
+	s.dithers = dither > 0
 	if dither >= s.Scale/100 {
 		b.warn("dither %g drowns samples at scale %g: use scale: 32768, or dither: %.3g", dither, s.Scale, dither*s.Scale/32768)
 	}
@@ -181,8 +183,14 @@ func (s *kaldiFrames) shape(r *Row) (*dsp.Fbank, error) {
 
 func (s *kaldiFrames) apply(r *Row, draw rng.Stream) error {
 	tables, err := s.shape(r)
-	if err == nil {
-		tables.Compute(s.features.in(r).SizeFloats(), s.audio.in(r).Floats, draw.Uint64())
+	if err != nil {
+		return err
 	}
-	return err
+	key := draw.Uint64()
+	if s.dithers {
+		r.drew("dither", s.Dither)
+		r.drewKey("from the stream", key)
+	}
+	tables.Compute(s.features.in(r).SizeFloats(), s.audio.in(r).Floats, key)
+	return nil
 }

@@ -67,3 +67,12 @@ func TestNoiseAndReverbTellTheirDraws(t *testing.T) {
 		}
 	}
 }
+
+func TestARowThatIsPassedByIsNotSilentFromBefore(t *testing.T) {
+	p := signalPipeline(t, signalOptions("noise", map[string]any{"data": "folder", "probability": 0}, ""))
+	r := p.NewRow()
+	r.Recordings[0].Silent = true
+	if err := p.Apply(r); err != nil || r.Recordings[0].Silent {
+		t.Errorf("the row is still marked as silent: %v", err)
+	}
+}

@@ -1,15 +1,9 @@
-// Package featurize turns decoded utterances into the tensors of a batch.
-//
-// A [Pipeline] runs stages over a row's named values and collates rows into
-// fields. It touches no file or socket. Every stage predicts its output's shape
-// from shapes alone, so a plan can be made without reading audio, and every draw
-// is addressed by seed, epoch, utterance, occurrence and stage, so a row comes
-// out the same wherever and whenever it is made.
 package featurize
 
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -39,7 +33,7 @@ type Input struct {
 	Kind Kind
 }
 
-// Stage is one of [StageNames], with its options as a job file gives them.
+// Stage is a stage's name and options, as a job file gives them.
 type Stage struct {
 	Name    string
 	Options map[string]any
@@ -74,6 +68,11 @@ type step struct {
 	skipper       skipper
 }
 
+// derivesFrom reports whether the step makes another value from this one.
+func (s *step) derivesFrom(value slot) bool {
+	return slices.Contains(s.reads, value) && !slices.Contains(s.writes, value)
+}
+
 // New checks the stages against the inputs. An error starts with the stage's position and name.
 func New(options Options) (*Pipeline, error) {
 	if len(options.Stages) > maxStages {
@@ -87,7 +86,7 @@ func New(options Options) (*Pipeline, error) {
 	for i, config := range options.Stages {
 		defaults, known := stageDefaults[config.Name]
 		if !known {
-			return nil, strict.At(strict.Unknown("stage", config.Name, StageNames()), i)
+			return nil, strict.At(strict.Unknown("stage", config.Name, slices.Sorted(maps.Keys(stageDefaults))), i)
 		}
 		if !options.AnyInputs && p.lacks(config.When) {
 			continue
@@ -206,6 +205,9 @@ func (p *Pipeline) FromText(index int) bool {
 func (p *Pipeline) Apply(r *Row) error {
 	for i := range r.Values {
 		r.Values[i].padding = nil
+	}
+	for i := range r.Recordings {
+		r.Recordings[i].Silent = false
 	}
 	return p.run(r, stage.apply, p.steps)
 }

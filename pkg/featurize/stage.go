@@ -1,13 +1,6 @@
 package featurize
 
-import (
-	"fmt"
-	"maps"
-	"slices"
-
-	"github.com/speechfeed/speechfeed/internal/rng"
-	"github.com/speechfeed/speechfeed/internal/strict"
-)
+import "github.com/speechfeed/speechfeed/internal/rng"
 
 // A stage is a struct whose yaml-tagged fields are its options. One that
 // changes a value names it with the option "value"; one that makes a new value
@@ -40,17 +33,13 @@ func register(name string, defaults func() stage) {
 	stageDefaults[name] = defaults
 }
 
-// StageNames lists the stages that a pipeline can have.
-func StageNames() []string {
-	return slices.Sorted(maps.Keys(stageDefaults))
-}
-
 // Unusable says that a stage cannot work on an utterance, which is then left out of the plan.
 type Unusable struct {
 	// Reason is the same for all utterances that are left out for one cause.
 	Reason string
 }
 
+// Error returns the reason.
 func (u *Unusable) Error() string { return u.Reason }
 
 // The names that stages use unless their options say otherwise.
@@ -65,102 +54,3 @@ const (
 type slot int
 
 func (s slot) in(r *Row) *Value { return &r.Values[s] }
-
-// binder connects one stage to its pipeline. It keeps the first error, so that
-// setup reads as a list of statements; a slot is only good while err is nil.
-type binder struct {
-	// train is false in validation and testing.
-	train bool
-	err   error
-
-	pipeline  *Pipeline
-	anyInputs bool
-	step      *step
-	readFile  func(path string) ([]byte, error)
-}
-
-// check records err against an option, and reports whether all is well so far.
-func (b *binder) check(option string, err error) bool {
-	if b.err == nil {
-		b.err = strict.At(err, option)
-	}
-	return b.err == nil
-}
-
-// require refuses an option unless the condition holds, and reports whether all is well so far.
-func (b *binder) require(holds bool, option, format string, args ...any) bool {
-	if holds {
-		return b.err == nil
-	}
-	return b.check(option, fmt.Errorf(format, args...))
-}
-
-// oneOf refuses an option that is not among the choices.
-func (b *binder) oneOf(option, value string, choices ...string) {
-	if b.err == nil {
-		b.err = strict.OneOf(option, value, choices...)
-	}
-}
-
-// warn tells the user of options that work, but are probably not what was meant.
-// It may be called later too, from any goroutine; a repeated warning is given once.
-func (b *binder) warn(format string, args ...any) {
-	b.pipeline.warn(b.step.name + ": " + fmt.Sprintf(format, args...))
-}
-
-// file returns the side file that an option names, or nil after an error.
-func (b *binder) file(option, path string) []byte {
-	if !b.require(path != "", option, "a file is required") {
-		return nil
-	}
-	data, err := b.readFile(path)
-	b.check(option, err)
-	return data
-}
-
-// read binds a value that the stage only reads, of one of the given kinds.
-func (b *binder) read(option, name string, kinds ...Kind) slot {
-	if b.anyInputs && b.pipeline.lacks(name) {
-		b.pipeline.values = append(b.pipeline.values, Input{Name: name, Kind: kinds[0]})
-	}
-	index, err := b.pipeline.Index(name)
-	if !b.check(option, err) {
-		return 0
-	}
-	kind := b.pipeline.values[index].Kind
-	b.require(b.anyInputs || slices.Contains(kinds, kind), option, "%q holds %s, but this stage needs %s", name, kind, kinds[0])
-	b.step.readsSignal = b.step.readsSignal || kind != Text
-	b.step.reads = append(b.step.reads, slot(index))
-	b.pipeline.used[slot(index)] = true
-	return slot(index)
-}
-
-// edit binds the value that the stage changes, which its option "value" names.
-func (b *binder) edit(name string, kinds ...Kind) slot { return b.editAs("value", name, kinds...) }
-
-// editAs is edit for a stage that changes several values, each named by its own option.
-func (b *binder) editAs(option, name string, kinds ...Kind) slot {
-	s := b.read(option, name, kinds...)
-	b.step.writes = append(b.step.writes, s)
-	return s
-}
-
-// write binds a new value. It hides an earlier one of that name from later stages and fields.
-func (b *binder) write(name string, kind Kind) slot {
-	b.pipeline.values = append(b.pipeline.values, Input{Name: name, Kind: kind})
-	s := slot(len(b.pipeline.values) - 1)
-	b.step.writes = append(b.step.writes, s)
-	return s
-}
-
-// augments says that the stage runs in training only.
-func (b *binder) augments() { b.step.augments = true }
-
-// keepsSamples says that the stage only drops samples, so 16-bit audio stays 16-bit.
-func (b *binder) keepsSamples() { b.step.keepsSamples = true }
-
-// drawsLength says that predict depends on the draws, so lengths differ between epochs.
-func (b *binder) drawsLength() { b.step.drawsLength = true }
-
-// vocabulary says how many different ids the value s can hold.
-func (b *binder) vocabulary(s slot, size int) { b.pipeline.vocabularies[s] = size }

@@ -24,8 +24,10 @@ type standardize struct {
 }
 
 func (s *standardize) setup(b *binder) {
+	// A smaller one would not cover the variance that float32 squares lose, and faint audio would be scaled past all bounds.
+	const minEpsilon = 1e-30
 	s.value = b.edit(s.Value, Audio, Frames)
-	b.require(0 < s.Epsilon && s.Epsilon <= 1, "epsilon", "must be above 0 and at most 1, not %g", s.Epsilon)
+	requireWithin(b, "epsilon", s.Epsilon, minEpsilon, 1)
 }
 
 func (s *standardize) apply(r *Row, _ rng.Stream) error {
@@ -49,7 +51,7 @@ func (s *standardize) samples(x []float32) {
 		means[i], ones[i] = mean, 1
 	}
 	dsp.NewNormalizer(means, ones).Apply(x)
-	dsp.Scale(x, float32(min(s.scale(dsp.LevelOf(x).Energy/count), math.MaxFloat32)), math.MaxFloat32)
+	dsp.Scale(x, float32(s.scale(dsp.LevelOf(x).Energy/count)), math.MaxFloat32)
 }
 
 func (s *standardize) bins(x []float32, width int) {

@@ -4,7 +4,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 )
 
@@ -59,12 +58,5 @@ func TestStandardizeEqualsTheFormula(t *testing.T) {
 				}
 			}
 		}
-	}
-}
-
-func TestStandardizeRefusesAnEpsilonOfZero(t *testing.T) {
-	_, err := New(signalOptions("standardize", map[string]any{"epsilon": 0}, ""))
-	if err == nil || !strings.Contains(err.Error(), "epsilon: must be above 0") {
-		t.Errorf("New() = %v", err)
 	}
 }

@@ -80,16 +80,3 @@ func (t *symbolTable) load(b *binder) *text.Table {
 	b.require(len(symbols) > 0, "table", "lists no symbols")
 	return text.NewTable(symbols, t.numbered.First, t.numbered.Last)
 }
-
-// parseFile parses the side file that an option names. After an error its result is not for use.
-func parseFile[T any](b *binder, option, path string, parse func([]byte) (T, error)) (parsed T) {
-	data := b.file(option, path)
-	if b.err != nil {
-		return parsed
-	}
-	parsed, err := parse(data)
-	if err != nil {
-		b.check(option, fmt.Errorf("%s: %w", path, err))
-	}
-	return parsed
-}

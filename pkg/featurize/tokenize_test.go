@@ -16,6 +16,7 @@ var tokenizeFiles = map[string]string{
 	"noise.txt":    "[NOISE]\n",
 	"empty.txt":    "",
 	"whisper.json": whisperTokenizer,
+	"untimed.json": strings.Replace(whisperTokenizer, "<|0.00|>", "<|cough|>", 1),
 	"tokenizer.json": `{"pre_tokenizer": {"type": "Whitespace"}, "model": {"type": "BPE", "unk_token": "?",
 		"vocab": {"A": 0, "S": 1, "AS": 2, "?": 3}, "merges": ["A S"]}}`,
 }

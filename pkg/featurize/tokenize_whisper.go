@@ -63,6 +63,8 @@ func (p *whisperPrompt) setup(b *binder, model *text.Model) (end []int64) {
 		start = nil
 	}
 	if p.Timestamps {
+		_, timed := model.ID("<|0.00|>")
+		b.require(timed, "whisper.timestamps", "the tokenizer has no tokens for times, such as <|0.00|>: name a tokenizer.json that has them")
 		untimed = nil
 	}
 	p.byLanguage = map[string][]int64{}
@@ -72,7 +74,7 @@ func (p *whisperPrompt) setup(b *binder, model *text.Model) (end []int64) {
 		}
 	}
 	p.listMisplaced(model)
-	if p.Language == noLanguage {
+	if p.lacksLanguage() {
 		p.fixed = slices.Concat(start, untimed)
 	} else {
 		p.bindLanguage(b, end[0] == englishOnlyEnd)
@@ -80,11 +82,13 @@ func (p *whisperPrompt) setup(b *binder, model *text.Model) (end []int64) {
 	return end
 }
 
+func (p *whisperPrompt) lacksLanguage() bool { return strings.EqualFold(p.Language, noLanguage) }
+
 func (p *whisperPrompt) check() error {
 	switch {
 	case (p.Language == "") == (p.LanguageFrom == ""):
 		return errors.New("give either language (such as en, or none for an English-only model) or language_from")
-	case p.Language == noLanguage && p.Task != "":
+	case p.lacksLanguage() && p.Task != "":
 		return strict.Errorf("task", "needs a language")
 	}
 	return nil

@@ -10,7 +10,7 @@ import (
 const whisperTokenizer = `{"pre_tokenizer": {"type": "ByteLevel"},
 	"model": {"vocab": {"a": 0, "Ġ": 1, "Ġa": 2}, "merges": ["Ġ a"]},
 	"added_tokens": [{"content": "<|endoftext|>"}, {"content": "<|startoftranscript|>"}, {"content": "<|en|>"}, {"content": "<|zh|>"},
-		{"content": "<|translate|>"}, {"content": "<|transcribe|>"}, {"content": "<|notimestamps|>"}, {"content": "<|0.02|>"}, {"content": "<|laugh|>"}],
+		{"content": "<|translate|>"}, {"content": "<|transcribe|>"}, {"content": "<|notimestamps|>"}, {"content": "<|0.02|>"}, {"content": "<|laugh|>"}, {"content": "<|0.00|>"}],
 	"post_processor": {"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "go"}}, {"Sequence": {}}, {"SpecialToken": {"id": "stop"}}],
 		"special_tokens": {"go": {"ids": [4, 9], "tokens": ["<|startoftranscript|>", "<|notimestamps|>"]}, "stop": {"ids": [3], "tokens": ["<|endoftext|>"]}}}}`
 
@@ -24,7 +24,7 @@ func TestWhisperPrompt(t *testing.T) {
 		{"whisper: {language: en}", "a a<|laugh|>", []int64{5, 8, 9, 0, 2, 11, 3}},
 		{"whisper: {language: English}", "", []int64{5, 8, 9, 3}},
 		{"whisper: {language: zh-CN, task: translate}, add_prefix_space: true", "a", []int64{6, 7, 9, 2, 3}},
-		{"whisper: {language: none, start_token: true}", "a", []int64{4, 9, 0, 3}},
+		{"whisper: {language: None, start_token: true}", "a", []int64{4, 9, 0, 3}},
 		{"whisper: {language: en, timestamps: true}", "<|0.02|>a", []int64{5, 8, 10, 0, 3}},
 		{"whisper: {language_from: text}", "Mandarin", []int64{6, 8, 9, 0, 0, 3}},
 	} {
@@ -62,5 +62,9 @@ func TestWhisperPromptRefusals(t *testing.T) {
 		if _, _, err := runTextStage(t, "tokenize", "{tokenizer: tokenizer.json, "+options+"}", ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s with another tokenizer: error = %v, want %q", options, err, want)
 		}
+	}
+	_, _, err := runTextStage(t, "tokenize", "{tokenizer: untimed.json, whisper: {language: en, timestamps: true}}", "")
+	if err == nil || !strings.Contains(err.Error(), "no tokens for times") {
+		t.Errorf("timestamps that the tokenizer lacks: error = %v", err)
 	}
 }

@@ -7,7 +7,7 @@ type Kind uint8
 
 // The kinds of value.
 const (
-	// Audio is one channel of samples in [-1, 1].
+	// Audio is one channel of samples, whose full scale is 1.
 	Audio Kind = iota
 	// Frames is a matrix of floats, time first.
 	Frames
@@ -17,6 +17,7 @@ const (
 	Text
 )
 
+// String returns the kind's name in lower case.
 func (k Kind) String() string {
 	return [...]string{"audio", "frames", "integers", "text"}[k]
 }
@@ -86,7 +87,8 @@ type Row struct {
 	// Recordings holds what the row drew from each of [Pipeline.Corpora].
 	Recordings []Recording
 
-	// Drew, if set, hears in words of each random choice that [Pipeline.Apply] and [Collator.Write] make.
+	// Drew, if set, hears of each choice that [Pipeline.Apply] and [Collator.Write] make: every draw, and
+	// what the data decides, such as a text's pieces. The words are for people, and may change.
 	Drew func(stage, choice string)
 
 	stage   string

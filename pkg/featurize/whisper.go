@@ -51,6 +51,7 @@ func (s *whisper) setup(b *binder) {
 	const maxPadding, longestSeconds = 1 << 26, 3600
 	s.bindValues(b, s.From, s.To)
 	if s.Mask != "" {
+		b.require(s.Mask != s.To, "mask", "would hide the features: give it another name than %q", s.To)
 		s.mask = b.write(s.Mask, Integers)
 	}
 	requireWithin(b, "bins", s.Bins, 1, dsp.MaxBins)
