@@ -2,9 +2,9 @@ package job
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/speechfeed/speechfeed/internal/strict"
+	"github.com/speechfeed/speechfeed/internal/text"
 )
 
 // Skip names the utterances to mask, in a file or in the job.
@@ -41,11 +41,8 @@ func (s *Skip) load(read func(path string) ([]byte, error)) error {
 	if err != nil {
 		return fmt.Errorf("%w: name a file with a key on each line, or list keys in brackets: [%s]", err, s.File)
 	}
-	s.Keys = nil
-	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
-		if key := strings.TrimSpace(line); key != "" {
-			s.Keys = append(s.Keys, key)
-		}
+	if s.Keys, err = text.ParseList(data); err != nil {
+		return fmt.Errorf("%s: %w", s.File, err)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package strict
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -70,7 +71,7 @@ func decodeList(items []any, into reflect.Value) error {
 	into.Set(reflect.MakeSlice(into.Type(), len(items), len(items)))
 	for i, item := range items {
 		if item == nil {
-			return At(fmt.Errorf("the list has an empty item: remove it"), i)
+			return At(errors.New("the list has an empty item: remove it"), i)
 		}
 		if err := decode(item, into.Index(i)); err != nil {
 			return At(err, i)
@@ -92,13 +93,7 @@ func decodeMap(entries map[string]any, into reflect.Value) error {
 }
 
 func decodeStruct(entries map[string]any, into reflect.Value) error {
-	fields := make(map[string]reflect.StructField)
-	for _, field := range reflect.VisibleFields(into.Type()) {
-		if key := Key(field); key != "" {
-			fields[key] = field
-		}
-	}
-	openEnded := IsOpenEnded(into.Type())
+	fields, openEnded := fieldsByKey(into.Type()), IsOpenEnded(into.Type())
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		field, known := fields[key]
 		switch {

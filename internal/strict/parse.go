@@ -67,13 +67,28 @@ func onlyDocument(name string, data []byte) (root *yaml.Node, err error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, fmt.Errorf("%s is not valid YAML: %w", name, err)
+			return nil, fmt.Errorf("%s is not valid YAML: %w%s", name, err, unseenCause(data))
 		case root == nil:
 			root = document.Content[0]
 		case document.Content[0].ShortTag() != "!!null":
 			return nil, fmt.Errorf("%s:%d: a second YAML document starts here: remove the --- before it", name, document.Content[0].Line)
 		}
 	}
+}
+
+// unseenCause points at white space that looks right in an editor, but that YAML does not take.
+func unseenCause(data []byte) string {
+	number := 0
+	for line := range bytes.Lines(data) {
+		number++
+		switch {
+		case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")):
+			return fmt.Sprintf(" (line %d is indented with a tab: use spaces)", number)
+		case bytes.Contains(line, []byte(":\u00a0")):
+			return fmt.Sprintf(" (line %d has a no-break space after a colon: use a plain space)", number)
+		}
+	}
+	return ""
 }
 
 // Decode is the package's [Decode] on the whole document, with located errors.

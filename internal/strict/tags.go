@@ -1,7 +1,9 @@
 package strict
 
 import (
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 )
 
@@ -31,4 +33,17 @@ func Choices(field reflect.StructField) []string {
 		return strings.Split(tag, ",")
 	}
 	return nil
+}
+
+// Keys returns the keys of the struct that v points to.
+func Keys(v any) []string { return slices.Sorted(maps.Keys(fieldsByKey(reflect.TypeOf(v).Elem()))) }
+
+func fieldsByKey(t reflect.Type) map[string]reflect.StructField {
+	fields := map[string]reflect.StructField{}
+	for _, field := range reflect.VisibleFields(t) {
+		if key := Key(field); key != "" {
+			fields[key] = field
+		}
+	}
+	return fields
 }

@@ -43,6 +43,7 @@ func newByteBPE(t *wordBPE, pre *preTokenizer) *byteBPE {
 	if pre.UseRegex != nil && !*pre.UseRegex {
 		b.wordSize = func(s string) int { return len(s) }
 	}
+	// A name with other characters, such as an added token's, gets a wrong key, and so is never confirmed.
 	var bytes [512]byte
 	for value, r := range byteAlphabet() {
 		b.ids[value], bytes[r] = t.characterID(r), byte(value)

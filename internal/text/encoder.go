@@ -33,8 +33,8 @@ const (
 
 // The values of [Options.Unknown] that are neither a symbol nor an id.
 const (
-	DropUnknown   = "drop"
-	RefuseUnknown = "error"
+	dropUnknown   = "drop"
+	refuseUnknown = "error"
 )
 
 // Options describe an [Encoder]. Pieces need a Model; other units, bar IDs, need a Table.
@@ -56,7 +56,7 @@ type Options struct {
 	Special []string
 	// Table numbers the tokens, in place of the Model if there is one.
 	Table *Table
-	// Unknown is what a token without an id becomes: DropUnknown, RefuseUnknown, an id or
+	// Unknown is what a token without an id becomes: "drop", "error", an id or
 	// a symbol. If empty, it is the model's unknown piece, the table's <unk>, or else dropped.
 	Unknown string
 }
@@ -83,7 +83,7 @@ func NewEncoder(o Options) (*Encoder, error) {
 	id, err := strconv.ParseInt(o.Unknown, 10, 64)
 	switch {
 	case o.Unknown == "":
-	case o.Unknown == DropUnknown || o.Unknown == RefuseUnknown:
+	case o.Unknown == dropUnknown || o.Unknown == refuseUnknown:
 		e.unknown = noID
 	case err == nil && (id < 0 || id > maxID):
 		return nil, fmt.Errorf("the id %d is outside 0 to %d", id, maxID)
@@ -91,7 +91,7 @@ func NewEncoder(o Options) (*Encoder, error) {
 		e.unknown = int32(id)
 	default:
 		if e.unknown = e.table.id(o.Unknown); e.unknown == noID {
-			return nil, fmt.Errorf("%q is not in the vocabulary: give one of its symbols, an id, %s or %s", o.Unknown, DropUnknown, RefuseUnknown)
+			return nil, fmt.Errorf("%q is not in the vocabulary: give one of its symbols, an id, %s or %s", o.Unknown, dropUnknown, refuseUnknown)
 		}
 	}
 	return e, nil
@@ -171,8 +171,8 @@ func (e *Encoder) appendIDs(dst []int64, tokens []token) (ids []int64, unknown i
 			t.id = e.table.id(t.symbol)
 		}
 		if t.id == noID {
-			if e.options.Unknown == RefuseUnknown {
-				return dst, unknown, fmt.Errorf("the token %.40q is not in the vocabulary: add it, or set unknown to a symbol, an id or %s", t.symbol, DropUnknown)
+			if e.options.Unknown == refuseUnknown {
+				return dst, unknown, fmt.Errorf("the token %.40q is not in the vocabulary: add it, or set unknown to a symbol, an id or %s", t.symbol, dropUnknown)
 			}
 			t.id = e.unknown
 			unknown++
@@ -197,6 +197,22 @@ func appendIntegers(dst []int64, tokens []token) ([]int64, error) {
 
 // VocabularySize is one more than the largest id, or 0 for IDs.
 func (e *Encoder) VocabularySize() int { return max(e.table.size, int(e.unknown)+1) }
+
+// Symbols returns a function that names an id: by the least of its symbols, or else by its number.
+func (e *Encoder) Symbols() func(id int64) string {
+	symbols := make(map[int64]string, len(e.table.ids))
+	for symbol, id := range e.table.ids {
+		if other, shared := symbols[int64(id)]; !shared || symbol < other {
+			symbols[int64(id)] = symbol
+		}
+	}
+	return func(id int64) string {
+		if symbol, known := symbols[id]; known {
+			return symbol
+		}
+		return strconv.FormatInt(id, 10)
+	}
+}
 
 // Warnings lists what works, but is probably not what was meant.
 func (e *Encoder) Warnings() []string {

@@ -53,14 +53,24 @@ func TestTableFiles(t *testing.T) {
 			t.Errorf("ParseTable(%q): error = %v, want line 2", bad, err)
 		}
 	}
+	if _, err := ParseVocabulary([]byte("a\rb\r")); err == nil || !strings.Contains(err.Error(), "carriage return") {
+		t.Errorf("lines that end in CR alone: error = %v", err)
+	}
 	if _, err := ParseVocabulary([]byte("a\n\nb")); err == nil || !strings.Contains(err.Error(), "line 2 is blank") {
 		t.Errorf("a blank line between symbols: error = %v", err)
 	}
 }
 
+func TestSymbols(t *testing.T) {
+	name := must(NewEncoder(Options{Units: Words, Table: must(ParseTable([]byte("c 0\nb 2\na 2")))})).Symbols()
+	if got := name(0) + name(1) + name(2); got != "c1a" {
+		t.Errorf("the ids 0 to 2 are named %q", got)
+	}
+}
+
 func modelEncoders() map[string]*Encoder {
 	encoders := map[string]*Encoder{}
-	for name, data := range map[string][]byte{"unigram": unigramModel, "bpe": bpeModel, "json": []byte(testJSON)} {
+	for name, data := range map[string][]byte{"unigram": unigramModel, "bpe": bpeModel, "json": []byte(testJSON), "bytes": []byte(byteLevelJSON)} {
 		encoders[name] = must(NewEncoder(Options{Units: Pieces, Model: must(ParseModel(data))}))
 	}
 	return encoders

@@ -98,6 +98,9 @@ func splitLines(data []byte) ([]string, error) {
 		}
 		lines = append(lines, strings.TrimRight(line, "\r\n"))
 	}
+	if len(lines) == 1 && strings.Contains(trim(lines[0]), "\r") {
+		return nil, errors.New("its lines end in a bare carriage return: save it with Unix or Windows line endings")
+	}
 	return lines, nil
 }
 

@@ -1,6 +1,7 @@
 package text
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -66,6 +67,9 @@ func (m *mergeEntry) UnmarshalJSON(data []byte) error {
 func parseTokenizerJSON(data []byte) (*Model, error) {
 	var file tokenizerFile
 	if err := json.Unmarshal(data, &file); err != nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			err = fmt.Errorf("line %d: %w", 1+bytes.Count(data[:min(syntax.Offset, int64(len(data)))], []byte("\n")), err)
+		}
 		return nil, fmt.Errorf("not a tokenizer.json: %w", err)
 	}
 	section, err := file.bpeSection()
@@ -115,8 +119,8 @@ func (f *tokenizerFile) bpeSection() (*bpeSection, error) {
 // unsupported names each feature of the file that we lack.
 func (f *tokenizerFile) unsupported(model *bpeSection) []string {
 	used := map[string]bool{
-		"truncation":                f.Truncation != nil,
-		"padding":                   f.Padding != nil,
+		"truncation (set it to null: filter.max_tokens leaves long texts out)": f.Truncation != nil,
+		"padding (set it to null: each batch is padded)":                       f.Padding != nil,
 		"dropout":                   model.Dropout != 0,
 		"continuing_subword_prefix": model.Prefix != "",
 		"end_of_word_suffix":        model.Suffix != "",

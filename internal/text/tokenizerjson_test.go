@@ -53,7 +53,7 @@ func TestTokenizerJSONRefusals(t *testing.T) {
 		{`"a b"`, `"ab"`, "merge 1 is"},
 		{`"a": 1`, `"a": -1`, "id -1"},
 		{`"model"`, `"other"`, `no "model"`},
-		{`]}}`, `]`, "not a tokenizer.json"},
+		{`]}}`, `]`, "not a tokenizer.json: line 7: "},
 	} {
 		_, err := ParseModel([]byte(strings.Replace(testJSON, tt.old, tt.new, 1)))
 		if err == nil || !strings.Contains(err.Error(), tt.want) {
