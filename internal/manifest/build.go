@@ -40,6 +40,9 @@ type builder struct {
 	blamed   []string
 	progress Progress
 
+	// listed counts the rows, readable or not, of each entry of data.
+	listed []int
+
 	// endEarly counts the rows whose file is shorter than they say.
 	endEarly   int
 	firstEarly string
@@ -51,7 +54,7 @@ func build(ctx context.Context, path string, corpus Corpus, options Options, h *
 	defer beating.Wait()
 	defer cancel()
 	beating.Go(func() { h.run(ctx.Done()) })
-	b := &builder{Options: options, herald: h, writer: catalog.NewWriter(path)}
+	b := &builder{Options: options, herald: h, writer: catalog.NewWriter(path), listed: make([]int, len(corpus.Data))}
 	defer b.writer.Close()
 	for _, data := range corpus.Data {
 		b.header.Manifests = append(b.header.Manifests, storage.Resolve(corpus.Root, data.Path))
@@ -116,6 +119,7 @@ func (b *builder) take(t *task) error {
 			b.blamed = append(b.blamed, file.path)
 		}
 	}
+	b.listed[t.scan.manifest] += len(t.results)
 	b.progress.Utterances += len(t.results)
 	b.progress.Share = (float64(t.scan.manifest) + t.share) / float64(len(b.header.Manifests))
 	b.herald.update(b.progress)
@@ -162,6 +166,11 @@ func (b *builder) commit(ctx context.Context) error {
 	}
 	slices.SortFunc(b.header.Witnesses, func(x, y catalog.Witness) int { return strings.Compare(x.Path, y.Path) })
 	b.header.Witnesses = slices.Compact(b.header.Witnesses)
+	for i, rows := range b.listed {
+		if rows == 0 {
+			b.note(fmt.Sprintf("%s lists no utterance: check that it is the one meant", b.header.Manifests[i]))
+		}
+	}
 	if b.extraNotes > 0 {
 		b.header.Notes = append(b.header.Notes, fmt.Sprintf("indexing had %d more notes like these", b.extraNotes))
 	}

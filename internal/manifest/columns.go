@@ -34,6 +34,10 @@ type columnRoles struct {
 	Channel string `yaml:"channel"`
 }
 
+func (c columnRoles) columns() []string {
+	return []string{c.Audio, c.Key, c.Text, c.Speaker, c.Start, c.End, c.Duration, c.Channel}
+}
+
 var (
 	audioNames = []string{"audio", "wav", "path", "file", "file_name", "filename", "audio_filepath", "audio_path", "wav_filename"}
 	textNames  = []string{"text", "txt", "sentence", "transcript", "transcription", "wrd"}

@@ -110,6 +110,7 @@ func TestWhatCannotBeHonouredIsRefusedByLine(t *testing.T) {
 		"wav,text\né b.wav,a,b":                                                {"list:2: ", "3 fields", "quotes"},
 		"wav,text\né b.wav,\"a\né b.wav,b":                                     {"list:2: ", "never closed"},
 		"wav,text\ré b.wav,a":                                                  {"bare carriage return"},
+		"wav\ttext\né b.wav\t\"a\tb\"":                                         {"list:2: ", "3 fields", "remove the tab"},
 		"wav,text\n,a":                                                         {"list:2: ", `"wav" is empty`},
 		"wav,channel,text\né b.wav,2,a":                                        {"list:2: ", "it has 2 channels"},
 	} {
@@ -134,19 +135,6 @@ func TestAFileFarLongerThanItsRowIsReported(t *testing.T) {
 	f.WriteSpeech("a.wav", 8000, 49*8000)
 	f.WriteLines("list", `{"audio_filepath": "a.wav", "duration": 5, "text": ""}`)
 	f.Refuses(inOrder("list"), `utterance "a"`, "49 s long, but its row says 5 s")
-}
-
-func TestCommonVoiceFindsItsClipsAndKeepsColumns(t *testing.T) {
-	f := enginetest.NewFolder(t)
-	f.WriteSpeech("cv/clips/a.wav", 8000, 100)
-	f.WriteLines("cv/train.tsv", "client_id\tpath\tsentence\tage\taccents",
-		"s1\ta.wav\t\"Open quote\tteens\t", "s2\ta.wav\t\"\"\"Doubled\"\", he said\"\t\t")
-	b := f.Open("{data: {path: cv/train.tsv, keep: [age, text, speaker]}, mode: test, batch: {size: 2}}").Batches(0)[0]
-	if got, want := fmt.Sprintf("%q", b.Strings), `map["age":["teens" ""] "keys":["a" "a"] "speaker":["s1" "s2"] "text":["\"Open quote" "\"Doubled\", he said"]]`; got != want {
-		t.Errorf("got  %s\nwant %s", got, want)
-	}
-	f.Refuses("{data: {path: cv/train.tsv, keep: [agee]}, batch: {size: 2}}", `unknown value "agee"`)
-	f.Refuses("{data: {path: cv/train.tsv, columns: {text: sentense}}, batch: {size: 2}}", `did you mean "sentence"?`)
 }
 
 func TestWebDatasetPairsMembersWhereverTheyLie(t *testing.T) {
@@ -202,20 +190,31 @@ func TestAFileShorterThanItsRowIsDeliveredAndCounted(t *testing.T) {
 	enginetest.RequireError(t, errors.New(strings.Join(run.Summary().Warnings, "\n")), "2 utterances end before", `list:3: utterance "b"`)
 }
 
-func TestAColumnCanBeRelievedOfItsRole(t *testing.T) {
-	f := twoVoices(t)
-	f.WriteLines("list", "wav,text,channel,start,end", "é b.wav,a,BBC News,61.5,62.5")
-	f.Refuses(inOrder("{path: list, columns: {start: none, end: none}}"), `"BBC News"`, "columns: {channel: none}")
-	b := f.Open(inOrder("{path: list, columns: {channel: none, start: none, end: none}}")).Batches(0)[0]
-	if got := outline(t, b); !slices.Equal(got, []string{"0 [8000]a"}) {
-		t.Errorf("the rows are %q", got)
-	}
-}
-
 func TestARowOfAPatternIsNotBlamedOnAnotherFolder(t *testing.T) {
 	f := twoVoices(t)
 	f.WriteLines("x/wav.scp", "a é b.wav")
 	f.WriteLines("y/wav.scp", "b é b.wav")
 	f.WriteLines("y/text", "b hello")
 	enginetest.RequireError(t, errors.New(f.Open(inOrder("'{x,y}'")).Unreadable(1)[0]), `{x,y}:1: utterance "a"`, "no text")
+}
+
+func TestAnEntryThatListsNothingIsNamed(t *testing.T) {
+	f := twoVoices(t)
+	f.WriteLines("full.csv", "wav,text", "é b.wav,a")
+	f.WriteLines("bare.csv", "wav,text")
+	if got := f.Open(inOrder("[full.csv, bare.csv]")).Summary().Warnings; len(got) != 1 || !strings.Contains(got[0], "bare.csv lists no utterance") {
+		t.Errorf("the warnings are %q", got)
+	}
+}
+
+func TestOnlyBzip2IsTakenForIt(t *testing.T) {
+	const packed = "\x42\x5a\x68\x39\x31\x41\x59\x26\x53\x59\xfe\xf0\x2e\x0b\x00\x00\x01\x91\x94\x40\x01\x30\x00\x01\x80\x00\x20\x08\x00" +
+		"\x20\x00\x31\x0c\x08\x20\x63\x50\x27\x08\xce\x5e\x2e\xe4\x8a\x70\xa1\x21\xfd\xe0\x5c\x16"
+	for content, key := range map[string]string{"BZh9xQ é b.wav": "BZh9xQ", packed: "a"} {
+		f := twoVoices(t)
+		f.Write("train/wav.scp", []byte(content))
+		if got := f.Open("{data: train, batch: {size: 1}}").Batches(0)[0].Keys(); !slices.Equal(got, []string{key}) {
+			t.Errorf("the keys are %q, want %q", got, key)
+		}
+	}
 }

@@ -10,13 +10,6 @@ import (
 	"github.com/speechfeed/speechfeed/internal/catalog"
 )
 
-// The columns that most formats give.
-const (
-	audioColumn   = "audio"
-	textColumn    = "text"
-	speakerColumn = "speaker"
-)
-
 func init() {
 	register("jsonl", format{defaults: func() reader { return new(jsonl) }})
 }

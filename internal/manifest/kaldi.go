@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -32,9 +33,6 @@ type kaldi struct {
 	Use string `yaml:"use" choices:"wav.scp,feats.scp"`
 }
 
-// A kaldiTable is a file of "KEY VALUE" lines.
-type kaldiTable map[string]string
-
 type kaldiScan struct {
 	*scan
 	// labels holds a table for each column.
@@ -57,10 +55,10 @@ func (r *kaldi) read(s *scan) error {
 	}
 	switch {
 	case r.Use == kaldiFeatures || r.Use == "" && !holdsFile(members, kaldiAudio):
-		files := newPaddleFiles(s)
+		files := newArrayFiles(s)
 		return k.rows(kaldiFeatures, func(_ *task, row *catalog.Row, place string) error {
 			source, err := files.matrix(place)
-			row.SetSource("features", catalog.Frames, source)
+			row.SetSource(featuresColumn, catalog.Frames, source)
 			return err
 		})
 	case holdsFile(members, kaldiSegments):
@@ -75,39 +73,13 @@ func (r *kaldi) read(s *scan) error {
 	}
 }
 
-func splitKaldiLine(line string) (key, value string) {
-	line = strings.TrimSpace(line)
-	if gap := strings.IndexAny(line, " \t"); gap >= 0 {
-		return line[:gap], strings.TrimSpace(line[gap:])
-	}
-	return line, ""
-}
-
-// kaldiTable reads a whole file. Check, if given, may refuse a value.
-func (s *scan) kaldiTable(path string, check func(value string) error) (kaldiTable, error) {
-	table := kaldiTable{}
-	return table, s.lines(path, func(number int, line string) (err error) {
-		key, value := splitKaldiLine(line)
-		if earlier, repeated := table[key]; repeated && earlier != value {
-			err = fmt.Errorf("%q is already listed, as %.80q: keep one line", key, earlier)
-		} else if check != nil {
-			err = check(value)
-		}
-		if err != nil {
-			return fmt.Errorf("%s:%d: %w", path, number, err)
-		}
-		table[key] = value
-		return nil
-	})
-}
-
 func refuseCommand(place string) error {
 	switch {
 	case strings.HasSuffix(place, "|"):
 		return fmt.Errorf("%.200q is a command, and commands are never run: list the audio file itself, which needs no converting "+
 			"(the stage resample sets the rate, and channel picks one), or save the command's output as a file", place)
 	case place == "":
-		return fmt.Errorf("expected a key and a path")
+		return errors.New("expected a key and a path")
 	}
 	return nil
 }

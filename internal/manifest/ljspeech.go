@@ -16,9 +16,7 @@ const (
 	ljTable = "metadata.csv"
 	ljTexts = "metadata.txt"
 
-	ljMelColumn  = "features"
-	ljWavColumn  = "wav"
-	phonesColumn = "phones"
+	ljWavColumn = "wav"
 
 	pickleConversion = `python -c "import pickle;[print(r[0],r[1],sep='\t') for r in pickle.load(open('metadata.pkl','rb'))]" > metadata.txt`
 )
@@ -199,7 +197,7 @@ func (l *ljSpeech) fillPrepared(t *task, line ljLine, row *catalog.Row) error {
 			t.scan.note("%s holds mels of %d bands, not the %d of the config: they are delivered as they are", t.scan.path, mel.Width, l.Bins)
 		})
 	}
-	row.SetSource(ljMelColumn, catalog.Frames, mel)
+	row.SetSource(featuresColumn, catalog.Frames, mel)
 	if l.With != ljWavColumn {
 		row.SetText(textColumn, line.text)
 		if l.With == phonesColumn {

@@ -13,11 +13,20 @@ import (
 	"github.com/speechfeed/speechfeed/internal/strict"
 )
 
+// The columns that several formats give.
+const (
+	audioColumn    = "audio"
+	featuresColumn = "features"
+	textColumn     = "text"
+	speakerColumn  = "speaker"
+	phonesColumn   = "phones"
+)
+
 // Data is one manifest or folder of a job, or a pattern that stands for several.
 type Data struct {
 	// Path names a manifest or a folder, or is a pattern for several.
 	Path string `yaml:"path" required:"true"`
-	// Format is recognised from the content by default. A format's own options need it.
+	// Format is recognised from the content by default. A format's own options, but for `columns`, need it.
 	Format string `yaml:"format,omitempty"`
 	// Keep lists further fields of the manifest, which become text values and are delivered as lists of strings: a column, a JSON key,
 	// a supervision's or custom field, a tar member's suffix, or a Kaldi file such as `utt2lang`. It works for `jsonl`, `lhotse`,
@@ -37,60 +46,36 @@ func (d *Data) DecodeValue(value any) error {
 	if !isMap {
 		return strict.Decode(value, &d.Path)
 	}
-	d.Options = maps.Clone(entries)
-	delete(d.Options, "path")
-	delete(d.Options, "format")
-	delete(d.Options, "keep")
-	delete(d.Options, "weight")
-	err := cmp.Or(
-		d.take(d.Options),
-		strict.At(strict.Decode(entries["keep"], &d.Keep), "keep"),
-		strict.At(strict.Decode(entries["weight"], &d.Weight), "weight"),
-		strict.At(strict.Decode(entries["path"], &d.Path), "path"),
-		strict.At(strict.Decode(entries["format"], &d.Format), "format"))
+	type plainData Data // without this method
+	own, ownKeys := map[string]any{}, strict.Keys(d)
+	d.Options = map[string]any{}
+	for key, value := range entries {
+		if slices.Contains(ownKeys, key) {
+			own[key] = value
+		} else {
+			d.Options[key] = value
+		}
+	}
+	if err := strict.Decode(own, (*plainData)(d)); err != nil {
+		return err
+	}
+	if slices.Contains(d.Keep, audioColumn) {
+		return strict.Errorf("keep", "audio names the samples, so it cannot be kept as text: remove it, or rename that field")
+	}
+	return cmp.Or(d.checkTrust(), d.checkOptions(ownKeys))
+}
+
+func (d *Data) checkOptions(ownKeys []string) error {
+	// Only tables have columns, so that option may come without its format.
+	r, err := newReader(cmp.Or(d.Format, tableFormat))
 	if err != nil {
 		return err
 	}
-	if d.Format == "" {
-		// Options belong to a format, so without one only these keys are known.
-		return strict.Decode(value, &struct {
-			Path   string   `yaml:"path"`
-			Format string   `yaml:"format"`
-			Keep   []string `yaml:"keep"`
-			Weight float64  `yaml:"weight"`
-			// Only tables have columns, so these may come without their format.
-			Columns columnRoles `yaml:"columns"`
-			Trust   `yaml:",inline"`
-		}{})
+	known := append(strict.Keys(r), ownKeys...)
+	for _, key := range slices.Sorted(maps.Keys(d.Options)) {
+		if !slices.Contains(known, key) {
+			return strict.At(strict.Unknown("key", key, known), key)
+		}
 	}
-	_, err = d.reader()
-	return err
-}
-
-// A reader is a struct whose yaml-tagged fields are its format's options.
-type reader interface {
-	// read lists the utterances of s.path, in order.
-	read(s *scan) error
-}
-
-type format struct {
-	// defaults returns a reader with its default options.
-	defaults func() reader
-	// named, if set, claims a binary file by its path.
-	named func(path string) bool
-	// recognises, if set, says whether a text file or a folder is of this format.
-	recognises func(g glimpse) bool
-}
-
-var formats = map[string]format{}
-
-func register(name string, f format) { formats[name] = f }
-
-func (d *Data) reader() (reader, error) {
-	f, known := formats[d.Format]
-	if !known {
-		return nil, strict.At(strict.Unknown("format", d.Format, slices.Collect(maps.Keys(formats))), "format")
-	}
-	r := f.defaults()
-	return r, strict.Decode(d.Options, r)
+	return strict.Decode(d.Options, r)
 }

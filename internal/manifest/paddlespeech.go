@@ -59,14 +59,14 @@ func (e *paddleEntry) preprocessed() bool { return strings.HasPrefix(e.Name, "in
 // A paddleScan is what the tasks of one manifest share.
 type paddleScan struct {
 	*paddleSpeech
-	files *paddleFiles
+	files *arrayFiles
 	// first is the manifest's first line, whose inputs all others must resemble.
 	first paddleLine
 }
 
 func (r *paddleSpeech) read(s *scan) error {
 	s.uniqueKeys = true
-	p := &paddleScan{paddleSpeech: r, files: newPaddleFiles(s)}
+	p := &paddleScan{paddleSpeech: r, files: newArrayFiles(s)}
 	// Tasks outlive this call; the context ends with the last of them.
 	context.AfterFunc(s.ctx, func() { p.files.closeAbove(0) })
 	first, err := s.firstLine(s.path)
@@ -160,7 +160,7 @@ func (p *paddleScan) setInput(t *task, row *catalog.Row, i int, input *paddleEnt
 	case source.Encoding == 0:
 		row.SetSource(paddleColumn(cmp.Or(p.InputColumn, audioColumn), i), catalog.Audio, source)
 	default:
-		row.SetSource(paddleColumn(cmp.Or(p.InputColumn, "features"), i), catalog.Frames, source)
+		row.SetSource(paddleColumn(cmp.Or(p.InputColumn, featuresColumn), i), catalog.Frames, source)
 	}
 	if input.preprocessed() {
 		row.SetText(paddleColumn("preprocess", i), "")

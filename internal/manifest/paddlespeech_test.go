@@ -11,6 +11,7 @@ import (
 
 	"github.com/speechfeed/speechfeed/internal/audio/audiotest"
 	"github.com/speechfeed/speechfeed/internal/engine/enginetest"
+	"github.com/speechfeed/speechfeed/internal/storage/storagetest"
 )
 
 const paddleJob = "{data: {path: manifest, format: paddlespeech}, mode: valid, batch: {size: 1000, sort: none}}"
@@ -65,6 +66,15 @@ func TestPaddleSpeechFindsEachFiletype(t *testing.T) {
 		if !slices.Equal(rows[i], []float32{float32(i)}) {
 			t.Fatalf("row %d is %v", i, rows[i])
 		}
+	}
+}
+
+func TestAnArchiveMayLieAtAURL(t *testing.T) {
+	f := enginetest.NewFolder(t)
+	f.Write("x.npz", paddleNPZ(t, "a:b", 7))
+	f.WriteLines("manifest", paddleLine("a", "npz", storagetest.ServeFolder(t, f.Path).URL+"/x.npz:a:b"))
+	if got := enginetest.Rows[float32](t, f.Open(paddleJob).Batches(0)[0], "features")[0]; !slices.Equal(got, []float32{7}) {
+		t.Errorf("the features are %v", got)
 	}
 }
 

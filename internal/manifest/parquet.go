@@ -33,26 +33,22 @@ func init() {
 // parquetTable is a Parquet file, or a folder of them, whose audio column holds
 // bytes and a path, as Hugging Face's datasets writes it, or only one of the two.
 type parquetTable struct {
-	// Columns names the column for each role, and needs no `format`. Usual names are found without it; two candidates for one role are
+	// Columns names the column for each role, and needs no `format`. [Usual names](data.md#columns) are found without it; two candidates for one role are
 	// an error. `none` turns a role off, as for a `start` and `end` that refer to a recording from which the clips were already cut.
 	Columns columnRoles `yaml:"columns"`
 }
 
 func (r *parquetTable) read(s *scan) error {
 	info, err := s.store.Stat(s.ctx, s.path)
-	if err != nil || !info.Folder {
-		return cmp.Or(err, r.readFile(s))
-	}
-	paths, err := s.glob(storage.Resolve(s.path, "*.parquet"))
 	if err != nil {
 		return err
 	}
-	splitOf := func(file string) string {
-		return strings.TrimRight(strings.SplitN(path.Base(file), "-", 2)[0], "0123456789.parquet")
+	if !info.Folder {
+		return r.readFile(s)
 	}
-	if first, last := paths[0], paths[len(paths)-1]; splitOf(first) != splitOf(last) {
-		return fmt.Errorf("%s holds more than one split, such as %s and %s: pick one with a pattern, such as train-*.parquet",
-			s.path, path.Base(first), path.Base(last))
+	paths, err := listSplit(s)
+	if err != nil {
+		return err
 	}
 	for _, file := range paths {
 		if err := s.within(file, r.readFile); err != nil {
@@ -60,6 +56,34 @@ func (r *parquetTable) read(s *scan) error {
 		}
 	}
 	return nil
+}
+
+// listSplit lists a folder's Parquet files. It refuses several splits, lest test data be trained on.
+func listSplit(s *scan) (paths []string, err error) {
+	members, err := s.list(s.path)
+	if err != nil {
+		return nil, err
+	}
+	for _, member := range members {
+		if !isParquetName(member.Name) || strings.HasPrefix(member.Name, ".") {
+			continue
+		}
+		if len(paths) > 0 && splitOf(member.Name) != splitOf(path.Base(paths[0])) {
+			return nil, fmt.Errorf("%s holds more than one split, such as %s and %s: pick one with a pattern, such as train-*.parquet",
+				s.path, path.Base(paths[0]), member.Name)
+		}
+		paths = append(paths, storage.Resolve(s.path, member.Name))
+	}
+	if paths == nil {
+		return nil, fmt.Errorf("%s holds no file that ends in .parquet", s.path)
+	}
+	return paths, nil
+}
+
+// splitOf takes "train" from train-00001-of-00008.parquet or train1.parquet.
+func splitOf(name string) string {
+	split, _, _ := strings.Cut(strings.TrimSuffix(name, path.Ext(name)), "-")
+	return strings.TrimRight(split, "0123456789.")
 }
 
 // parquetScan is one pass over one file.
@@ -155,16 +179,20 @@ func (p *parquetScan) readGroup(group int) error {
 		p.rows++
 		number, fields, embedded := p.rows, described.Fields, described.Embedded
 		listed := fields[p.roles.Audio+".path"] + fields[p.roles.Audio]
-		if p.base == "" && !embedded {
+		if p.base == "" && !embedded && listed != "" {
 			p.base = p.baseOf(listed)
 		}
 		name, file := cmp.Or(listed, fmt.Sprintf("%s/%d.", path.Base(p.scan.path), number)), storage.Resolve(p.base, listed)
 		err := p.soon(func(t *task) error {
 			p.roles.emit(t, number, fields, name, func(row *catalog.Row, part part) error {
-				if !embedded {
+				switch {
+				case embedded:
+					return cmp.Or(described.fault(p.scan.path), t.setPart(row, described.Source, part))
+				case listed == "":
+					return unreadable(p.scan.path, fmt.Errorf("its column %q is null", p.roles.Audio))
+				default:
 					return t.setAudio(row, file, part)
 				}
-				return cmp.Or(described.fault(p.scan.path), t.setPart(row, described.Source, part))
 			})
 			return nil
 		})

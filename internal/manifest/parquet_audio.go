@@ -24,13 +24,12 @@ func (p *parquetScan) locate(group int, rows []parquetRow) ([]probedMember, erro
 	}
 	file, path := p.file, p.scan.path
 	if offsets == nil {
-		var pieces []io.Reader
 		var size int64
 		for _, row := range rows {
-			offsets, pieces = append(offsets, size), append(pieces, bytes.NewReader(row.audio))
+			offsets = append(offsets, size)
 			size += int64(len(row.audio))
 		}
-		if file, path, err = p.openUnpacked(p.scan.path, p.file.Info(), group, func() (io.Reader, error) { return io.MultiReader(pieces...), nil }); err != nil {
+		if file, path, err = p.openGroupAudio(group, func() ([]parquetRow, error) { return rows, nil }); err != nil {
 			return nil, err
 		}
 		defer file.Close()
@@ -42,6 +41,18 @@ func (p *parquetScan) locate(group int, rows []parquetRow) ([]probedMember, erro
 		}
 	}
 	return probed, nil
+}
+
+// openGroupAudio opens the cache's copy of a row group's audio, end to end. It asks for the rows only if that is missing.
+func (p *parquetScan) openGroupAudio(group int, decode func() ([]parquetRow, error)) (storage.File, string, error) {
+	return p.openUnpacked(p.scan.path, p.file.Info(), piece{group, p.bytes}, func() (io.Reader, error) {
+		rows, err := decode()
+		audio := make([]io.Reader, len(rows))
+		for i, row := range rows {
+			audio[i] = bytes.NewReader(row.audio)
+		}
+		return io.MultiReader(audio...), err
+	})
 }
 
 // offsetsInPlace returns nil unless every row's audio stands whole in the file.

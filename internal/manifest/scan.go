@@ -10,6 +10,7 @@ import (
 
 	"github.com/speechfeed/speechfeed/internal/catalog"
 	"github.com/speechfeed/speechfeed/internal/storage"
+	"github.com/speechfeed/speechfeed/internal/strict"
 )
 
 const rowsPerTask = 64
@@ -117,9 +118,12 @@ func (s *scan) read(data Data) (err error) {
 			return err
 		}
 	}
-	r, err := data.reader()
+	r, err := newReader(data.Format)
+	if err == nil {
+		err = strict.Decode(data.Options, r)
+	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", s.path, err)
+		return fmt.Errorf("%s is of the format %s: %w", s.path, data.Format, err)
 	}
 	return r.read(s)
 }

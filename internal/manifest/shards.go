@@ -43,6 +43,8 @@ func neighbours(members []member) (samples []sample) {
 	for _, m := range members {
 		switch key := strings.TrimSuffix(m.name, path.Ext(m.name)); {
 		case key == m.name:
+		case strings.HasPrefix(path.Base(m.name), "._"):
+			// The tar of macOS puts such a member, with a file's attributes, before each file.
 		case len(samples) > 0 && samples[len(samples)-1].key == key:
 			samples[len(samples)-1].members = append(samples[len(samples)-1].members, m)
 		default:

@@ -15,6 +15,8 @@ import (
 
 	"github.com/speechfeed/speechfeed/internal/audio/audiotest"
 	"github.com/speechfeed/speechfeed/internal/engine/enginetest"
+	"github.com/speechfeed/speechfeed/internal/manifest"
+	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/pkg/plan"
 )
 
@@ -47,7 +49,7 @@ func shardOf(t *testing.T, names ...string) []byte {
 
 func TestNeighbouringMembersMakeAnUtterance(t *testing.T) {
 	f, long := enginetest.NewFolder(t), strings.Repeat("deep/", 40)+"c"
-	f.Write("a.tar", shardOf(t, "README.md", "a.1.txt", "v1.0/", "dotless", "a.1.json", "a.1.wav", "b.WAV", "b.txt", long+".flac", long+".txt", "d.txt"))
+	f.Write("a.tar", shardOf(t, "README.md", "a.1.txt", "v1.0/", "dotless", "a.1.json", "a.1.wav", "b.WAV", "._b.txt", "b.txt", long+".flac", long+".txt", "d.txt"))
 	f.WriteLines("data.list", "a.tar ")
 	run := f.Open(listJob)
 	b := run.Batches(0)[0]
@@ -133,5 +135,31 @@ func TestUnevenShardsGiveEqualSteps(t *testing.T) {
 	slices.Sort(keys)
 	if delivered := len(keys); delivered != 5210 || len(slices.Compact(keys)) != 5210 {
 		t.Errorf("%d utterances were delivered, want each of 5210 once", delivered)
+	}
+}
+
+func TestRowsInAnyOrderDoNotEachCostTheirTar(t *testing.T) {
+	const tars, each = 600, 8
+	f, names := enginetest.NewFolder(t), make([]string, each)
+	var grouped, scattered []string
+	for i := range tars * each {
+		const row = `{"audio_filepath": "%d.wav", "shard_id": %d}`
+		grouped, scattered = append(grouped, fmt.Sprintf(row, i%each, i/each)), append(scattered, fmt.Sprintf(row, i/tars, i%tars))
+		names[i%each] = fmt.Sprint(i%each, ".wav")
+	}
+	shard := shardOf(t, names...)
+	for id := range tars {
+		f.Write(fmt.Sprintf("audio_%d.tar", id), shard)
+	}
+	bytesToIndex := func(name string, rows []string) int64 {
+		f.WriteLines(name, rows...)
+		before := storage.Observe().Bytes
+		if c := mustIndex(t, f, manifest.Options{}, name); c.Len() != len(rows) {
+			t.Fatalf("%s gives %d of %d rows", name, c.Len(), len(rows))
+		}
+		return storage.Observe().Bytes - before
+	}
+	if least, got := bytesToIndex("grouped", grouped), bytesToIndex("scattered", scattered); got > 2*least {
+		t.Errorf("indexing read %d bytes, but only %d with each tar's rows together", got, least)
 	}
 }

@@ -10,13 +10,17 @@ import (
 
 	"github.com/speechfeed/speechfeed/internal/catalog"
 	"github.com/speechfeed/speechfeed/internal/storage"
+	"github.com/speechfeed/speechfeed/internal/strict"
 )
 
-// Separators, from the least likely to be part of a column's name.
-const separators = "\t|;,"
+const (
+	tableFormat = "table"
+	// separators go from the least likely to be part of a column's name.
+	separators = "\t|;,"
+)
 
 func init() {
-	register("table", format{
+	register(tableFormat, format{
 		defaults: func() reader { return new(table) },
 		recognises: func(g glimpse) bool {
 			header, _ := splitRow(g.firstLine, separatorOf(g.firstLine), true)
@@ -46,19 +50,21 @@ func (r *table) read(s *scan) error {
 	t := &tableScan{scan: s, roles: r.Columns}
 	// A quoted field may run over several lines.
 	var open strings.Builder
-	first, quotes := 0, 0
+	first, last, quotes := 0, 0, 0
 	err := s.lines(s.path, func(number int, line string) error {
 		if t.separator == "" {
 			t.separator = separatorOf(line)
 			t.quoted = t.separator != "\t" || strings.HasPrefix(line, `"`)
 		}
 		if open.Len() == 0 {
-			first, quotes = number, 0
+			first, last, quotes = number, number, 0
 		}
+		// Blank lines inside quotes belong to the field.
+		open.WriteString(strings.Repeat("\n", min(number-last, maxLineBytes)))
 		open.WriteString(line)
-		quotes += strings.Count(line, `"`)
+		last, quotes = number, quotes+strings.Count(line, `"`)
 		if t.quoted && quotes%2 == 1 && open.Len() < maxLineBytes {
-			return open.WriteByte('\n')
+			return nil
 		}
 		defer open.Reset()
 		if err := t.take(first, open.String()); err != nil {
@@ -114,6 +120,24 @@ func trimmed(fields []string) []string {
 	return fields
 }
 
+func (t *tableScan) takeHeader(header []string) (err error) {
+	t.header = header
+	if t.roles, err = t.roles.found(header); err != nil {
+		return err
+	}
+	for _, name := range t.keep {
+		if name != textColumn && name != speakerColumn && !slices.Contains(header, name) {
+			return strict.At(strict.Unknown("column", name, header), "keep")
+		}
+	}
+	for _, name := range slices.Concat(t.keep, t.roles.columns()) {
+		if first := slices.Index(header, name); name != "" && slices.Contains(header[first+1:], name) {
+			return fmt.Errorf("two columns are named %q: rename one", name)
+		}
+	}
+	return nil
+}
+
 func (t *tableScan) take(number int, line string) error {
 	values, err := splitRow(line, t.separator, t.quoted)
 	switch values = trimmed(values); {
@@ -122,11 +146,13 @@ func (t *tableScan) take(number int, line string) error {
 	case strings.Join(values, "") == "":
 		return nil // Spreadsheets save an empty row as its separators.
 	case t.header == nil:
-		t.header = values
-		t.roles, err = t.roles.found(t.header)
-		return err
+		return t.takeHeader(values)
 	case len(values) > len(t.header) && slices.Max(values[len(t.header):]) != "":
-		return fmt.Errorf("the row has %d fields, but the header names %d: put a field that holds %q in quotes", len(values), len(t.header), t.separator)
+		mend := "remove the tab from its text"
+		if t.quoted {
+			mend = fmt.Sprintf("put a field that holds %q in quotes", t.separator)
+		}
+		return fmt.Errorf("the row has %d fields, but the header names %d: %s", len(values), len(t.header), mend)
 	}
 	fields := record{}
 	for i, value := range values[:min(len(values), len(t.header))] {

@@ -2,12 +2,13 @@ package manifest
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/speechfeed/speechfeed/internal/catalog"
 )
 
-// Manifests list a shard's rows together, so few shards need to be remembered.
+// Most manifests list a shard's rows together, so few shards need to be remembered.
 const rememberedTars = 256
 
 // tarIndex finds the audio in tars that a manifest's rows point into. It is safe for concurrent use.
@@ -18,6 +19,12 @@ type tarIndex struct {
 
 	mu   sync.Mutex
 	tars map[string]func() (map[string]probedMember, error)
+	// recent lists the tars that may yet be forgotten, oldest first.
+	recent []string
+	seen   map[string]bool
+	// scattered is set once a forgotten tar is wanted again. From then on all are
+	// kept, or each row of a sorted or shuffled manifest would cost its whole tar.
+	scattered bool
 }
 
 type probedMember struct {
@@ -26,16 +33,12 @@ type probedMember struct {
 }
 
 func (s *scan) indexTars(key func(name string) string) *tarIndex {
-	return &tarIndex{scan: s, key: key, tars: map[string]func() (map[string]probedMember, error){}}
+	return &tarIndex{scan: s, key: key, tars: map[string]func() (map[string]probedMember, error){}, seen: map[string]bool{}}
 }
 
 // audio describes the first of the named members that the tar has.
 func (x *tarIndex) audio(tar string, keys ...string) (catalog.Source, error) {
-	x.mu.Lock()
-	if len(x.tars) > rememberedTars {
-		clear(x.tars)
-	}
-	x.mu.Unlock()
+	x.makeRoomFor(tar)
 	members, err := openOnce(&x.mu, x.tars, tar, func() (map[string]probedMember, error) { return x.probe(tar) })
 	if err != nil {
 		return catalog.Source{}, err
@@ -46,6 +49,22 @@ func (x *tarIndex) audio(tar string, keys ...string) (catalog.Source, error) {
 		}
 	}
 	return catalog.Source{}, unreadable(tar, fmt.Errorf("it has no audio member for %s", keys[0]))
+}
+
+func (x *tarIndex) makeRoomFor(tar string) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	switch {
+	case x.scattered || x.tars[tar] != nil:
+	case x.seen[tar]:
+		x.scattered = !slices.Contains(x.recent, tar)
+	default:
+		x.seen[tar] = true
+		if x.recent = append(x.recent, tar); len(x.recent) > rememberedTars {
+			delete(x.tars, x.recent[0])
+			x.recent = x.recent[1:]
+		}
+	}
 }
 
 func (x *tarIndex) probe(tar string) (map[string]probedMember, error) {

@@ -20,16 +20,8 @@ type Trust struct {
 	SampleRate int `yaml:"sample_rate,omitempty"`
 }
 
-// take moves its keys out of a format's options.
-func (t *Trust) take(options map[string]any) error {
-	err := cmp.Or(
-		strict.At(strict.Decode(options["trust_lengths"], &t.Lengths), "trust_lengths"),
-		strict.At(strict.Decode(options["sample_rate"], &t.SampleRate), "sample_rate"))
-	delete(options, "trust_lengths")
-	delete(options, "sample_rate")
+func (t *Trust) checkTrust() error {
 	switch {
-	case err != nil:
-		return err
 	case t.SampleRate < 0 || t.SampleRate > maxDeclaredRate:
 		return strict.Errorf("sample_rate", "must be from 1 to %d", maxDeclaredRate)
 	case t.SampleRate > 0 && !t.Lengths:

@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"bufio"
-	"bytes"
 	"compress/bzip2"
 	"compress/gzip"
 	"crypto/sha256"
@@ -11,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/ulikunitz/xz"
 
@@ -24,24 +24,30 @@ const (
 )
 
 var compressions = []struct {
+	// magic starts the file. A ? stands for any byte.
 	magic  string
 	unpack func(io.Reader) (io.Reader, error)
 }{
 	{"\x1f\x8b\x08", func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }},
-	{"BZh", func(r io.Reader) (io.Reader, error) { return bzip2.NewReader(r), nil }},
+	// A key or a member's name may start with BZh too, so the first block's magic counts as well.
+	{"BZh?1AY&SY", func(r io.Reader) (io.Reader, error) { return bzip2.NewReader(r), nil }},
 	{"\xfd7zXZ\x00", func(r io.Reader) (io.Reader, error) { return xz.NewReader(r) }},
 }
 
 // stream returns a function that starts to read a file's content, unpacked if it is compressed.
 func stream(file storage.File) (start func() (io.Reader, error), compressed bool) {
 	stored := bufio.NewReader(io.NewSectionReader(file, 0, file.Info().Size))
-	head, _ := stored.Peek(8) // A read that fails here fails again for the caller.
+	head, _ := stored.Peek(16) // A read that fails here fails again for the caller.
 	for _, compression := range compressions {
-		if bytes.HasPrefix(head, []byte(compression.magic)) {
+		if startsWith(head, compression.magic) {
 			return func() (io.Reader, error) { return compression.unpack(stored) }, true
 		}
 	}
 	return func() (io.Reader, error) { return stored, nil }, false
+}
+
+func startsWith(head []byte, magic string) bool {
+	return slices.EqualFunc(head[:min(len(head), len(magic))], []byte(magic), func(got, want byte) bool { return got == want || want == '?' })
 }
 
 // openPlain opens an archive for reading by offset, which takes an unpacked copy of a compressed one.
@@ -54,15 +60,18 @@ func (s *scan) openPlain(path string) (file storage.File, plainPath string, err 
 		return file, path, nil
 	}
 	defer file.Close()
-	return s.openUnpacked(path, file.Info(), 0, content)
+	return s.openUnpacked(path, file.Info(), piece{}, content)
 }
 
+// A piece is one column of one row group of a Parquet file. An archive is a single piece.
+type piece struct{ group, column int }
+
 // openUnpacked opens the cache's copy of one piece of a file, and writes it first if need be.
-func (s *scan) openUnpacked(path string, info storage.Info, piece int, content func() (io.Reader, error)) (storage.File, string, error) {
+func (s *scan) openUnpacked(path string, info storage.Info, p piece, content func() (io.Reader, error)) (storage.File, string, error) {
 	folder := filepath.Join(s.builder.CacheDir, "unpacked")
-	plainPath := filepath.Join(folder, fmt.Sprintf("%.16x-%d", sha256.Sum256(fmt.Append(nil, path, info)), piece))
+	plainPath := filepath.Join(folder, fmt.Sprintf("%.16x-%d-%d", sha256.Sum256(fmt.Append(nil, path, info)), p.group, p.column))
 	if _, err := os.Stat(plainPath); err != nil {
-		if piece == 0 {
+		if p.group == 0 {
 			s.builder.Log.Info("unpacking into the cache", "file", path)
 		}
 		if err := unpackTo(plainPath, content, expansionGranted+maxExpansion*info.Size); err != nil {

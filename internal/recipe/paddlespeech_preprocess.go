@@ -195,7 +195,7 @@ func (t *paddleMasks) stageNamed(name, value string, limit int) job.Stage {
 // paddleFreqMasks is the stage `freq_mask`, in training only.
 type paddleFreqMasks struct {
 	paddleMasks
-	// Limit is above the widest run of bins.
+	// Limit bounds a run, which is 0 to `F` − 1 bins wide.
 	Limit int `yaml:"F"`
 }
 
@@ -208,7 +208,7 @@ func (t *paddleFreqMasks) stage(value string) job.Stage {
 // paddleTimeMasks is the stage `time_mask`, in training only.
 type paddleTimeMasks struct {
 	paddleMasks
-	// Limit is above the longest run of frames.
+	// Limit bounds a run, which is 0 to `T` − 1 frames long.
 	Limit int `yaml:"T"`
 }
 

@@ -6,6 +6,14 @@ import (
 	"github.com/speechfeed/speechfeed/internal/engine/enginetest"
 )
 
+func TestASkipListThatCannotBeReadIsRefused(t *testing.T) {
+	for content, want := range map[string]string{"a\rb\r": "carriage return", "\xff\xfea\x00": "line 1 is not UTF-8"} {
+		f := enginetest.NewFolder(t)
+		f.Write("bad.txt", []byte(content))
+		f.Refuses("{data: a, batch: {size: 1}, skip: bad.txt}", "skip: bad.txt: ", want)
+	}
+}
+
 func TestAWrongJobFileIsRefusedByLine(t *testing.T) {
 	const start = "data: data.list\nbatch: {size: 2}\n"
 	for text, want := range map[string]string{
@@ -23,6 +31,8 @@ func TestAWrongJobFileIsRefusedByLine(t *testing.T) {
 		start + "version: 2":                                       `upgrade speechfeed`,
 		start + "channel: left":                                    `job.yaml:3: channel: expected a channel's number`,
 		start + "filter: {min_seconds: 2, max_seconds: 1}":         `job.yaml:3: filter.max_seconds: 1 is below min_seconds`,
+		"data: {path: a, format: kaldi, wieght: 1}":                `job.yaml:1: data.0.wieght: unknown key "wieght": did you mean "weight"?`,
+		"data: {path: a, keep: audio}":                             `job.yaml:1: data.0.keep: audio names the samples`,
 		"batch: {size: 2}":                                         `the key data is missing`,
 		"data: data.list":                                          `batch: nothing limits a batch`,
 		"data: a\nbatch: {max_seconds: 9, max_frames: 9}":          `keep one`,

@@ -3,6 +3,7 @@ package manifest
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,16 +16,19 @@ import (
 // maxOpenArchives keeps a corpus with an archive for each utterance from using up the file descriptors.
 const maxOpenArchives = 256
 
-// paddleFiles finds the arrays that a manifest's "feat" keys name. It reads the
+// archiveMember is PATH:NAME. The name may hold colons, and so may a URL before its path.
+var archiveMember = regexp.MustCompile(`^((?:\w+://[^/]*/)?[^:]*):(.*)$`)
+
+// arrayFiles finds the arrays that Kaldi's and PaddleSpeech's manifests name. It reads the
 // directory of an HDF5, npz or scp file once for all tasks.
-type paddleFiles struct {
+type arrayFiles struct {
 	scan *scan
 	// finding is held for reading while an archive is in use.
 	finding sync.RWMutex
 
 	mu       sync.Mutex
 	archives map[[2]string]func() (arrayArchive, error)
-	lists    map[string]func() (map[string]string, error)
+	lists    map[string]func() (kaldiTable, error)
 }
 
 type arrayArchive struct {
@@ -34,16 +38,16 @@ type arrayArchive struct {
 	}
 }
 
-func newPaddleFiles(s *scan) *paddleFiles {
-	return &paddleFiles{scan: s, archives: map[[2]string]func() (arrayArchive, error){}, lists: map[string]func() (map[string]string, error){}}
+func newArrayFiles(s *scan) *arrayFiles {
+	return &arrayFiles{scan: s, archives: map[[2]string]func() (arrayArchive, error){}, lists: map[string]func() (kaldiTable, error){}}
 }
 
-func (f *paddleFiles) npy(feat string) (catalog.Source, error) {
+func (f *arrayFiles) npy(feat string) (catalog.Source, error) {
 	return f.openAndFind(feat, "npy", func(file storage.File) (array.Ref, error) { return array.NPY(file, file.Info().Size) })
 }
 
 // matrix finds "path:offset", or "path" for the offset 0.
-func (f *paddleFiles) matrix(feat string) (catalog.Source, error) {
+func (f *arrayFiles) matrix(feat string) (catalog.Source, error) {
 	switch {
 	case strings.HasSuffix(strings.TrimSpace(feat), "|"):
 		return catalog.Source{}, fmt.Errorf("%q is a command, and commands are never run: store its output in an archive", feat)
@@ -59,7 +63,7 @@ func (f *paddleFiles) matrix(feat string) (catalog.Source, error) {
 	return f.openAndFind(path, fmt.Sprint("kaldi ", offset), func(file storage.File) (array.Ref, error) { return array.Kaldi(file, file.Info().Size, offset) })
 }
 
-func (f *paddleFiles) openAndFind(path, question string, find func(storage.File) (array.Ref, error)) (catalog.Source, error) {
+func (f *arrayFiles) openAndFind(path, question string, find func(storage.File) (array.Ref, error)) (catalog.Source, error) {
 	path = f.scan.resolve(path)
 	return f.scan.probe(path, question, func(file storage.File) (catalog.Source, error) {
 		ref, err := find(file)
@@ -75,13 +79,14 @@ func arrayFault(path string, err error) error {
 	return unreadable(path, err)
 }
 
-// member finds "path:name". The name may hold colons.
-func (f *paddleFiles) member(filetype, feat string) (catalog.Source, error) {
-	path, name, found := strings.Cut(feat, ":")
-	if !found {
-		return catalog.Source{}, fmt.Errorf(`"feat" is %q, but the filetype %s needs PATH:NAME`, feat, filetype)
+// member finds "path:name".
+func (f *arrayFiles) member(filetype, feat string) (catalog.Source, error) {
+	parts := archiveMember.FindStringSubmatch(feat)
+	if parts == nil {
+		return catalog.Source{}, fmt.Errorf(`"feat" is %q, but the filetype %s needs PATH:NAME`, storage.Redact(feat), filetype)
 	}
-	if path = f.scan.resolve(path); filetype == "scp" {
+	path, name := f.scan.resolve(parts[1]), parts[2]
+	if filetype == "scp" {
 		return f.listed(path, name)
 	}
 	f.closeAbove(maxOpenArchives)
@@ -95,6 +100,7 @@ func (f *paddleFiles) member(filetype, feat string) (catalog.Source, error) {
 	return arrayWithin(archive.file, path, ref), arrayFault(path, err)
 }
 
+// openOnce calls open for the first who asks for key. The others wait for its result, and mu is not held meanwhile.
 func openOnce[K comparable, V any](mu *sync.Mutex, opened map[K]func() (V, error), key K, open func() (V, error)) (V, error) {
 	mu.Lock()
 	if opened[key] == nil {
@@ -105,7 +111,7 @@ func openOnce[K comparable, V any](mu *sync.Mutex, opened map[K]func() (V, error
 	return get()
 }
 
-func (f *paddleFiles) openArchive(filetype, path string) (a arrayArchive, err error) {
+func (f *arrayFiles) openArchive(filetype, path string) (a arrayArchive, err error) {
 	if a.file, err = f.scan.store.Open(f.scan.ctx, path); err != nil {
 		return a, err
 	}
@@ -121,7 +127,7 @@ func (f *paddleFiles) openArchive(filetype, path string) (a arrayArchive, err er
 }
 
 // closeAbove closes all archives if more than so many are open.
-func (f *paddleFiles) closeAbove(most int) {
+func (f *arrayFiles) closeAbove(most int) {
 	f.mu.Lock()
 	open := len(f.archives)
 	f.mu.Unlock()
@@ -140,8 +146,15 @@ func (f *paddleFiles) closeAbove(most int) {
 	clear(f.archives)
 }
 
-func (f *paddleFiles) listed(path, name string) (catalog.Source, error) {
-	places, err := openOnce(&f.mu, f.lists, path, func() (map[string]string, error) { return f.readList(path) })
+func (f *arrayFiles) listed(path, name string) (catalog.Source, error) {
+	places, err := openOnce(&f.mu, f.lists, path, func() (kaldiTable, error) {
+		return f.scan.kaldiTable(path, func(place string) error {
+			if place == "" {
+				return errors.New("expected a name and PATH:OFFSET")
+			}
+			return nil
+		})
+	})
 	if _, fromStorage := errors.AsType[*storage.Error](err); fromStorage {
 		err = unreadable(path, err)
 	}
@@ -153,22 +166,4 @@ func (f *paddleFiles) listed(path, name string) (catalog.Source, error) {
 		return catalog.Source{}, unreadable(path, fmt.Errorf("it has no line for %q", name))
 	}
 	return f.matrix(place)
-}
-
-// readList reads an scp file, whose lines are "name path:offset".
-func (f *paddleFiles) readList(path string) (map[string]string, error) {
-	places := map[string]string{}
-	return places, f.scan.lines(path, func(number int, line string) error {
-		line = strings.TrimSpace(line)
-		gap := strings.IndexAny(line, " \t")
-		if gap < 0 {
-			return fmt.Errorf("%s:%d: expected a name and PATH:OFFSET, got %.80q", path, number, line)
-		}
-		name, place := line[:gap], strings.TrimSpace(line[gap:])
-		if earlier, repeated := places[name]; repeated && earlier != place {
-			return fmt.Errorf("%s:%d: %q is already listed at %s: keep one line", path, number, name, earlier)
-		}
-		places[name] = place
-		return nil
-	})
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/speechfeed/speechfeed/internal/catalog"
@@ -40,14 +39,7 @@ func (p *parquetScan) describe(group int) (described []describedRow, err error) 
 		return described, nil
 	}
 	// The unpacked copy may have been deleted since, or have moved with the cache.
-	unpacked, path, err := p.openUnpacked(p.scan.path, p.file.Info(), group, func() (io.Reader, error) {
-		rows, err := p.decode(p.table.RowGroups()[group])
-		pieces := make([]io.Reader, len(rows))
-		for i, row := range rows {
-			pieces[i] = bytes.NewReader(row.audio)
-		}
-		return io.MultiReader(pieces...), err
-	})
+	unpacked, path, err := p.openGroupAudio(group, func() ([]parquetRow, error) { return p.decode(p.table.RowGroups()[group]) })
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,60 @@
+package manifest_test
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/parquet-go/parquet-go"
+
+	"github.com/speechfeed/speechfeed/internal/audio/audiotest"
+	"github.com/speechfeed/speechfeed/internal/engine/enginetest"
+)
+
+type pairRow struct {
+	ID    string `parquet:"id"`
+	Clean []byte `parquet:"clean,optional"`
+	Noisy []byte `parquet:"noisy,optional"`
+}
+
+// pairOf has one sample of clean audio, and its negative for the noisy one.
+func pairOf(id string, sample int16) pairRow {
+	return pairRow{id, audiotest.WAV(8000, []int16{sample}), audiotest.WAV(8000, []int16{-sample})}
+}
+
+func writePairs(t *testing.T, f *enginetest.Folder, name string, rows ...pairRow) {
+	t.Helper()
+	var file bytes.Buffer
+	if err := parquet.Write(&file, rows, parquet.Compression(&parquet.Snappy)); err != nil {
+		t.Fatal(err)
+	}
+	f.Write(name, file.Bytes())
+}
+
+func pairsJob(path, column string) string {
+	return "{data: {path: " + path + ", columns: {audio: " + column + "}}, mode: test, batch: {size: 9, sort: none}}"
+}
+
+func TestEachAudioColumnIsUnpackedApart(t *testing.T) {
+	f := enginetest.NewFolder(t)
+	writePairs(t, f, "pairs.parquet", pairOf("a", 1<<14))
+	for column, want := range map[string]float32{"clean": 0.5, "noisy": -0.5} {
+		if got := enginetest.Rows[float32](t, f.Open(pairsJob("pairs.parquet", column)).Batches(0)[0], "audio")[0][0]; got != want {
+			t.Errorf("%s gives the sample %g, want %g", column, got, want)
+		}
+	}
+}
+
+func TestAFolderOfParquetFilesIsOneSplit(t *testing.T) {
+	f := enginetest.NewFolder(t)
+	writePairs(t, f, "data/train-0.parquet", pairOf("a", 1), pairRow{ID: "null"})
+	writePairs(t, f, "data/train-1.PARQUET", pairOf("b", 1))
+	run := f.Open(pairsJob("data", "clean"))
+	if got := run.Batches(0)[0].Keys(); !slices.Equal(got, []string{"a", "b"}) {
+		t.Errorf("the keys are %q", got)
+	}
+	enginetest.RequireError(t, errors.New(run.Unreadable(1)[0]), "train-0.parquet:2: ", `"clean" is null`)
+	writePairs(t, f, "data/test-0.parquet", pairOf("c", 1))
+	f.Refuses(pairsJob("data", "clean"), "more than one split")
+}
