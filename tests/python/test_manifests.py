@@ -100,8 +100,8 @@ def test_webdataset(tmp_path):
 
 
 @pytest.mark.parametrize("compression", [None, "snappy"])
-def test_hugging_face_parquet(tmp_path, compression):
-    os.environ["HF_HUB_OFFLINE"] = "1"
+def test_hugging_face_parquet(tmp_path, monkeypatch, compression):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     import datasets
     import pyarrow.parquet
 

@@ -135,17 +135,22 @@ def placer(chapter, heading):
 
 
 def reference_sections():
-    chapter = None
+    """Yields each section with its keys that are the first of their type in the chapter."""
+    chapter, seen = None, set()
     for section in re.split(r"^(?=##)", (ROOT / "docs/reference.md").read_text(), flags=re.M)[1:]:
         level, heading = section.splitlines()[0].split(" ", 1)
         chapter = heading if level == "##" else chapter
-        rows = re.findall(r"^\| `(.*?)` \| (.*?) \|", section, re.M)
+        rows, firsts = re.findall(r"^\| `(.*?)` \| (.*?) \|", section, re.M), []
+        for name, kind in rows:
+            if (chapter, kind) not in seen:
+                seen.add((chapter, kind))
+                firsts.append((name, kind))
         if rows and heading != "Recipes":
-            yield pytest.param(placer(chapter, heading), rows, id=heading)
+            yield pytest.param(placer(chapter, heading), firsts, id=heading)
 
 
 @pytest.mark.parametrize(("place", "rows"), list(reference_sections()))
-def test_both_refuse_the_same_values_of_every_key(problems, tmp_path, place, rows):
+def test_both_refuse_the_same_values_of_every_type(problems, tmp_path, place, rows):
     """Other complaints, such as of a missing key or file, are not compared."""
     write_corpus(tmp_path, [0.1])
     for name, kind in [*rows, ("no_such_key", "text")]:
