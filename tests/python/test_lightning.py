@@ -112,6 +112,23 @@ def test_epochs_of_different_lengths_are_whole_and_each_is_validated(folder):
     assert sanity == whole[0][: len(sanity)]
 
 
+def test_filters_and_corrupt_files_leave_the_length_exact(tmp_path, speechfeed_bin):
+    for key in toy.write_jobs(tmp_path, 30, max_seconds=0.7)[:3]:
+        (tmp_path / f"{key}.wav").write_bytes(b"RIFF, but no audio")
+    job = json.loads((tmp_path / "train.yaml").read_text())
+    write_job(tmp_path, "train.yaml", **job, filter={"max_seconds": 0.25})
+    counts = []
+
+    class Counting(Module):
+        def on_train_epoch_end(self):
+            taken = [epoch for epoch, *_ in self.trained].count(self.current_epoch)
+            counts.append((taken, self.trainer.num_training_batches))
+
+    module = fit(tmp_path, Counting(), val="valid.yaml", max_epochs=3, num_sanity_val_steps=0)
+    assert counts == [(len(epoch),) * 2 for epoch in toy.batches(tmp_path / "train.yaml", 3)]
+    assert [len(keys) for keys in module.validations] == [27] * 3
+
+
 @pytest.mark.parametrize("estimates", [True, False])
 def test_the_eighth_batch_follows_a_stop_at_step_seven(folder, tmp_path, estimates):
     first = fit(folder, Module(estimates), max_steps=7)

@@ -112,9 +112,8 @@ def test_whisper_learns_under_trainer_from_the_processors_loss(examples, monkeyp
     assert evaluated["eval_loss"] < losses[-1] < losses[0]
 
     tuned = type(model).from_pretrained("whisper-finetuned/checkpoint-4")
-    heard = processor.batch_decode(
-        tuned.generate(features, max_length=12), skip_special_tokens=True
-    )
+    generated = tuned.generate(features, language="en", max_length=12)
+    heard = processor.batch_decode(generated, skip_special_tokens=True)
     said = [row["txt"].split() for row in rows]
     errors = sum(map(torchaudio.functional.edit_distance, said, map(str.split, heard)))
     assert evaluated["eval_wer"] == errors / sum(map(len, said))
