@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -56,6 +57,8 @@ func (f *inspectFlags) show(cmd *cobra.Command, epoch planned) error {
 	if _, _, err := narrow(cmd, "step", f.step, epoch.First(), epoch.Steps()); err != nil {
 		return err
 	}
+	// The batch is most of the heap and has no pointers, so collecting often is cheap, and garbage does not double it.
+	defer debug.SetGCPercent(debug.SetGCPercent(20))
 	in, err := epoch.Inspect(cmd.Context(), engine.NewMaker(epoch.job, f.options.Store), f.rank, f.step)
 	if err != nil {
 		return err

@@ -206,7 +206,8 @@ func TestAPageShowsTheFeaturesThatDumpWrites(t *testing.T) {
 			}
 			tokens, number := slices.DeleteFunc(numbers[int64](t, b.rows["tokens"][i]), func(id int64) bool { return id < 0 }), int(b.keys[i][1]-'0')
 			row.says(t, fmt.Sprintf("tokens %s · %d ids", strings.Trim(fmt.Sprint(tokens), "[]"), len(tokens)), fmt.Sprintf("n %d ", length),
-				"text "+"abcabcabcab"[number:]+" ", b.keys[i]+".flac", fmt.Sprintf("list.jsonl:%d", number+1), "speed factor ", "time_mask ")
+				"text "+"abcabcabcab"[number:]+" ", b.keys[i]+".flac", fmt.Sprintf("list.jsonl:%d", number+1), "speed factor ", "time_mask ",
+				"fbank dither 1 ", "pieces "+strings.Join(strings.Split("abcabcabcab"[number:], ""), "·")+" ")
 		}
 	}
 }

@@ -15,8 +15,6 @@ import (
 
 const (
 	maxRows = 1000
-	// A browser slows down with many loaded players, so past this many rows they load when played.
-	maxPreloadedRows = 40
 	// endBytes is kept for the end of the page, and playerBytes for the markup of a row's players.
 	endBytes    = 4096
 	playerBytes = 2048
@@ -128,7 +126,7 @@ func newBatchPage(in *engine.Inspection, options BatchOptions) *batchPage {
 	}
 	rows := make([]row, len(in.Rows))
 	for i := range rows {
-		rows[i] = row{InspectedRow: &in.Rows[i], Number: i, Problems: problemsOf(in.Fields(i)), Preload: "metadata"}
+		rows[i] = row{InspectedRow: &in.Rows[i], Number: i, Problems: problemsOf(in.Fields(i))}
 	}
 	p.addNotices(rows)
 	var damaged []string
@@ -195,31 +193,4 @@ func (p *batchPage) choose(rows []row) {
 	slices.SortStableFunc(rows, func(a, b row) int { return plainness(a) - plainness(b) })
 	p.Index, p.Omitted = rows[:min(len(rows), maxRows)], max(0, len(rows)-maxRows)
 	slices.SortFunc(p.Index, func(a, b row) int { return a.Number - b.Number })
-	for i := 0; len(p.Index) > maxPreloadedRows && i < len(p.Index); i++ {
-		p.Index[i].Preload = "none"
-	}
-}
-
-// render gives the pictures up to a third of the row's share, and the players what the rest of the row leaves.
-func (r *row) render(ctx context.Context, out *bytes.Buffer, in *engine.Inspection, share int) error {
-	trace, err := in.Trace(ctx, r.Number)
-	if err != nil {
-		return err
-	}
-	for _, d := range trace.Draws {
-		if last := len(r.Draws) - 1; last >= 0 && r.Draws[last].Name == d.Stage {
-			r.Draws[last].Value += " · " + d.Note
-		} else {
-			r.Draws = append(r.Draws, Fact{d.Stage, d.Note})
-		}
-	}
-	fields := in.Fields(r.Number)
-	audio := heard(fields, trace.Staged)
-	r.addPictures(r.addFields(fields), audio, share/3)
-	if err := templates.ExecuteTemplate(out, "row", r); err != nil {
-		return err
-	}
-	r.addPlayers(audio, trace.Stored, share-out.Len()-playerBytes)
-	out.Reset()
-	return templates.ExecuteTemplate(out, "row", r)
 }

@@ -49,13 +49,14 @@ type picture struct {
 	Padding, Fault string
 }
 
-func finite(x float32) bool { return math.Abs(float64(x)) <= math.MaxFloat32 }
+func finite(x float32) bool { return -math.MaxFloat32 <= x && x <= math.MaxFloat32 }
 
 // extremes returns the least and the greatest of the finite values, or zeros.
 func extremes(values []float32) (low, high float32) {
 	low, high = math.MaxFloat32, -math.MaxFloat32
 	for _, x := range values {
-		if finite(x) {
+		// Most values lie between, and the built-in min and max are slow for the sake of NaN.
+		if (x < low || x > high) && finite(x) {
 			low, high = min(low, x), max(high, x)
 		}
 	}

@@ -1,6 +1,8 @@
 package page
 
 import (
+	"bytes"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,16 +25,47 @@ type row struct {
 	Problems []string
 	Numbers  []Fact
 	Lists    []list
+	Pieces   []string
 	Pictures []picture
 	Players  []player
 	Draws    []Fact
-	// Preload is the players' attribute.
-	Preload string
 }
 
 // A list is a row of ids, without its padding.
 type list struct {
 	Name, Caption, IDs string
+}
+
+// render gives the pictures up to a third of the row's share, and the players what the rest of the row leaves.
+func (r *row) render(ctx context.Context, out *bytes.Buffer, in *engine.Inspection, share int) error {
+	trace, err := in.Trace(ctx, r.Number)
+	if err != nil {
+		return err
+	}
+	r.addDraws(trace.Draws)
+	fields := in.Fields(r.Number)
+	audio := heard(fields, trace.Staged)
+	r.addPictures(r.addFields(fields), audio, share/3)
+	if err := templates.ExecuteTemplate(out, "row", r); err != nil {
+		return err
+	}
+	r.addPlayers(audio, trace.Stored, share-out.Len()-playerBytes)
+	out.Reset()
+	return templates.ExecuteTemplate(out, "row", r)
+}
+
+// addDraws gives each stage one line. A tokenizer tells of its pieces, which are shown beside the ids.
+func (r *row) addDraws(draws []engine.Draw) {
+	for _, d := range draws {
+		switch last := len(r.Draws) - 1; {
+		case d.Stage == "tokenize":
+			r.Pieces = append(r.Pieces, d.Note)
+		case last >= 0 && r.Draws[last].Name == d.Stage:
+			r.Draws[last].Value += " · " + d.Note
+		default:
+			r.Draws = append(r.Draws, Fact{d.Stage, d.Note})
+		}
+	}
 }
 
 func problemsOf(fields []engine.Series) (problems []string) {

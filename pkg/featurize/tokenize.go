@@ -2,6 +2,8 @@ package featurize
 
 import (
 	"fmt"
+	"strings"
+	"sync"
 
 	"github.com/speechfeed/speechfeed/internal/rng"
 	"github.com/speechfeed/speechfeed/internal/text"
@@ -56,6 +58,8 @@ type tokenize struct {
 	from, to      slot
 	encoder       *text.Encoder
 	before, after []int64
+	// symbols is built only if a row is asked what it drew.
+	symbols func() func(id int64) string
 }
 
 func (s *tokenize) setup(b *binder) {
@@ -82,7 +86,7 @@ func (s *tokenize) setup(b *binder) {
 	if !b.check("unknown", err) {
 		return
 	}
-	s.encoder = encoder
+	s.encoder, s.symbols = encoder, sync.OnceValue(encoder.Symbols)
 	switch {
 	case s.Whisper != nil:
 		s.after = s.Whisper.setup(b, options.Model)
@@ -140,9 +144,21 @@ func (s *tokenize) checkOptions(b *binder) {
 }
 
 // predict has to encode: nothing less tells the length.
-func (s *tokenize) predict(r *Row, draw rng.Stream) error { return s.apply(r, draw) }
+func (s *tokenize) predict(r *Row, _ rng.Stream) error { return s.encode(r) }
 
-func (s *tokenize) apply(r *Row, _ rng.Stream) (err error) {
+func (s *tokenize) apply(r *Row, _ rng.Stream) error {
+	if err := s.encode(r); err != nil || r.Drew == nil || s.Units == text.IDs {
+		return err
+	}
+	var pieces []string
+	for _, id := range s.to.in(r).Ints {
+		pieces = append(pieces, s.symbols()(id))
+	}
+	r.Drew(r.stage, strings.Join(pieces, "·"))
+	return nil
+}
+
+func (s *tokenize) encode(r *Row) (err error) {
 	transcript, v, before := s.from.in(r).Text, s.to.in(r), s.before
 	if s.Whisper != nil {
 		if before, err = s.Whisper.idsFor(r); err != nil {
