@@ -154,7 +154,10 @@ func TestAMistakeGivesOneMessage(t *testing.T) {
 	for line, want := range map[string]string{
 		"plan":                                   "give one job file",
 		"plan none.yaml":                         "none.yaml: no such file",
-		"plan job.yaml --world-size -1":          "-1",
+		"plan job.yaml --world-size -1":          "--world-size must not be negative",
+		"plan job.yaml --epoch -1":               "--epoch and",
+		"plan job.yaml --accumulate 0":           "--accumulate must be at least 1",
+		"run job.yaml --timeout -1s":             "--timeout must not be negative",
 		"dump job.yaml":                          `"out"`,
 		"dump job.yaml --out x --step 3":         "this epoch has steps 0 to 2",
 		"dump job.yaml --out x --state job.yaml": "not a loader's state",

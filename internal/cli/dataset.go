@@ -75,6 +75,9 @@ type planned struct {
 
 // withEpoch plans the chosen epoch of the job file at path, for use.
 func (f *epochFlags) withEpoch(cmd *cobra.Command, path string, use func(planned) error) error {
+	if f.epoch < 0 || f.layout.WorldSize < 0 || f.layout.Accumulate < 1 {
+		return errors.New("--epoch and --world-size must not be negative, and --accumulate must be at least 1")
+	}
 	from, err := f.start()
 	if err != nil {
 		return err

@@ -45,8 +45,8 @@ func runCommand() *cobra.Command {
 		Args:  oneJob,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			r.request.Job, r.stderr = args[0], cmd.ErrOrStderr()
-			if r.request.WorldSize < 0 || r.request.From.Epoch < 0 {
-				return errors.New("--world-size and --epoch must not be negative")
+			if r.request.WorldSize < 0 || r.request.From.Epoch < 0 || r.timeout < 0 {
+				return errors.New("--world-size, --epoch and --timeout must not be negative")
 			}
 			if r.socket == "" {
 				stop, err := r.embed(cmd.Context())
