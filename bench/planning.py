@@ -23,9 +23,10 @@ import numpy as np
 
 import speechfeed
 from corpus import RATE
+from processes import BINARIES
 from settings import BATCH_SECONDS, BINS
 
-BINARY = os.environ.get("SPEECHFEED_BIN") or str(Path(__file__).parents[1] / "bin" / "speechfeed")
+BINARY = str(BINARIES / "speechfeed")
 RANKS = 8
 BUCKETS = 30
 # Durations are in hundredths of a second, as manifests usually write them.

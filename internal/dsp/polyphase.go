@@ -16,7 +16,8 @@ type polyphase struct {
 }
 
 // tapsOfFour bounds the number of inputs that four adjacent outputs can reach.
-func (c *conversion) tapsOfFour() int { return int(2*c.reach()+3*c.step) + 2 }
+// The conversions keep arm64 from fusing the sum, which could round it to another count.
+func (c *conversion) tapsOfFour() int { return int(2*float64(c.reach())+float64(3*c.step)) + 2 }
 
 // suitsTable reports whether a table of all phases stays small.
 func (c *conversion) suitsTable() bool {
