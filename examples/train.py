@@ -49,10 +49,9 @@ def summed_loss(model: nn.Module, batch: dict[str, Any]) -> Tensor:
     return torch.sum(losses * batch["valid"])
 
 
-def save(parts: dict[str, Any], epochs_done: int, checkpoint: Path) -> None:
+def save(parts: dict[str, Any], checkpoint: Path) -> None:
     partial = checkpoint.with_suffix(".partial")
-    states = {name: part.state_dict() for name, part in parts.items()}
-    torch.save(states | {"epochs_done": epochs_done}, partial)
+    torch.save({name: part.state_dict() for name, part in parts.items()}, partial)
     partial.replace(checkpoint)  # A kill leaves the old file or the new one.
 
 
@@ -61,15 +60,12 @@ def train(loader: speechfeed.Loader, epochs: int, checkpoint: Path | None) -> No
     model = DistributedDataParallel(Recognizer(loader.feat_dim, loader.vocab_size))
     optimizer = torch.optim.Adam(model.parameters(), lr=5e-3)
     parts: dict[str, Any] = {"model": model.module, "optimizer": optimizer, "loader": loader}
-    epochs_done = 0
     if checkpoint and checkpoint.exists():
-        saved = torch.load(checkpoint)
-        epochs_done = saved["epochs_done"]
-        for name, part in parts.items():
-            part.load_state_dict(saved[name])
+        for name, state in torch.load(checkpoint).items():
+            parts[name].load_state_dict(state)
 
-    for epoch in range(epochs_done, epochs):
-        steps, total, tokens = len(loader), torch.zeros(()), 0
+    for epoch in range(loader.epoch, epochs):
+        total, tokens = torch.zeros(()), 0
         # All ranks take the same number of steps, so the loop needs no join or barrier.
         for batch in loader:
             loss = summed_loss(model, batch)
@@ -81,7 +77,7 @@ def train(loader: speechfeed.Loader, epochs: int, checkpoint: Path | None) -> No
                 optimizer.zero_grad()
                 tokens += batch["step_tokens"]
                 if checkpoint and loader.rank == 0:
-                    save(parts, epoch + (batch["step"] + 1 == steps), checkpoint)
+                    save(parts, checkpoint)
         dist.all_reduce(total)
         if loader.rank == 0:
             print(f"epoch {epoch}: loss {total / tokens:.4f}", flush=True)

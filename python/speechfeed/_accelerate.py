@@ -99,11 +99,6 @@ class _TrainingLoader(Loader):
         self._accelerator = accelerator
         super().__init__(job, accumulate=accelerator.gradient_accumulation_steps, **options)
 
-    @property
-    def epoch(self) -> int:
-        """The epoch of the pass under way, or else of the next pass."""
-        return next_batch(self)[0]
-
     def __iter__(self) -> Iterator[Batch]:
         # Its own count is off after a pass left halfway, or a resume with another accumulation.
         _, self._accelerator.step = next_batch(self)

@@ -8,8 +8,7 @@ from speechfeed._loader import Loader
 
 def next_batch(loader: Loader) -> tuple[int, int]:
     """Return the epoch and the step with which the next pass starts."""
-    len(loader)  # Settles which epoch that is.
-    return loader._epoch["epoch"], loader._epoch["first"]
+    return loader.epoch, loader._settled_epoch()["first"]
 
 
 def epoch_lengths(loader: Loader, epochs: Iterable[int]) -> list[int]:
