@@ -41,7 +41,7 @@ func (d *Dataset) oversizeWarning(m *measurement) string {
 	if !options.AllowOversize {
 		return ""
 	}
-	oversize := plan.Oversize(m.items, options)
+	oversize, _ := plan.Oversize(m.items, options) // Planning an epoch reports the error.
 	if len(oversize) == 0 {
 		return ""
 	}

@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/speechfeed/speechfeed/pkg/plan"
@@ -42,5 +43,20 @@ func TestAnItemGoesToTheLargestBucketThatHoldsIt(t *testing.T) {
 		if got, want := batchesOf(pack(t, items, options)), (batches{{1, 3}, {0, 2, 5}, {4, 6}, {7}}); !equalBatches(got, want) {
 			t.Errorf("batches %v, want %v", got, want)
 		}
+	}
+}
+
+func TestALengthTooLongToWeighIsRefused(t *testing.T) {
+	for _, options := range []plan.PackOptions{{MaxPadded: 1 << 34}, {Buckets: []plan.Bucket{{MaxLength: 1 << 17, Size: 2}}}} {
+		options.Quadratic = 1
+		if _, err := plan.Pack(lengths(1<<20, 1<<20), options); err == nil || !strings.Contains(err.Error(), "raise the term") {
+			t.Errorf("Pack under %+v = %v", options, err)
+		}
+	}
+}
+
+func TestOversizeRefusesUnevenColumns(t *testing.T) {
+	if _, err := plan.Oversize(plan.Items{Lengths: []uint32{1, 2}, Labels: []uint32{1}}, bySize(2)); err == nil {
+		t.Error("no error")
 	}
 }

@@ -36,10 +36,12 @@ func (e *OversizeError) Error() string {
 		e.Item, e.Needs, e.Budget, e.Limit)
 }
 
-// Oversize lists the items that fit in no batch.
-func Oversize(items Items, options PackOptions) []OversizeError {
-	prepare(&items, &options)
-	return slices.Collect(eachOversize(&items, &options))
+// Oversize lists the items that fit in no batch. It refuses the items and options that [Pack] finds invalid.
+func Oversize(items Items, options PackOptions) ([]OversizeError, error) {
+	if err := prepare(&items, &options); err != nil {
+		return nil, err
+	}
+	return slices.Collect(eachOversize(&items, &options)), nil
 }
 
 func eachOversize(items *Items, o *PackOptions) iter.Seq[OversizeError] {

@@ -11,17 +11,10 @@ import (
 // Pack makes one epoch's batches. It returns an [*OversizeError] for an item
 // that fits in none.
 func Pack(items Items, options PackOptions) (*Packing, error) {
-	if err := options.Validate(); err != nil {
-		return nil, err
-	}
-	if err := items.validate(); err != nil {
-		return nil, err
-	}
-	if options.ShardWindow > 0 && len(items.Shards) != len(items.Lengths) {
-		return nil, errors.New("a window of shards needs each item's shard")
-	}
 	trueLengths := items.Lengths
-	prepare(&items, &options)
+	if err := prepare(&items, &options); err != nil {
+		return nil, err
+	}
 	if !options.AllowOversize {
 		for first := range eachOversize(&items, &options) {
 			return nil, &first
@@ -55,11 +48,19 @@ func Pack(items Items, options PackOptions) (*Packing, error) {
 	return p.Packing, nil
 }
 
-// prepare puts the caller's copies of items and options in the form that packing works on.
-func prepare(items *Items, o *PackOptions) {
-	if o.Buckets = largestFirst(o.Buckets); o.Quadratic > 0 {
-		weigh(items, o)
+// prepare checks the caller's copies of items and options, and puts them in the form that packing works on.
+func prepare(items *Items, o *PackOptions) error {
+	if err := cmp.Or(o.Validate(), items.validate()); err != nil {
+		return err
 	}
+	if o.ShardWindow > 0 && len(items.Shards) != len(items.Lengths) {
+		return errors.New("a window of shards needs each item's shard")
+	}
+	o.Buckets = largestFirst(o.Buckets)
+	if o.Quadratic > 0 {
+		return weigh(items, o)
+	}
+	return nil
 }
 
 // estimateBatches spares a large plan the copies of a growing slice.

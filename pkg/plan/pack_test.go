@@ -131,7 +131,7 @@ func TestOversizeNamesTheItemAndTheBudget(t *testing.T) {
 		if got, ok := errors.AsType[*plan.OversizeError](err); !ok || *got != tt.want {
 			t.Errorf("Pack = %v, want %v", err, &tt.want)
 		}
-		if got := plan.Oversize(items, tt.options); !slices.Equal(got, []plan.OversizeError{tt.want}) {
+		if got, err := plan.Oversize(items, tt.options); err != nil || !slices.Equal(got, []plan.OversizeError{tt.want}) {
 			t.Errorf("Oversize() = %v, want item %d", got, tt.want.Item)
 		}
 	}
