@@ -79,12 +79,12 @@ func TestHalfToFloat(t *testing.T) {
 		0x0001: 0x1p-24, 0x03ff: 1023 * 0x1p-24, 0x0400: 0x1p-14, 0x3c00: 1, 0xfbff: -65504,
 		0x8000: math.Copysign(0, -1), 0x7c00: math.Inf(1), 0xfc00: math.Inf(-1),
 	} {
-		if got := halfToFloat(half); math.Float32bits(got) != math.Float32bits(float32(want)) {
-			t.Errorf("halfToFloat(%#x) = %v, want %v", half, got, want)
+		if got := HalfToFloat(half); math.Float32bits(got) != math.Float32bits(float32(want)) {
+			t.Errorf("HalfToFloat(%#x) = %v, want %v", half, got, want)
 		}
 	}
-	if got := halfToFloat(0x7e00); !math.IsNaN(float64(got)) {
-		t.Errorf("halfToFloat(NaN) = %v", got)
+	if got := HalfToFloat(0x7e00); !math.IsNaN(float64(got)) {
+		t.Errorf("HalfToFloat(NaN) = %v", got)
 	}
 }
 

@@ -48,7 +48,7 @@ func decodeFloats(dst []float32, data []byte, element Encoding) {
 	switch element {
 	case typeFloat16:
 		for i := range dst {
-			dst[i] = halfToFloat(le.Uint16(data[2*i:]))
+			dst[i] = HalfToFloat(le.Uint16(data[2*i:]))
 		}
 	case typeFloat32:
 		for i := range dst {
@@ -61,7 +61,8 @@ func decodeFloats(dst []float32, data []byte, element Encoding) {
 	}
 }
 
-func halfToFloat(half uint16) float32 {
+// HalfToFloat widens an IEEE half-precision number.
+func HalfToFloat(half uint16) float32 {
 	sign, magnitude := uint32(half&0x8000)<<16, uint32(half&0x7fff)<<13
 	if half&0x7c00 == 0x7c00 { // Infinity or NaN.
 		return math.Float32frombits(sign | 0x7f800000 | magnitude)

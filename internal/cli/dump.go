@@ -58,22 +58,15 @@ func (f *dumpFlags) dump(cmd *cobra.Command, epoch planned) error {
 		return err
 	}
 	maker := engine.NewMaker(epoch.job, f.options.Store)
-	errorsLeft := epoch.dataset.Summary().ErrorsLeft
+	count := epoch.dataset.Summary().CountBadRows()
 	var payload []byte
 	for step := firstStep; step < endStep; step++ {
 		for rank := firstRank; rank < endRank; rank++ {
 			if payload, err = maker.Make(cmd.Context(), epoch.Order(rank, step), payload); err != nil {
 				return err
 			}
-			badRows, err := f.write(payload, cmd.ErrOrStderr())
-			if err != nil {
+			if err := f.write(payload, count, cmd.ErrOrStderr()); err != nil {
 				return err
-			}
-			for _, bad := range badRows {
-				if errorsLeft--; errorsLeft < 0 {
-					return fmt.Errorf("more utterances are unreadable than max_errors allows; the last is %q: %s", bad.Key, bad.Reason)
-				}
-				fmt.Fprintf(cmd.ErrOrStderr(), "warning: replaced utterance %q: %s\n", bad.Key, bad.Reason)
 			}
 		}
 	}
@@ -82,15 +75,24 @@ func (f *dumpFlags) dump(cmd *cobra.Command, epoch planned) error {
 	return nil
 }
 
-func (f *dumpFlags) write(payload []byte, stderr io.Writer) ([]batch.BadRow, error) {
+func (f *dumpFlags) write(payload []byte, count *engine.BadRowCount, stderr io.Writer) error {
 	b, err := batch.Decode(payload)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	f.tally.add(b, stderr)
+	for _, bad := range b.BadRows {
+		first, err := count.Add(bad)
+		if err != nil {
+			return err
+		}
+		if first {
+			fmt.Fprintf(stderr, "warning: replaced utterance %q: %s\n", bad.Key, bad.Reason)
+		}
+	}
 	folder := filepath.Join(f.out, fmt.Sprintf("epoch-%d", b.Epoch), fmt.Sprintf("rank-%d", b.Rank))
 	if err := os.MkdirAll(folder, 0o755); err != nil {
-		return nil, err
+		return err
 	}
-	return b.BadRows, os.WriteFile(filepath.Join(folder, fmt.Sprintf("step-%06d.safetensors", b.Step)), b.Safetensors(), 0o644)
+	return os.WriteFile(filepath.Join(folder, fmt.Sprintf("step-%06d.safetensors", b.Step)), b.Safetensors(), 0o644)
 }

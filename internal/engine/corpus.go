@@ -88,14 +88,8 @@ func (c *corpus) survey(j *job.Job, entries []manifest.Data, room *int64) error 
 }
 
 func (c *corpus) checkPools(j *job.Job) error {
-	total := c.catalog.Len() + c.catalog.Unreadable()
-	if allowed := j.ErrorsAllowed(total); len(c.unreadable) > allowed {
-		mend := fmt.Sprintf("max_errors allows %d: mend them, or raise it", allowed)
-		if len(c.unreadable) == total {
-			mend = "none is left: check the paths, which start at " + j.Root
-		}
-		return fmt.Errorf("%d of %d cannot be read, and %s\n  %s",
-			len(c.unreadable), total, mend, strings.Join(c.unreadable[:min(len(c.unreadable), examplesShown)], "\n  "))
+	if err := checkUnreadable(j, "recordings", len(c.unreadable), c.listed(), c.examples()); err != nil {
+		return err
 	}
 	for i, p := range c.pools {
 		if c.weight += p.weight; len(p.rows) == 0 {
@@ -104,6 +98,10 @@ func (c *corpus) checkPools(j *job.Job) error {
 	}
 	return nil
 }
+
+func (c *corpus) listed() int { return c.catalog.Len() + c.catalog.Unreadable() }
+
+func (c *corpus) examples() []string { return c.unreadable[:min(len(c.unreadable), examplesShown)] }
 
 // rowAt returns the row at a place from 0 up to 1.
 func (c *corpus) rowAt(place float64) int {
@@ -141,12 +139,7 @@ func (d *Dataset) corpusWarnings() (warnings []string) {
 				warnings = append(warnings, c.Stage+": "+note)
 			}
 		}
-		for _, message := range c.unreadable[:min(len(c.unreadable), examplesShown)] {
-			warnings = append(warnings, c.Stage+": left out "+message)
-		}
-		if more := len(c.unreadable) - examplesShown; more > 0 {
-			warnings = append(warnings, fmt.Sprintf("%s: left out %d more unreadable recordings: speechfeed index lists them", c.Stage, more))
-		}
+		warnings = append(warnings, leftOutWarnings(c.Stage+": ", "recordings", len(c.unreadable), c.examples())...)
 	}
 	return warnings
 }
@@ -160,7 +153,7 @@ type CorpusCount struct {
 // Corpora counts the recordings that each stage draws from.
 func (d *Dataset) Corpora() (counts []CorpusCount) {
 	for _, c := range d.corpora {
-		counts = append(counts, CorpusCount{c.Stage, c.catalog.Len() + c.catalog.Unreadable() - len(c.unreadable), len(c.unreadable)})
+		counts = append(counts, CorpusCount{c.Stage, c.listed() - len(c.unreadable), len(c.unreadable)})
 	}
 	return counts
 }

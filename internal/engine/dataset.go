@@ -6,13 +6,10 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -28,13 +25,10 @@ import (
 // OutputVersion is raised whenever an order would give other bytes.
 const OutputVersion = 1
 
-// examplesShown bounds the utterances that a warning or an error names.
-const examplesShown = 10
-
 // Options say where a dataset may read and write.
 type Options struct {
 	Store *storage.Store
-	// CacheDir holds catalogs. The default is $SPEECHFEED_CACHE, or else speechfeed in the user's cache folder.
+	// CacheDir holds catalogs, and the store's disk cache unless that has its own folder. See [storage.CacheFolder] for the default.
 	CacheDir string
 	Log      hclog.Logger
 	// Verify checks every file against the catalog, and Reindex reads every header again.
@@ -81,10 +75,11 @@ type Summary struct {
 
 // Open indexes the job's data, or maps its cached catalog, and checks the job against it.
 func Open(ctx context.Context, j *job.Job, options Options) (*Dataset, error) {
-	cacheDir, err := cacheFolder(options.CacheDir)
+	cacheDir, err := storage.CacheFolder(options.CacheDir)
 	if err != nil {
 		return nil, err
 	}
+	options.Store.OfferCacheFolder(cacheDir)
 	if options.Log == nil {
 		options.Log = hclog.NewNullLogger()
 	}
@@ -105,29 +100,13 @@ func Open(ctx context.Context, j *job.Job, options Options) (*Dataset, error) {
 func open(indexed *catalog.Catalog, j *job.Job, options Options) (*Dataset, error) {
 	d := &Dataset{catalog: indexed, log: options.Log}
 	err := d.prepare(j, options)
-	for i := 0; options.Unreadable != nil && i < d.unreadableCount(); i++ {
-		options.Unreadable(d.whyUnreadable(i))
-	}
-	for _, c := range d.corpora {
-		for i := 0; options.Unreadable != nil && i < len(c.unreadable); i++ {
-			options.Unreadable(c.Stage + ": " + c.unreadable[i])
-		}
+	if options.Unreadable != nil {
+		d.tellUnreadable(options.Unreadable)
 	}
 	if err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
-}
-
-func cacheFolder(given string) (string, error) {
-	if folder := cmp.Or(given, os.Getenv("SPEECHFEED_CACHE")); folder != "" {
-		return filepath.Abs(folder)
-	}
-	home, err := os.UserCacheDir()
-	if err != nil {
-		return "", fmt.Errorf("no folder for the cache: %w: set SPEECHFEED_CACHE", err)
-	}
-	return filepath.Join(home, "speechfeed"), nil
 }
 
 func (d *Dataset) prepare(j *job.Job, options Options) (err error) {
@@ -167,7 +146,7 @@ func (d *Dataset) prepare(j *job.Job, options Options) (err error) {
 		return err
 	}
 	jobDigest, err := j.Digest()
-	digests := jobDigest + d.catalog.Digest
+	digests := jobDigest + d.catalog.Digest + d.mix.digest()
 	for _, c := range d.corpora {
 		digests += c.catalog.Digest
 	}
@@ -177,42 +156,8 @@ func (d *Dataset) prepare(j *job.Job, options Options) (err error) {
 	return err
 }
 
-// errorsLeft fails the job if more utterances are unreadable than it allows.
-func (d *Dataset) errorsLeft(j *job.Job) (int, error) {
-	total := d.catalog.Len() + d.catalog.Unreadable()
-	left := j.ErrorsAllowed(total) - d.unreadableCount()
-	if left >= 0 {
-		return left, nil
-	}
-	mend := fmt.Sprintf("max_errors allows %d: mend them, or raise it", j.ErrorsAllowed(total))
-	if d.unreadableCount() == total {
-		mend = "none is left: check the paths, which start at " + j.Root
-	}
-	return 0, fmt.Errorf("%d of %d utterances cannot be read, and %s\n  %s",
-		d.unreadableCount(), total, mend, strings.Join(d.Unreadable(examplesShown), "\n  "))
-}
-
-func (d *Dataset) unreadableCount() int { return d.catalog.Unreadable() + len(d.survey.faults) }
-
-// Unreadable names, with their reasons, up to limit of the utterances that cannot be read.
-func (d *Dataset) Unreadable(limit int) []string {
-	messages := make([]string, min(limit, d.unreadableCount()))
-	for i := range messages {
-		messages[i] = storage.Redact(d.whyUnreadable(i))
-	}
-	return messages
-}
-
-func (d *Dataset) whyUnreadable(i int) string {
-	if i < d.catalog.Unreadable() {
-		return strings.Clone(d.catalog.WhyUnreadable(i))
-	}
-	fault := d.survey.faults[i-d.catalog.Unreadable()]
-	return d.catalog.Describe(fault.row) + ": " + fault.reason
-}
-
 func (d *Dataset) dimensions(first *measurement) (featDim, vocabSize int) {
-	if features := d.firstValue(job.FeaturesValue); features != absent {
+	if features := d.measures.frames; features != absent {
 		featDim = first.shapes[features].Width
 	}
 	if tokens := d.measures.tokens; tokens != absent {
@@ -226,12 +171,7 @@ func (d *Dataset) dimensions(first *measurement) (featDim, vocabSize int) {
 
 func (d *Dataset) warnings(first *measurement) []string {
 	warnings := slices.Concat(d.catalog.Notes, d.pipeline.Warnings(), d.windowWarnings(first), d.skipped.warnings(), d.mixWarnings(), d.corpusWarnings())
-	for _, message := range d.Unreadable(examplesShown) {
-		warnings = append(warnings, "left out "+message)
-	}
-	if more := d.unreadableCount() - examplesShown; more > 0 {
-		warnings = append(warnings, fmt.Sprintf("left out %d more unreadable utterances: speechfeed index lists them", more))
-	}
+	warnings = append(warnings, leftOutWarnings("", "utterances", d.unreadableCount(), d.Unreadable(examplesShown))...)
 	for _, group := range first.leftOut {
 		if group.unusable {
 			warnings = append(warnings, fmt.Sprintf("left out %d utterances: %s; the first is %s",
@@ -258,6 +198,3 @@ func (d *Dataset) Close() error {
 	}
 	return err
 }
-
-// Readable counts the utterances that can be read, before any filter.
-func (d *Dataset) Readable() int { return d.catalog.Len() - len(d.survey.faults) }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 
+	"github.com/speechfeed/speechfeed/internal/array"
 	"github.com/speechfeed/speechfeed/internal/batch"
 )
 
@@ -16,7 +17,7 @@ func numbersOf(t *batch.Tensor, position int) (floats []float32, ints []int64) {
 		case batch.Float32:
 			floats = append(floats, math.Float32frombits(le.Uint32(data)))
 		case batch.Float16:
-			floats = append(floats, halfToFloat(le.Uint16(data)))
+			floats = append(floats, array.HalfToFloat(le.Uint16(data)))
 		case batch.BFloat16:
 			floats = append(floats, math.Float32frombits(uint32(le.Uint16(data))<<16))
 		case batch.Int32:
@@ -26,14 +27,4 @@ func numbersOf(t *batch.Tensor, position int) (floats []float32, ints []int64) {
 		}
 	}
 	return floats, ints
-}
-
-// halfToFloat widens an IEEE half-precision number.
-func halfToFloat(half uint16) float32 {
-	sign, magnitude := uint32(half&0x8000)<<16, uint32(half&0x7fff)<<13
-	if half&0x7c00 == 0x7c00 { // Infinity or NaN.
-		return math.Float32frombits(sign | 0x7f800000 | magnitude)
-	}
-	// Scaling mends the exponent's bias, for subnormal values too.
-	return math.Float32frombits(sign|magnitude) * 0x1p112
 }

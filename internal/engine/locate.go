@@ -129,7 +129,7 @@ func (e *Epoch) whyUndelivered(item uint32, dropped []uint32) string {
 // whyUnplanned judges a row again, as the survey and the measurement did.
 func (d *Dataset) whyUnplanned(row, epoch int) string {
 	c, surveyed, measured := d.newCursor(), d.newSurvey(), new(measurement)
-	surveyed.ctcFrames = []uint32{}
+	surveyed.ctcFrames = reserve[uint32](d.job.Filter.CTC != nil, 1)
 	c.setSources(row)
 	c.setTexts(row, epoch, 0)
 	var sizes []string

@@ -16,7 +16,7 @@ import (
 func BenchmarkLookInside(b *testing.B) {
 	path := filepath.Join(b.TempDir(), "catalog")
 	writeSpeechCatalog(b, path, *scaleRows)
-	must(b, os.WriteFile(path+".yaml", []byte("{data: none, stages: [fbank], batch: {max_seconds: 600}}"), 0o644))
+	must(b, os.WriteFile(path+".yaml", []byte("{data: [a, b, c], stages: [fbank], batch: {max_seconds: 600}}"), 0o644))
 	j, err := recipe.Load(path+".yaml", os.ReadFile)
 	must(b, err)
 	indexed, err := catalog.Open(path)

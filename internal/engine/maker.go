@@ -180,7 +180,7 @@ func (w *workshop) predict(order Order) ([]placed, error) {
 func (w *workshop) setShapes(r *featurize.Row, epoch int, row *OrderRow) {
 	w.address(r, row.Key, epoch, row.Occurrence)
 	for k, column := range w.loaded {
-		r.Values[column].Shape = w.shapeOf(row.Cells[k].Source.Extent)
+		r.Values[column].Shape = w.plannedShape(&row.Cells[k].Source)
 		r.Values[column].Text = row.Cells[k].Text
 	}
 	for k := range row.Recordings {
@@ -225,15 +225,6 @@ func (w *workshop) allocate(b batch.Batch, rows []placed, buf []byte) (payload [
 	return payload, tensors, nil
 }
 
-func (r *OrderRow) seconds() float64 {
-	for _, cell := range r.Cells {
-		if cell.Source.Rate > 0 {
-			return secondsOf(cell.Source.Extent)
-		}
-	}
-	return 0
-}
-
 // secondsRead is less than seconds where only a chunk is read.
 func (r *placed) secondsRead() float64 {
 	for _, source := range r.reads[:len(r.Cells)] {
@@ -242,35 +233,4 @@ func (r *placed) secondsRead() float64 {
 		}
 	}
 	return 0
-}
-
-// replaceBad puts a good row in the place of each one with bad bytes. It repeats the
-// shortest, so that every budget still holds.
-func (w *workshop) replaceBad(header *batch.Batch, rows []placed) (replaced bool, err error) {
-	var good *placed
-	for i := range rows {
-		row := &rows[i]
-		switch _, bad := errors.AsType[*badBytes](row.err); {
-		case row.err == nil && !row.silent && (good == nil || row.seconds() < good.seconds()):
-			good = row
-		case row.err != nil && (!bad || !w.job.Training()):
-			return false, fmt.Errorf("utterance %q: %w", row.Key, row.err)
-		}
-	}
-	for i := range rows {
-		row := &rows[i]
-		if row.err == nil {
-			continue
-		}
-		if row.valid {
-			header.BadRows = append(header.BadRows, batch.BadRow{Key: row.Key, Reason: row.err.Error()})
-		}
-		standsFor := cmp.Or(row.standsFor, row.Key)
-		if good != nil {
-			*row = *good
-		}
-		row.standsFor = standsFor
-		row.valid, row.silent, row.err, replaced = false, good == nil, nil, true
-	}
-	return replaced, nil
 }

@@ -4,13 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/speechfeed/speechfeed/internal/catalog"
 	"github.com/speechfeed/speechfeed/pkg/featurize"
 )
-
-const restingReason = "until the mix comes round to them in a later epoch"
 
 // A measurement is one epoch's utterances, with the lengths that the stages will give them.
 type measurement struct {
@@ -92,14 +88,6 @@ func (d *Dataset) measure(epoch int, r *roster) (*measurement, error) {
 	return whole, nil
 }
 
-func (l leftOut) String() string {
-	var reasons []string
-	for _, group := range l {
-		reasons = append(reasons, fmt.Sprintf("%d %s", group.count, group.reason))
-	}
-	return strings.Join(reasons, "; ")
-}
-
 func (d *Dataset) measurePart(m *measurement, c *cursor, r *roster, pass, from, to int) error {
 	s := d.survey
 	for position := from; position < to; position++ {
@@ -174,16 +162,6 @@ func (m *measurement) addTime(source int, time float64) {
 	m.times[len(m.times)-1].time += time
 }
 
-// fileOf returns the path of a row's first source.
-func (d *Dataset) fileOf(row int) string {
-	for _, i := range d.loaded {
-		if d.columns[i].Kind != catalog.Text {
-			return d.catalog.Source(i, row).Path
-		}
-	}
-	return d.catalog.Key(row)
-}
-
 func (d *Dataset) join(whole, part *measurement) error {
 	for _, group := range part.leftOut {
 		whole.leftOut.add(group)
@@ -197,32 +175,6 @@ func (d *Dataset) join(whole, part *measurement) error {
 	}
 	d.joinItems(&whole.itemColumns, &part.itemColumns)
 	return nil
-}
-
-func (d *Dataset) groupsOf(rows []uint32) []uint32 {
-	if d.measures.groupBy == absent {
-		return nil
-	}
-	groups, numbers := make([]uint32, len(rows)), map[string]uint32{}
-	for i, row := range rows {
-		name := d.groupOf(int(row))
-		if _, known := numbers[name]; !known {
-			numbers[name] = uint32(len(numbers))
-		}
-		groups[i] = numbers[name]
-	}
-	return groups
-}
-
-func (d *Dataset) sourcesOf(rows []uint32) []uint32 {
-	if d.mix == nil || len(d.mix.sources) == 1 {
-		return nil
-	}
-	sources := make([]uint32, len(rows))
-	for i, row := range rows {
-		sources[i] = uint32(d.sourceOf(row))
-	}
-	return sources
 }
 
 // turn returns how often the epoch has taken an item's row before.

@@ -33,11 +33,11 @@ func (d *Dataset) bindMeasures() (measures, error) {
 		limits:  filter.Limits(),
 		mixes:   d.job.Mixes(),
 		seconds: d.column(cmp.Or(filter.SecondsFrom, job.AudioValue)),
-		tokens:  d.firstValue(job.TokensValue),
-		frames:  d.firstValue(job.FeaturesValue),
+		tokens:  d.firstMeasurable(job.TokensValue),
+		frames:  d.firstMeasurable(job.FeaturesValue),
 		groupBy: d.column(batch.GroupBy),
 		audio:   d.firstValue(job.AudioValue),
-		signal:  d.firstValue(job.FeaturesValue, job.AudioValue),
+		signal:  d.firstMeasurable(job.FeaturesValue, job.AudioValue),
 	}
 	if m.audio != absent && d.values[m.audio].Kind != featurize.Audio {
 		m.audio = absent
@@ -51,6 +51,13 @@ func (d *Dataset) bindMeasures() (measures, error) {
 	if err := m.checkFilter(); err != nil {
 		return m, strict.At(err, "filter")
 	}
+	err := d.bindBatch(&m)
+	return m, err
+}
+
+// bindBatch finds the values that the keys under batch measure.
+func (d *Dataset) bindBatch(m *measures) error {
+	batch := &d.job.Batch
 	for _, named := range []struct {
 		key, name string
 		index     *int
@@ -61,12 +68,12 @@ func (d *Dataset) bindMeasures() (measures, error) {
 	} {
 		var err error
 		if *named.index, err = d.value(named.name); err != nil {
-			return m, strict.At(err, "batch", named.key)
+			return strict.At(err, "batch", named.key)
 		}
 	}
 	if m.labels == absent && batch.LimitsLabels() {
 		if m.labels = m.tokens; m.labels == absent {
-			return m, strict.Errorf("batch", "it limits tokens or labels, but the job makes no tokens: add text, or name batch.labels")
+			return strict.Errorf("batch", "it limits tokens or labels, but the job makes no tokens: add text, or name batch.labels")
 		}
 	}
 	if m.labels == absent && batch.MaxElements > 0 {
@@ -80,15 +87,15 @@ func (d *Dataset) bindMeasures() (measures, error) {
 	case batch.InFrames():
 		m.length, missing = m.frames, "max_frames needs features: add a stage such as fbank, or use max_seconds"
 	default:
-		m.length, missing = d.firstValue(job.FeaturesValue, job.AudioValue), "there are neither features nor audio to measure: set length"
+		m.length, missing = m.signal, "there are neither features nor audio to measure: set length"
 	}
 	if m.length == absent {
-		return m, strict.At(errors.New(missing), "batch")
+		return strict.At(errors.New(missing), "batch")
 	}
 	if m.signal == absent {
 		m.signal = d.storedSignal(m.length)
 	}
-	return m, nil
+	return nil
 }
 
 // storedSignal returns the length, unless that is a column of numbers and the job reads arrays.

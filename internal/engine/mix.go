@@ -8,12 +8,14 @@ import (
 	"slices"
 
 	"github.com/speechfeed/speechfeed/internal/rng"
-	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/pkg/plan"
 )
 
-// leastPassRows keeps a pass large enough to sort its rows into batches with little padding.
-const leastPassRows = 8192
+// A pass of fewer rows, or with fewer batches of each size, would have much padding and many short batches.
+const (
+	leastPassRows    = 2048
+	leastPassBatches = 16
+)
 
 // A mix takes so many rows from each entry of the job's data in every epoch. Each source goes round
 // and round one order of its rows, and an epoch goes on where the last one stopped. So the turns
@@ -57,12 +59,29 @@ func (d *Dataset) weighSources() (*mix, error) {
 		visits += taken * float64(shards[i]) / float64(source.rows)
 	}
 	// A pass keeps a row's repeats in different batches. Under a window it is what is read at one time.
-	passes := min(repeats, total/leastPassRows)
+	passes := repeats
 	if window := d.job.Batch.ShardWindow; window > 0 {
-		passes = visits / float64(window)
+		passes = max(passes, visits/float64(window))
 	}
-	m.passes = max(1, int(passes))
+	m.passes = max(1, int(min(passes, total/float64(d.smallestPass()))))
 	return m, nil
+}
+
+// smallestPass returns the fewest rows that pack well. All the data will always do, as it does under cycle.
+func (d *Dataset) smallestPass() int {
+	rules := &d.job.Batch
+	oneOfEach := rules.Size
+	for _, bucket := range rules.Buckets {
+		oneOfEach += min(bucket.Size, plan.MaxItems)
+	}
+	for _, size := range rules.BucketSizes {
+		oneOfEach += min(size, plan.MaxItems)
+	}
+	rows := max(leastPassRows, leastPassBatches*oneOfEach)
+	if rules.ShardWindow > 0 {
+		rows = max(rows, leastWindowRows)
+	}
+	return min(rows, len(d.survey.rows))
 }
 
 // targetTimes turns the time that each source has into the time that it gets.
@@ -78,8 +97,7 @@ func (d *Dataset) targetTimes(times []float64) ([]float64, error) {
 		case temperature == nil && d.job.Data[i].Weight == nil:
 			targets[i] = time
 		case temperature != nil:
-			// The last bits of a power differ between CPUs, and a plan must not.
-			targets[i] = float64(targets[i] * float64(float32(math.Pow(time/longest, 1 / *temperature))))
+			targets[i] = float64(targets[i] * power(time/longest, 1 / *temperature)) // Converted so that no CPU fuses it.
 		}
 		whole, weights = whole+time, weights+targets[i]
 	}
@@ -90,6 +108,34 @@ func (d *Dataset) targetTimes(times []float64) ([]float64, error) {
 		targets[i] = targets[i] / weights * whole
 	}
 	return targets, nil
+}
+
+// power stands in for math.Pow, whose last bits differ between CPUs, as a plan must not.
+// Products and square roots are rounded alike on all of them. The exponent must be small and positive.
+func power(base, exponent float64) float64 {
+	result := 1.0
+	for ; exponent >= 1; exponent-- {
+		result *= base
+	}
+	for ; exponent > 0; exponent = float64(2 * exponent) {
+		if exponent >= 1 {
+			result, exponent = result*base, exponent-1
+		}
+		base = math.Sqrt(base)
+	}
+	return result
+}
+
+// digest tells where the sources end, which the catalog's digest does not.
+func (m *mix) digest() string {
+	if m == nil {
+		return ""
+	}
+	var sizes []byte
+	for _, source := range m.sources {
+		sizes = fmt.Appendf(sizes, " %d", source.rows)
+	}
+	return string(sizes)
 }
 
 // order draws each source's order. Under a window it keeps a shard's rows together, and counts each source's shards.
@@ -114,23 +160,6 @@ func (m *mix) order(d *Dataset) (shardCounts []int) {
 		}
 	}
 	return shardCounts
-}
-
-// shuffleShards orders places by a drawn order of their shards, and returns how many those are.
-func shuffleShards(random *rng.Stream, places, shards []uint32) int {
-	var groups [][]uint32
-	numbers := map[uint32]int{}
-	for _, place := range places {
-		number, known := numbers[shards[place]]
-		if !known {
-			number, groups = len(groups), append(groups, nil)
-			numbers[shards[place]] = number
-		}
-		groups[number] = append(groups[number], place)
-	}
-	rng.Shuffle(random, groups)
-	copy(places, slices.Concat(groups...))
-	return len(groups)
 }
 
 // draw lists an epoch's rows. Each pass gets an equal slice of what each source gives.
@@ -170,31 +199,13 @@ func (d *Dataset) mixWarnings() []string {
 	return nil
 }
 
-// SourceShare is what one entry of a job's data gives to an epoch of a mix.
-type SourceShare struct {
-	Manifest string `json:"manifest"`
-	// Share is that of the time after the stages. Hours is 0 where the data tells no seconds.
-	Share float64 `json:"share"`
-	Hours float64 `json:"hours"`
-	// Repeats is how often each of its utterances comes, on average.
-	Repeats float64 `json:"repeats"`
-}
-
-func (e *Epoch) sourceShares() (shares []SourceShare) {
-	d, whole := e.dataset, 0.0
-	if d.mix == nil {
+func (d *Dataset) sourcesOf(rows []uint32) []uint32 {
+	if d.mix == nil || len(d.mix.sources) == 1 {
 		return nil
 	}
-	for _, time := range e.measured.timeBySource {
-		whole += time
+	sources := make([]uint32, len(rows))
+	for i, row := range rows {
+		sources[i] = uint32(d.sourceOf(row))
 	}
-	for i, source := range d.mix.sources {
-		time := e.measured.timeBySource[i]
-		share := SourceShare{Manifest: storage.Redact(d.catalog.Manifests[i]), Share: time / whole, Repeats: float64(source.taken) / float64(source.rows)}
-		if d.measures.knowsSeconds() {
-			share.Hours = time / 3600
-		}
-		shares = append(shares, share)
-	}
-	return shares
+	return sources
 }

@@ -109,6 +109,15 @@ func wantEvenTurns(t *testing.T, orders []engine.Order, all ...source) {
 	}
 }
 
+func wantNoRepeatInABatch(t *testing.T, orders []engine.Order) {
+	t.Helper()
+	for _, order := range orders {
+		if keys := slices.Sorted(slices.Values(order.Keys())); len(slices.Compact(keys)) < len(order.Rows) {
+			t.Fatalf("step %d repeats an utterance", order.Step)
+		}
+	}
+}
+
 const equalWeights = "data: [{path: a.list, weight: 1}, {path: b.list, weight: 1}, {path: c.list, weight: 1}]\n"
 
 var thirds = map[string]float64{"a": 1.0 / 3, "b": 1.0 / 3, "c": 1.0 / 3}
@@ -136,11 +145,7 @@ func TestEqualWeightsGiveEachTenthEqualHours(t *testing.T) {
 		t.Logf("%q: the worst tenth is %.2f points off; padding %.2f%%, spread %.2f%%", rest, 100*worst, 100*report.Padding, 100*report.RankSpread)
 		wantEvenTurns(t, orders, all...)
 		wantEvenTurns(t, append(orders, ordersOf(t, run, 1)...), all...)
-		for _, order := range orders {
-			if keys := slices.Sorted(slices.Values(order.Keys())); len(slices.Compact(keys)) < len(order.Rows) {
-				t.Fatalf("%s: step %d repeats an utterance", rest, order.Step)
-			}
-		}
+		wantNoRepeatInABatch(t, orders)
 	}
 }
 
@@ -216,12 +221,42 @@ func TestWeightsCountInTheDigestAndNotInEvaluation(t *testing.T) {
 	f.Refuses("{batch: {size: 4, shuffle: false}, data: a.list, mix: {temperature: 2}}", "does not shuffle")
 }
 
+func TestAMixOfLittleDataKeepsRepeatsApart(t *testing.T) {
+	f := sources(t, source{"a", 500, 4, 5}, source{"b", 100, 1, 5})
+	for _, window := range []int{0, 16} {
+		text := fmt.Sprintf("{data: [a.list, b.list], mix: {temperature: 1}, cycle: 5, batch: {max_seconds: 200, shard_window: %d}}", window)
+		wantNoRepeatInABatch(t, ordersOf(t, f.Open(text), 1))
+	}
+}
+
+func TestATinySourceLeavesTheBatchesOfAWindowFull(t *testing.T) {
+	run := sources(t, source{"a", 8000, 16, 9}, source{"b", 1, 1, 5}).Open(
+		"{data: [{path: a.list, weight: 1}, {path: b.list, weight: 1}], batch: {max_seconds: 200, shard_window: 8}}")
+	orders := ordersOf(t, run, 0)
+	if _, hours := sharesOf(orders); hours*3600/float64(len(orders)) < 180 {
+		t.Errorf("%.1f hours take %d batches of 200 s", hours, len(orders))
+	}
+}
+
+func TestMovingARowToAnotherSourceChangesTheDigest(t *testing.T) {
+	f := sources(t, source{name: "a", rows: 1, seconds: 2})
+	line := func(key string) string { return `{"key": "` + key + `", "wav": "a0.wav"}` }
+	f.WriteLines("xy.list", line("x"), line("y"))
+	f.WriteLines("yz.list", line("y"), line("z"))
+	f.WriteLines("x.list", line("x"))
+	f.WriteLines("z.list", line("z"))
+	const rest = ", mix: {temperature: 2}, batch: {size: 1}}"
+	if f.Open("{data: [xy.list, z.list]"+rest).Summary().Digest == f.Open("{data: [x.list, yz.list]"+rest).Summary().Digest {
+		t.Error("a checkpoint of one mix would resume in the other")
+	}
+}
+
 // A change of this digest must raise plan.Version.
 func TestGoldenMix(t *testing.T) {
 	f := sources(t, source{name: "a", rows: 300, seconds: 9}, source{name: "b", rows: 50, seconds: 3})
 	run := f.Open("{data: [a.list, b.list], mix: {temperature: 3}, batch: {max_seconds: 60, quadratic_seconds: 15}}")
 	report, err := planEpoch(t, run, 2, plan.Layout{WorldSize: 3}).Report()
-	if got, want := fmt.Sprintf("%s/%.32s", report.Digest, report.PlanDigest), "798c85190d305b9bae6ff5c4b31fdc24/289aec3bac20ecdedec39c04c101f1bf"; got != want || err != nil {
+	if got, want := fmt.Sprintf("%s/%.32s", report.Digest, report.PlanDigest), "94e7ad0b08fa19360a87baeb7162bdcd/289aec3bac20ecdedec39c04c101f1bf"; got != want || err != nil {
 		t.Errorf("the digests are %s, want %s (%v)", got, want, err)
 	}
 }

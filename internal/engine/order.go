@@ -123,3 +123,17 @@ func DecodeOrders(encoded []byte) ([]Order, error) {
 	}
 	return orders, nil
 }
+
+// occurrence tells a key's repeats apart, whether the manifest has it twice or the epoch gives it several turns.
+func (d *Dataset) occurrence(row, turn int) int {
+	return turn<<32 | int(d.catalog.Origin(row).Repeat)
+}
+
+func (r *OrderRow) seconds() float64 {
+	for _, cell := range r.Cells {
+		if cell.Source.Rate > 0 {
+			return secondsOf(cell.Source.Extent)
+		}
+	}
+	return 0
+}

@@ -74,6 +74,16 @@ func (p *program) firstValue(names ...string) int {
 	return absent
 }
 
+// firstMeasurable is firstValue among audio and arrays: a manifest may keep a text under any name.
+func (p *program) firstMeasurable(names ...string) int {
+	for _, name := range names {
+		if index := p.firstValue(name); index != absent && p.values[index].Kind != featurize.Text {
+			return index
+		}
+	}
+	return absent
+}
+
 func (p *program) column(name string) int {
 	for i, column := range p.columns {
 		if column.Name == name {
@@ -114,6 +124,16 @@ func (p *program) shapeOf(extent catalog.Extent) featurize.Shape {
 		var room [8]int
 		channels := len(p.appendChannels(room[:0], extent))
 		shape.Width, shape.PCM16 = min(channels, 1), channels == 1 && extent.PCM16 == 1
+	}
+	return shape
+}
+
+// plannedShape is shapeOf for a source that may not have been opened. A manifest
+// seldom counts channels, so only a worker that reads the file can tell that the job's is missing.
+func (p *program) plannedShape(source *catalog.Source) featurize.Shape {
+	shape := p.shapeOf(source.Extent)
+	if source.Declared() {
+		shape.Width = max(shape.Width, 1)
 	}
 	return shape
 }

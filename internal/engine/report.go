@@ -35,12 +35,6 @@ type Report struct {
 	Summary
 }
 
-// LeftOut counts the utterances that one reason keeps out of the epoch.
-type LeftOut struct {
-	Reason string `json:"reason"`
-	Count  int    `json:"count"`
-}
-
 // UnknownShare is the share of a manifest's tokens that the vocabulary lacks.
 type UnknownShare struct {
 	Manifest string  `json:"manifest"`
@@ -84,4 +78,33 @@ func (e *Epoch) meanBatchBytes() (int, error) {
 		total += len(buf)
 	}
 	return total / max(samples, 1), nil
+}
+
+// SourceShare is what one entry of a job's data gives to an epoch of a mix.
+type SourceShare struct {
+	Manifest string `json:"manifest"`
+	// Share is that of the time after the stages. Hours is 0 where the data tells no seconds.
+	Share float64 `json:"share"`
+	Hours float64 `json:"hours"`
+	// Repeats is how often each of its utterances comes, on average.
+	Repeats float64 `json:"repeats"`
+}
+
+func (e *Epoch) sourceShares() (shares []SourceShare) {
+	d, whole := e.dataset, 0.0
+	if d.mix == nil {
+		return nil
+	}
+	for _, time := range e.measured.timeBySource {
+		whole += time
+	}
+	for i, source := range d.mix.sources {
+		time := e.measured.timeBySource[i]
+		share := SourceShare{Manifest: storage.Redact(d.catalog.Manifests[i]), Share: time / whole, Repeats: float64(source.taken) / float64(source.rows)}
+		if d.measures.knowsSeconds() {
+			share.Hours = time / 3600
+		}
+		shares = append(shares, share)
+	}
+	return shares
 }

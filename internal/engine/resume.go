@@ -3,15 +3,8 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/speechfeed/speechfeed/pkg/plan"
-)
-
-const (
-	omittedReason   = "empty, by batch.omit_empty"
-	unbatchedReason = "past batch.max_batches, or in a short batch under batch.drop_short"
-	droppedReason   = "in an incomplete last step, by batch.last: drop"
 )
 
 // ChangedWarning is for a user who let a checkpoint of another job or other data resume.
@@ -38,22 +31,4 @@ func (e *Epoch) deal(packing *plan.Packing, from plan.Checkpoint) (err error) {
 	e.start = options.From
 	e.schedule, err = plan.Deal(packing, options)
 	return err
-}
-
-// LeftOut counts, for each reason, the utterances that no rank gets in this epoch.
-func (e *Epoch) LeftOut() []LeftOut { return e.leftOut }
-
-func (e *Epoch) countLeftOut() []LeftOut {
-	var groups []LeftOut
-	for _, group := range e.measured.leftOut {
-		groups = append(groups, LeftOut{group.reason, group.count})
-	}
-	stats := e.schedule.Losses()
-	return slices.DeleteFunc(append(groups,
-		LeftOut{"unreadable", e.dataset.unreadableCount()},
-		LeftOut{"masked by skip", e.skipped},
-		LeftOut{omittedReason, stats.OmittedRows},
-		LeftOut{unbatchedReason, stats.UnbatchedRows},
-		LeftOut{droppedReason, stats.DroppedRows},
-	), func(group LeftOut) bool { return group.Count == 0 })
 }

@@ -28,14 +28,6 @@ type bench struct {
 	fetched []storage.File
 }
 
-// badBytes is a fault in a file's content, which no retry can mend.
-type badBytes struct {
-	path string
-	err  error
-}
-
-func (e *badBytes) Error() string { return storage.Redact(e.path) + ": " + e.err.Error() }
-
 // makeRows writes the rows into the tensors, on all cores, and leaves each row's own error in it.
 func (w *workshop) makeRows(ctx context.Context, epoch int, rows []placed, tensors []featurize.Tensor, waiting func()) error {
 	if slices.ContainsFunc(rows, placed.remote) {

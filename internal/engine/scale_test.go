@@ -26,9 +26,11 @@ func BenchmarkScale(b *testing.B) {
 	folder := b.TempDir()
 	path := filepath.Join(folder, "catalog")
 	writeSpeechCatalog(b, path, *scaleRows)
-	for _, variant := range []struct{ name, stages string }{{"fbank", ""}, {"speed", "speed: {},"}} {
+	for _, variant := range []struct{ name, data, stages string }{
+		{"fbank", "[a, b, c]", ""}, {"speed", "[a, b, c]", "speed: {},"}, {"mix", "[a, b, c], mix: {temperature: 2}", ""},
+	} {
 		jobPath := filepath.Join(folder, "job.yaml")
-		text := "{data: none, filter: {max_seconds: 30}, stages: [resample: {rate: 16000}, " + variant.stages + " fbank: {bins: 80}], batch: {max_seconds: 600}}"
+		text := "{data: " + variant.data + ", filter: {max_seconds: 30}, stages: [resample: {rate: 16000}, " + variant.stages + " fbank: {bins: 80}], batch: {max_seconds: 600}}"
 		must(b, os.WriteFile(jobPath, []byte(text), 0o644))
 		j, err := recipe.Load(jobPath, os.ReadFile)
 		must(b, err)
@@ -53,7 +55,7 @@ func BenchmarkScale(b *testing.B) {
 	}
 }
 
-// writeSpeechCatalog gives the rows the lengths of LibriSpeech's training sets.
+// writeSpeechCatalog gives the rows the lengths of LibriSpeech's training sets, in three manifests as 8 to 1 to 1.
 func writeSpeechCatalog(b *testing.B, path string, rows int) {
 	b.Helper()
 	w, random, row := catalog.NewWriter(path), rng.New(1), new(catalog.Row)
@@ -68,11 +70,12 @@ func writeSpeechCatalog(b *testing.B, path string, rows int) {
 			Path: "/" + row.Key + ".flac", Extent: catalog.Extent{Length: uint32(length), Width: 1, Rate: 16000, PCM16: 1},
 		})
 		row.SetText("text", "")
+		row.Origin.Manifest = uint32(max(0, i*10/rows-7))
 		if err := w.Add(row); err != nil {
 			b.Fatal(err)
 		}
 	}
-	must(b, w.Commit(catalog.Header{Manifests: []string{"generated"}}))
+	must(b, w.Commit(catalog.Header{Manifests: []string{"a", "b", "c"}}))
 }
 
 func cpuTime(b *testing.B) time.Duration {

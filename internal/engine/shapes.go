@@ -81,3 +81,18 @@ func (d *Dataset) groupOf(row int) (name string) {
 	}
 	return name
 }
+
+func (d *Dataset) groupsOf(rows []uint32) []uint32 {
+	if d.measures.groupBy == absent {
+		return nil
+	}
+	groups, numbers := make([]uint32, len(rows)), map[string]uint32{}
+	for i, row := range rows {
+		name := d.groupOf(int(row))
+		if _, known := numbers[name]; !known {
+			numbers[name] = uint32(len(numbers))
+		}
+		groups[i] = numbers[name]
+	}
+	return groups
+}

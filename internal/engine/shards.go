@@ -2,10 +2,10 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/speechfeed/speechfeed/internal/catalog"
 	"github.com/speechfeed/speechfeed/internal/rng"
-	"github.com/speechfeed/speechfeed/internal/storage"
 )
 
 // leastWindowRows is where a window's groups become too small to fill and sort batches.
@@ -48,42 +48,29 @@ func (d *Dataset) windowWarnings(m *measurement) []string {
 // Streams returns how many streams of shards take turns in the epoch, or 0 if the job has no window.
 func (e *Epoch) Streams() int { return e.schedule.Streams() }
 
-// Requests is what one step of all ranks asks of S3 or HTTP, under each kind of shuffle.
-type Requests struct {
-	// Global is a lower bound where rows are segments of long recordings.
-	Global float64 `json:"global_shuffle"`
-	// ShardWindow holds where the pool reads each shard once.
-	ShardWindow float64 `json:"shard_window"`
-}
-
-func (e *Epoch) requestsPerStep() Requests {
-	d := e.dataset
-	var reads, blocks int64
-	counted := map[uint64]bool{}
-	for _, column := range d.loaded {
-		if d.columns[column].Kind == catalog.Text {
-			continue
-		}
-		for _, row := range e.measured.rows {
-			source := d.catalog.Source(column, int(row))
-			if _, whole := firstRead(&source); !whole && source.Start > 0 {
-				reads++
-			}
-			reads++
-			// A file that one row has to itself needs no entry, which spares a corpus of loose files the memory.
-			size := source.FileSize
-			if source.Offset > 0 || source.Size < size || source.Start > 0 {
-				file := rng.Hash(source.Path)
-				if counted[file] {
-					continue
-				}
-				counted[file] = true
-			} else {
-				size, _ = firstRead(&source)
-			}
-			blocks += max(1, (size+storage.BlockBytes-1)/storage.BlockBytes)
+// fileOf returns the path of a row's first source.
+func (d *Dataset) fileOf(row int) string {
+	for _, i := range d.loaded {
+		if d.columns[i].Kind != catalog.Text {
+			return d.catalog.Source(i, row).Path
 		}
 	}
-	steps := float64(max(e.Steps(), 1))
-	return Requests{Global: float64(reads) / steps, ShardWindow: float64(blocks) / steps}
+	return d.catalog.Key(row)
+}
+
+// shuffleShards orders places by a drawn order of their shards, and returns how many those are.
+func shuffleShards(random *rng.Stream, places, shards []uint32) int {
+	var groups [][]uint32
+	numbers := map[uint32]int{}
+	for _, place := range places {
+		number, known := numbers[shards[place]]
+		if !known {
+			number, groups = len(groups), append(groups, nil)
+			numbers[shards[place]] = number
+		}
+		groups[number] = append(groups[number], place)
+	}
+	rng.Shuffle(random, groups)
+	copy(places, slices.Concat(groups...))
+	return len(groups)
 }

@@ -41,7 +41,7 @@ func (e *Epoch) skips(item uint32) bool {
 }
 
 // standIn returns the item to repeat in the place of a batch's skipped ones. It is the
-// shortest of the others, so that every budget still holds. There may be none.
+// shortest of the others, so that the padded batch does not grow. There may be none.
 func (e *Epoch) standIn(items []uint32) (shortest uint32, found bool) {
 	lengths := e.measured.items.Lengths
 	for _, item := range items {

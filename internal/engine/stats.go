@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"runtime"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -20,20 +21,20 @@ import (
 // statsParts is fixed, so that the order of the additions does not depend on the number of cores.
 const statsParts = 1024
 
-// Stats sums the features of a job that was reduced with [job.Job.ReduceForStats], on all cores.
+// Stats sums the features of a job that was reduced with [job.Job.ReduceForStats], on all cores, bar those on its skip list.
 // It calls done for each utterance, one call at a time, with the reason if it was unreadable.
 func (e *Epoch) Stats(ctx context.Context, maker *Maker, done func(unreadable error)) (cmvn.Stats, error) {
 	if d := e.dataset; d.measures.frames == absent || d.values[d.measures.frames].Kind != featurize.Frames {
 		return cmvn.Stats{}, errors.New("statistics need frames of features, and the job has none: add a stage such as fbank")
 	}
 	var mu sync.Mutex
-	errorsLeft := e.dataset.summary.ErrorsLeft
-	report := func(unreadable error) error {
+	count := e.dataset.summary.CountBadRows()
+	report := func(key string, unreadable error) error {
 		mu.Lock()
 		defer mu.Unlock()
-		if unreadable != nil {
-			if errorsLeft--; errorsLeft < 0 {
-				return fmt.Errorf("more utterances are unreadable than max_errors allows; the last is %w", unreadable)
+		if bad, ok := errors.AsType[*badBytes](unreadable); ok {
+			if _, err := count.Add(batch.BadRow{Key: key, Reason: bad.Error()}); err != nil {
+				return err
 			}
 		}
 		done(unreadable)
@@ -58,6 +59,9 @@ func (e *Epoch) Stats(ctx context.Context, maker *Maker, done func(unreadable er
 			total.Squares[d] += part.Squares[d]
 		}
 	}
+	if err == nil && total.Frames == 0 {
+		err = errors.New("no frame is left to take statistics of: every utterance is skipped, damaged or empty")
+	}
 	return total, err
 }
 
@@ -66,16 +70,19 @@ func (e *Epoch) zeroStats() cmvn.Stats {
 	return cmvn.Stats{Sums: make([]float64, width), Squares: make([]float64, width)}
 }
 
-func (e *Epoch) sumSteps(ctx context.Context, maker *Maker, from, to int, report func(error) error) (cmvn.Stats, error) {
+func (e *Epoch) sumSteps(ctx context.Context, maker *Maker, from, to int, report func(key string, unreadable error) error) (cmvn.Stats, error) {
 	stats := e.zeroStats()
 	var payload []byte
 	for step := from; step < to; step++ {
 		var err error
-		if payload, err = maker.Make(ctx, e.Order(0, step), payload); err == nil {
-			err = addFrames(&stats, payload)
+		order := e.Order(0, step)
+		if !order.Rows[0].blank() {
+			if payload, err = maker.Make(ctx, order, payload); err == nil {
+				err = addFrames(&stats, payload)
+			}
 		}
 		if err == nil || isBadBytes(err) {
-			err = report(err)
+			err = report(order.Rows[0].Key, err)
 		}
 		if err != nil {
 			return stats, err
@@ -97,10 +104,9 @@ func addFrames(stats *cmvn.Stats, payload []byte) error {
 			stats.Squares[d] += x * x
 		}
 	}
+	// No square of a float32 overflows a float64.
+	if slices.ContainsFunc(stats.Squares, func(sum float64) bool { return math.IsNaN(sum) || math.IsInf(sum, 0) }) {
+		return fmt.Errorf("utterance %q: its features hold NaN or infinity: make them again, or put its key under skip", b.Keys()[0])
+	}
 	return nil
-}
-
-func isBadBytes(err error) bool {
-	_, bad := errors.AsType[*badBytes](err)
-	return bad
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -35,41 +34,6 @@ type survey struct {
 type fault struct {
 	row    int
 	reason string
-}
-
-// leftOut counts the rows that each reason keeps out of the plan.
-type leftOut []leftOutGroup
-
-type leftOutGroup struct {
-	reason          string
-	count, firstRow int
-	// unusable is false where the job's own filter is the reason.
-	unusable bool
-}
-
-func (l *leftOut) add(group leftOutGroup) {
-	for i := range *l {
-		if known := &(*l)[i]; known.reason == group.reason {
-			known.count += group.count
-			return
-		}
-	}
-	*l = append(*l, group)
-}
-
-// admits counts the row and returns false if there is a reason, or an [*featurize.Unusable], to leave it out.
-func (l *leftOut) admits(row int, reason string, err error) (bool, error) {
-	if err != nil {
-		unusable, ok := errors.AsType[*featurize.Unusable](err)
-		if !ok {
-			return false, err
-		}
-		reason = unusable.Reason
-	}
-	if reason != "" {
-		l.add(leftOutGroup{reason: reason, count: 1, firstRow: row, unusable: err != nil})
-	}
-	return reason == "", nil
 }
 
 func (d *Dataset) newSurvey() *survey {
@@ -176,11 +140,6 @@ func ctcFrames(tokens []int64) uint32 {
 		}
 	}
 	return frames
-}
-
-// occurrence tells a key's repeats apart, whether the manifest has it twice or the epoch gives it several turns.
-func (d *Dataset) occurrence(row, turn int) int {
-	return turn<<32 | int(d.catalog.Origin(row).Repeat)
 }
 
 func (d *Dataset) faultOf(r *featurize.Row, row int) (reason string) {

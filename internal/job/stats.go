@@ -9,15 +9,18 @@ import (
 var spectralStages = []string{"fbank", "mfcc", "whisper", "mel"}
 
 // ReduceForStats leaves the job's features as they are first made, or as they are stored:
-// of every utterance, one a batch, without dither or augmentation. What follows
+// of every utterance that is not skipped, one a batch, without dither or augmentation. What follows
 // them is dropped, so the job's file of statistics need not exist yet.
 func (j *Job) ReduceForStats() {
 	stages := j.Stages[:1+slices.IndexFunc(j.Stages, func(s Stage) bool { return slices.Contains(spectralStages, s.Name) })]
 	for _, stage := range stages {
 		delete(stage.Options, "dither_in_eval")
 	}
+	for i := range j.Data {
+		j.Data[i].Weight = nil
+	}
 	*j = Job{
-		Common:  Common{Root: j.Root, Data: j.Data, MaxErrors: j.MaxErrors, Mode: Test},
+		Common:  Common{Root: j.Root, Data: j.Data, MaxErrors: j.MaxErrors, Skip: j.Skip, Mode: Test},
 		Channel: j.Channel,
 		Stages:  stages,
 		Batch:   Batch{Size: 1, Sort: SortNone},

@@ -30,9 +30,10 @@ func (s *Store) UseDiskCache(folder, size string) error {
 		return nil
 	}
 	c := &diskCache{
-		capacity: int64(capacity), file: sync.OnceValues(func() (*os.File, error) { return namelessFile(folder) }),
+		capacity: int64(capacity), folder: folder,
 		slots: make(chan struct{}, blocksInFlight), blocks: map[blockKey]block{}, flights: map[blockKey]*flight{},
 	}
+	c.file = sync.OnceValues(func() (*os.File, error) { return namelessFile(c.settleFolder("")) })
 	// The default folder is not touched until a job needs it.
 	if folder != "" {
 		if _, err := c.file(); err != nil {
@@ -43,14 +44,38 @@ func (s *Store) UseDiskCache(folder, size string) error {
 	return nil
 }
 
+// CacheFolder returns the given folder, or else $SPEECHFEED_CACHE, or else speechfeed in the user's cache folder.
+func CacheFolder(given string) (string, error) {
+	if folder := cmp.Or(given, os.Getenv("SPEECHFEED_CACHE")); folder != "" {
+		return filepath.Abs(folder)
+	}
+	home, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("no folder for the cache: %w: set SPEECHFEED_CACHE", err)
+	}
+	return filepath.Join(home, "speechfeed"), nil
+}
+
+// OfferCacheFolder places a disk cache that has no folder yet.
+func (s *Store) OfferCacheFolder(folder string) {
+	if c := s.remote.cache; c != nil {
+		c.settleFolder(folder)
+	}
+}
+
+// settleFolder keeps the first folder that is named.
+func (c *diskCache) settleFolder(offered string) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.folder = cmp.Or(c.folder, offered)
+	return c.folder
+}
+
 // namelessFile makes a file whose space is freed when the process ends, however it does.
 func namelessFile(folder string) (*os.File, error) {
-	if folder = cmp.Or(folder, os.Getenv("SPEECHFEED_CACHE")); folder == "" {
-		home, err := os.UserCacheDir()
-		if err != nil {
-			return nil, err
-		}
-		folder = filepath.Join(home, "speechfeed")
+	folder, err := CacheFolder(folder)
+	if err != nil {
+		return nil, err
 	}
 	if err := os.MkdirAll(folder, 0o755); err != nil {
 		return nil, err
@@ -87,6 +112,7 @@ type diskCache struct {
 	writing sync.Mutex
 
 	mu      sync.Mutex
+	folder  string
 	head    int64
 	order   []blockKey // the oldest first
 	blocks  map[blockKey]block

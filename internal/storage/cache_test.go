@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 )
@@ -81,6 +82,20 @@ func TestACacheSizeNeedsItsUnit(t *testing.T) {
 	for _, size := range []string{"20", "-1GB", "much"} {
 		if Unrestricted().UseDiskCache("", size) == nil {
 			t.Errorf("%q was accepted", size)
+		}
+	}
+}
+
+func TestTheDiskCacheTakesAnOfferedFolderUnlessItHasItsOwn(t *testing.T) {
+	own, offered := t.TempDir(), t.TempDir()
+	for given, want := range map[string]string{"": offered, own: own} {
+		store := Unrestricted()
+		if err := store.UseDiskCache(given, ""); err != nil {
+			t.Fatal(err)
+		}
+		store.OfferCacheFolder(offered)
+		if file, err := store.remote.cache.file(); err != nil || filepath.Dir(file.Name()) != want {
+			t.Errorf("given %q, the cache is not in %s (%v)", given, want, err)
 		}
 	}
 }
