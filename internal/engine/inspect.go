@@ -20,8 +20,8 @@ type Inspection struct {
 
 	workshop *workshop
 	placed   []placed
-	// tensors take the rows that are made again.
-	tensors []featurize.Tensor
+	// scrap takes a row that is made again, so it has room for one.
+	scrap []featurize.Tensor
 }
 
 // InspectedRow says where a row of a batch comes from. Its paths may hold credentials.
@@ -64,7 +64,7 @@ func (e *Epoch) Inspect(ctx context.Context, maker *Maker, rank, step int) (*Ins
 	if in.Batch, err = batch.Decode(payload); err != nil {
 		return nil, err
 	}
-	if _, in.tensors, err = w.allocate(order.header(), rows, nil); err != nil {
+	if err := in.makeScrap(); err != nil {
 		return nil, err
 	}
 	// Rows may have been sorted and replaced since the plan.
@@ -76,6 +76,18 @@ func (e *Epoch) Inspect(ctx context.Context, maker *Maker, rank, step int) (*Ins
 		in.Rows = append(in.Rows, in.describe(e.dataset, i, listed[identity{rows[i].Key, rows[i].Occurrence}], order.Filler))
 	}
 	return in, nil
+}
+
+func (in *Inspection) makeScrap() (err error) {
+	shapes := make([][]featurize.Shape, len(in.placed))
+	for i := range shapes {
+		shapes[i] = in.placed[i].shapes
+	}
+	in.scrap, _, err = in.workshop.collator.Layout(shapes)
+	for i := range in.scrap {
+		in.scrap[i].Data, in.scrap[i].Shape = make([]byte, in.Batch.Tensors[i].Size/len(shapes)), []int{1}
+	}
+	return err
 }
 
 // An identity tells an item from all others of its epoch.

@@ -7,54 +7,61 @@ import (
 	"github.com/speechfeed/speechfeed/pkg/plan"
 )
 
+// The counts that an item may have, beside its length.
+const (
+	countLabels = iota
+	countWidths
+	countLabelWidths
+	countFrames
+	countTokens
+	itemCounts
+)
+
 // itemColumns hold what is known of each item of an epoch. Those that a job does not need are nil.
 type itemColumns struct {
 	items plan.Items
-	// frames and tokens are nil too where they are the items' lengths and labels.
+	// counts are filled row by row, and then get their names from nameCounts.
+	counts         [itemCounts][]uint32
 	frames, tokens []uint32
 }
 
-// numbers lists the columns of numbers, and the value that each measures.
-func (c *itemColumns) numbers(m *measures) (columns [7]*[]uint32, values [7]int) {
-	frames, tokens := m.signal, m.tokens
-	if frames == m.length {
-		frames = absent
+// countedValues returns the value that each count measures. Frames and tokens need no column where another holds them.
+func (m *measures) countedValues() [itemCounts]int {
+	values := [itemCounts]int{countLabels: m.labels, countWidths: m.widths, countLabelWidths: m.labelWidths, countFrames: m.signal, countTokens: m.tokens}
+	if m.signal == m.length {
+		values[countFrames] = absent
 	}
-	if tokens == m.labels {
-		tokens = absent
+	if m.tokens == m.labels {
+		values[countTokens] = absent
 	}
-	return [...]*[]uint32{&c.items.Lengths, &c.items.SortKeys, &c.items.Labels, &c.items.Widths, &c.items.LabelWidths, &c.frames, &c.tokens},
-		[...]int{absent, absent, m.labels, m.widths, m.labelWidths, frames, tokens}
+	return values
 }
 
 func (d *Dataset) reserveItems(n int) (c itemColumns) {
 	m := &d.measures
-	columns, values := c.numbers(m)
-	for i, column := range columns {
-		*column = reserve[uint32](values[i] != absent, n)
+	for i, value := range m.counted {
+		c.counts[i] = reserve[uint32](value != absent, n)
 	}
 	c.items.Lengths, c.items.SortKeys = make([]uint32, 0, n), reserve[uint32](d.values[m.length].Kind == featurize.Text, n)
 	c.items.Omit = reserve[bool](m.omitEmpty != absent, n)
 	return c
 }
 
-func (d *Dataset) roomIn(whole *itemColumns, from, to int) (part itemColumns) {
-	columns, _ := whole.numbers(&d.measures)
-	shares, _ := part.numbers(&d.measures)
-	for i, column := range columns {
-		*shares[i] = room(*column, from, to)
+func (c *itemColumns) room(from, to int) (part itemColumns) {
+	part.items = plan.Items{Lengths: room(c.items.Lengths, from, to), SortKeys: room(c.items.SortKeys, from, to), Omit: room(c.items.Omit, from, to)}
+	for i, column := range c.counts {
+		part.counts[i] = room(column, from, to)
 	}
-	part.items.Omit = room(whole.items.Omit, from, to)
 	return part
 }
 
-func (d *Dataset) joinItems(whole, part *itemColumns) {
-	columns, _ := whole.numbers(&d.measures)
-	shares, _ := part.numbers(&d.measures)
-	for i, column := range columns {
-		*column = append(*column, *shares[i]...)
+func (c *itemColumns) join(part *itemColumns) {
+	c.items.Lengths = append(c.items.Lengths, part.items.Lengths...)
+	c.items.SortKeys = append(c.items.SortKeys, part.items.SortKeys...)
+	c.items.Omit = append(c.items.Omit, part.items.Omit...)
+	for i, column := range part.counts {
+		c.counts[i] = append(c.counts[i], column...)
 	}
-	whole.items.Omit = append(whole.items.Omit, part.items.Omit...)
 }
 
 func (d *Dataset) appendItem(c *itemColumns, r *featurize.Row) error {
@@ -71,14 +78,13 @@ func (d *Dataset) appendItem(c *itemColumns, r *featurize.Row) error {
 		}
 	}
 	items.Lengths = append(items.Lengths, uint32(min(length, math.MaxUint32)))
-	columns, values := c.numbers(m)
-	for i, index := range values {
+	for i, index := range &m.counted {
 		if index != absent {
 			quantity, err := d.quantity(r, index)
 			if err != nil {
 				return err
 			}
-			*columns[i] = append(*columns[i], uint32(quantity))
+			c.counts[i] = append(c.counts[i], uint32(quantity))
 		}
 	}
 	if m.omitEmpty != absent {
@@ -91,12 +97,13 @@ func (d *Dataset) appendItem(c *itemColumns, r *featurize.Row) error {
 	return nil
 }
 
-// shareColumns fills in frames and tokens where the planner's own columns hold them.
-func (d *Dataset) shareColumns(c *itemColumns) {
-	if c.frames == nil {
+func (c *itemColumns) nameCounts(m *measures) {
+	c.items.Labels, c.items.Widths, c.items.LabelWidths = c.counts[countLabels], c.counts[countWidths], c.counts[countLabelWidths]
+	c.frames, c.tokens = c.counts[countFrames], c.counts[countTokens]
+	if m.signal == m.length {
 		c.frames = c.items.Lengths
 	}
-	if d.measures.tokens == d.measures.labels {
+	if m.tokens == m.labels {
 		c.tokens = c.items.Labels
 	}
 }

@@ -63,7 +63,7 @@ func (d *Dataset) measure(epoch int, r *roster) (*measurement, error) {
 	for pass := range r.passes() {
 		filled, start := len(whole.items.Lengths), r.starts[pass]
 		parts, err := inParts(d, r.starts[pass+1]-start, func(c *cursor, from, to int) (*measurement, error) {
-			part := &measurement{epoch: epoch, itemColumns: d.roomIn(&whole.itemColumns, filled+from, filled+to)}
+			part := &measurement{epoch: epoch, itemColumns: whole.room(filled+from, filled+to)}
 			return part, d.measurePart(part, c, r, pass, start+from, start+to)
 		})
 		if err != nil {
@@ -71,7 +71,7 @@ func (d *Dataset) measure(epoch int, r *roster) (*measurement, error) {
 		}
 		whole.items.PassStarts = append(whole.items.PassStarts, filled)
 		for _, part := range parts {
-			if err := d.join(whole, part); err != nil {
+			if err := d.joinPart(whole, part); err != nil {
 				return nil, err
 			}
 			dropped = append(dropped, part.dropped...)
@@ -84,7 +84,7 @@ func (d *Dataset) measure(epoch int, r *roster) (*measurement, error) {
 		whole.leftOut.add(leftOutGroup{reason: restingReason, count: r.resting})
 	}
 	whole.rows, whole.turns = r.rowsWithout(d.survey.rows, dropped)
-	d.shareColumns(&whole.itemColumns)
+	whole.nameCounts(&d.measures)
 	return whole, nil
 }
 
@@ -162,7 +162,7 @@ func (m *measurement) addTime(source int, time float64) {
 	m.times[len(m.times)-1].time += time
 }
 
-func (d *Dataset) join(whole, part *measurement) error {
+func (d *Dataset) joinPart(whole, part *measurement) error {
 	for _, group := range part.leftOut {
 		whole.leftOut.add(group)
 	}
@@ -173,7 +173,7 @@ func (d *Dataset) join(whole, part *measurement) error {
 	for _, run := range part.times {
 		whole.timeBySource[run.source] += run.time
 	}
-	d.joinItems(&whole.itemColumns, &part.itemColumns)
+	whole.join(&part.itemColumns)
 	return nil
 }
 

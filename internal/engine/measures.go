@@ -25,6 +25,7 @@ type measures struct {
 	length, labels      int
 	widths, labelWidths int
 	groupBy, omitEmpty  int
+	counted             [itemCounts]int
 }
 
 func (d *Dataset) bindMeasures() (measures, error) {
@@ -95,6 +96,7 @@ func (d *Dataset) bindBatch(m *measures) error {
 	if m.signal == absent {
 		m.signal = d.storedSignal(m.length)
 	}
+	m.counted = m.countedValues()
 	return nil
 }
 
@@ -125,10 +127,14 @@ func (m *measures) checkFilter() error {
 
 // quantity is a value's length or, for a text, the number that it spells.
 func (p *program) quantity(r *featurize.Row, index int) (float64, error) {
-	value := &r.Values[index]
 	if p.values[index].Kind != featurize.Text {
-		return float64(value.Length), nil
+		return float64(r.Values[index].Length), nil
 	}
+	return p.spelledNumber(r, index)
+}
+
+func (p *program) spelledNumber(r *featurize.Row, index int) (float64, error) {
+	value := &r.Values[index]
 	number, err := strconv.ParseFloat(strings.TrimSpace(value.Text), 64)
 	if err != nil || !(0 <= number && number <= math.MaxUint32) {
 		return 0, fmt.Errorf("its %s is %.40q, but planning needs a number from 0 to %d", p.values[index].Name, value.Text, uint32(math.MaxUint32))

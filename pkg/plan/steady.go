@@ -33,16 +33,13 @@ func (p *Packing) steadyOrder(random *rng.Stream, groups, movable int, batchesOf
 	lengths, totals := make([]uint64, groups), make([]float64, groups)
 	var whole blend
 	var total float64
+	var reader blendReader
 	for group := range groups {
-		mine := &s.blends[group]
 		for _, b := range batchesOf(group) {
 			lengths[group] += uint64(b.longest)
-			for _, item := range p.members(b) {
-				mine[int(p.sources[item])%len(mine)] += float64(p.lengths[item])
-				totals[group] += float64(p.lengths[item])
-			}
+			totals[group] += reader.add(&s.blends[group], p, b)
 		}
-		whole.add(mine, 1)
+		whole.add(&s.blends[group], 1)
 		total += totals[group]
 	}
 	for group := range groups {
@@ -55,6 +52,20 @@ func (p *Packing) steadyOrder(random *rng.Stream, groups, movable int, batchesOf
 	s.halve(order)
 	s.smooth(order)
 	return order
+}
+
+type blendReader struct{ lengths, sources blockBuffer }
+
+// add adds the lengths in a batch to their sources, and returns their sum.
+func (r *blendReader) add(to *blend, p *Packing, b span) (total float64) {
+	for block := range slices.Chunk(p.members(b), blockSize) {
+		sources := r.sources.gather(p.sources, block)
+		for i, length := range r.lengths.gather(p.lengths, block) {
+			to[int(sources[i])%len(to)] += float64(length)
+			total += float64(length)
+		}
+	}
+	return total
 }
 
 type steadier struct {
