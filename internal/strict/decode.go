@@ -43,13 +43,16 @@ func decode(value any, into reflect.Value) error {
 		return decodeList(asList(value), into)
 	case reflect.Struct, reflect.Map:
 		entries, ok := value.(map[string]any)
-		if !ok {
-			return fmt.Errorf("expected keys and values, got %s", describe(value))
-		}
-		if into.Kind() == reflect.Map {
+		switch {
+		case ok && into.Kind() == reflect.Map:
 			return decodeMap(entries, into)
+		case ok:
+			return decodeStruct(entries, into)
+		case into.Kind() == reflect.Map:
+			return fmt.Errorf("expected keys and values, got %s: write {key: value}", describe(value))
 		}
-		return decodeStruct(entries, into)
+		known := slices.Collect(maps.Keys(fieldsByKey(into.Type())))
+		return fmt.Errorf("expected keys and values, got %s%s", describe(value), exampleOf(known))
 	default:
 		return decodeScalar(value, into)
 	}

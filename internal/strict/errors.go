@@ -52,9 +52,12 @@ func Errorf(key, format string, args ...any) error {
 	return At(fmt.Errorf(format, args...), key)
 }
 
-// Unknown reports that name is none of the known ones, and suggests the nearest.
+// Unknown reports that name is none of the known ones, and suggests the one that was meant.
 func Unknown(what, name string, known []string) error {
 	known = slices.Sorted(slices.Values(known))
+	if advice := advise(what, name, known); advice != "" {
+		return fmt.Errorf("unknown %s %q: %s", what, name, advice)
+	}
 	nearest, least := "", min(len(name), 12)/3+2
 	for _, candidate := range known {
 		if distance := editDistance(strings.ToLower(name[:min(len(name), 100)]), strings.ToLower(candidate)); distance < least {

@@ -7,6 +7,7 @@ package strict
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -67,7 +68,7 @@ func onlyDocument(name string, data []byte) (root *yaml.Node, err error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, fmt.Errorf("%s is not valid YAML: %w%s", name, err, unseenCause(data))
+			return nil, fmt.Errorf("%s is not valid YAML: %w%s", name, err, likelyCause(data))
 		case root == nil:
 			root = document.Content[0]
 		case document.Content[0].ShortTag() != "!!null":
@@ -76,8 +77,11 @@ func onlyDocument(name string, data []byte) (root *yaml.Node, err error) {
 	}
 }
 
-// unseenCause points at white space that looks right in an editor, but that YAML does not take.
-func unseenCause(data []byte) string {
+// likelyCause points at JSON lines, and at white space that looks right in an editor but that YAML does not take.
+func likelyCause(data []byte) string {
+	if first, rest, _ := bytes.Cut(data, []byte("\n")); json.Valid(first) && bytes.HasPrefix(rest, []byte("{")) {
+		return " (it holds JSON lines: if it is a manifest, write a job that names it under data)"
+	}
 	number := 0
 	for line := range bytes.Lines(data) {
 		number++

@@ -64,6 +64,7 @@ func TestErrorsNameTheLineAndTheMend(t *testing.T) {
 		"a: [":                          `job.yaml is not valid YAML`,
 		"model:\n\tF: 1":                `line 2 is indented with a tab`,
 		"name:\u00a0a\nbins: 1":         `line 1 has a no-break space`,
+		"{\"a\": 1}\r\n{\"a\": 2}":      `it holds JSON lines`,
 		"a: &a [*a]":                    `levels of nesting`,
 		bomb:                            `over the limit of 500000 values`,
 		strings.Repeat("#", maxBytes+1): `over the limit`,
