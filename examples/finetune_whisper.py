@@ -62,7 +62,7 @@ def main() -> None:
     parser.add_argument("train", help="the manifest to train on")
     parser.add_argument("dev", help="the manifest to evaluate on")
     parser.add_argument("--model", default="openai/whisper-tiny")
-    parser.add_argument("--language", default="en")
+    parser.add_argument("--language", default="en", help="none for an English-only model")
     parser.add_argument("--batch-size", type=int, default=16)
     parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--max-length", type=int, default=225, help="tokens to generate")
@@ -72,7 +72,9 @@ def main() -> None:
 
     processor: Any = transformers.WhisperProcessor.from_pretrained(args.model)
     model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(args.model)
-    model.generation_config.update(language=args.language, task="transcribe")
+    if args.language.lower() != "none":  # Without these, generate guesses the language.
+        model.generation_config.language = args.language.partition("-")[0]
+        model.generation_config.task = "transcribe"
     trainer = Seq2SeqTrainer(
         model,
         transformers.Seq2SeqTrainingArguments(
