@@ -1,9 +1,12 @@
 """Trains a small CTC model. With --checkpoint, a killed run goes on as if unbroken.
 
 torchrun --nproc-per-node 2 --master-addr 127.0.0.1 examples/train.py
+
+Plain python runs it as one rank.
 """
 
 import argparse
+import os
 from pathlib import Path
 from typing import Any
 
@@ -91,7 +94,10 @@ def main() -> None:
     parser.add_argument("--checkpoint", type=Path, help="saved at each step, and resumed from")
     args = parser.parse_args()
     torch.manual_seed(0)
-    dist.init_process_group("gloo")
+    if "RANK" in os.environ:
+        dist.init_process_group("gloo")
+    else:
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
     with speechfeed.Loader(args.job, accumulate=args.accumulate, tensors="torch") as loader:
         train(loader, args.epochs, args.checkpoint)
     dist.destroy_process_group()
