@@ -7,6 +7,7 @@ import (
 
 	"github.com/speechfeed/speechfeed/internal/batch"
 	"github.com/speechfeed/speechfeed/internal/control"
+	"github.com/speechfeed/speechfeed/internal/engine"
 	"github.com/speechfeed/speechfeed/internal/lease"
 	"github.com/speechfeed/speechfeed/pkg/plan"
 	"github.com/speechfeed/speechfeed/pkg/transport"
@@ -21,9 +22,9 @@ type course struct {
 	failure *control.Failure
 
 	cursor       transport.Position
-	checkpoint   plan.Checkpoint // at the cursor
-	badKeys      map[string]bool // of the cursor's epoch
-	bad, counted control.BadRows // here, and as the leader last knew them
+	checkpoint   plan.Checkpoint     // at the cursor
+	badRows      *engine.BadRowCount // of the cursor's epoch
+	bad, counted control.BadRows     // here, and as the leader last knew them
 }
 
 func newCourse(record lease.Feed) course {
@@ -71,7 +72,7 @@ func (c *course) learn(info EpochInfo) (bool, error) {
 func (c *course) enter() {
 	e := c.epochs[0]
 	c.bad = control.BadRows{Epoch: c.cursor.Epoch}
-	if c.cursor.Step, c.checkpoint, c.badKeys = e.First, e.Start, map[string]bool{}; e.First >= e.Steps {
+	if c.cursor.Step, c.checkpoint, c.badRows = e.First, e.Start, e.Summary.CountBadRows(); e.First >= e.Steps {
 		c.leave()
 	}
 }
@@ -85,13 +86,14 @@ func (c *course) leave() {
 
 // meet counts the bad rows of the batch at the cursor. The leader adds the other ranks'.
 func (c *course) meet(bad []batch.BadRow) error {
-	e := c.epochs[0]
 	for _, row := range bad {
-		if c.badKeys[row.Key] = true; len(c.badKeys) > e.Summary.ErrorsLeft {
-			return fmt.Errorf("rank %d met %d bad utterances in epoch %d, and max_errors leaves room for %d; the last is %q: %s: "+
-				"mend or remove them, or raise max_errors", c.record.Rank, len(c.badKeys), c.cursor.Epoch, e.Summary.ErrorsLeft, row.Key, row.Reason)
+		first, err := c.badRows.Add(row)
+		if err != nil {
+			return fmt.Errorf("rank %d, epoch %d: %w", c.record.Rank, c.cursor.Epoch, err)
 		}
-		c.bad.Count, c.bad.Last = len(c.badKeys), fmt.Sprintf("%.256q: %.1024s", row.Key, row.Reason)
+		if first {
+			c.bad.Count, c.bad.Last = c.bad.Count+1, fmt.Sprintf("%.256q: %.1024s", row.Key, row.Reason)
+		}
 	}
 	return nil
 }

@@ -29,5 +29,5 @@ func (b *badRows) check(epoch, allowed int) *control.Failure {
 		return nil
 	}
 	return &control.Failure{Epoch: epoch, Reason: fmt.Sprintf("%d ranks met %d bad utterances in epoch %d, and max_errors leaves room for %d; "+
-		"the last is %s: mend or remove them, or raise max_errors", len(b.byRank), b.total, epoch, allowed, b.last)}
+		"the last is %s: mend or skip them, or raise max_errors", len(b.byRank), b.total, epoch, allowed, b.last)}
 }

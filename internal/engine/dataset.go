@@ -8,6 +8,7 @@ package engine
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -145,15 +146,26 @@ func (d *Dataset) prepare(j *job.Job, options Options) (err error) {
 	if err != nil {
 		return err
 	}
-	jobDigest, err := j.Digest()
-	digests := jobDigest + d.catalog.Digest + d.mix.digest()
-	for _, c := range d.corpora {
-		digests += c.catalog.Digest
-	}
-	d.summary.Digest = fmt.Sprintf("%.16x", sha256.Sum256([]byte(digests)))
+	d.summary.Digest, err = d.digest(first)
 	d.summary.FeatDim, d.summary.VocabSize = d.dimensions(first)
 	d.summary.Warnings = d.warnings(first)
 	return err
+}
+
+// digest covers all that decides the plans and the values, and no path. Checkpoints hold it, so it must never change.
+func (d *Dataset) digest(first *measurement) (string, error) {
+	jobDigest, err := d.job.Digest()
+	digests := []byte(jobDigest + d.catalog.Digest + d.mix.digest())
+	for _, c := range d.corpora {
+		digests = append(digests, c.catalog.Digest...)
+	}
+	// Under a window, the same utterances in other shards give another plan.
+	for item, shard := range first.items.Shards {
+		if item == 0 || shard != first.items.Shards[item-1] {
+			digests = binary.AppendUvarint(binary.AppendUvarint(digests, uint64(item)), uint64(shard))
+		}
+	}
+	return fmt.Sprintf("%.16x", sha256.Sum256(digests)), err
 }
 
 func (d *Dataset) dimensions(first *measurement) (featDim, vocabSize int) {

@@ -260,3 +260,14 @@ func TestGoldenMix(t *testing.T) {
 		t.Errorf("the digests are %s, want %s (%v)", got, want, err)
 	}
 }
+
+func TestOnlyAWindowsDigestFollowsTheShards(t *testing.T) {
+	for batch, follows := range map[string]bool{"{size: 4}": false, "{size: 4, shard_window: 2}": true} {
+		digest := func(shards int) string {
+			return sources(t, source{"a", 40, shards, 2}).Open("{data: a.list, batch: " + batch + "}").Summary().Digest
+		}
+		if differs := digest(4) != digest(5); differs != follows {
+			t.Errorf("batch: %s: repacking changes the digest: %v", batch, differs)
+		}
+	}
+}

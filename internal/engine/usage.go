@@ -8,9 +8,9 @@ import (
 	"github.com/speechfeed/speechfeed/internal/storage"
 )
 
-// Totals is how the makers of this process have spent their cores since it
+// CoreTime is how the makers of this process have spent their cores since it
 // started. Two readings tell what happened between them.
-type Totals struct {
+type CoreTime struct {
 	// Computing is the time that cores spent on rows, summed over the cores.
 	Computing time.Duration
 	// AwaitingStorage is the time that cores had nothing to do but wait for a read,
@@ -20,8 +20,8 @@ type Totals struct {
 }
 
 // Usage returns the totals so far. It is cheap enough to call many times a second.
-func Usage() Totals {
-	return Totals{
+func Usage() CoreTime {
+	return CoreTime{
 		Computing:       time.Duration(computing.Load()),
 		AwaitingStorage: time.Duration(readingOnCore.Load()) + vacancy.change(0, 0),
 		Activity:        storage.Observe(),
