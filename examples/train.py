@@ -97,7 +97,8 @@ def main() -> None:
     if "RANK" in os.environ:
         dist.init_process_group("gloo")
     else:
-        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        store = dist.HashStore()  # type: ignore[attr-defined]
+        dist.init_process_group("gloo", store=store, rank=0, world_size=1)
     with speechfeed.Loader(args.job, accumulate=args.accumulate, tensors="torch") as loader:
         train(loader, args.epochs, args.checkpoint)
     dist.destroy_process_group()
