@@ -169,7 +169,7 @@ func TestFailuresNameTheirCause(t *testing.T) {
 		{name: "a missing manifest", harm: os.Remove, files: "data.list", phrases: []string{"data.list"}},
 		{name: "a file that has vanished", harm: os.Remove, files: "audio/u0003.wav", phrases: []string{"no worker could make", "u0003.wav"}},
 		{name: "bad bytes in evaluation", job: "mode: valid", harm: garble, files: "audio/u0003.wav", phrases: []string{"u0003"}},
-		{name: "too many bad rows", job: "max_errors: 1", harm: garble, files: "audio/u000[05].wav", phrases: []string{"2 bad utterances", "max_errors"}},
+		{name: "too many bad rows", job: "max_errors: 1", harm: garble, files: "audio/u000[05].wav", phrases: []string{"2 utterances proved damaged", "max_errors"}},
 		{name: "another job's checkpoint", from: plan.Start("other", 0), phrases: []string{"checkpoint"}},
 	}
 	for _, tt := range tests {
