@@ -49,6 +49,7 @@ func (f *planFlags) describe(cmd *cobra.Command, job string, epoch planned) erro
 		if err := os.WriteFile(f.html, content.Bytes(), 0o644); err != nil {
 			return err
 		}
+		fmt.Fprintln(cmd.ErrOrStderr(), "wrote", f.html)
 	}
 	if !f.asJSON {
 		return printReport(cmd.OutOrStdout(), report)
@@ -74,14 +75,14 @@ func reportFacts(r engine.Report) (facts []page.Fact) {
 	add("rank spread", "%.2f%%", 100*r.RankSpread)
 	megabytes := float64(r.BatchBytes) / 1e6
 	add("bandwidth", "%.2f MB a batch: %.2f MB/s for all ranks at one step a second", megabytes, megabytes*float64(r.WorldSize))
-	add("requests", "%.1f a second with a global shuffle, %.1f with batch.shard_window, from S3 or HTTP at one step a second",
+	add("requests", "if read from S3 or HTTP at one step a second: %.1f a second with a global shuffle, %.1f with batch.shard_window",
 		r.Requests.Global, r.Requests.ShardWindow)
 	for _, source := range r.Mix {
 		hours := ""
 		if source.Hours > 0 {
 			hours = fmt.Sprintf("%.3f hours, ", source.Hours)
 		}
-		add("mix", "%.2f%% from %s: %seach utterance %.3g times", 100*source.Share, source.Manifest, hours, source.Repeats)
+		add("mix", "%.2f%% from %s: %seach utterance %.2f times", 100*source.Share, source.Manifest, hours, source.Repeats)
 	}
 	for _, unknown := range r.Unknown {
 		add("unknown tokens", "%.2f%% in %s", 100*unknown.Share, unknown.Manifest)

@@ -28,6 +28,7 @@ type epochRun struct {
 	socket  string
 	timeout time.Duration
 	request socket.Request
+	cache   string
 	stderr  io.Writer
 	bar     *progressbar.ProgressBar
 
@@ -45,8 +46,8 @@ func runCommand() *cobra.Command {
 		Args:  oneJob,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			r.request.Job, r.stderr = args[0], cmd.ErrOrStderr()
-			if r.request.WorldSize < 0 || r.request.From.Epoch < 0 || r.timeout < 0 {
-				return errors.New("--world-size, --epoch and --timeout must not be negative")
+			if r.request.WorldSize < 0 || r.request.From.Epoch < 0 || r.timeout < 0 || r.request.Accumulate < 1 {
+				return errors.New("--world-size, --epoch and --timeout must not be negative, and --accumulate must be at least 1")
 			}
 			if r.socket == "" {
 				stop, err := r.embed(cmd.Context())
@@ -61,6 +62,8 @@ func runCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&r.socket, "socket", os.Getenv("SPEECHFEED_SOCKET"), "pull from the consumer at `PATH`, instead of embedding all roles")
 	flags.IntVar(&r.request.WorldSize, "world-size", 0, "the number of ranks (default: the job's)")
+	flags.IntVar(&r.request.Accumulate, "accumulate", 1, "batches that each rank takes for one optimizer step")
+	flags.StringVar(&r.cache, "cache", "", "folder for catalogs, without --socket (default $SPEECHFEED_CACHE, else the user's cache folder)")
 	flags.IntVar(&r.request.From.Epoch, "epoch", 0, "the epoch, counted from 0")
 	flags.DurationVar(&r.timeout, "timeout", 2*time.Minute, "how long a rank may wait for a batch, indexing aside; 0 is no limit")
 	return cmd
@@ -72,7 +75,7 @@ func (r *epochRun) embed(ctx context.Context) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	system, err := embedded.Start(ctx, embedded.Options{Store: store})
+	system, err := embedded.Start(ctx, embedded.Options{Store: store, CacheDir: r.cache})
 	if err != nil {
 		return nil, err
 	}

@@ -42,7 +42,7 @@ func (s *Stage) DecodeValue(value any) error {
 	}
 	s.Name = names[0]
 	if err := strict.Decode(entry[s.Name], &s.Options); err != nil {
-		return strict.At(err, s.Name)
+		return strict.Errorf(s.Name, "a stage's options have names, as in resample: {rate: 16000}; the job reference lists them")
 	}
 	defer delete(s.Options, "when")
 	return strict.At(strict.Decode(s.Options["when"], &s.When), s.Name, "when")

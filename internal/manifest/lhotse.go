@@ -18,7 +18,7 @@ func init() {
 	register("lhotse", format{
 		defaults: func() reader { return new(lhotse) },
 		recognises: func(g glimpse) bool {
-			return strings.HasSuffix(recordOf(g.firstLine)["type"], "Cut") || g.hasKey("sources")
+			return strings.HasSuffix(recordOf(g.firstLine)["type"], "Cut") || g.hasKey("sources") || g.hasKey("recording_id") && !g.hasKey("key") && !g.hasKey("audio_filepath")
 		},
 	})
 }

@@ -34,6 +34,8 @@ func (s *scan) glimpse() (g glimpse, err error) {
 	case err != nil:
 	case info.Folder:
 		g.members, err = s.list(s.path)
+	case isAudioName(s.path):
+		err = fmt.Errorf("%s is audio, and data names lists of it: name its folder, or a manifest", s.path)
 	default:
 		g.firstLine, err = s.firstLine(s.path)
 	}
@@ -63,6 +65,8 @@ func (s *scan) recognise() (string, error) {
 		return folderFormat, nil
 	case g.firstLine[0] == '{':
 		return "jsonl", nil
+	case g.firstLine[0] == '[':
+		return "", fmt.Errorf("%s is one JSON list, but a manifest has an object on each line: save it as JSON lines (.jsonl)", s.path)
 	default:
 		return "", fmt.Errorf("%s: cannot tell its format from its first line, %.80q: write data: {path: ..., format: ...} with one of %v",
 			s.path, g.firstLine, slices.Sorted(maps.Keys(formats)))

@@ -9,6 +9,8 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
+	"syscall"
 
 	"github.com/speechfeed/speechfeed/internal/job"
 	"github.com/speechfeed/speechfeed/internal/storage"
@@ -55,6 +57,10 @@ func Load(path string, read func(path string) ([]byte, error), changes ...func(*
 		return nil, err
 	}
 	document, err := parseFile(path, read)
+	// A client's errors arrive as text.
+	if err != nil && strings.HasSuffix(strings.ToLower(err.Error()), syscall.EISDIR.Error()) {
+		return nil, fmt.Errorf("%s is a folder: write a job file that names it, such as {data: FOLDER, batch: {size: 32}}", path)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -1,9 +1,11 @@
 package recipe_test
 
 import (
+	"os"
 	"testing"
 
 	"github.com/speechfeed/speechfeed/internal/engine/enginetest"
+	"github.com/speechfeed/speechfeed/internal/recipe"
 )
 
 func TestASkipListThatCannotBeReadIsRefused(t *testing.T) {
@@ -14,6 +16,20 @@ func TestASkipListThatCannotBeReadIsRefused(t *testing.T) {
 	}
 }
 
+func TestWhatIsNoManifestIsCalledByItsName(t *testing.T) {
+	f := enginetest.NewFolder(t)
+	f.WriteSpeech("wav/a.WAV", 8000, 900)
+	f.WriteLines("cuts.json", "[", `{"id": "a"}`, "]")
+	f.WriteLines("supervisions.jsonl", `{"id": "a", "recording_id": "a", "start": 0, "duration": 1}`)
+	for data, want := range map[string]string{
+		"wav/a.WAV": "name its folder", "wav/*.WAV": "name its folder", "cuts.json": "save it as JSON lines", "supervisions.jsonl": "CutSet.from_manifests",
+	} {
+		f.Refuses("batch: {size: 1}\ndata: "+data, want)
+	}
+	_, err := recipe.Load(f.Path, os.ReadFile)
+	enginetest.RequireError(t, err, "is a folder: write a job file")
+}
+
 func TestAWrongJobFileIsRefusedByLine(t *testing.T) {
 	const start = "data: data.list\nbatch: {size: 2}\n"
 	for text, want := range map[string]string{
@@ -22,6 +38,8 @@ func TestAWrongJobFileIsRefusedByLine(t *testing.T) {
 		start + "stages: [fbnak]":                                  `job.yaml:3: stages.0: unknown stage "fbnak": did you mean "fbank"?`,
 		start + "stages:\n  - fbank:\n    bins: 80":                `job.yaml:4: stages.0: a stage is one name`,
 		start + "text: {tokenizer: none.model}":                    `job.yaml:3: text.tokenizer: `,
+		start + "stages: [resample: 16000]":                        `stages.0.resample: a stage's options have names`,
+		start + "stages: [fbank: {frame_shift: 0.01}]":             `frame_shift: is in milliseconds, and 0.01 looks like seconds: write 10`,
 		start + "fields: []":                                       `job.yaml:3: fields: list at least one`,
 		start + "collate: []":                                      `job.yaml:3: collate: list at least one`,
 		start + "---\nseed: 1":                                     `job.yaml:4: a second YAML document`,

@@ -112,6 +112,9 @@ func (s *kaldiFrames) bind(b *binder) dsp.FbankOptions {
 	const maxMilliseconds, maxScale = 60_000, 1 << 31
 	s.bindValues(b, s.From, s.To)
 	requireWithin(b, "rate", s.Rate, 0, maxSampleRate)
+	const inSeconds = "is in milliseconds, and %g looks like seconds: write %g"
+	b.require(s.FrameLength <= 0 || s.FrameLength > 0.1, "frame_length", inSeconds, s.FrameLength, 1000*s.FrameLength)
+	b.require(s.FrameShift <= 0 || s.FrameShift > 0.05, "frame_shift", inSeconds, s.FrameShift, 1000*s.FrameShift)
 	requireWithin(b, "frame_length", s.FrameLength, 0.001, maxMilliseconds)
 	requireWithin(b, "frame_shift", s.FrameShift, 0.001, maxMilliseconds)
 	requireWithin(b, "frame_length_samples", s.FrameLengthSamples, 0, dsp.MaxFFT)
