@@ -7,7 +7,7 @@ from typing import Any
 from speechfeed._log import OnceLog, logger
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Account:
     """What one rank was handed in one epoch, from `first_step` on.
 
@@ -64,12 +64,12 @@ class Ledger:
         self.finished: Account | None = None
         self._rank = rank
         self._log = log
-        self._open = Account(0, 0)
+        self._open = Account(epoch=0, first_step=0)
 
     def enter(self, epoch: dict[str, Any], goes_on: bool) -> None:
         """Take in the server's description of an epoch, which `goes_on` from the last batch."""
         if not (self._open.batches and goes_on):
-            self._open = Account(epoch["epoch"], epoch["first"])
+            self._open = Account(epoch=epoch["epoch"], first_step=epoch["first"])
         self._open.left_out = {g["reason"]: g["count"] for g in epoch.get("left_out", ())}
         if self._rank == 0:  # All ranks are told the same, and usually share a log.
             for warning in epoch["warnings"] or ():
@@ -83,7 +83,7 @@ class Ledger:
             self._log.warn(warning)
         _add(self._open, batch)
         if is_last:
-            self.finished, self._open = self._open, Account(0, 0)
+            self.finished, self._open = self._open, Account(epoch=0, first_step=0)
             level = logging.WARNING if self.finished.failed else logging.INFO
             logger.log(level, "speechfeed: rank %d, %s", self._rank, self.finished)
 

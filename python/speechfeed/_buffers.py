@@ -51,5 +51,8 @@ class BufferPool:
             while len(block := self._idle.pop()) < size:
                 pass
             return block
-        # Pages that are never touched cost nothing, so leave room for a larger batch.
-        return mmap.mmap(-1, 2 * size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        try:
+            # Pages that are never touched cost nothing, so leave room for a larger batch.
+            return mmap.mmap(-1, 2 * size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        except OSError as error:  # It would pass for a lost connection.
+            raise MemoryError(f"no room for a batch of {size} bytes: {error}") from None

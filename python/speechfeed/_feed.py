@@ -1,5 +1,6 @@
 """One rank's stream of epochs and batches, received ahead of the trainer."""
 
+import copy
 import threading
 import time
 from collections import deque
@@ -91,8 +92,9 @@ class Feed:
         warn_after = _WARN_AFTER_SECONDS
         with self._changed:
             while not self._ready:
-                if self._failure:
-                    raise self._failure
+                if failure := self._failure:
+                    # Kept here, the trainer's frames would keep a dropped loader open for ever.
+                    raise copy.copy(failure).with_traceback(failure.__traceback__)
                 now = time.monotonic()
                 stalled = now - max(began, self._progressed_at)
                 if timeout is not None and stalled >= timeout:
@@ -180,10 +182,11 @@ class Feed:
                 self._begin_epoch(connection, message["epoch"])
             case "batch":
                 after, last = message["batch"]["after"], message["batch"]["last"]
-                self._in_epoch, self._losses, self._streaming = not last, 0, True
-                self._request["from"] = after
+                self._streaming = True
                 batch, account = self._decoder.decode(body)
                 self._offer(Delivery(self._tensors.prepare(batch), after, last, account))
+                # Only now, or a reconnection would pass over a batch that failed above.
+                self._request["from"], self._in_epoch, self._losses = after, not last, 0
             case "error":
                 raise _ERRORS.get(message["kind"], FeedError)(self._files.reword(message["error"]))
 

@@ -99,7 +99,7 @@ def _named_place(rank: int | None, world_size: int | None) -> Place:
         rank = 0 if world_size == 1 else launched.rank
     if world_size is not None and world_size < 1:
         raise ValueError(f"world_size must be at least 1, not {world_size}")
-    place = Place(int(rank), launched.world_size if world_size is None else int(world_size), peer)
+    place = Place(operator.index(rank), operator.index(world_size or launched.world_size), peer)
     if place.rank < 0 or 0 < place.world_size <= place.rank:
         raise ValueError(f"rank {place.rank} is not one of {place.world_size or 'the'} ranks")
     if world_size is None and place.world_size > 1 and _is_batch_script():

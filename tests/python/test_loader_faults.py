@@ -1,6 +1,9 @@
 """Bad jobs, lost servers and dying trainers: an exception or the right batch, and no leftovers."""
 
 import contextlib
+import errno
+import gc
+import mmap
 import os
 import signal
 import sys
@@ -133,6 +136,31 @@ def test_a_forgotten_loader_leaves_nothing_behind(job, temp):
     wait_until(lambda: not servers(temp), "the server has ended")
     assert [path.name for path in temp.rglob("*")] == [f"speechfeed-{os.getuid()}"]
     assert batch["audio"].any()
+
+
+def test_a_loader_that_raised_can_still_be_forgotten(job, temp):
+    loader = speechfeed.Loader(job, tensors="torch", keep_on_cpu=["nothing"])
+    with pytest.raises(ValueError, match="keep_on_cpu"):
+        next(iter(loader))
+    del loader
+    gc.collect()
+    wait_until(lambda: not servers(temp), "the server has ended")
+
+
+def test_a_batch_that_finds_no_memory_is_not_passed_over(long_job, tmp_path, monkeypatch):
+    real, calls = mmap.mmap, []
+
+    def scarce(*args, **named):
+        calls.append(args)
+        if len(calls) == 2:  # The first batch has been received, and is to be expanded.
+            raise OSError(errno.ENOMEM, os.strerror(errno.ENOMEM))
+        return real(*args, **named)
+
+    monkeypatch.setattr(mmap, "mmap", scarce)
+    with speechfeed.Loader(long_job) as loader:
+        with pytest.raises(MemoryError, match="no room for a batch"):
+            list(loader)
+        assert_same_batches(list(loader), dump(long_job, tmp_path / "dump"))
 
 
 def test_local_ranks_share_a_server_that_ends_with_the_last(job, temp):

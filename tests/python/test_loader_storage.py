@@ -14,7 +14,8 @@ from http_store import serving
 
 
 @pytest.fixture
-def store(tmp_path, speechfeed_bin, monkeypatch):
+def store(tmp_path, speechfeed_bin, monkeypatch, temp):
+    """With `temp`, as a server that an earlier test started would have another cache."""
     monkeypatch.setenv("SPEECHFEED_CACHE", str(tmp_path / "cache"))
     write_corpus(tmp_path, [0.1 + i / 1000 for i in range(200)])
     with serving(tmp_path) as store:
@@ -72,7 +73,7 @@ def test_a_delayed_read_past_the_deadline_is_an_exception(store, job, tmp_path):
         assert_same_batches(list(batches), want)
 
 
-def test_a_resume_reads_no_audio_of_earlier_steps(tmp_path, speechfeed_bin):
+def test_a_resume_reads_no_audio_of_earlier_steps(tmp_path, speechfeed_bin, temp):
     # The last tenth is longer than the prefetch, which would else reach the next epoch's reads.
     write_corpus(tmp_path, [0.01] * 500)
     with serving(tmp_path) as store:
