@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import accelerate
 import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
@@ -11,6 +12,9 @@ from speechfeed._batch import Batch
 from speechfeed._epochs import next_batch
 from speechfeed._job import Job
 from speechfeed._loader import Loader
+from speechfeed._versions import check_version
+
+check_version(accelerate)
 
 IGNORED = -100
 """What Hugging Face pads labels and predictions with."""
@@ -26,12 +30,13 @@ def prepare(accelerator: Accelerator, job: Job, *, train: bool = True, **options
             keep its position, and `loader.epoch` says where to go on. Pass False for evaluation.
         options: Further arguments of `speechfeed.Loader`.
     """
-    options = {"tensors": "torch"} | options | data_place(accelerator, peers_of(accelerator))
+    place = data_place(accelerator, _peers_of(accelerator))
+    options.setdefault("tensors", "torch")
     if accelerator.device_placement and accelerator.device.type != "cpu":
         options.setdefault("device", accelerator.device)
     if not train:
-        return Loader(job, **options)
-    loader = _TrainingLoader(accelerator, job, **options)
+        return Loader(job, **options, **place)
+    loader = _TrainingLoader(accelerator, job, **options, **place)
     accelerator.register_for_checkpointing(loader)
     return loader
 
@@ -46,12 +51,12 @@ def gather_for_metrics(accelerator: Accelerator, batch: Batch, values: Any) -> A
             dict of them. Tensors whose other sizes differ are padded with -100.
     """
     keep = batch["valid"].tolist()
-    if accelerator.process_index % peers_of(accelerator):
+    if accelerator.process_index % _peers_of(accelerator):
         keep = [0] * len(keep)
     return gather_rows(accelerator, values, keep)
 
 
-def peers_of(accelerator: Accelerator) -> int:
+def _peers_of(accelerator: Accelerator) -> int:
     """Return how many neighbouring processes share a model, and so each batch."""
     config = accelerator.parallelism_config
     return int(config.non_data_parallel_size) if config else 1
@@ -100,6 +105,7 @@ class _TrainingLoader(Loader):
         super().__init__(job, accumulate=accelerator.gradient_accumulation_steps, **options)
 
     def __iter__(self) -> Iterator[Batch]:
+        batches = super().__iter__()
         # Its own count is off after a pass left halfway, or a resume with another accumulation.
         _, self._accelerator.step = next_batch(self)
-        return super().__iter__()
+        return batches

@@ -1,7 +1,6 @@
 """What the adapters need to know of a loader's epochs, whose lengths differ."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from speechfeed._loader import Loader
 
@@ -24,22 +23,3 @@ def epoch_lengths(loader: Loader, epochs: Iterable[int]) -> list[int]:
     if len(known) > 1:
         loader.load_state_dict(position)
     return lengths
-
-
-class StepMark:
-    """Remembers where the optimizer step under way began.
-
-    No checkpoint holds half-accumulated gradients, so one that is saved within a step
-    must go back to the step's first batch.
-    """
-
-    def __init__(self) -> None:
-        self._steps: int | None = None
-        self._state: dict[str, Any] = {}
-
-    def set(self, steps_done: int, state: dict[str, Any]) -> None:
-        self._steps, self._state = steps_done, state
-
-    def settle(self, steps_done: int, state: dict[str, Any]) -> dict[str, Any]:
-        """Return `state` if the optimizer has stepped since the mark, and else the mark's."""
-        return self._state if steps_done == self._steps else state

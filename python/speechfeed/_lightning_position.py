@@ -7,9 +7,11 @@ from typing import Any
 import lightning.pytorch as pl
 
 from speechfeed._batch import Batch
-from speechfeed._epochs import StepMark, epoch_lengths, next_batch
+from speechfeed._epochs import epoch_lengths, next_batch
+from speechfeed._errors import CheckpointError
 from speechfeed._loader import Loader
 from speechfeed._log import logger
+from speechfeed._versions import mend
 
 _KEY = "speechfeed"
 
@@ -25,14 +27,16 @@ class Position(pl.Callback):
         self._trainer = trainer
         self._loader = loader
         self._allow_changed = allow_changed
-        self._mark = StepMark()
+        self._mark = _StepMark()
         self._started = False
+        self._resumed_at = (0, 0)
 
     def epoch(self) -> Iterable[Batch]:
         """Return what is left of the Trainer's epoch."""
         if not self._started:
             return _Epoch(self._mean_length(), self._batches)
-        self._loader.set_epoch(self._trainer.current_epoch)
+        # An estimate of the steps in on_fit_start asks before Lightning has restored its epoch.
+        self._loader.set_epoch(max(self._trainer.current_epoch, self._resumed_at[0]))
         return _Epoch(len(self._loader), self._batches)
 
     def on_fit_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
@@ -64,7 +68,7 @@ class Position(pl.Callback):
             logger.warning(
                 "speechfeed: the checkpoint holds no position, so epoch %d starts anew", epoch
             )
-        self._mark = StepMark()
+        self._mark, self._resumed_at = _StepMark(), (epoch, step)
         steps = checkpoint["global_step"] if pl_module.automatic_optimization else batches
         _set_counters(loop, epoch, step, batches, steps)
 
@@ -79,12 +83,29 @@ class Position(pl.Callback):
     def _batches(self) -> Iterator[Batch]:
         """Yield the epoch. A generator leaves the loader alone when Lightning only probes."""
         trainer = self._trainer
-        _, first = next_batch(self._loader)
+        epoch, first = next_batch(self._loader)
+        self._check_start(epoch, first)
         steps, batches = len(self._loader), iter(self._loader)
         for step in range(first, steps):
-            if step % trainer.accumulate_grad_batches == 0:
+            if trainer.accumulate_grad_batches != self._loader.accumulate:
+                raise ValueError(
+                    f"accumulate_grad_batches changed from {self._loader.accumulate} to "
+                    f"{trainer.accumulate_grad_batches}: resume a new Trainer to change it"
+                )
+            if step % self._loader.accumulate == 0:
                 self._mark.set(trainer.global_step, self._state())
             yield next(batches)
+
+    def _check_start(self, epoch: int, step: int) -> None:
+        """Refuse a pass that is not where Lightning's counters and the checkpoint say."""
+        batches: Any = self._trainer.fit_loop.epoch_loop.batch_progress.current
+        counted = (self._trainer.current_epoch, batches.processed)
+        if counted != (epoch, step) or counted < self._resumed_at:
+            raise CheckpointError(
+                f"the loader is at epoch and batch {(epoch, step)}, Lightning at {counted}, and "
+                f"the run began at {self._resumed_at}: resume with fit(ckpt_path=), and "
+                f"{mend('lightning')}"
+            )
 
     def _mean_length(self) -> int:
         """Return a length by which Lightning's estimate of all steps is never too low."""
@@ -92,6 +113,25 @@ class Position(pl.Callback):
         lengths = epoch_lengths(self._loader, range(max(trainer.max_epochs or 1, 1)))
         accumulate = trainer.accumulate_grad_batches
         return math.ceil(sum(lengths) / len(lengths) / accumulate) * accumulate
+
+
+class _StepMark:
+    """Remembers where the optimizer step under way began.
+
+    No checkpoint holds half-accumulated gradients, so one that is saved within a step
+    must go back to the step's first batch.
+    """
+
+    def __init__(self) -> None:
+        self._steps: int | None = None
+        self._state: dict[str, Any] = {}
+
+    def set(self, steps_done: int, state: dict[str, Any]) -> None:
+        self._steps, self._state = steps_done, state
+
+    def settle(self, steps_done: int, state: dict[str, Any]) -> dict[str, Any]:
+        """Return `state` if the optimizer has stepped since the mark, and else the mark's."""
+        return self._state if steps_done == self._steps else state
 
 
 class _Epoch:

@@ -9,24 +9,33 @@ from typing import Any
 
 import torch
 import transformers
-from transformers.trainer import TRAINER_STATE_NAME
 
 from speechfeed._accelerate import data_place
 from speechfeed._batch import Batch
-from speechfeed._epochs import StepMark, epoch_lengths, next_batch
+from speechfeed._epochs import epoch_lengths, next_batch
 from speechfeed._job import Job
 from speechfeed._loader import Loader
-from speechfeed._log import logger
 from speechfeed._trainer_evaluation import Evaluation
 from speechfeed._trainer_inputs import ModelInputs, Share
+from speechfeed._trainer_position import Position
+from speechfeed._versions import check_version, mend
 
-_KEY = "speechfeed"
+# An override of a method that is gone would be passed over in silence.
+_RELIED_ON = (
+    "_finalize_training",
+    "_get_num_items_in_batch",
+    "_init_training_state",
+    "_inner_training_loop",
+    "_run_epoch",
+    "get_batch_samples",
+    "get_resumed_dataloader",
+    "loss_is_scaled_for_ga",
+    "set_initial_training_values",
+)
 
-if not hasattr(transformers.Trainer, "get_resumed_dataloader"):
-    raise ImportError(
-        f"speechfeed's Trainer needs a newer transformers than {transformers.__version__}: "
-        "pip install 'transformers>=5.27'"
-    )
+check_version(transformers)
+if _missing := [name for name in _RELIED_ON if not hasattr(transformers.Trainer, name)]:
+    raise ImportError(f"transformers.Trainer has no {_missing[0]}: {mend('transformers')}")
 
 
 class Trainer(transformers.Trainer):
@@ -63,16 +72,19 @@ class Trainer(transformers.Trainer):
         super().__init__(model, args, None, train, _as_one_job(eval_dataset), *others, **named)
         if "loss" in self.args.include_for_metrics:
             raise ValueError("include_for_metrics: the model gives no loss for each row")
+        if self.args.n_gpu > 1:
+            raise ValueError(
+                f"one process would split each batch over {self.args.n_gpu} GPUs, and weigh its "
+                "loss wrongly: start with torchrun, or name one GPU in CUDA_VISIBLE_DEVICES"
+            )
         # The model's loss stays that of its own batch, and training_step weighs it.
         self.args.average_tokens_across_devices = False
         self.loss_is_scaled_for_ga = False
         self.eval_keys: list[str] = []
         self._loader_options = dict(loader_options or {})
         self._loader: Loader | None = None
-        self._mark = StepMark()
+        self._evaluation: Evaluation | None = None
         self._weights: list[float] = []
-        self._labels_are_tokens = False
-        self._rows_seen = self._steps_before = 0
 
     # Loaders. None is a DataLoader, so Accelerate neither splits them nor fetches ahead.
 
@@ -109,7 +121,8 @@ class Trainer(transformers.Trainer):
 
     def _model_inputs(self) -> ModelInputs:
         model = self.accelerator.unwrap_model(self.model, keep_torch_compile=False)
-        return ModelInputs(model, self.label_names, self._loss_shifts_labels)
+        is_own = self.compute_loss_func is not None
+        return ModelInputs(model, self.label_names, self._loss_shifts_labels, has_own_loss=is_own)
 
     # The position. The base class works it out from the step, as if epochs were equally long.
 
@@ -121,34 +134,20 @@ class Trainer(transformers.Trainer):
         *others: Any,
         **named: Any,
     ) -> Any:
-        self._loader = None
-        self._mark, self._rows_seen = StepMark(), 0
         self._inputs = self._model_inputs()
+        self._labels_are_tokens, self._rows_seen = False, 0
         with self.get_train_dataloader() as loader:
+            self._position = Position(loader, resume_from_checkpoint, self.args.ignore_data_skip)
             self._loader = loader
+            # The first, as another callback may save a checkpoint.
+            self.callback_handler.callbacks.insert(0, self._position)
             try:
-                self._steps_before = self._resume(loader, resume_from_checkpoint)
                 return super()._inner_training_loop(
                     batch_size, args, resume_from_checkpoint, *others, **named
                 )
             finally:
                 self._loader = None
-
-    def _resume(self, loader: Loader, checkpoint: str | None) -> int:
-        """Move the loader to the checkpoint's position, and return the steps taken before."""
-        if checkpoint is None or not os.path.isfile(path := f"{checkpoint}/{TRAINER_STATE_NAME}"):
-            return 0
-        saved = transformers.TrainerState.load_from_json(path)
-        position = saved.stateful_callbacks.get(_KEY)
-        if position and not self.args.ignore_data_skip:
-            loader.load_state_dict(position)
-        else:
-            loader.set_epoch(epoch := int(saved.epoch))
-            if not position:
-                logger.warning(
-                    "speechfeed: %s holds no position, so epoch %d starts anew", checkpoint, epoch
-                )
-        return int(saved.global_step)
+                self.remove_callback(self._position)
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
         epochs, *others, steps = super().set_initial_training_values(args, dataloader)
@@ -161,7 +160,7 @@ class Trainer(transformers.Trainer):
             math.ceil(min(1, args.num_train_epochs - number) * length / accumulate)
             for number, length in enumerate(lengths, epoch)
         )
-        return epochs, *others, self._steps_before + max(left - first // accumulate, 0)
+        return epochs, *others, self._position.steps_before + max(left - first // accumulate, 0)
 
     def _init_training_state(self, *args: Any, **named: Any) -> tuple[int, int]:
         super()._init_training_state(*args, **named)
@@ -173,15 +172,8 @@ class Trainer(transformers.Trainer):
         named["num_update_steps_per_epoch"] = length // self.args.gradient_accumulation_steps
         super()._run_epoch(epoch=epoch, train_dataloader=train_dataloader, **named)  # type: ignore[no-untyped-call]
 
-    def _save_checkpoint(self, *args: Any, **named: Any) -> None:
-        if self._loader is not None:
-            position = self._mark.settle(self.state.global_step, self._loader.state_dict())
-            saved: Any = self.state.stateful_callbacks  # Which goes into trainer_state.json.
-            saved[_KEY] = position
-        super()._save_checkpoint(*args, **named)
-
     def _finalize_training(self, trial: Any, num_train_samples: float, start_time: float) -> Any:
-        steps = max(self.state.global_step - self._steps_before, 1)
+        steps = max(self.state.global_step - self._position.steps_before, 1)
         rows = self._rows_seen * self.state.max_steps / steps  # Which it scales back.
         return super()._finalize_training(trial, rows, start_time)  # type: ignore[no-untyped-call]
 
@@ -191,9 +183,9 @@ class Trainer(transformers.Trainer):
         self, epoch_iterator: Iterator[Batch], num_batches: int, device: torch.device
     ) -> tuple[list[Any], None]:
         loader = self.get_train_dataloader()
-        self._mark.set(self.state.global_step, loader.state_dict())
         batches = [next(epoch_iterator) for _ in range(num_batches)]
         inputs, shares = zip(*map(self._inputs.split, batches), strict=True)
+        self._position.took(batches)
         total = self._step_items(batches[0], shares)
         # Gradients are averaged over the ranks.
         self._weights = [share.to_sum * loader.world_size / max(total, 1) for share in shares]
@@ -238,15 +230,19 @@ class Trainer(transformers.Trainer):
                 self.accelerator, dataloader, self._model_inputs(), is_counted
             )
             self.eval_keys, self.gather_function = run.keys, run.gather
-            output: Any = super().evaluation_loop(run, *args, **named)  # type: ignore[arg-type]
+            try:
+                output: Any = super().evaluation_loop(run, *args, **named)  # type: ignore[arg-type]
+            finally:
+                self._evaluation = None
         if (loss := run.mean_loss()) is not None:
             output.metrics[f"{named.get('metric_key_prefix', 'eval')}_loss"] = loss
         return output._replace(num_samples=len(run.keys))
 
     def prediction_step(self, *args: Any, **named: Any) -> Any:
         loss, predictions, labels = super().prediction_step(*args, **named)
-        if loss is not None:
-            self._evaluation.add_loss(loss)
+        if loss is None or self._evaluation is None:
+            return loss, predictions, labels
+        self._evaluation.add_loss(loss)
         return None, predictions, labels
 
 

@@ -12,6 +12,7 @@ from speechfeed._batch import Batch
 
 # These are a batch's own, whatever a model calls its arguments.
 _NO_INPUTS = ("epoch", "step", "rank")
+_NEEDED = ("valid", "keys", "epoch", "step", "step_rows")
 
 
 @dataclass
@@ -33,14 +34,18 @@ class Share:
 class ModelInputs:
     """Picks the fields that a model takes, and the rows that are real."""
 
-    def __init__(self, model: Any, label_names: Iterable[str], shifts_labels: bool) -> None:
+    def __init__(
+        self, model: Any, label_names: Iterable[str], shifts_labels: bool, has_own_loss: bool
+    ) -> None:
         if hasattr(model, "get_base_model"):  # PEFT's wrappers take any argument.
             model = model.get_base_model()
         self._model = type(model).__name__
         self._main: str | None = getattr(model, "main_input_name", None)
         taken = [*inspect.signature(model.forward).parameters, *label_names]
         self._taken = [name for name in dict.fromkeys(taken) if name not in _NO_INPUTS]
-        self._ctc_reduction = getattr(getattr(model, "config", None), "ctc_loss_reduction", None)
+        reduction = getattr(getattr(model, "config", None), "ctc_loss_reduction", None)
+        self._is_ctc = bool(reduction)
+        self._is_sum = reduction == "sum" and not has_own_loss
         self._first_label = int(shifts_labels)
 
     def split(self, batch: Batch) -> tuple[dict[str, Any], Share]:
@@ -48,6 +53,8 @@ class ModelInputs:
 
         A batch of filler alone keeps a row, as the other ranks wait for this one's gradients.
         """
+        if lost := [name for name in _NEEDED if name not in batch]:
+            raise ValueError(f"the transform dropped {lost[0]!r}: have it return batch | {{...}}")
         inputs = {name: batch[name] for name in self._taken if name in batch}
         if not inputs or (self._main in self._taken and self._main not in inputs):
             raise ValueError(
@@ -64,8 +71,8 @@ class ModelInputs:
         """Return the share of so many real rows with these labels."""
         if not isinstance(labels, torch.Tensor) or labels.ndim < 2 or labels.is_floating_point():
             return Share(rows, counts_labels=False, is_sum=False)
-        if self._ctc_reduction:
-            return Share(rows, counts_labels=False, is_sum=self._ctc_reduction == "sum")
+        if self._is_ctc:
+            return Share(rows, counts_labels=False, is_sum=self._is_sum)
         count = int((labels[:, self._first_label :] != IGNORED).sum()) if rows else 0
         return Share(count, counts_labels=True, is_sum=False)
 

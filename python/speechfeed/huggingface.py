@@ -10,6 +10,10 @@ if TYPE_CHECKING:
 __all__ = ["Seq2SeqTrainer", "Trainer", "gather_for_metrics", "prepare"]
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 def __getattr__(name: str) -> Any:
     # Accelerate's users need not have transformers.
     if name in ("Seq2SeqTrainer", "Trainer"):

@@ -19,6 +19,10 @@ BINARY = Path(os.environ.get("SPEECHFEED_BIN") or ROOT / "bin" / "speechfeed").r
 _LAUNCHER_PREFIXES = ("RANK", "WORLD_SIZE", "MASTER_", "TORCHELASTIC_", "SLURM_", "PADDLE_")
 
 
+def pytest_configure():
+    os.environ["HF_HUB_OFFLINE"] = "1"  # Only tests/training downloads models.
+
+
 @pytest.fixture(scope="session")
 def speechfeed_bin():
     """The path of the binary under test."""

@@ -1,7 +1,6 @@
 """The adapters for Accelerate and Trainer. Run as a script, it is one of two ranks."""
 
 import json
-import subprocess
 import sys
 from pathlib import Path
 from unittest import mock
@@ -91,6 +90,44 @@ def test_other_data_is_refused_unless_the_position_is_given_up(folder, tmp_path)
     assert trainer.model.seen == planned(job)[:2]
 
 
+def test_a_state_saved_by_hand_holds_the_latest_position(folder, tmp_path):
+    job = folder / "train.yaml"
+    first = trainer_for(tmp_path, job, max_steps=3)
+    first.train()
+    first.save_model()
+    first.save_state()
+    second = trainer_for(tmp_path, job, max_steps=5)
+    second.train(resume_from_checkpoint=str(tmp_path))
+    assert second.model.seen == planned(job)[3:5]
+
+
+@pytest.mark.parametrize("step", [3, 14])
+def test_a_base_class_that_goes_its_own_way_is_noticed(folder, tmp_path, step):
+    class Drifted(Trainer):
+        def _init_training_state(self, *args):
+            super()._init_training_state(*args)
+            return 0, 0
+
+    job, saving = folder / "train.yaml", {"save_strategy": "steps", "save_steps": step}
+    trainer_for(tmp_path, job, max_steps=step, **saving).train()
+    with pytest.raises(speechfeed.CheckpointError, match=r"lost its position.*pip install"):
+        trainer_for(tmp_path, job, kind=Drifted, max_steps=20).train(resume_from_checkpoint=True)
+
+
+def test_what_cannot_work_is_refused(folder, tmp_path):
+    job = folder / "train.yaml"
+    with pytest.raises(ValueError, match="batches come collated"):
+        trainer_for(tmp_path, more={"data_collator": list})
+    options = {"transform": lambda batch, rng: {"audio": batch["audio"]}}
+    with pytest.raises(ValueError, match="the transform dropped 'valid'"):
+        trainer_for(tmp_path, job, more={"loader_options": options}).train()
+    with pytest.raises(TypeError, match="rank"):
+        prepare(Accelerator(cpu=True), job, rank=1)
+    two_gpus = mock.patch.object(transformers.TrainingArguments, "n_gpu", 2)
+    with two_gpus, pytest.raises(ValueError, match=r"2 GPUs.*torchrun"):
+        trainer_for(tmp_path, job)
+
+
 class OwnLoss(Trainer):
     def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
         return model(**inputs)["loss"]
@@ -162,6 +199,13 @@ def test_a_ctc_models_loss_is_the_mean_over_utterances(folder, tmp_path, reducti
     metrics = trainer_for(tmp_path, valid=job, model=model, more=more).evaluate()
     assert metrics["eval_loss"] == pytest.approx(want, rel=1e-4)
 
+    def mean_length(outputs, labels, num_items_in_batch):
+        return (labels != -100).sum() / num_items_in_batch
+
+    more["compute_loss_func"] = mean_length
+    metrics = trainer_for(tmp_path, valid=job, model=model, more=more).evaluate()
+    assert metrics["eval_loss"] == pytest.approx(np.mean([row["labels"].numel() for row in alone]))
+
 
 def test_named_evaluations_and_metrics_batch_by_batch(folder, tmp_path):
     rows = []
@@ -176,15 +220,6 @@ def test_named_evaluations_and_metrics_batch_by_batch(folder, tmp_path):
     metrics = trainer_for(tmp_path, valid=jobs, more=more, batch_eval_metrics=True).evaluate()
     assert (metrics["eval_a_rows"], metrics["eval_b_rows"]) == (30, 60)
     assert metrics["eval_a_loss"] == metrics["eval_b_loss"]
-    with pytest.raises(ValueError, match="batches come collated"):
-        trainer_for(tmp_path, more={"data_collator": list})
-
-
-def test_the_package_imports_no_framework(speechfeed_bin):
-    script = "import sys, speechfeed; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "speechfeed" in modules
-    assert not {"torch", "accelerate", "transformers", "lightning"} & set(modules)
 
 
 def with_accelerate(folder, out, resume):

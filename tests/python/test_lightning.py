@@ -9,7 +9,11 @@ from pathlib import Path
 import lightning.pytorch as pl
 import pytest
 import torch
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.callbacks import (
+    GradientAccumulationScheduler,
+    LearningRateFinder,
+    ModelCheckpoint,
+)
 from torchmetrics import MeanMetric
 
 import speechfeed
@@ -169,6 +173,36 @@ def test_checkpoints_about_an_epochs_edge_lead_to_equal_weights(folder, tmp_path
         assert resumed.trained == whole.trained[done:], f"from step {step}"
         assert resumed.epochs_begun == [epoch for epoch, at, _ in resumed.trained if at == 0]
         assert torch.equal(resumed.model.weights, whole.model.weights), f"from step {step}"
+
+
+def test_an_estimate_in_on_fit_start_keeps_the_position(folder, tmp_path):
+    class Late(Module):
+        def on_fit_start(self):
+            self.estimate = self.trainer.estimated_stepping_batches
+
+    fit(folder, max_steps=17).trainer.save_checkpoint(tmp_path / "17.ckpt")
+    resumed = fit(folder, Late(estimates=False), tmp_path / "17.ckpt", max_epochs=2)
+    assert resumed.trained == planned(folder / "train.yaml", 2)[17:]
+
+
+def test_training_starts_anew_behind_a_search_for_the_rate(folder, tmp_path):
+    module, finder = Module(), LearningRateFinder(num_training_steps=3, update_attr=False)
+    fit(folder, module, max_epochs=1, callbacks=finder, default_root_dir=tmp_path)
+    epoch = planned(folder / "train.yaml", 1)
+    assert module.trained == epoch[:3] + epoch
+
+
+def test_what_would_lose_the_position_is_refused(folder, tmp_path, monkeypatch):
+    with pytest.raises(ValueError, match="accumulate_grad_batches changed from 1 to 2"):
+        fit(folder, max_epochs=2, callbacks=GradientAccumulationScheduler({1: 2}))
+    fit(folder, max_steps=3).trainer.save_checkpoint(tmp_path / "3.ckpt")
+    # As under a Lightning that reads its counters from another place.
+    monkeypatch.setattr(
+        "speechfeed._lightning_position._set_counters",
+        lambda loop, *_: loop.update(trainer_for().fit_loop.state_dict()),
+    )
+    with pytest.raises(speechfeed.CheckpointError, match=r"loader is at .* \(0, 3\), Lightning at"):
+        fit(folder, resume=tmp_path / "3.ckpt", max_steps=5)
 
 
 def test_a_run_that_is_resumed_after_each_step_repeats_nothing(folder, tmp_path):

@@ -1,6 +1,8 @@
-"""Processes that share a data rank, and validation in mid-epoch, under torchrun."""
+"""The loader in a real process group: shared ranks, validation and ranks that disagree."""
 
 import json
+import os
+import re
 import sys
 import zlib
 from pathlib import Path
@@ -8,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import speechfeed
-from conftest import trainer, write_corpus
+from conftest import trainer, write_corpus, write_job
 from launch import torchrun
 
 
@@ -19,6 +21,25 @@ def job_in(folder):
 
 def checksum(batch, rng):
     return [batch["rank"], batch["keys"], zlib.crc32(batch["features"]), rng.random()]
+
+
+def open_other_data(dist, folder):
+    """Rank 0 opens its job alone, and then the others theirs, of which rank 1's differs."""
+    write_corpus(folder, [0.2] * (8 + (dist.get_rank() == 1)))
+    write_job(folder, data="data.list", batch={"size": 2})
+    os.chdir(folder)
+    for name in list(os.environ):  # Leave the loader only the process group to go by.
+        if name.startswith(("RANK", "WORLD_SIZE", "MASTER_", "TORCHELASTIC_")):
+            del os.environ[name]
+    said = None
+    for is_turn in (dist.get_rank() == 0, dist.get_rank() > 0):
+        try:
+            if is_turn:
+                speechfeed.Loader("job.yaml").close()
+        except speechfeed.RankError as error:
+            said = str(error)
+        dist.barrier()
+    return said
 
 
 def work(folder):
@@ -49,6 +70,7 @@ def work(folder):
                 assert step[:2].tolist() == [b["step_rows"], b["step_frames"]]
                 totals += step
     said["validation"] = totals.tolist()
+    said["other data"] = open_other_data(dist, folder / f"own{me}")
     (folder / f"{me}.json").write_text(json.dumps(said))
     dist.destroy_process_group()
 
@@ -79,6 +101,12 @@ def test_peers_get_the_same_bytes_and_draws(folder, said, way):
 
 def test_dicts_that_differ_are_not_compared(said):
     assert [process["own dict"] for process in said] == [3] * 4
+
+
+def test_a_rank_with_other_data_is_told_and_a_lone_loader_does_not_wait(said):
+    errors = [process["other data"] for process in said]
+    assert re.search(r"rank 1 has plan \S+ but rank 0 has", errors.pop(1))
+    assert errors == [None] * 3
 
 
 def test_validation_in_mid_epoch_is_exact_and_leaves_training_alone(folder, said):

@@ -3,20 +3,16 @@
 import os
 import platform
 import re
-import runpy
 import shutil
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 import speechfeed
+from conftest import BINARY, ROOT, wait_until, write_corpus
 
-ROOT = Path(__file__).resolve().parents[2]
-helpers = SimpleNamespace(**runpy.run_path(str(ROOT / "tests/python/conftest.py")))
 VERSION = f"speechfeed version {speechfeed.__version__}\n"
 
 
@@ -46,7 +42,7 @@ def assert_the_readme_runs(scripts, folder):
     job, example = (
         re.search(rf"```{kind}\n(.*?)```", readme, re.S)[1] for kind in ("yaml", "python")
     )
-    helpers.write_corpus(folder, [1, 2, 3])
+    write_corpus(folder, [1, 2, 3])
     (folder / "data.list").rename(folder / "train.list")
     (folder / "job.yaml").write_text(job)
     (folder / "example.py").write_text(f"{example}\nprint(sorted(batch['keys']))\n")
@@ -66,7 +62,7 @@ def assert_the_readme_runs(scripts, folder):
         listed = run("ps", "-A", "-ww", "-o", "args").splitlines()
         return [line for line in listed if str(scripts.parents[1]) in line and " serve " in line]
 
-    helpers.wait_until(lambda: not still_running(), "the server has ended")
+    wait_until(lambda: not still_running(), "the server has ended")
 
 
 def test_from_the_wheel(scripts, tmp_path):
@@ -95,7 +91,7 @@ def test_what_the_trainer_image_copies_installs_without_go(scripts, tmp_path):
     stage = re.search(r"AS trainer\n(.*?)\nFROM", (ROOT / "Dockerfile").read_text(), re.S)[1]
     (tmp_path / "src" / "bin").mkdir(parents=True)
     for sources, target in re.findall(r"^COPY (.+) /(src\S*)$", stage, re.M):
-        paths = [helpers.BINARY] if sources.startswith("--from") else sources.split()
+        paths = [BINARY] if sources.startswith("--from") else sources.split()
         run("cp", "-R", *paths, tmp_path / target, cwd=ROOT)
     (install,) = re.findall(r"^RUN (pip install .* /src) ", stage, re.M)
     command = install.replace("/src", str(tmp_path / "src"))

@@ -5,12 +5,10 @@
 
 import json
 import re
-import runpy
 import shutil
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -22,17 +20,16 @@ from huggingface_hub.constants import HF_HOME
 from score_wav2vec2 import MODEL as WAV2VEC2
 from score_wav2vec2 import row_logits
 
+import launch
 import speechfeed
+from conftest import BINARY, ROOT, wait_until, write_job
 
-ROOT = Path(__file__).resolve().parents[2]
 SPEECH = ROOT.parent / "shared/conformance/speech"
-helpers = SimpleNamespace(**runpy.run_path(str(ROOT / "tests/python/conftest.py")))
-launch = SimpleNamespace(**runpy.run_path(str(ROOT / "tests/python/launch.py")))
 
 
 @pytest.fixture(autouse=True)
 def _environment(monkeypatch, tmp_path):
-    monkeypatch.setenv("SPEECHFEED_BIN", str(helpers.BINARY))
+    monkeypatch.setenv("SPEECHFEED_BIN", str(BINARY))
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
     monkeypatch.setenv("HF_HOME", HF_HOME)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
@@ -60,7 +57,7 @@ def kill_after(line_start, *args):
         assert any(line.startswith(line_start) for line in launcher.stdout)
         ranks = psutil.Process(launcher.pid).children()
         saved = checkpoint.stat().st_mtime_ns
-        helpers.wait_until(lambda: checkpoint.stat().st_mtime_ns != saved, "a step is saved")
+        wait_until(lambda: checkpoint.stat().st_mtime_ns != saved, "a step is saved")
         for process in (*ranks, launcher):
             process.kill()
     assert len(ranks) == 2
@@ -163,7 +160,7 @@ def test_wav2vec2_scores_as_through_its_processor(speech, tmp_path):
     job |= {"batch": {"size": 2, "last": "fill"}, "collate": [*fields, {"name": "text"}]}
     script, out = Path(__file__).with_name("score_wav2vec2.py"), tmp_path / "rows.pt"
     for ranks in (1, 3):
-        launch.torchrun(script, helpers.write_job(tmp_path, **job), out, ranks=ranks)
+        launch.torchrun(script, write_job(tmp_path, **job), out, ranks=ranks)
         ours = torch.load(out)
         scored, difference = errors_and_words(ours["rows"]), largest_difference(ours["rows"])
         print(f"{ranks} ranks: {scored}, {ours['filler']} filler rows, logits within {difference}")

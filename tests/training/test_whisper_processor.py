@@ -3,12 +3,9 @@
 import json
 import random
 import re
-import runpy
 import shutil
 import sys
 import unicodedata
-from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,8 +15,8 @@ from huggingface_hub import hf_hub_download
 from transformers import WhisperFeatureExtractor, WhisperTokenizer
 from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGUAGE_CODE
 
-ROOT = Path(__file__).resolve().parents[2]
-cli = SimpleNamespace(**runpy.run_path(str(ROOT / "tests/python/conftest.py")))
+from conftest import ROOT, dump, run_cli, voice, write_job, write_wav
+
 WHISPER = "openai/whisper-tiny"
 
 WORDS = """
@@ -71,7 +68,7 @@ def documented_job(folder):
 
 
 def write_rows(folder, rows):
-    cli.write_wav(folder / "a.wav", cli.voice(0.02))
+    write_wav(folder / "a.wav", voice(0.02))
     lines = (json.dumps({"key": str(i), "wav": "a.wav"} | row) for i, row in enumerate(rows))
     (folder / "train.jsonl").write_text("\n".join(lines))
 
@@ -79,9 +76,9 @@ def write_rows(folder, rows):
 def token_ids(folder, rows, text, keep=()):
     write_rows(folder, rows)
     data = {"path": "train.jsonl", "keep": keep}
-    job = cli.write_job(folder, data=data, mode="test", text=text, batch={"size": 500})
+    job = write_job(folder, data=data, mode="test", text=text, batch={"size": 500})
     got = {}
-    for batch in cli.dump(job, folder / "out"):
+    for batch in dump(job, folder / "out"):
         for key, ids, n in zip(batch["keys"], batch["tokens"], batch["token_lengths"], strict=True):
             got[int(key)] = ids[:n].tolist()
     return [got[i] for i in range(len(rows))]
@@ -135,18 +132,18 @@ def test_each_row_has_its_own_language(tmp_path):
 
     # Only large-v3 and later have a token for Cantonese.
     write_rows(tmp_path, [{"txt": "Hi", "locale": "en"}, {"txt": "Hi", "locale": "yue"}])
-    done = cli.run_cli("plan", tmp_path / "job.yaml")
+    done = run_cli("plan", tmp_path / "job.yaml")
     assert done.returncode != 0
     assert re.search(r'train.jsonl:2.*no token for the language "yue"', done.stderr)
 
 
 @pytest.mark.parametrize("bins", [80, 128])
 def test_the_documented_job(tmp_path, bins):
-    whole = cli.voice(31)
+    whole = voice(31)
     clips = [whole[:n] for n in (1, 160, 161, 4000, 80_001, 479_601, 479_900, 480_000)]
     clips += [
         np.zeros(16000, np.int16),
-        cli.voice(2, seed=1) // 2000,
+        voice(2, seed=1) // 2000,
         (whole[:32000] * np.hanning(32000)).astype(int),
     ]
     kept = len(clips)
@@ -154,13 +151,13 @@ def test_the_documented_job(tmp_path, bins):
     lines = [*TEXTS[4 : kept + 3], " a" * 444, "too long", " a" * 445, "stop<|endoftext|>"]
     write_rows(tmp_path, [{"txt": line, "wav": f"{i}.wav"} for i, line in enumerate(lines)])
     for i, clip in enumerate(clips):
-        cli.write_wav(tmp_path / f"{i}.wav", clip)
+        write_wav(tmp_path / f"{i}.wav", clip)
     job = documented_job(tmp_path)
     job["stages"][1]["whisper"]["bins"] = bins
     del job["filter"]["max_seconds"]  # The stage alone must refuse to cut.
-    path = cli.write_job(tmp_path, **job)
+    path = write_job(tmp_path, **job)
 
-    [batch] = cli.dump(path, tmp_path / "out")
+    [batch] = dump(path, tmp_path / "out")
     rows = [int(key) for key in batch["keys"]]
     assert sorted(rows) == list(range(kept))
     audio = [clips[i].astype(np.float32) / 32768 for i in rows]
@@ -178,7 +175,7 @@ def test_the_documented_job(tmp_path, bins):
     )
     assert batch["labels"].shape[1] == 448
 
-    said = cli.run_cli("plan", path).stdout
+    said = run_cli("plan", path).stdout
     for reason in [
         "longer than whisper's pad_to_seconds",
         "above filter.max_tokens",
