@@ -19,6 +19,7 @@ _DICT = "the job dict"
 _DEEPEST = 32
 # JSON leaves these as they are, while YAML refuses them or takes them for line breaks.
 _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_PLAIN_KEY = re.compile("(?!(null|true|false|yes|no|on|off|y|n)$)[a-z][a-z0-9_]*")
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
 
 
@@ -78,9 +79,12 @@ def _document(job: Mapping[str, Any]) -> str:
 
 def _entries(mapping: Mapping[Any, Any], place: tuple[str, ...]) -> list[str]:
     return sorted(
-        f"{_yaml(key, place)}: {_yaml(value, (*place, f'.{key}'))}"
-        for key, value in mapping.items()
+        f"{_key(key, place)}: {_yaml(value, (*place, f'.{key}'))}" for key, value in mapping.items()
     )
+
+
+def _key(key: Any, place: tuple[str, ...]) -> str:
+    return key if type(key) is str and _PLAIN_KEY.fullmatch(key) else _yaml(key, place)
 
 
 def _yaml(value: Any, place: tuple[str, ...]) -> str:

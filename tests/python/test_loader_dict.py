@@ -52,6 +52,7 @@ def test_a_dict_and_the_working_directory_count_as_they_were_at_first(folder, mo
 @pytest.mark.parametrize("root", [{}, {"root": "../corpus"}])
 def test_a_saved_job_gives_the_dicts_batches_from_any_folder(folder, tmp_path, root):
     speechfeed.save_job(JOB | root, tmp_path / "saved.yaml")
+    assert "batch: {size: 2}\n" in (tmp_path / "saved.yaml").read_text()
     with speechfeed.Loader(JOB | root) as loader:
         assert_same_batches(list(loader), dump(tmp_path / "saved.yaml", tmp_path / "dump"))
 

@@ -109,6 +109,7 @@ def test_whisper_learns_under_trainer_from_the_processors_loss(examples, monkeyp
     assert evaluated["eval_loss"] < losses[-1] < losses[0]
 
     tuned = type(model).from_pretrained("whisper-finetuned/checkpoint-4")
+    assert (tuned.generation_config.language, tuned.generation_config.task) == ("en", "transcribe")
     generated = tuned.generate(features, language="en", max_length=12)
     heard = processor.batch_decode(generated, skip_special_tokens=True)
     said = [row["txt"].split() for row in rows]
