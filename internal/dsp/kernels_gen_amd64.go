@@ -5,50 +5,56 @@
 package dsp
 
 var avx2Kernels = kernels{
-	name:            "avx2",
-	lanes:           8,
-	rowsToLanes:     rowsToLanesAVX2,
-	rowPairsToLanes: rowPairsToLanesAVX2,
-	lanesToRows:     lanesToRowsAVX2,
-	dither:          ditherAVX2,
-	mean:            meanAVX2,
-	energy:          energyAVX2,
-	emphasize:       emphasizeAVX2,
-	windowRows:      windowRowsAVX2,
-	realPower:       realPowerAVX2,
-	complexPower:    complexPowerAVX2,
-	modulate:        modulateAVX2,
-	gatherProducts:  gatherProductsAVX2,
-	gatherParts:     gatherPartsAVX2,
-	pass2:           pass2AVX2,
-	lastPass2:       lastPass2AVX2,
-	pass3:           pass3AVX2,
-	lastPass3:       lastPass3AVX2,
-	pass4:           pass4AVX2,
-	lastPass4:       lastPass4AVX2,
-	pass5:           pass5AVX2,
-	lastPass5:       lastPass5AVX2,
-	bandSums:        bandSumsAVX2,
-	filterFours:     filterFoursAVX2,
-	slideEight:      slideEightAVX2,
-	evaluateEight:   evaluateEightAVX2,
-	blendFour:       blendFourAVX2,
-	copyApart:       copyApartAVX2,
-	stripsToRows:    stripsToRowsAVX2,
-	rowsToStrips:    rowsToStripsAVX2,
-	swappedProducts: swappedProductsAVX2,
-	join2:           join2AVX2,
-	join4:           join4AVX2,
-	logarithm:       logarithmAVX2,
-	squareRoot:      squareRootAVX2,
-	scaleAndClip:    scaleAndClipAVX2,
-	normalize:       normalizeAVX2,
-	maximum:         maximumAVX2,
-	addScaled:       addScaledAVX2,
-	levels:          levelsAVX2,
-	toFloat16:       toFloat16AVX2,
-	toBFloat16:      toBFloat16AVX2,
-	toInt16:         toInt16AVX2,
+	name:             "avx2",
+	lanes:            8,
+	rowsToLanes:      rowsToLanesAVX2,
+	rowPairsToLanes:  rowPairsToLanesAVX2,
+	lanesToRows:      lanesToRowsAVX2,
+	dither:           ditherAVX2,
+	mean:             meanAVX2,
+	energy:           energyAVX2,
+	emphasize:        emphasizeAVX2,
+	windowRows:       windowRowsAVX2,
+	realPower:        realPowerAVX2,
+	complexPower:     complexPowerAVX2,
+	modulate:         modulateAVX2,
+	gatherProducts:   gatherProductsAVX2,
+	gatherParts:      gatherPartsAVX2,
+	pass2:            pass2AVX2,
+	lastPass2:        lastPass2AVX2,
+	pass3:            pass3AVX2,
+	lastPass3:        lastPass3AVX2,
+	pass4:            pass4AVX2,
+	lastPass4:        lastPass4AVX2,
+	pass5:            pass5AVX2,
+	lastPass5:        lastPass5AVX2,
+	bandSums:         bandSumsAVX2,
+	filterFours:      filterFoursAVX2,
+	slideEight:       slideEightAVX2,
+	evaluateEight:    evaluateEightAVX2,
+	blendFour:        blendFourAVX2,
+	copyApart:        copyApartAVX2,
+	stripsToRows:     stripsToRowsAVX2,
+	rowsToStrips:     rowsToStripsAVX2,
+	swappedProducts:  swappedProductsAVX2,
+	join2:            join2AVX2,
+	join4:            join4AVX2,
+	logarithm:        logarithmAVX2,
+	squareRoot:       squareRootAVX2,
+	scaleAndClip:     scaleAndClipAVX2,
+	normalize:        normalizeAVX2,
+	maximum:          maximumAVX2,
+	addScaled:        addScaledAVX2,
+	levels:           levelsAVX2,
+	toFloat16:        toFloat16AVX2,
+	toBFloat16:       toBFloat16AVX2,
+	toInt16:          toInt16AVX2,
+	sumAndDifference: sumAndDifferenceAVX2,
+	cancelAliases:    cancelAliasesAVX2,
+	longBlocks:       longBlocksAVX2,
+	shortBlocks:      shortBlocksAVX2,
+	modulateSlots:    modulateSlotsAVX2,
+	windowSlots:      windowSlotsAVX2,
 }
 
 //go:noescape
@@ -177,51 +183,75 @@ func toBFloat16AVX2(dst []uint16, src []float32, n int)
 //go:noescape
 func toInt16AVX2(dst []int16, src []float32, n int)
 
+//go:noescape
+func sumAndDifferenceAVX2(a []float32, b []float32, n int)
+
+//go:noescape
+func cancelAliasesAVX2(lines []float32, turns []float32)
+
+//go:noescape
+func longBlocksAVX2(slots []float32, overlap []float32, lines []float32, signs []float32, window []float32, scratch []float32)
+
+//go:noescape
+func shortBlocksAVX2(slots []float32, overlap []float32, lines []float32, signs []float32, window []float32, scratch []float32)
+
+//go:noescape
+func modulateSlotsAVX2(dst []float32, slots []float32, scratch []float32, n int)
+
+//go:noescape
+func windowSlotsAVX2(dst []float32, sums []float32, window []float32, quads int)
+
 var avx512Kernels = kernels{
-	name:            "avx512",
-	lanes:           16,
-	rowsToLanes:     rowsToLanesAVX512,
-	rowPairsToLanes: rowPairsToLanesAVX512,
-	lanesToRows:     lanesToRowsAVX512,
-	dither:          ditherAVX512,
-	mean:            meanAVX512,
-	energy:          energyAVX512,
-	emphasize:       emphasizeAVX512,
-	windowRows:      windowRowsAVX512,
-	realPower:       realPowerAVX512,
-	complexPower:    complexPowerAVX512,
-	modulate:        modulateAVX512,
-	gatherProducts:  gatherProductsAVX512,
-	gatherParts:     gatherPartsAVX512,
-	pass2:           pass2AVX512,
-	lastPass2:       lastPass2AVX512,
-	pass3:           pass3AVX512,
-	lastPass3:       lastPass3AVX512,
-	pass4:           pass4AVX512,
-	lastPass4:       lastPass4AVX512,
-	pass5:           pass5AVX512,
-	lastPass5:       lastPass5AVX512,
-	bandSums:        bandSumsAVX512,
-	filterFours:     filterFoursAVX512,
-	slideEight:      slideEightAVX512,
-	evaluateEight:   evaluateEightAVX512,
-	blendFour:       blendFourAVX512,
-	copyApart:       copyApartAVX512,
-	stripsToRows:    stripsToRowsAVX512,
-	rowsToStrips:    rowsToStripsAVX512,
-	swappedProducts: swappedProductsAVX512,
-	join2:           join2AVX512,
-	join4:           join4AVX512,
-	logarithm:       logarithmAVX512,
-	squareRoot:      squareRootAVX512,
-	scaleAndClip:    scaleAndClipAVX512,
-	normalize:       normalizeAVX512,
-	maximum:         maximumAVX512,
-	addScaled:       addScaledAVX512,
-	levels:          levelsAVX512,
-	toFloat16:       toFloat16AVX512,
-	toBFloat16:      toBFloat16AVX512,
-	toInt16:         toInt16AVX512,
+	name:             "avx512",
+	lanes:            16,
+	rowsToLanes:      rowsToLanesAVX512,
+	rowPairsToLanes:  rowPairsToLanesAVX512,
+	lanesToRows:      lanesToRowsAVX512,
+	dither:           ditherAVX512,
+	mean:             meanAVX512,
+	energy:           energyAVX512,
+	emphasize:        emphasizeAVX512,
+	windowRows:       windowRowsAVX512,
+	realPower:        realPowerAVX512,
+	complexPower:     complexPowerAVX512,
+	modulate:         modulateAVX512,
+	gatherProducts:   gatherProductsAVX512,
+	gatherParts:      gatherPartsAVX512,
+	pass2:            pass2AVX512,
+	lastPass2:        lastPass2AVX512,
+	pass3:            pass3AVX512,
+	lastPass3:        lastPass3AVX512,
+	pass4:            pass4AVX512,
+	lastPass4:        lastPass4AVX512,
+	pass5:            pass5AVX512,
+	lastPass5:        lastPass5AVX512,
+	bandSums:         bandSumsAVX512,
+	filterFours:      filterFoursAVX512,
+	slideEight:       slideEightAVX512,
+	evaluateEight:    evaluateEightAVX512,
+	blendFour:        blendFourAVX512,
+	copyApart:        copyApartAVX512,
+	stripsToRows:     stripsToRowsAVX512,
+	rowsToStrips:     rowsToStripsAVX512,
+	swappedProducts:  swappedProductsAVX512,
+	join2:            join2AVX512,
+	join4:            join4AVX512,
+	logarithm:        logarithmAVX512,
+	squareRoot:       squareRootAVX512,
+	scaleAndClip:     scaleAndClipAVX512,
+	normalize:        normalizeAVX512,
+	maximum:          maximumAVX512,
+	addScaled:        addScaledAVX512,
+	levels:           levelsAVX512,
+	toFloat16:        toFloat16AVX512,
+	toBFloat16:       toBFloat16AVX512,
+	toInt16:          toInt16AVX512,
+	sumAndDifference: sumAndDifferenceAVX512,
+	cancelAliases:    cancelAliasesAVX512,
+	longBlocks:       longBlocksAVX512,
+	shortBlocks:      shortBlocksAVX512,
+	modulateSlots:    modulateSlotsAVX512,
+	windowSlots:      windowSlotsAVX512,
 }
 
 //go:noescape
@@ -349,3 +379,21 @@ func toBFloat16AVX512(dst []uint16, src []float32, n int)
 
 //go:noescape
 func toInt16AVX512(dst []int16, src []float32, n int)
+
+//go:noescape
+func sumAndDifferenceAVX512(a []float32, b []float32, n int)
+
+//go:noescape
+func cancelAliasesAVX512(lines []float32, turns []float32)
+
+//go:noescape
+func longBlocksAVX512(slots []float32, overlap []float32, lines []float32, signs []float32, window []float32, scratch []float32)
+
+//go:noescape
+func shortBlocksAVX512(slots []float32, overlap []float32, lines []float32, signs []float32, window []float32, scratch []float32)
+
+//go:noescape
+func modulateSlotsAVX512(dst []float32, slots []float32, scratch []float32, n int)
+
+//go:noescape
+func windowSlotsAVX512(dst []float32, sums []float32, window []float32, quads int)

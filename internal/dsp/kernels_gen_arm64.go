@@ -5,50 +5,56 @@
 package dsp
 
 var neonKernels = kernels{
-	name:            "neon",
-	lanes:           4,
-	rowsToLanes:     rowsToLanesNEON,
-	rowPairsToLanes: rowPairsToLanesNEON,
-	lanesToRows:     lanesToRowsNEON,
-	dither:          ditherNEON,
-	mean:            meanNEON,
-	energy:          energyNEON,
-	emphasize:       emphasizeNEON,
-	windowRows:      windowRowsNEON,
-	realPower:       realPowerNEON,
-	complexPower:    complexPowerNEON,
-	modulate:        modulateNEON,
-	gatherProducts:  gatherProductsNEON,
-	gatherParts:     gatherPartsNEON,
-	pass2:           pass2NEON,
-	lastPass2:       lastPass2NEON,
-	pass3:           pass3NEON,
-	lastPass3:       lastPass3NEON,
-	pass4:           pass4NEON,
-	lastPass4:       lastPass4NEON,
-	pass5:           pass5NEON,
-	lastPass5:       lastPass5NEON,
-	bandSums:        bandSumsNEON,
-	filterFours:     filterFoursNEON,
-	slideEight:      slideEightNEON,
-	evaluateEight:   evaluateEightNEON,
-	blendFour:       blendFourNEON,
-	copyApart:       copyApartNEON,
-	stripsToRows:    stripsToRowsNEON,
-	rowsToStrips:    rowsToStripsNEON,
-	swappedProducts: swappedProductsNEON,
-	join2:           join2NEON,
-	join4:           join4NEON,
-	logarithm:       logarithmNEON,
-	squareRoot:      squareRootNEON,
-	scaleAndClip:    scaleAndClipNEON,
-	normalize:       normalizeNEON,
-	maximum:         maximumNEON,
-	addScaled:       addScaledNEON,
-	levels:          levelsNEON,
-	toFloat16:       toFloat16NEON,
-	toBFloat16:      toBFloat16NEON,
-	toInt16:         toInt16NEON,
+	name:             "neon",
+	lanes:            4,
+	rowsToLanes:      rowsToLanesNEON,
+	rowPairsToLanes:  rowPairsToLanesNEON,
+	lanesToRows:      lanesToRowsNEON,
+	dither:           ditherNEON,
+	mean:             meanNEON,
+	energy:           energyNEON,
+	emphasize:        emphasizeNEON,
+	windowRows:       windowRowsNEON,
+	realPower:        realPowerNEON,
+	complexPower:     complexPowerNEON,
+	modulate:         modulateNEON,
+	gatherProducts:   gatherProductsNEON,
+	gatherParts:      gatherPartsNEON,
+	pass2:            pass2NEON,
+	lastPass2:        lastPass2NEON,
+	pass3:            pass3NEON,
+	lastPass3:        lastPass3NEON,
+	pass4:            pass4NEON,
+	lastPass4:        lastPass4NEON,
+	pass5:            pass5NEON,
+	lastPass5:        lastPass5NEON,
+	bandSums:         bandSumsNEON,
+	filterFours:      filterFoursNEON,
+	slideEight:       slideEightNEON,
+	evaluateEight:    evaluateEightNEON,
+	blendFour:        blendFourNEON,
+	copyApart:        copyApartNEON,
+	stripsToRows:     stripsToRowsNEON,
+	rowsToStrips:     rowsToStripsNEON,
+	swappedProducts:  swappedProductsNEON,
+	join2:            join2NEON,
+	join4:            join4NEON,
+	logarithm:        logarithmNEON,
+	squareRoot:       squareRootNEON,
+	scaleAndClip:     scaleAndClipNEON,
+	normalize:        normalizeNEON,
+	maximum:          maximumNEON,
+	addScaled:        addScaledNEON,
+	levels:           levelsNEON,
+	toFloat16:        toFloat16NEON,
+	toBFloat16:       toBFloat16NEON,
+	toInt16:          toInt16NEON,
+	sumAndDifference: sumAndDifferenceNEON,
+	cancelAliases:    cancelAliasesNEON,
+	longBlocks:       longBlocksNEON,
+	shortBlocks:      shortBlocksNEON,
+	modulateSlots:    modulateSlotsNEON,
+	windowSlots:      windowSlotsNEON,
 }
 
 //go:noescape
@@ -176,3 +182,21 @@ func toBFloat16NEON(dst []uint16, src []float32, n int)
 
 //go:noescape
 func toInt16NEON(dst []int16, src []float32, n int)
+
+//go:noescape
+func sumAndDifferenceNEON(a []float32, b []float32, n int)
+
+//go:noescape
+func cancelAliasesNEON(lines []float32, turns []float32)
+
+//go:noescape
+func longBlocksNEON(slots []float32, overlap []float32, lines []float32, signs []float32, window []float32, scratch []float32)
+
+//go:noescape
+func shortBlocksNEON(slots []float32, overlap []float32, lines []float32, signs []float32, window []float32, scratch []float32)
+
+//go:noescape
+func modulateSlotsNEON(dst []float32, slots []float32, scratch []float32, n int)
+
+//go:noescape
+func windowSlotsNEON(dst []float32, sums []float32, window []float32, quads int)

@@ -13,7 +13,8 @@ const module = "github.com/speechfeed/speechfeed/"
 // folder, imports only from earlier layers.
 var layers = [][]string{
 	{"internal/rng", "internal/strict", "internal/batch", "internal/storage", "internal/refcount", "internal/recycle", "internal/status", "internal/stagelist"},
-	{"internal/dsp", "internal/text", "internal/audio", "internal/array", "internal/catalog", "internal/cmvn"},
+	{"internal/dsp"},
+	{"internal/text", "internal/audio", "internal/array", "internal/catalog", "internal/cmvn"},
 	{"pkg/plan", "pkg/featurize", "pkg/transport", "internal/manifest"},
 	{"internal/job", "internal/sched"},
 	{"internal/recipe", "internal/engine", "internal/lease"},

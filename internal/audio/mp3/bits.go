@@ -2,29 +2,20 @@ package mp3
 
 import "encoding/binary"
 
-// bitsAt returns n bits, at most 56, from a bit of b on. Past its end are zeros.
-func bitsAt(b []byte, at, n int) uint64 {
-	var word [8]byte
-	copy(word[:], b[at/8:])
-	return binary.BigEndian.Uint64(word[:]) << (at % 8) >> (64 - n)
+// bitReader reads fields, and needs eight bytes to spare after the last.
+type bitReader struct {
+	data []byte
+	at   uint
 }
 
-// bitWriter fills zeroed bytes, and needs eight to spare.
-type bitWriter struct {
-	out []byte
-	at  int
+// peek returns at least 57 bits, from the top down.
+func (r *bitReader) peek() uint64 { return binary.BigEndian.Uint64(r.data[r.at/8:]) << (r.at % 8) }
+
+// read takes a field of up to 32 bits.
+func (r *bitReader) read(bits uint) int {
+	field := r.peek() >> 32 << (bits & 63) >> 32
+	r.at += bits
+	return int(field)
 }
 
-func (w *bitWriter) write(v uint64, n int) {
-	b := w.out[w.at/8:]
-	binary.BigEndian.PutUint64(b, uint64(b[0])<<56|v<<(64-n-w.at%8))
-	w.at += n
-}
-
-func (w *bitWriter) copy(src []byte, at, size int) {
-	for size > 0 {
-		n := min(size, 56)
-		w.write(bitsAt(src, at, n), n)
-		at, size = at+n, size-n
-	}
-}
+func (r *bitReader) flag() bool { return r.read(1) == 1 }

@@ -55,16 +55,22 @@ func (h header) channels() int {
 	return 2
 }
 
+func (h header) midSide() bool   { return h&0xE0 == 0x60 }
+func (h header) intensity() bool { return h&0xD0 == 0x50 }
+
 // sideInfoEnd is where the side information ends in a frame without a checksum.
 func (h header) sideInfoEnd() int {
 	return headerSize + [2][2]int{{9, 17}, {17, 32}}[h.granules()-1][h.channels()-1]
 }
 
+// filterWarmUp is the frames after which the filters have forgotten what came before.
+func (h header) filterWarmUp() int64 { return int64(2 / h.granules()) }
+
 // warmUp returns how many frames a decoder must see before its output is that of
-// a full decode: two granules for the filters, and before them enough of the
-// smallest frames to fill the bit reservoir.
+// a full decode: the filters', and before them enough of the smallest frames to
+// fill the bit reservoir.
 func (h header) warmUp() int64 {
 	smallest := h&^0xF200 | 0x1000
 	payload := smallest.size() - h.sideInfoEnd() - h.checksumSize()
-	return int64(filterWarmUp + (256*h.granules()+payload-1)/payload)
+	return h.filterWarmUp() + int64((256*h.granules()+payload-1)/payload)
 }

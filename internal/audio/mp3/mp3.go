@@ -1,19 +1,15 @@
 // Package mp3 reads MPEG-1, 2 and 2.5 Layer III streams.
 //
-// It finds the frames itself and has go-mp3 decode them one by one, so lengths
-// and segments are exact whatever tags a file has or lacks. A LAME tag's delay and
-// padding are trimmed. Bytes between frames are skipped, and a frame that cannot
+// Lengths and segments are exact whatever tags a file has or lacks. A LAME tag's delay
+// and padding are trimmed. Bytes between frames are skipped, and a frame that cannot
 // be decoded is silence, as in other decoders: MP3 has no checksum of its samples.
+//
+// This package gets as far as a granule's spectrum. The filter banks are dsp's kernels.
 package mp3
 
 import (
-	"errors"
-	"slices"
-
-	codec "github.com/tphakala/go-mp3"
-
-	"github.com/speechfeed/speechfeed/internal/audio/pcm"
 	"github.com/speechfeed/speechfeed/internal/audio/source"
+	"github.com/speechfeed/speechfeed/internal/dsp"
 )
 
 // maxLead is how far into a file its first frame may lie, after any ID3 tags.
@@ -37,8 +33,7 @@ type Decoder struct {
 	audioStart int64
 	info       Info
 	key        indexKey
-	pcm        []float32
-	pairer     pairer
+	codec      codec
 }
 
 // Open finds the first frame, at or shortly after byte start.
@@ -103,75 +98,34 @@ func (d *Decoder) Measure() (int64, error) {
 
 // Read fills dst with the mean of the channels from sample start on.
 func (d *Decoder) Read(dst []float32, start int64, channels []int) error {
-	perFrame := d.first.samples()
-	d.pcm = slices.Grow(d.pcm[:0], 2*perFrame)[:2*perFrame]
+	perFrame := int64(d.first.samples())
 	from := start + d.tag.skip()
-	at, err := d.seek(max(from/int64(perFrame)-d.first.warmUp(), 0))
+	first, end := from/perFrame, (from+int64(len(dst))+perFrame-1)/perFrame
+	at, err := d.seek(max(first-d.first.warmUp(), 0))
 	if err != nil {
 		return err
 	}
-	if d.info.Channels == 1 {
-		if err := d.readPaired(dst, from, at); !errors.Is(err, errTurnsStereo) {
-			return err
-		}
-	}
-	return d.readPlain(dst, from, at, channels)
-}
-
-// mustNext is next for a reader that needs the frames up to end.
-func (d *Decoder) mustNext(at *point, end int64) ([]byte, error) {
-	frame, err := d.next(at, d.bytesFor(end-at.frame))
-	if err == nil && frame == nil {
-		err = source.Invalidf("the MP3 file is truncated, or the segment lies past its end: its %d samples are too few", d.samplesIn(at.frame))
-	}
-	return frame, err
-}
-
-// readPlain fills dst with the decoded samples from `from` on. The point is warm-up frames before them.
-func (d *Decoder) readPlain(dst []float32, from int64, at point, channels []int) error {
-	perFrame, to := int64(d.first.samples()), from+int64(len(dst))
-	// Its Reset keeps scratch memory, which a damaged frame could read.
-	decoder := codec.NewDecoder()
-	for position := at.frame * perFrame; position < to; position += perFrame {
-		frame, err := d.mustNext(&at, to/perFrame+1)
+	d.codec.reset(d.first, channels)
+	for added := 0; at.frame < end; {
+		frame, err := d.next(&at, d.bytesFor(end-at.frame))
 		if err != nil {
 			return err
 		}
-		width, err := decodeFrame(decoder, frame, d.pcm)
-		if err != nil {
-			return err
+		if frame == nil {
+			return source.Invalidf("the MP3 file is truncated, or the segment lies past its end: its %d samples are too few", d.samplesIn(at.frame))
 		}
-		if low, high := max(position, from), min(position+perFrame, to); low < high {
-			if err := pcm.MixFloats(dst[low-from:high-from], d.pcm[int(low-position)*width:], width, d.within(width, channels)); err != nil {
-				return err
-			}
+		if at.frame <= first-d.first.filterWarmUp() {
+			d.codec.keep(frame)
+			continue
+		}
+		d.codec.add(frame)
+		if added += d.first.granules(); added%dsp.GranulesAtOnce == 0 || at.frame == end {
+			samples := d.codec.drain()
+			place := at.frame*perFrame - int64(len(samples)) - from
+			copy(dst[max(place, 0):], samples[max(-place, 0):])
 		}
 	}
 	return nil
-}
-
-// decodeFrame fills out with interleaved samples, and returns the number of channels.
-func decodeFrame(decoder *codec.Decoder, frame []byte, out []float32) (width int, err error) {
-	defer source.Recover("MP3", &err)
-	n, info, err := decoder.DecodeFrame(frame, out)
-	if err != nil {
-		return 0, source.Invalidf("the MP3 file is corrupt: %v", err)
-	}
-	if n == 0 {
-		clear(out)
-		return 1, nil
-	}
-	return info.Channels, nil
-}
-
-var bothChannels = []int{0, 1}
-
-// within returns the channels to take from a frame, as a mono stream may turn stereo.
-func (d *Decoder) within(width int, channels []int) []int {
-	if width > d.info.Channels {
-		return bothChannels
-	}
-	return channels
 }
 
 // bytesFor guesses how much to read for so many frames.
