@@ -27,7 +27,7 @@ func TestAGuessFromAnotherLoaderIsToldItsMend(t *testing.T) {
 		{sized + "stages: [rir]", `did you mean "reverb"?`, sized + "stages: {reverb: {data: clips}}"},
 		{sized + "stages: [mono]", "channel: mix", sized + "channel: mix"},
 		{sized + "stages: [spec_aug]", "features first, such as fbank", sized + "stages: [fbank, spec_aug]"},
-		{sized + "stages: {resample: 8000}", "write {key: value}", sized + "stages: {resample: {rate: 8000}}"},
+		{sized + "stages: {resample: 8000}", "as in resample: {rate: 16000}", sized + "stages: {resample: {rate: 8000}}"},
 		{sized + "stages: {fbank: {n_mels: 40}}", `did you mean "bins"?`, sized + "stages: {fbank: {bins: 40}}"},
 		{sized + "stages: {resample: {n_mels: 40}}", "use one of rate, value", sized},
 		{sized + "filter: 9", "for example, {max_seconds: ...}", sized + "filter: {max_seconds: 9}"},
