@@ -31,6 +31,8 @@ def samples_of(folder, rows, **job):
 def save(path, samples, rate, **options):
     """Writes int16 samples in pieces, since libsndfile's Vorbis encoder crashes on a long one."""
     channels = samples.shape[1] if samples.ndim == 2 else 1
+    if options.get("format") == "MP3":  # It garbles int16 stereo, differently each time.
+        samples = samples / 32768
     with soundfile.SoundFile(path, "w", rate, channels, **options) as file:
         for start in range(0, len(samples), 30000):
             file.write(samples[start : start + 30000])
