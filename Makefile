@@ -77,8 +77,10 @@ $(VENV)/.with-numpy: pyproject.toml
 	$(VENV)/bin/pip install --quiet --editable .
 	touch $@
 
+# uv unpacks PyTorch and the other peers several times faster than pip.
 $(VENV)/.with-%: $(VENV)/.with-numpy
-	$(VENV)/bin/pip install --quiet --no-compile --editable ".[$*]"
+	$(VENV)/bin/pip install --quiet uv
+	$(VENV)/bin/uv pip install --quiet --python $(VENV) --editable ".[$*]"
 	touch $@
 
 .tools/conda/.installed: Makefile
