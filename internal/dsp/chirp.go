@@ -34,7 +34,7 @@ func newChirpSpectrum(n int) *chirpSpectrum {
 	return s
 }
 
-func (s *chirpSpectrum) compute(w *workspace, dst, frame []float32) {
+func (s *chirpSpectrum) compute(w *workspace, dst, frame, _ []float32) {
 	chirped, filtered := w.vectors(&w.chirped, 2*s.fft.size), w.vectors(&w.filtered, 2*s.fft.size)
 	w.modulate(chirped, frame, s.chirp, len(s.chirp)/2)
 	clear(chirped[len(s.chirp)*w.lanes:])

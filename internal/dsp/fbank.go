@@ -174,12 +174,13 @@ func (f *Fbank) Compute(dst, x []float32, key uint64) {
 	for first := 0; first < frames; first += w.lanes {
 		rows, stride := f.framing.rows(w, x, len(x), first, frames-first)
 		frame := w.vectors(&w.frame, f.fftSize+ditherOverrun)
-		w.rowsToLanes(frame, rows, stride, ceilDiv(f.framing.length, 4), float32(f.options.Scale))
+		w.framesToLanes(frame, rows, stride, ceilDiv(f.framing.length, 4), float32(f.options.Scale), w.vectors(&w.means, 1), float32(f.framing.length))
 		if f.options.Dither != 0 {
 			f.addDither(w, frame, &noise)
 		}
 		energy := f.condition(w, frame)
-		w.storeRows(dst[first*width:], f.placeEnergy(w, f.analyse(w, frame), energy), width)
+		columns := f.analyse(w, frame, f.framing.ahead(w, x, first))
+		w.storeRows(dst[first*width:], f.placeEnergy(w, columns, energy), width)
 	}
 	if f.options.SubtractMean {
 		subtractColumnMeans(dst, width)
@@ -203,8 +204,9 @@ func (f *Fbank) condition(w *workspace, frame []float32) (energy []float32) {
 	o, length := &f.options, f.framing.length
 	clear(frame[length*w.lanes:])
 	mean := w.vectors(&w.means, 1)
-	clear(mean)
-	if o.RemoveDC {
+	if !o.RemoveDC {
+		clear(mean)
+	} else if o.Dither != 0 || length%4 != 0 { // Or else framesToLanes has left it there.
 		w.mean(mean, frame, ceilDiv(length, 4), float32(length))
 	}
 	if o.UseEnergy && o.RawEnergy {
@@ -225,9 +227,9 @@ func (f *Fbank) logEnergy(w *workspace, frame, mean []float32) []float32 {
 	return energy[:w.lanes]
 }
 
-func (f *Fbank) analyse(w *workspace, frame []float32) []float32 {
+func (f *Fbank) analyse(w *workspace, frame, ahead []float32) []float32 {
 	spectrum := w.vectors(&w.spectrum, f.fftSize/2+1)
-	f.spectrum.compute(w, spectrum, frame)
+	f.spectrum.compute(w, spectrum, frame, ahead)
 	if !f.options.UsePower {
 		w.squareRoot(spectrum, f.fftSize/2)
 	}

@@ -51,15 +51,36 @@ func (f *fft) place(k int) int32 {
 	return int32(2 * at)
 }
 
-func (f *fft) transform(k *kernels, z []float32) {
-	for _, p := range f.passes {
+func (f *fft) transform(k *kernels, z []float32) { k.runPasses(f.passes, z[:2*f.size*k.lanes], nil) }
+
+// cachedFloats leave room in the smallest first-level cache.
+const cachedFloats = 4096
+
+// runPasses finishes one part of z after the other once they fit the cache. Meanwhile it fetches
+// a cache line of ahead for each butterfly, and returns what is left of that.
+func (k *kernels) runPasses(passes []fftPass, z, ahead []float32) []float32 {
+	blocks := 1
+	for i, p := range passes {
 		pass, lastPass := k.passesOf(p.radix)
-		if blocks := f.size / (p.radix * p.span); p.span > 1 {
-			pass(z, p.twiddles, blocks, p.span)
-		} else {
+		if p.span == 1 {
 			lastPass(z, blocks)
+			break
 		}
+		if len(ahead) == 0 {
+			pass(z, p.twiddles, blocks, p.span, z)
+		} else {
+			pass(z, p.twiddles, blocks, p.span, ahead)
+			ahead = ahead[min(len(ahead), blocks*p.span*cacheLine/4):]
+		}
+		if len(z) > cachedFloats {
+			for part := range slices.Chunk(z, len(z)/p.radix) {
+				ahead = k.runPasses(passes[i+1:], part, ahead)
+			}
+			break
+		}
+		blocks *= p.radix
 	}
+	return ahead
 }
 
 // transformScrambled takes value k from place(k), and leaves the frequencies in order.
@@ -78,7 +99,7 @@ func (f *fft) transformScrambled(k *kernels, z []float32) {
 	}
 }
 
-func (k *kernels) passesOf(radix int) (pass func(z, twiddles []float32, blocks, span int), last func(z []float32, blocks int)) {
+func (k *kernels) passesOf(radix int) (pass func(z, twiddles []float32, blocks, span int, ahead []float32), last func(z []float32, blocks int)) {
 	switch radix {
 	case 2:
 		return k.pass2, k.lastPass2
@@ -101,7 +122,8 @@ func appendComplex(table []float32, z complex128) []float32 {
 // A powerSpectrum takes a real frame of n vectors, which it may overwrite, and
 // stores 4|X[k]|^2 for k up to n/2. Filter banks take the 4 out for free.
 type powerSpectrum interface {
-	compute(w *workspace, dst, frame []float32)
+	// compute may prefetch ahead while it is busy with arithmetic.
+	compute(w *workspace, dst, frame, ahead []float32)
 }
 
 const powerGain = 4
@@ -126,7 +148,7 @@ type packedSpectrum struct {
 	twiddles []float32
 }
 
-func (s *packedSpectrum) compute(w *workspace, dst, frame []float32) {
-	s.fft.transform(w.kernels, frame)
+func (s *packedSpectrum) compute(w *workspace, dst, frame, ahead []float32) {
+	w.runPasses(s.fft.passes, frame[:2*s.fft.size*w.lanes], ahead)
 	w.realPower(dst, frame, s.places, s.twiddles, s.fft.size, len(s.places)/2)
 }

@@ -21,7 +21,7 @@ func TestPowerSpectrumOfAnySize(t *testing.T) {
 				for i := range frame {
 					frame[i] = x[i/w.lanes]
 				}
-				spectrum.compute(w, power, frame)
+				spectrum.compute(w, power, frame, x)
 				for k := range dst {
 					dst[k] = power[(k+1)*w.lanes-1] / powerGain
 				}

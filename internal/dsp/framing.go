@@ -25,6 +25,12 @@ func (f framing) rows(w *workspace, x []float32, n, frame, count int) (rows []fl
 	return rows, padded
 }
 
+// ahead returns the samples that the next rows will add to those from index frame on.
+func (f framing) ahead(w *workspace, x []float32, frame int) []float32 {
+	start := min(max(f.first+(frame+w.lanes-1)*f.hop+f.length, 0), len(x))
+	return x[start:min(start+w.lanes*f.hop, len(x))]
+}
+
 // copyFrame fills dst, which holds zeros, with the signal from start on.
 func (f framing) copyFrame(dst, x []float32, n, start int) {
 	before, inside := min(max(-start, 0), len(dst)), min(max(n-start, 0), len(dst))

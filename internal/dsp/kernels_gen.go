@@ -24,7 +24,9 @@ type kernels struct {
 	energy func(dst []float32, x []float32, mean []float32, n int)
 	// emphasize subtracts mean from 4*quads vectors, then pre-emphasises and windows them.
 	emphasize func(x []float32, mean []float32, window []float32, quads int, coefficient float32)
-	// windowRows is rowsToLanes with a factor for each column.
+	// framesToLanes is rowsToLanes for rows that are in the cache, followed by mean.
+	framesToLanes func(dst []float32, src []float32, rowStride int, quads int, scale float32, mean []float32, length float32)
+	// windowRows is rowsToLanes for rows that are in the cache, with a factor for each column.
 	windowRows func(dst []float32, src []float32, window []float32, rowStride int, quads int)
 	// realPower stores 4|X[k]|^2 of a real signal in dst[k] and dst[half-k], for k < pairs. z is the FFT of
 	// its even and odd samples; places holds where Z[k] and Z[half-k] lie in it.
@@ -37,20 +39,20 @@ type kernels struct {
 	gatherProducts func(dst []float32, z []float32, places []int32, factors []float32, n int)
 	// gatherParts stores the parts of z[places[k]] in re[2k] and im[2k].
 	gatherParts func(re []float32, im []float32, z []float32, places []int32, n int)
-	// pass2 splits each block into 2 of span complex vectors.
-	pass2 func(z []float32, twiddles []float32, blocks int, span int)
+	// pass2 splits each block into 2 of span complex vectors. Each butterfly prefetches a line of ahead.
+	pass2 func(z []float32, twiddles []float32, blocks int, span int, ahead []float32)
 	// lastPass2 is pass2 for a span of 1, which needs no twiddles.
 	lastPass2 func(z []float32, blocks int)
-	// pass3 splits each block into 3 of span complex vectors.
-	pass3 func(z []float32, twiddles []float32, blocks int, span int)
+	// pass3 splits each block into 3 of span complex vectors. Each butterfly prefetches a line of ahead.
+	pass3 func(z []float32, twiddles []float32, blocks int, span int, ahead []float32)
 	// lastPass3 is pass3 for a span of 1, which needs no twiddles.
 	lastPass3 func(z []float32, blocks int)
-	// pass4 splits each block into 4 of span complex vectors.
-	pass4 func(z []float32, twiddles []float32, blocks int, span int)
+	// pass4 splits each block into 4 of span complex vectors. Each butterfly prefetches a line of ahead.
+	pass4 func(z []float32, twiddles []float32, blocks int, span int, ahead []float32)
 	// lastPass4 is pass4 for a span of 1, which needs no twiddles.
 	lastPass4 func(z []float32, blocks int)
-	// pass5 splits each block into 5 of span complex vectors.
-	pass5 func(z []float32, twiddles []float32, blocks int, span int)
+	// pass5 splits each block into 5 of span complex vectors. Each butterfly prefetches a line of ahead.
+	pass5 func(z []float32, twiddles []float32, blocks int, span int, ahead []float32)
 	// lastPass5 is pass5 for a span of 1, which needs no twiddles.
 	lastPass5 func(z []float32, blocks int)
 	// bandSums stores 4*quads weighted sums of runs of src. For each four, layout holds their
@@ -128,6 +130,7 @@ var goKernels = kernels{
 	mean:             meanGo,
 	energy:           energyGo,
 	emphasize:        emphasizeGo,
+	framesToLanes:    framesToLanesGo,
 	windowRows:       windowRowsGo,
 	realPower:        realPowerGo,
 	complexPower:     complexPowerGo,
@@ -512,6 +515,41 @@ func emphasizeGo(x []float32, mean []float32, window []float32, quads int, coeff
 	}
 }
 
+func framesToLanesGo(dst []float32, src []float32, rowStride int, quads int, scale float32, mean []float32, length float32) {
+	i1 := 0
+	i2 := 0
+	v3 := float32(0)
+	v4 := float32(0)
+	v5 := float32(0)
+	v6 := float32(0)
+	for range quads {
+		v7 := src[i2]
+		v8 := src[i2+1]
+		v9 := src[i2+2]
+		v10 := src[i2+3]
+		v11 := float32(v7 * scale)
+		v12 := float32(v8 * scale)
+		v13 := float32(v9 * scale)
+		v14 := float32(v10 * scale)
+		dst[i1] = v11
+		dst[i1+1] = v12
+		dst[i1+2] = v13
+		dst[i1+3] = v14
+		v3 = v3 + v11
+		v4 = v4 + v12
+		v5 = v5 + v13
+		v6 = v6 + v14
+		i1 += 4
+		i2 += 4
+	}
+	i15 := 0
+	v16 := v3 + v4
+	v17 := v5 + v6
+	v18 := v16 + v17
+	v19 := v18 / length
+	mean[i15] = v19
+}
+
 func windowRowsGo(dst []float32, src []float32, window []float32, rowStride int, quads int) {
 	i1 := 0
 	i2 := 0
@@ -665,36 +703,39 @@ func gatherPartsGo(re []float32, im []float32, z []float32, places []int32, n in
 	}
 }
 
-func pass2Go(z []float32, twiddles []float32, blocks int, span int) {
+func pass2Go(z []float32, twiddles []float32, blocks int, span int, ahead []float32) {
 	i1 := 0
 	i2 := 0
+	i3 := 0
 	for range blocks {
-		i3 := i2
-		i4 := i1 + 2*span
+		i4 := i2
+		i5 := i1 + 2*span
 		for range span {
-			v5 := z[i1]
-			v6 := z[i1+1]
-			v7 := z[i4]
-			v8 := z[i4+1]
-			v9 := v5 + v7
+			_ = i3
+			i3 += 16
+			v6 := z[i1]
+			v7 := z[i1+1]
+			v8 := z[i5]
+			v9 := z[i5+1]
 			v10 := v6 + v8
-			v11 := v5 - v7
+			v11 := v7 + v9
 			v12 := v6 - v8
-			z[i1] = v9
-			z[i1+1] = v10
-			v13 := twiddles[i3]
-			v14 := twiddles[i3+1]
-			v15 := float32(v11 * v13)
+			v13 := v7 - v9
+			z[i1] = v10
+			z[i1+1] = v11
+			v14 := twiddles[i4]
+			v15 := twiddles[i4+1]
 			v16 := float32(v12 * v14)
-			v17 := v15 - v16
-			v18 := float32(v11 * v14)
-			v19 := float32(v12 * v13)
-			v20 := v18 + v19
-			z[i4] = v17
-			z[i4+1] = v20
+			v17 := float32(v13 * v15)
+			v18 := v16 - v17
+			v19 := float32(v12 * v15)
+			v20 := float32(v13 * v14)
+			v21 := v19 + v20
+			z[i5] = v18
+			z[i5+1] = v21
 			i1 += 2
+			i5 += 2
 			i4 += 2
-			i3 += 2
 		}
 		i1 += 2 * span
 	}
@@ -719,62 +760,65 @@ func lastPass2Go(z []float32, blocks int) {
 	}
 }
 
-func pass3Go(z []float32, twiddles []float32, blocks int, span int) {
+func pass3Go(z []float32, twiddles []float32, blocks int, span int, ahead []float32) {
 	i1 := 0
 	i2 := 0
+	i3 := 0
 	for range blocks {
-		i3 := i2
-		i4 := i1 + 2*span
-		i5 := i4 + 2*span
+		i4 := i2
+		i5 := i1 + 2*span
+		i6 := i5 + 2*span
 		for range span {
-			v6 := z[i4]
-			v7 := z[i4+1]
-			v8 := z[i5]
-			v9 := z[i5+1]
-			v10 := v6 + v8
+			_ = i3
+			i3 += 16
+			v7 := z[i5]
+			v8 := z[i5+1]
+			v9 := z[i6]
+			v10 := z[i6+1]
 			v11 := v7 + v9
-			v12 := v6 - v8
+			v12 := v8 + v10
 			v13 := v7 - v9
-			v14 := z[i1]
-			v15 := z[i1+1]
-			v16 := v14 + v10
+			v14 := v8 - v10
+			v15 := z[i1]
+			v16 := z[i1+1]
 			v17 := v15 + v11
-			z[i1] = v16
-			z[i1+1] = v17
-			v18 := float32(v10 * float32(0.5))
+			v18 := v16 + v12
+			z[i1] = v17
+			z[i1+1] = v18
 			v19 := float32(v11 * float32(0.5))
-			v20 := v14 - v18
+			v20 := float32(v12 * float32(0.5))
 			v21 := v15 - v19
-			v22 := float32(v12 * float32(0.8660254))
+			v22 := v16 - v20
 			v23 := float32(v13 * float32(0.8660254))
-			v24 := v20 + v23
-			v25 := v21 - v22
-			v26 := twiddles[i3]
-			v27 := twiddles[i3+1]
-			v28 := float32(v24 * v26)
+			v24 := float32(v14 * float32(0.8660254))
+			v25 := v21 + v24
+			v26 := v22 - v23
+			v27 := twiddles[i4]
+			v28 := twiddles[i4+1]
 			v29 := float32(v25 * v27)
-			v30 := v28 - v29
-			v31 := float32(v24 * v27)
-			v32 := float32(v25 * v26)
-			v33 := v31 + v32
-			z[i4] = v30
-			z[i4+1] = v33
-			v34 := v20 - v23
-			v35 := v21 + v22
-			v36 := twiddles[i3+2]
-			v37 := twiddles[i3+3]
-			v38 := float32(v34 * v36)
+			v30 := float32(v26 * v28)
+			v31 := v29 - v30
+			v32 := float32(v25 * v28)
+			v33 := float32(v26 * v27)
+			v34 := v32 + v33
+			z[i5] = v31
+			z[i5+1] = v34
+			v35 := v21 - v24
+			v36 := v22 + v23
+			v37 := twiddles[i4+2]
+			v38 := twiddles[i4+3]
 			v39 := float32(v35 * v37)
-			v40 := v38 - v39
-			v41 := float32(v34 * v37)
-			v42 := float32(v35 * v36)
-			v43 := v41 + v42
-			z[i5] = v40
-			z[i5+1] = v43
+			v40 := float32(v36 * v38)
+			v41 := v39 - v40
+			v42 := float32(v35 * v38)
+			v43 := float32(v36 * v37)
+			v44 := v42 + v43
+			z[i6] = v41
+			z[i6+1] = v44
 			i1 += 2
-			i4 += 2
 			i5 += 2
-			i3 += 4
+			i6 += 2
+			i4 += 4
 		}
 		i1 += 2 * span
 		i1 += 2 * span
@@ -816,76 +860,79 @@ func lastPass3Go(z []float32, blocks int) {
 	}
 }
 
-func pass4Go(z []float32, twiddles []float32, blocks int, span int) {
+func pass4Go(z []float32, twiddles []float32, blocks int, span int, ahead []float32) {
 	i1 := 0
 	i2 := 0
+	i3 := 0
 	for range blocks {
-		i3 := i2
-		i4 := i1 + 2*span
-		i5 := i4 + 2*span
+		i4 := i2
+		i5 := i1 + 2*span
 		i6 := i5 + 2*span
+		i7 := i6 + 2*span
 		for range span {
-			v7 := z[i1]
-			v8 := z[i1+1]
-			v9 := z[i5]
-			v10 := z[i5+1]
-			v11 := v7 + v9
+			_ = i3
+			i3 += 16
+			v8 := z[i1]
+			v9 := z[i1+1]
+			v10 := z[i6]
+			v11 := z[i6+1]
 			v12 := v8 + v10
-			v13 := v7 - v9
+			v13 := v9 + v11
 			v14 := v8 - v10
-			v15 := z[i4]
-			v16 := z[i4+1]
-			v17 := z[i6]
-			v18 := z[i6+1]
-			v19 := v15 + v17
+			v15 := v9 - v11
+			v16 := z[i5]
+			v17 := z[i5+1]
+			v18 := z[i7]
+			v19 := z[i7+1]
 			v20 := v16 + v18
-			v21 := v15 - v17
+			v21 := v17 + v19
 			v22 := v16 - v18
-			v23 := v11 + v19
+			v23 := v17 - v19
 			v24 := v12 + v20
-			z[i1] = v23
-			z[i1+1] = v24
-			v25 := v11 - v19
+			v25 := v13 + v21
+			z[i1] = v24
+			z[i1+1] = v25
 			v26 := v12 - v20
-			v27 := twiddles[i3+2]
-			v28 := twiddles[i3+3]
-			v29 := float32(v25 * v27)
+			v27 := v13 - v21
+			v28 := twiddles[i4+2]
+			v29 := twiddles[i4+3]
 			v30 := float32(v26 * v28)
-			v31 := v29 - v30
-			v32 := float32(v25 * v28)
-			v33 := float32(v26 * v27)
-			v34 := v32 + v33
-			z[i5] = v31
-			z[i5+1] = v34
-			v35 := v13 + v22
-			v36 := v14 - v21
-			v37 := twiddles[i3]
-			v38 := twiddles[i3+1]
-			v39 := float32(v35 * v37)
+			v31 := float32(v27 * v29)
+			v32 := v30 - v31
+			v33 := float32(v26 * v29)
+			v34 := float32(v27 * v28)
+			v35 := v33 + v34
+			z[i6] = v32
+			z[i6+1] = v35
+			v36 := v14 + v23
+			v37 := v15 - v22
+			v38 := twiddles[i4]
+			v39 := twiddles[i4+1]
 			v40 := float32(v36 * v38)
-			v41 := v39 - v40
-			v42 := float32(v35 * v38)
-			v43 := float32(v36 * v37)
-			v44 := v42 + v43
-			z[i4] = v41
-			z[i4+1] = v44
-			v45 := v13 - v22
-			v46 := v14 + v21
-			v47 := twiddles[i3+4]
-			v48 := twiddles[i3+5]
-			v49 := float32(v45 * v47)
+			v41 := float32(v37 * v39)
+			v42 := v40 - v41
+			v43 := float32(v36 * v39)
+			v44 := float32(v37 * v38)
+			v45 := v43 + v44
+			z[i5] = v42
+			z[i5+1] = v45
+			v46 := v14 - v23
+			v47 := v15 + v22
+			v48 := twiddles[i4+4]
+			v49 := twiddles[i4+5]
 			v50 := float32(v46 * v48)
-			v51 := v49 - v50
-			v52 := float32(v45 * v48)
-			v53 := float32(v46 * v47)
-			v54 := v52 + v53
-			z[i6] = v51
-			z[i6+1] = v54
+			v51 := float32(v47 * v49)
+			v52 := v50 - v51
+			v53 := float32(v46 * v49)
+			v54 := float32(v47 * v48)
+			v55 := v53 + v54
+			z[i7] = v52
+			z[i7+1] = v55
 			i1 += 2
-			i4 += 2
 			i5 += 2
 			i6 += 2
-			i3 += 6
+			i7 += 2
+			i4 += 6
 		}
 		i1 += 2 * span
 		i1 += 2 * span
@@ -932,118 +979,121 @@ func lastPass4Go(z []float32, blocks int) {
 	}
 }
 
-func pass5Go(z []float32, twiddles []float32, blocks int, span int) {
+func pass5Go(z []float32, twiddles []float32, blocks int, span int, ahead []float32) {
 	i1 := 0
 	i2 := 0
+	i3 := 0
 	for range blocks {
-		i3 := i2
-		i4 := i1 + 2*span
-		i5 := i4 + 2*span
+		i4 := i2
+		i5 := i1 + 2*span
 		i6 := i5 + 2*span
 		i7 := i6 + 2*span
+		i8 := i7 + 2*span
 		for range span {
-			v8 := z[i4]
-			v9 := z[i4+1]
-			v10 := z[i7]
-			v11 := z[i7+1]
-			v12 := v8 + v10
+			_ = i3
+			i3 += 16
+			v9 := z[i5]
+			v10 := z[i5+1]
+			v11 := z[i8]
+			v12 := z[i8+1]
 			v13 := v9 + v11
-			v14 := v8 - v10
+			v14 := v10 + v12
 			v15 := v9 - v11
-			v16 := z[i5]
-			v17 := z[i5+1]
-			v18 := z[i6]
-			v19 := z[i6+1]
-			v20 := v16 + v18
+			v16 := v10 - v12
+			v17 := z[i6]
+			v18 := z[i6+1]
+			v19 := z[i7]
+			v20 := z[i7+1]
 			v21 := v17 + v19
-			v22 := v16 - v18
+			v22 := v18 + v20
 			v23 := v17 - v19
-			v24 := float32(v14 * float32(0.95105654))
+			v24 := v18 - v20
 			v25 := float32(v15 * float32(0.95105654))
-			v26 := float32(v22 * float32(0.58778524))
+			v26 := float32(v16 * float32(0.95105654))
 			v27 := float32(v23 * float32(0.58778524))
-			v28 := v24 + v26
+			v28 := float32(v24 * float32(0.58778524))
 			v29 := v25 + v27
-			v30 := float32(v14 * float32(0.58778524))
+			v30 := v26 + v28
 			v31 := float32(v15 * float32(0.58778524))
-			v32 := float32(v22 * float32(0.95105654))
+			v32 := float32(v16 * float32(0.58778524))
 			v33 := float32(v23 * float32(0.95105654))
-			v34 := v30 - v32
+			v34 := float32(v24 * float32(0.95105654))
 			v35 := v31 - v33
-			v36 := v12 + v20
+			v36 := v32 - v34
 			v37 := v13 + v21
-			v38 := v12 - v20
+			v38 := v14 + v22
 			v39 := v13 - v21
-			v40 := z[i1]
-			v41 := z[i1+1]
-			v42 := v40 + v36
+			v40 := v14 - v22
+			v41 := z[i1]
+			v42 := z[i1+1]
 			v43 := v41 + v37
-			z[i1] = v42
-			z[i1+1] = v43
-			v44 := float32(v36 * float32(0.25))
+			v44 := v42 + v38
+			z[i1] = v43
+			z[i1+1] = v44
 			v45 := float32(v37 * float32(0.25))
-			v46 := v40 - v44
+			v46 := float32(v38 * float32(0.25))
 			v47 := v41 - v45
-			v48 := float32(v38 * float32(0.559017))
+			v48 := v42 - v46
 			v49 := float32(v39 * float32(0.559017))
-			v50 := v46 + v48
+			v50 := float32(v40 * float32(0.559017))
 			v51 := v47 + v49
-			v52 := v46 - v48
+			v52 := v48 + v50
 			v53 := v47 - v49
-			v54 := v50 + v29
-			v55 := v51 - v28
-			v56 := twiddles[i3]
-			v57 := twiddles[i3+1]
-			v58 := float32(v54 * v56)
+			v54 := v48 - v50
+			v55 := v51 + v30
+			v56 := v52 - v29
+			v57 := twiddles[i4]
+			v58 := twiddles[i4+1]
 			v59 := float32(v55 * v57)
-			v60 := v58 - v59
-			v61 := float32(v54 * v57)
-			v62 := float32(v55 * v56)
-			v63 := v61 + v62
-			z[i4] = v60
-			z[i4+1] = v63
-			v64 := v50 - v29
-			v65 := v51 + v28
-			v66 := twiddles[i3+6]
-			v67 := twiddles[i3+7]
-			v68 := float32(v64 * v66)
+			v60 := float32(v56 * v58)
+			v61 := v59 - v60
+			v62 := float32(v55 * v58)
+			v63 := float32(v56 * v57)
+			v64 := v62 + v63
+			z[i5] = v61
+			z[i5+1] = v64
+			v65 := v51 - v30
+			v66 := v52 + v29
+			v67 := twiddles[i4+6]
+			v68 := twiddles[i4+7]
 			v69 := float32(v65 * v67)
-			v70 := v68 - v69
-			v71 := float32(v64 * v67)
-			v72 := float32(v65 * v66)
-			v73 := v71 + v72
-			z[i7] = v70
-			z[i7+1] = v73
-			v74 := v52 + v35
-			v75 := v53 - v34
-			v76 := twiddles[i3+2]
-			v77 := twiddles[i3+3]
-			v78 := float32(v74 * v76)
+			v70 := float32(v66 * v68)
+			v71 := v69 - v70
+			v72 := float32(v65 * v68)
+			v73 := float32(v66 * v67)
+			v74 := v72 + v73
+			z[i8] = v71
+			z[i8+1] = v74
+			v75 := v53 + v36
+			v76 := v54 - v35
+			v77 := twiddles[i4+2]
+			v78 := twiddles[i4+3]
 			v79 := float32(v75 * v77)
-			v80 := v78 - v79
-			v81 := float32(v74 * v77)
-			v82 := float32(v75 * v76)
-			v83 := v81 + v82
-			z[i5] = v80
-			z[i5+1] = v83
-			v84 := v52 - v35
-			v85 := v53 + v34
-			v86 := twiddles[i3+4]
-			v87 := twiddles[i3+5]
-			v88 := float32(v84 * v86)
+			v80 := float32(v76 * v78)
+			v81 := v79 - v80
+			v82 := float32(v75 * v78)
+			v83 := float32(v76 * v77)
+			v84 := v82 + v83
+			z[i6] = v81
+			z[i6+1] = v84
+			v85 := v53 - v36
+			v86 := v54 + v35
+			v87 := twiddles[i4+4]
+			v88 := twiddles[i4+5]
 			v89 := float32(v85 * v87)
-			v90 := v88 - v89
-			v91 := float32(v84 * v87)
-			v92 := float32(v85 * v86)
-			v93 := v91 + v92
-			z[i6] = v90
-			z[i6+1] = v93
+			v90 := float32(v86 * v88)
+			v91 := v89 - v90
+			v92 := float32(v85 * v88)
+			v93 := float32(v86 * v87)
+			v94 := v92 + v93
+			z[i7] = v91
+			z[i7+1] = v94
 			i1 += 2
-			i4 += 2
 			i5 += 2
 			i6 += 2
 			i7 += 2
-			i3 += 8
+			i8 += 2
+			i4 += 8
 		}
 		i1 += 2 * span
 		i1 += 2 * span

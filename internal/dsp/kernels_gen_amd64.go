@@ -14,6 +14,7 @@ var avx2Kernels = kernels{
 	mean:             meanAVX2,
 	energy:           energyAVX2,
 	emphasize:        emphasizeAVX2,
+	framesToLanes:    framesToLanesAVX2,
 	windowRows:       windowRowsAVX2,
 	realPower:        realPowerAVX2,
 	complexPower:     complexPowerAVX2,
@@ -79,6 +80,9 @@ func energyAVX2(dst []float32, x []float32, mean []float32, n int)
 func emphasizeAVX2(x []float32, mean []float32, window []float32, quads int, coefficient float32)
 
 //go:noescape
+func framesToLanesAVX2(dst []float32, src []float32, rowStride int, quads int, scale float32, mean []float32, length float32)
+
+//go:noescape
 func windowRowsAVX2(dst []float32, src []float32, window []float32, rowStride int, quads int)
 
 //go:noescape
@@ -97,25 +101,25 @@ func gatherProductsAVX2(dst []float32, z []float32, places []int32, factors []fl
 func gatherPartsAVX2(re []float32, im []float32, z []float32, places []int32, n int)
 
 //go:noescape
-func pass2AVX2(z []float32, twiddles []float32, blocks int, span int)
+func pass2AVX2(z []float32, twiddles []float32, blocks int, span int, ahead []float32)
 
 //go:noescape
 func lastPass2AVX2(z []float32, blocks int)
 
 //go:noescape
-func pass3AVX2(z []float32, twiddles []float32, blocks int, span int)
+func pass3AVX2(z []float32, twiddles []float32, blocks int, span int, ahead []float32)
 
 //go:noescape
 func lastPass3AVX2(z []float32, blocks int)
 
 //go:noescape
-func pass4AVX2(z []float32, twiddles []float32, blocks int, span int)
+func pass4AVX2(z []float32, twiddles []float32, blocks int, span int, ahead []float32)
 
 //go:noescape
 func lastPass4AVX2(z []float32, blocks int)
 
 //go:noescape
-func pass5AVX2(z []float32, twiddles []float32, blocks int, span int)
+func pass5AVX2(z []float32, twiddles []float32, blocks int, span int, ahead []float32)
 
 //go:noescape
 func lastPass5AVX2(z []float32, blocks int)
@@ -211,6 +215,7 @@ var avx512Kernels = kernels{
 	mean:             meanAVX512,
 	energy:           energyAVX512,
 	emphasize:        emphasizeAVX512,
+	framesToLanes:    framesToLanesAVX512,
 	windowRows:       windowRowsAVX512,
 	realPower:        realPowerAVX512,
 	complexPower:     complexPowerAVX512,
@@ -276,6 +281,9 @@ func energyAVX512(dst []float32, x []float32, mean []float32, n int)
 func emphasizeAVX512(x []float32, mean []float32, window []float32, quads int, coefficient float32)
 
 //go:noescape
+func framesToLanesAVX512(dst []float32, src []float32, rowStride int, quads int, scale float32, mean []float32, length float32)
+
+//go:noescape
 func windowRowsAVX512(dst []float32, src []float32, window []float32, rowStride int, quads int)
 
 //go:noescape
@@ -294,25 +302,25 @@ func gatherProductsAVX512(dst []float32, z []float32, places []int32, factors []
 func gatherPartsAVX512(re []float32, im []float32, z []float32, places []int32, n int)
 
 //go:noescape
-func pass2AVX512(z []float32, twiddles []float32, blocks int, span int)
+func pass2AVX512(z []float32, twiddles []float32, blocks int, span int, ahead []float32)
 
 //go:noescape
 func lastPass2AVX512(z []float32, blocks int)
 
 //go:noescape
-func pass3AVX512(z []float32, twiddles []float32, blocks int, span int)
+func pass3AVX512(z []float32, twiddles []float32, blocks int, span int, ahead []float32)
 
 //go:noescape
 func lastPass3AVX512(z []float32, blocks int)
 
 //go:noescape
-func pass4AVX512(z []float32, twiddles []float32, blocks int, span int)
+func pass4AVX512(z []float32, twiddles []float32, blocks int, span int, ahead []float32)
 
 //go:noescape
 func lastPass4AVX512(z []float32, blocks int)
 
 //go:noescape
-func pass5AVX512(z []float32, twiddles []float32, blocks int, span int)
+func pass5AVX512(z []float32, twiddles []float32, blocks int, span int, ahead []float32)
 
 //go:noescape
 func lastPass5AVX512(z []float32, blocks int)

@@ -14,6 +14,7 @@ var neonKernels = kernels{
 	mean:             meanNEON,
 	energy:           energyNEON,
 	emphasize:        emphasizeNEON,
+	framesToLanes:    framesToLanesNEON,
 	windowRows:       windowRowsNEON,
 	realPower:        realPowerNEON,
 	complexPower:     complexPowerNEON,
@@ -79,6 +80,9 @@ func energyNEON(dst []float32, x []float32, mean []float32, n int)
 func emphasizeNEON(x []float32, mean []float32, window []float32, quads int, coefficient float32)
 
 //go:noescape
+func framesToLanesNEON(dst []float32, src []float32, rowStride int, quads int, scale float32, mean []float32, length float32)
+
+//go:noescape
 func windowRowsNEON(dst []float32, src []float32, window []float32, rowStride int, quads int)
 
 //go:noescape
@@ -97,25 +101,25 @@ func gatherProductsNEON(dst []float32, z []float32, places []int32, factors []fl
 func gatherPartsNEON(re []float32, im []float32, z []float32, places []int32, n int)
 
 //go:noescape
-func pass2NEON(z []float32, twiddles []float32, blocks int, span int)
+func pass2NEON(z []float32, twiddles []float32, blocks int, span int, ahead []float32)
 
 //go:noescape
 func lastPass2NEON(z []float32, blocks int)
 
 //go:noescape
-func pass3NEON(z []float32, twiddles []float32, blocks int, span int)
+func pass3NEON(z []float32, twiddles []float32, blocks int, span int, ahead []float32)
 
 //go:noescape
 func lastPass3NEON(z []float32, blocks int)
 
 //go:noescape
-func pass4NEON(z []float32, twiddles []float32, blocks int, span int)
+func pass4NEON(z []float32, twiddles []float32, blocks int, span int, ahead []float32)
 
 //go:noescape
 func lastPass4NEON(z []float32, blocks int)
 
 //go:noescape
-func pass5NEON(z []float32, twiddles []float32, blocks int, span int)
+func pass5NEON(z []float32, twiddles []float32, blocks int, span int, ahead []float32)
 
 //go:noescape
 func lastPass5NEON(z []float32, blocks int)

@@ -28,7 +28,7 @@ func (m *logMel) compute(w *workspace, dst, x []float32, n int) {
 		rows, stride := m.framing.rows(w, x, n, first, frames-first)
 		w.windowRows(frame, rows, m.window, stride, len(m.window)/4)
 		clear(frame[m.framing.length*w.lanes:])
-		m.spectrum.compute(w, spectrum, frame)
+		m.spectrum.compute(w, spectrum, frame, m.framing.ahead(w, x, first))
 		if m.magnitude {
 			w.squareRoot(spectrum, bins)
 		}

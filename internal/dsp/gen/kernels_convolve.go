@@ -104,7 +104,7 @@ func swappedProducts(k *kernel) {
 }
 
 func join(k *kernel, radix int) {
-	eachButterfly(k, radix, func(legs []pointer, twiddled func(int, complexVec) complexVec) {
+	declarePass(k).eachButterfly(radix, func(legs []pointer, twiddled func(int, complexVec) complexVec) {
 		butterfly(radix, func(i int) complexVec { return twiddled(i, legs[i].loadComplex(0)) },
 			func(i int, y complexVec) { legs[i].storeComplex(0, y) })
 	})

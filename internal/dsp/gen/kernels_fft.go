@@ -18,7 +18,7 @@ func fftKernels() []description {
 	}
 	for radix := 2; radix <= 5; radix++ {
 		all = append(all,
-			description{fmt.Sprint("pass", radix), fmt.Sprintf("splits each block into %d of span complex vectors.", radix),
+			description{fmt.Sprint("pass", radix), fmt.Sprintf("splits each block into %d of span complex vectors. Each butterfly prefetches a line of ahead.", radix),
 				func(k *kernel) { pass(k, radix) }},
 			description{fmt.Sprint("lastPass", radix), fmt.Sprintf("is pass%d for a span of 1, which needs no twiddles.", radix),
 				func(k *kernel) { lastPass(k, radix) }})
@@ -110,22 +110,35 @@ func butterfly5(in func(int) complexVec, out func(int, complexVec)) {
 }
 
 func pass(k *kernel, radix int) {
-	eachButterfly(k, radix, func(legs []pointer, twiddled func(int, complexVec) complexVec) {
+	params, ahead := declarePass(k), k.floats("ahead")
+	params.eachButterfly(radix, func(legs []pointer, twiddled func(int, complexVec) complexVec) {
+		k.prefetch(ahead.at, 0)
+		ahead.advance(floatsInLine)
 		butterfly(radix, func(i int) complexVec { return legs[i].loadComplex(0) },
 			func(i int, y complexVec) { legs[i].storeComplex(0, twiddled(i, y)) })
 	})
 }
 
-// eachButterfly declares a pass, and walks its legs and their twiddles.
-func eachButterfly(k *kernel, radix int, body func(legs []pointer, twiddled func(leg int, y complexVec) complexVec)) {
-	z, twiddles, blocks, span := k.vectors("z"), k.floats("twiddles"), k.count("blocks"), k.count("span")
-	gap := k.distance(span, 2*k.lanes())
-	k.repeat(blocks, func() {
-		legs, twiddle := []pointer{z}, twiddles.clone()
+// A passParams holds the parameters that all passes begin with.
+type passParams struct {
+	z, twiddles  pointer
+	blocks, span integer
+}
+
+func declarePass(k *kernel) passParams {
+	return passParams{k.vectors("z"), k.floats("twiddles"), k.count("blocks"), k.count("span")}
+}
+
+// eachButterfly walks the legs and their twiddles.
+func (p passParams) eachButterfly(radix int, body func(legs []pointer, twiddled func(leg int, y complexVec) complexVec)) {
+	k, z := p.z.k, p.z
+	gap := k.distance(p.span, 2*k.lanes())
+	k.repeat(p.blocks, func() {
+		legs, twiddle := []pointer{z}, p.twiddles.clone()
 		for i := 1; i < radix; i++ {
 			legs = append(legs, legs[i-1].plus(gap))
 		}
-		k.repeat(span, func() {
+		k.repeat(p.span, func() {
 			body(legs, func(leg int, y complexVec) complexVec {
 				if leg == 0 {
 					return y

@@ -12,7 +12,8 @@ func frameKernels() []description {
 		{"mean", "stores the sum of 4*quads vectors, divided by length, in dst.", mean},
 		{"energy", "stores the sum of (x - mean)^2 over n vectors in dst.", energy},
 		{"emphasize", "subtracts mean from 4*quads vectors, then pre-emphasises and windows them.", emphasize},
-		{"windowRows", "is rowsToLanes with a factor for each column.", windowRows},
+		{"framesToLanes", "is rowsToLanes for rows that are in the cache, followed by mean.", framesToLanes},
+		{"windowRows", "is rowsToLanes for rows that are in the cache, with a factor for each column.", windowRows},
 	}
 }
 
@@ -53,6 +54,22 @@ func rowsToLanes(k *kernel) {
 	})
 }
 
+func framesToLanes(k *kernel) {
+	dst, src := k.vectors("dst"), k.floats("src")
+	rowStride, quads, scale, sums := src.steps(k.count("rowStride")), k.count("quads"), k.scalar("scale"), k.zeros(4)
+	k.repeat(quads, func() {
+		columns := loadColumns(src, rowStride).mul(scale)
+		dst.store(0, columns)
+		sums.increase(columns)
+		dst.advance(4)
+		src.advance(4)
+	})
+	k.vectors("mean").store(0, sums.total().div(k.scalar("length")))
+}
+
+// total adds the four parts of a bundle.
+func (a vec) total() vec { return a.part(0).add(a.part(1)).add(a.part(2).add(a.part(3))) }
+
 func rowPairsToLanes(k *kernel) {
 	dst, parts := k.vectors("dst"), []pointer{k.floats("re"), k.floats("im")}
 	rowStride := parts[0].steps(k.count("rowStride"))
@@ -70,9 +87,8 @@ func rowPairsToLanes(k *kernel) {
 
 func windowRows(k *kernel) {
 	dst, src, window := k.vectors("dst"), k.floats("src"), k.floats("window")
-	rowStride, prefetch := rowsAhead(src)
+	rowStride := src.steps(k.count("rowStride"))
 	k.repeat(k.count("quads"), func() {
-		prefetch()
 		dst.store(0, loadColumns(src, rowStride).mul(k.bundle(4, window.broadcast)))
 		dst.advance(4)
 		src.advance(4)
@@ -98,7 +114,7 @@ func mean(k *kernel) {
 		sums.increase(x.loadFour())
 		x.advance(4)
 	})
-	dst.store(0, sums.part(0).add(sums.part(1)).add(sums.part(2).add(sums.part(3))).div(length))
+	dst.store(0, sums.total().div(length))
 }
 
 func energy(k *kernel) {
