@@ -11,11 +11,12 @@ type chirpSpectrum struct {
 	fft             *fft
 	chirp, response []float32
 	inOrder, bins   []int32
+	root            bool
 }
 
-func newChirpSpectrum(n int) *chirpSpectrum {
+func newChirpSpectrum(n int, root bool) *chirpSpectrum {
 	size := 1 << bits.Len(uint(n+n/2))
-	s := &chirpSpectrum{fft: newFFT(size)}
+	s := &chirpSpectrum{fft: newFFT(size), root: root}
 	opposite := make([]complex128, size)
 	for i := range n {
 		chirp := rootOfUnity(i*i, 2*n)
@@ -42,6 +43,9 @@ func (s *chirpSpectrum) compute(w *workspace, dst, frame, _ []float32) {
 	w.gatherProducts(filtered, chirped, s.inOrder, s.response, s.fft.size)
 	s.fft.transform(w.kernels, filtered)
 	w.complexPower(dst, filtered, s.bins, len(s.bins))
+	if s.root {
+		w.squareRoot(dst, len(s.bins))
+	}
 }
 
 // exactFFT transforms a power of two of values in float64, for building tables.

@@ -81,7 +81,7 @@ func NewFbank(o FbankOptions) (*Fbank, error) {
 	}
 	f.mel = kaldiBank(o.Bins, f.fftSize, o.Rate, o.LowFreq, high, warp, gain)
 	f.window = kaldiWindow(o.Window, o.FrameLength, o.BlackmanCoefficient)
-	f.spectrum = newPowerSpectrum(f.fftSize)
+	f.spectrum = newPowerSpectrum(f.fftSize, !o.UsePower)
 	if o.Cepstra > 0 {
 		f.dct = newBank(o.Cepstra, o.Bins, o.cepstralWeight)
 	}
@@ -230,9 +230,6 @@ func (f *Fbank) logEnergy(w *workspace, frame, mean []float32) []float32 {
 func (f *Fbank) analyse(w *workspace, frame, ahead []float32) []float32 {
 	spectrum := w.vectors(&w.spectrum, f.fftSize/2+1)
 	f.spectrum.compute(w, spectrum, frame, ahead)
-	if !f.options.UsePower {
-		w.squareRoot(spectrum, f.fftSize/2)
-	}
 	bands := f.mel.apply(w, &w.bands, spectrum)
 	if f.options.UseLog {
 		w.logarithm(bands, f.mel.quads, float32(f.options.LogFloor))

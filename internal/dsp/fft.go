@@ -53,8 +53,8 @@ func (f *fft) place(k int) int32 {
 
 func (f *fft) transform(k *kernels, z []float32) { k.runPasses(f.passes, z[:2*f.size*k.lanes], nil) }
 
-// cachedFloats leave room in the smallest first-level cache.
-const cachedFloats = 4096
+// cachedFloats leave some room in a first-level cache of 32 KB.
+const cachedFloats = 6400
 
 // runPasses finishes one part of z after the other once they fit the cache. Meanwhile it fetches
 // a cache line of ahead for each butterfly, and returns what is left of that.
@@ -73,8 +73,8 @@ func (k *kernels) runPasses(passes []fftPass, z, ahead []float32) []float32 {
 			ahead = ahead[min(len(ahead), blocks*p.span*cacheLine/4):]
 		}
 		if len(z) > cachedFloats {
-			for part := range slices.Chunk(z, len(z)/p.radix) {
-				ahead = k.runPasses(passes[i+1:], part, ahead)
+			for size := 2 * p.span * k.lanes; len(z) > 0; z = z[size:] {
+				ahead = k.runPasses(passes[i+1:], z[:size], ahead)
 			}
 			break
 		}
@@ -120,7 +120,7 @@ func appendComplex(table []float32, z complex128) []float32 {
 }
 
 // A powerSpectrum takes a real frame of n vectors, which it may overwrite, and
-// stores 4|X[k]|^2 for k up to n/2. Filter banks take the 4 out for free.
+// stores 4|X[k]|^2, or its square root, for k up to n/2. Filter banks take the 4 out for free.
 type powerSpectrum interface {
 	// compute may prefetch ahead while it is busy with arithmetic.
 	compute(w *workspace, dst, frame, ahead []float32)
@@ -128,12 +128,12 @@ type powerSpectrum interface {
 
 const powerGain = 4
 
-func newPowerSpectrum(n int) powerSpectrum {
+func newPowerSpectrum(n int, root bool) powerSpectrum {
 	half := newFFT(n / 2)
 	if n%2 == 1 || half == nil {
-		return newChirpSpectrum(n)
+		return newChirpSpectrum(n, root)
 	}
-	s := &packedSpectrum{fft: half}
+	s := &packedSpectrum{fft: half, root: root}
 	for k := range half.size/2 + 1 {
 		s.places = append(s.places, half.place(k), half.place((half.size-k)%half.size))
 		s.twiddles = appendComplex(s.twiddles, rootOfUnity(k, n))
@@ -146,9 +146,14 @@ type packedSpectrum struct {
 	fft      *fft
 	places   []int32
 	twiddles []float32
+	root     bool
 }
 
 func (s *packedSpectrum) compute(w *workspace, dst, frame, ahead []float32) {
 	w.runPasses(s.fft.passes, frame[:2*s.fft.size*w.lanes], ahead)
-	w.realPower(dst, frame, s.places, s.twiddles, s.fft.size, len(s.places)/2)
+	measure := w.realPower
+	if s.root {
+		measure = w.realMagnitude
+	}
+	measure(dst, frame, s.places, s.twiddles, s.fft.size, len(s.places)/2)
 }

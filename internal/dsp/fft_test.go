@@ -13,7 +13,7 @@ func TestPowerSpectrumOfAnySize(t *testing.T) {
 	}
 	for _, n := range sizes {
 		t.Run(fmt.Sprint(n), func(t *testing.T) {
-			x, spectrum := testSignal(n), newPowerSpectrum(n)
+			x, spectrum := testSignal(n), newPowerSpectrum(n, false)
 			got := sameOnAllPaths(t, n/2+1, func(dst []float32) {
 				w := borrowWorkspace()
 				defer w.release()

@@ -31,6 +31,8 @@ type kernels struct {
 	// realPower stores 4|X[k]|^2 of a real signal in dst[k] and dst[half-k], for k < pairs. z is the FFT of
 	// its even and odd samples; places holds where Z[k] and Z[half-k] lie in it.
 	realPower func(dst []float32, z []float32, places []int32, twiddles []float32, half int, pairs int)
+	// realMagnitude stores the square roots of what realPower does.
+	realMagnitude func(dst []float32, z []float32, places []int32, twiddles []float32, half int, pairs int)
 	// complexPower stores the squared magnitude of z[places[k]] in dst[k].
 	complexPower func(dst []float32, z []float32, places []int32, n int)
 	// modulate multiplies n real vectors by complex factors.
@@ -133,6 +135,7 @@ var goKernels = kernels{
 	framesToLanes:    framesToLanesGo,
 	windowRows:       windowRowsGo,
 	realPower:        realPowerGo,
+	realMagnitude:    realMagnitudeGo,
 	complexPower:     complexPowerGo,
 	modulate:         modulateGo,
 	gatherProducts:   gatherProductsGo,
@@ -616,6 +619,54 @@ func realPowerGo(dst []float32, z []float32, places []int32, twiddles []float32,
 		v34 := float32(v32 * v32)
 		v35 := v33 + v34
 		dst[i5] = v35
+		i1 += 1
+		i5 += -1
+		i3 += 2
+		i4 += 2
+	}
+}
+
+func realMagnitudeGo(dst []float32, z []float32, places []int32, twiddles []float32, half int, pairs int) {
+	i1 := 0
+	i2 := 0
+	i3 := 0
+	i4 := 0
+	i5 := i1 + half
+	for range pairs {
+		n6 := int(places[i3])
+		i7 := i2 + n6
+		v8 := z[i7]
+		v9 := z[i7+1]
+		n10 := int(places[i3+1])
+		i11 := i2 + n10
+		v12 := z[i11]
+		v13 := z[i11+1]
+		v14 := v8 + v12
+		v15 := v9 - v13
+		v16 := v9 + v13
+		v17 := v12 - v8
+		v18 := twiddles[i4]
+		v19 := twiddles[i4+1]
+		v20 := float32(v16 * v18)
+		v21 := float32(v17 * v19)
+		v22 := v20 - v21
+		v23 := float32(v16 * v19)
+		v24 := float32(v17 * v18)
+		v25 := v23 + v24
+		v26 := v14 + v22
+		v27 := v15 + v25
+		v28 := float32(v26 * v26)
+		v29 := float32(v27 * v27)
+		v30 := v28 + v29
+		v31 := float32(math.Sqrt(float64(v30)))
+		dst[i1] = v31
+		v32 := v14 - v22
+		v33 := v15 - v25
+		v34 := float32(v32 * v32)
+		v35 := float32(v33 * v33)
+		v36 := v34 + v35
+		v37 := float32(math.Sqrt(float64(v36)))
+		dst[i5] = v37
 		i1 += 1
 		i5 += -1
 		i3 += 2

@@ -17,6 +17,7 @@ var avx2Kernels = kernels{
 	framesToLanes:    framesToLanesAVX2,
 	windowRows:       windowRowsAVX2,
 	realPower:        realPowerAVX2,
+	realMagnitude:    realMagnitudeAVX2,
 	complexPower:     complexPowerAVX2,
 	modulate:         modulateAVX2,
 	gatherProducts:   gatherProductsAVX2,
@@ -87,6 +88,9 @@ func windowRowsAVX2(dst []float32, src []float32, window []float32, rowStride in
 
 //go:noescape
 func realPowerAVX2(dst []float32, z []float32, places []int32, twiddles []float32, half int, pairs int)
+
+//go:noescape
+func realMagnitudeAVX2(dst []float32, z []float32, places []int32, twiddles []float32, half int, pairs int)
 
 //go:noescape
 func complexPowerAVX2(dst []float32, z []float32, places []int32, n int)
@@ -218,6 +222,7 @@ var avx512Kernels = kernels{
 	framesToLanes:    framesToLanesAVX512,
 	windowRows:       windowRowsAVX512,
 	realPower:        realPowerAVX512,
+	realMagnitude:    realMagnitudeAVX512,
 	complexPower:     complexPowerAVX512,
 	modulate:         modulateAVX512,
 	gatherProducts:   gatherProductsAVX512,
@@ -288,6 +293,9 @@ func windowRowsAVX512(dst []float32, src []float32, window []float32, rowStride 
 
 //go:noescape
 func realPowerAVX512(dst []float32, z []float32, places []int32, twiddles []float32, half int, pairs int)
+
+//go:noescape
+func realMagnitudeAVX512(dst []float32, z []float32, places []int32, twiddles []float32, half int, pairs int)
 
 //go:noescape
 func complexPowerAVX512(dst []float32, z []float32, places []int32, n int)

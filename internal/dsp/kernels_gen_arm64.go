@@ -17,6 +17,7 @@ var neonKernels = kernels{
 	framesToLanes:    framesToLanesNEON,
 	windowRows:       windowRowsNEON,
 	realPower:        realPowerNEON,
+	realMagnitude:    realMagnitudeNEON,
 	complexPower:     complexPowerNEON,
 	modulate:         modulateNEON,
 	gatherProducts:   gatherProductsNEON,
@@ -87,6 +88,9 @@ func windowRowsNEON(dst []float32, src []float32, window []float32, rowStride in
 
 //go:noescape
 func realPowerNEON(dst []float32, z []float32, places []int32, twiddles []float32, half int, pairs int)
+
+//go:noescape
+func realMagnitudeNEON(dst []float32, z []float32, places []int32, twiddles []float32, half int, pairs int)
 
 //go:noescape
 func complexPowerNEON(dst []float32, z []float32, places []int32, n int)

@@ -4,13 +4,12 @@ import "math"
 
 // A logMel is the logarithm of a Slaney mel spectrogram, which Whisper and Mel then scale.
 type logMel struct {
-	framing   framing
-	fftSize   int
-	window    []float32
-	spectrum  powerSpectrum
-	magnitude bool
-	bank      *bank
-	floor     float32
+	framing  framing
+	fftSize  int
+	window   []float32
+	spectrum powerSpectrum
+	bank     *bank
+	floor    float32
 }
 
 // EmptyFilters counts the mel filters that cover no bin of the FFT.
@@ -29,9 +28,6 @@ func (m *logMel) compute(w *workspace, dst, x []float32, n int) {
 		w.windowRows(frame, rows, m.window, stride, len(m.window)/4)
 		clear(frame[m.framing.length*w.lanes:])
 		m.spectrum.compute(w, spectrum, frame, m.framing.ahead(w, x, first))
-		if m.magnitude {
-			w.squareRoot(spectrum, bins)
-		}
 		bands := m.bank.apply(w, &w.bands, spectrum)
 		w.logarithm(bands, m.bank.quads, m.floor)
 		w.storeRows(dst[first*width:], bands, width)
@@ -75,13 +71,12 @@ func NewMel(o MelOptions) (*Mel, error) {
 		first -= o.FFTSize / 2
 	}
 	return &Mel{options: o, logMel: logMel{
-		framing:   framing{length: o.WindowLength, hop: o.Hop, first: first},
-		fftSize:   o.FFTSize,
-		window:    window,
-		spectrum:  newPowerSpectrum(o.FFTSize),
-		magnitude: true,
-		bank:      slaneyBank(o.Bins, o.FFTSize, o.Rate, o.LowFreq, high, 1/math.Sqrt(powerGain)),
-		floor:     float32(o.LogFloor),
+		framing:  framing{length: o.WindowLength, hop: o.Hop, first: first},
+		fftSize:  o.FFTSize,
+		window:   window,
+		spectrum: newPowerSpectrum(o.FFTSize, true),
+		bank:     slaneyBank(o.Bins, o.FFTSize, o.Rate, o.LowFreq, high, 1/math.Sqrt(powerGain)),
+		floor:    float32(o.LogFloor),
 	}}, nil
 }
 

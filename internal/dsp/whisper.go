@@ -18,7 +18,7 @@ func NewWhisper(rate, fftSize, hop, bins int) *Whisper {
 		framing:  framing{length: fftSize, hop: hop, first: -(fftSize / 2)},
 		fftSize:  fftSize,
 		window:   window,
-		spectrum: newPowerSpectrum(fftSize),
+		spectrum: newPowerSpectrum(fftSize, false),
 		bank:     slaneyBank(bins, fftSize, rate, 0, float64(rate)/2, 1.0/powerGain),
 		floor:    1e-10,
 	}}

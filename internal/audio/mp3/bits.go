@@ -1,6 +1,9 @@
 package mp3
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math/bits"
+)
 
 // bitReader reads fields, and needs eight bytes to spare after the last.
 type bitReader struct {
@@ -12,10 +15,23 @@ type bitReader struct {
 func (r *bitReader) peek() uint64 { return binary.BigEndian.Uint64(r.data[r.at/8:]) << (r.at % 8) }
 
 // read takes a field of up to 32 bits.
-func (r *bitReader) read(bits uint) int {
-	field := r.peek() >> 32 << (bits & 63) >> 32
-	r.at += bits
+func (r *bitReader) read(size uint) int {
+	field := r.peek() >> 32 << (size & 63) >> 32
+	r.at += size
 	return int(field)
 }
 
 func (r *bitReader) flag() bool { return r.read(1) == 1 }
+
+// readRun takes fields of up to 7 bits.
+func (r *bitReader) readRun(fields []uint8, size uint) {
+	word, mask := uint64(0), uint8(1<<size-1)
+	for i := range fields {
+		if i%8 == 0 {
+			word = r.peek()
+		}
+		word = bits.RotateLeft64(word, int(size))
+		fields[i] = uint8(word) & mask
+		r.at += size
+	}
+}

@@ -71,10 +71,7 @@ func (s *scales) read(r *bitReader, format scaleFormat, shared int) {
 	rest := s.factors[:]
 	for part, count := range format.counts {
 		if shared&(8>>part) == 0 {
-			bits := uint(format.bits[part])
-			for i := range rest[:count] {
-				rest[i] = uint8(r.read(bits))
-			}
+			r.readRun(rest[:count], uint(format.bits[part]))
 		}
 		rest = rest[count:]
 	}

@@ -10,7 +10,8 @@ import (
 func fftKernels() []description {
 	all := []description{
 		{"realPower", "stores 4|X[k]|^2 of a real signal in dst[k] and dst[half-k], for k < pairs. z is the FFT of\n" +
-			"its even and odd samples; places holds where Z[k] and Z[half-k] lie in it.", realPower},
+			"its even and odd samples; places holds where Z[k] and Z[half-k] lie in it.", realSpectrum(complexVec.power)},
+		{"realMagnitude", "stores the square roots of what realPower does.", realSpectrum(func(z complexVec) vec { return z.power().sqrt() })},
 		{"complexPower", "stores the squared magnitude of z[places[k]] in dst[k].", complexPower},
 		{"modulate", "multiplies n real vectors by complex factors.", modulate},
 		{"gatherProducts", "stores z[places[k]] times the k-th complex factor in dst[k].", gatherProducts},
@@ -164,20 +165,22 @@ func lastPass(k *kernel, radix int) {
 	})
 }
 
-func realPower(k *kernel) {
-	low, z, places, twiddles := k.vectors("dst"), k.vectors("z"), k.ints("places"), k.floats("twiddles")
-	high, pairs := low.plus(low.steps(k.count("half"))), k.count("pairs")
-	k.repeat(pairs, func() {
-		a, b := z.gather(places, 0), z.gather(places, 1)
-		even := complexVec{a.re.add(b.re), a.im.sub(b.im)}
-		odd := complexVec{a.im.add(b.im), b.re.sub(a.re)}.mul(twiddles.broadcastComplex(0))
-		low.store(0, even.add(odd).power())
-		high.store(0, even.sub(odd).power())
-		low.advance(1)
-		high.advance(-1)
-		places.advance(2)
-		twiddles.advance(2)
-	})
+func realSpectrum(measure func(complexVec) vec) func(*kernel) {
+	return func(k *kernel) {
+		low, z, places, twiddles := k.vectors("dst"), k.vectors("z"), k.ints("places"), k.floats("twiddles")
+		high, pairs := low.plus(low.steps(k.count("half"))), k.count("pairs")
+		k.repeat(pairs, func() {
+			a, b := z.gather(places, 0), z.gather(places, 1)
+			even := complexVec{a.re.add(b.re), a.im.sub(b.im)}
+			odd := complexVec{a.im.add(b.im), b.re.sub(a.re)}.mul(twiddles.broadcastComplex(0))
+			low.store(0, measure(even.add(odd)))
+			high.store(0, measure(even.sub(odd)))
+			low.advance(1)
+			high.advance(-1)
+			places.advance(2)
+			twiddles.advance(2)
+		})
+	}
 }
 
 func complexPower(k *kernel) {
