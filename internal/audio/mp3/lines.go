@@ -59,7 +59,7 @@ func (r *lineReader) readCommonPairs(pairs []pair, root *[1 << rootBits]pairEntr
 		// The rotation brings the signs to the bottom.
 		word = bits.RotateLeft64(word, int(entry))
 		at += uint(uint8(entry))
-		value, p := values[uint(entry>>6)|uint(word&3)], pairs[i]
+		value, p := &values[uint(entry>>6)|uint(word&3)], &pairs[i]
 		gain := r.gains[p.band%uint32(len(r.gains))]
 		lines[p.first], lines[p.second] = value[0]*gain, value[1]*gain
 	}
@@ -104,11 +104,11 @@ func (r *lineReader) readQuads(pairs []pair, book *[1 << rootBits]quadEntry, end
 		if at += uint(entry.length); at > end {
 			return
 		}
-		value, p := values[entry.first], pairs[i]
+		value, p := &values[entry.first], &pairs[i]
 		gain := r.gains[p.band%uint32(len(r.gains))]
 		lines[p.first], lines[p.second] = value[0]*gain, value[1]*gain
 		if i+1 < len(pairs) {
-			value, p = values[entry.second], pairs[i+1]
+			value, p = &values[entry.second], &pairs[i+1]
 			gain = r.gains[p.band%uint32(len(r.gains))]
 			lines[p.first], lines[p.second] = value[0]*gain, value[1]*gain
 		}
