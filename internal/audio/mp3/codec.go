@@ -16,6 +16,8 @@ type codec struct {
 	// The first held bytes of the reservoir are the main data of the latest frames.
 	reservoir [maxBack + maxFrameSize + maxOverrun]byte
 	held      int
+	// starved says that a frame's main data began before the run's.
+	starved bool
 
 	// shares is each channel's part of the result. A mono stream has none for the right, until it turns stereo.
 	shares  [2]float32
@@ -32,7 +34,7 @@ func (c *codec) reset(first header, channels []int) {
 		c.rate, c.layouts = first.rate(), newLayouts(first.rate())
 	}
 	c.reader.codebooks, c.reader.data = sharedCodebooks(), c.reservoir[:]
-	c.held, c.mono, c.shares = 0, first.channels() == 1, [2]float32{}
+	c.held, c.starved, c.mono, c.shares = 0, false, first.channels() == 1, [2]float32{}
 	for _, channel := range channels {
 		c.shares[channel]++
 	}
@@ -46,7 +48,7 @@ func (c *codec) reset(first header, channels []int) {
 func (c *codec) keep(frame []byte) (start int) {
 	h := headerOf(frame)
 	start = copy(c.reservoir[:], c.reservoir[max(c.held-maxBack, 0):c.held])
-	c.held = start + copy(c.reservoir[start:], frame[min(h.sideInfoEnd()+h.checksumSize(), len(frame)):])
+	c.held = start + copy(c.reservoir[start:], frame[h.sideInfoEnd()+h.checksumSize():])
 	return start
 }
 
@@ -58,6 +60,7 @@ func (c *codec) add(frame []byte) {
 		c.filters[1].Follow(&c.filters[0])
 	}
 	if !c.side.parse(frame, h, c.layouts) || !c.holdsMainData(h, start) {
+		c.starved = c.starved || c.side.back > start
 		c.side = sideInfo{}
 	}
 	at := uint(8 * (start - c.side.back))

@@ -66,8 +66,14 @@ func (h header) sideInfoEnd() int {
 // filterWarmUp is the frames after which the filters have forgotten what came before.
 func (h header) filterWarmUp() int64 { return int64(2 / h.granules()) }
 
-// warmUp returns how many frames a decoder must see before its output is that of
-// a full decode: the filters', and before them enough of the smallest frames to
+// leanest returns h in stereo and with a checksum, which leave the least room for main data.
+func (h header) leanest() header {
+	const noChecksum, mode = 0x10000, 0xC0
+	return h &^ (noChecksum | mode)
+}
+
+// warmUp returns how many frames like h a decoder must see before its output is that
+// of a full decode: the filters', and before them enough at the lowest bit rate to
 // fill the bit reservoir.
 func (h header) warmUp() int64 {
 	smallest := h&^0xF200 | 0x1000

@@ -98,10 +98,22 @@ func (d *Decoder) Measure() (int64, error) {
 
 // Read fills dst with the mean of the channels from sample start on.
 func (d *Decoder) Read(dst []float32, start int64, channels []int) error {
+	const pastAnyEnd = 1 << 62 // It keeps the sums from overflowing.
+	from := min(start, pastAnyEnd) + d.tag.skip()
+	first := from / int64(d.first.samples())
+	begin := max(first-d.first.warmUp(), 0)
+	if err := d.decode(dst, from, begin, channels); err != nil || begin == 0 || !d.codec.starved {
+		return err
+	}
+	// A stream that turns stereo or gains checksums can spread its reservoir over more frames.
+	return d.decode(dst, from, max(first-d.first.leanest().warmUp(), 0), channels)
+}
+
+// decode is Read for a sample counted before any trimming. It warms up from frame begin on.
+func (d *Decoder) decode(dst []float32, from, begin int64, channels []int) error {
 	perFrame := int64(d.first.samples())
-	from := start + d.tag.skip()
 	first, end := from/perFrame, (from+int64(len(dst))+perFrame-1)/perFrame
-	at, err := d.seek(max(first-d.first.warmUp(), 0))
+	at, err := d.seek(begin)
 	if err != nil {
 		return err
 	}
