@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/speechfeed/speechfeed/internal/engine"
 	"github.com/speechfeed/speechfeed/internal/job"
@@ -50,10 +49,26 @@ func serve[Q any](find func(Q) ([]byte, bool)) nats.MsgHandler {
 
 // asking bounds a process's open requests. Thousands at once would each outlast
 // its timeout in the server's queue, and every answer would come too late.
-var asking = semaphore.NewWeighted(16)
+// What a trainer waits for must not queue behind them, and so may use hurrying too.
+var asking, hurrying = make(chan struct{}, 16), make(chan struct{}, 64)
+
+// takeSlot returns the channel that it has put a token in.
+func takeSlot(ctx context.Context, awaited <-chan struct{}) (chan struct{}, error) {
+	for express := chan struct{}(nil); ; express, awaited = hurrying, nil {
+		select {
+		case asking <- struct{}{}:
+			return asking, nil
+		case express <- struct{}{}:
+			return express, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-awaited:
+		}
+	}
+}
 
 // fetch keeps asking until it has the document or ctx ends.
-func fetch[Q any](ctx context.Context, conn *nats.Conn, subject string, query Q, limit uint64) ([]byte, error) {
+func fetch[Q any](ctx context.Context, conn *nats.Conn, subject string, query Q, limit uint64, awaited <-chan struct{}) ([]byte, error) {
 	var doc []byte
 	var size uint64
 	for timeout := pageTimeout; ctx.Err() == nil; {
@@ -61,12 +76,13 @@ func fetch[Q any](ctx context.Context, conn *nats.Conn, subject string, query Q,
 		if err != nil {
 			return nil, err
 		}
-		if err := asking.Acquire(ctx, 1); err != nil {
+		slots, err := takeSlot(ctx, awaited)
+		if err != nil {
 			return nil, err
 		}
 		attempt, cancel := context.WithTimeout(ctx, timeout)
 		reply, err := conn.RequestWithContext(attempt, subject, request)
-		asking.Release(1)
+		<-slots
 		if attempt.Err() != nil {
 			timeout = min(2*timeout, 4*pageTimeout) // Repeats must not bury a busy server.
 		}
@@ -103,7 +119,7 @@ func ServeJob(conn *nats.Conn, digest string, encoded []byte) (*nats.Subscriptio
 
 // FetchJob waits for the job with that digest.
 func FetchJob(ctx context.Context, conn *nats.Conn, digest string) (*job.Job, error) {
-	encoded, err := fetch(ctx, conn, jobPrefix+digest, struct{}{}, MaxJob)
+	encoded, err := fetch(ctx, conn, jobPrefix+digest, struct{}{}, MaxJob, nil)
 	if err != nil {
 		return nil, fmt.Errorf("fetching the job: %w", err)
 	}
@@ -140,8 +156,9 @@ func ServeOrders(conn *nats.Conn, find func(OrderQuery) (Orders, bool)) (*nats.S
 }
 
 // FetchOrders waits for a leader to answer, and returns one order for each step.
-func FetchOrders(ctx context.Context, conn *nats.Conn, q OrderQuery) (Orders, error) {
-	encoded, err := fetch(ctx, conn, orderSubject, q, maxOrders)
+// A value on awaited says that a trainer waits for them.
+func FetchOrders(ctx context.Context, conn *nats.Conn, q OrderQuery, awaited <-chan struct{}) (Orders, error) {
+	encoded, err := fetch(ctx, conn, orderSubject, q, maxOrders, awaited)
 	alone := make([]bool, q.Range.Count)
 	if err == nil {
 		_, err = binary.Decode(encoded[:min(len(encoded), len(alone))], binary.LittleEndian, alone)

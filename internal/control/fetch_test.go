@@ -23,10 +23,10 @@ func TestADocumentLargerThanAMessageIsFetchedOnceItIsServed(t *testing.T) {
 			t.Error(err)
 		}
 	})
-	if got, err := fetch(t.Context(), conn, jobPrefix+"00", struct{}{}, MaxJob); err != nil || !bytes.Equal(got, doc) {
+	if got, err := fetch(t.Context(), conn, jobPrefix+"00", struct{}{}, MaxJob, nil); err != nil || !bytes.Equal(got, doc) {
 		t.Errorf("got %d of %d bytes, %v", len(got), len(doc), err)
 	}
-	if _, err := fetch(t.Context(), conn, jobPrefix+"00", struct{}{}, pageSize); err == nil || !strings.Contains(err.Error(), "limit") {
+	if _, err := fetch(t.Context(), conn, jobPrefix+"00", struct{}{}, pageSize, nil); err == nil || !strings.Contains(err.Error(), "limit") {
 		t.Errorf("past the limit: %v", err)
 	}
 	if _, err := FetchJob(t.Context(), conn, "00"); err == nil || !strings.Contains(err.Error(), "SHA-256") {
@@ -45,10 +45,37 @@ func TestPagesOfTwoLeadersAreNotJoined(t *testing.T) {
 			t.Fatal(err)
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-		if got, err := fetch(ctx, conn, orderSubject, struct{}{}, maxOrders); err != nil || !bytes.Equal(got, later) {
+		if got, err := fetch(ctx, conn, orderSubject, struct{}{}, maxOrders, nil); err != nil || !bytes.Equal(got, later) {
 			t.Errorf("got %d bytes that are not the later leader's %d, %v", len(got), size, err)
 		}
 		cancel()
+	}
+}
+
+func TestWhatATrainerAwaitsPassesAFullQueue(t *testing.T) {
+	conn := controltest.Connect(t)
+	if _, err := ServeJob(conn, "00", []byte("a")); err != nil {
+		t.Fatal(err)
+	}
+	for range cap(asking) {
+		asking <- struct{}{}
+		defer func() { <-asking }()
+	}
+	fetchWithin := func(limit time.Duration, awaited chan struct{}) error {
+		ctx, cancel := context.WithTimeout(t.Context(), limit)
+		defer cancel()
+		_, err := fetch(ctx, conn, jobPrefix+"00", struct{}{}, MaxJob, awaited)
+		return err
+	}
+	awaited := make(chan struct{}, 1)
+	if fetchWithin(retryPause, awaited) == nil {
+		t.Error("a request that nobody awaits got past the bound")
+	}
+	for range cap(hurrying) + 1 {
+		awaited <- struct{}{}
+		if err := fetchWithin(time.Minute, awaited); err != nil {
+			t.Fatal(err)
+		}
 	}
 }
 

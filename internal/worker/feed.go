@@ -103,6 +103,10 @@ func (w *worker) whyQueued(f *feed, pos transport.Position) (reason string, mine
 	case f.sender == nil:
 		return "is loading the job", true
 	case !l.ready(pos):
+		select {
+		case l.awaited <- struct{}{}:
+		default:
+		}
 		return "is waiting for the coordinator's work order", true
 	}
 	return "is busy with other batches", true

@@ -22,6 +22,7 @@ type lane struct {
 	alone    []bool         // likewise
 	err      error          // why the rest will not come
 	failures map[int]int    // by step
+	awaited  chan struct{}  // has a value when a trainer waits for the orders
 }
 
 func (l *lane) ready(pos transport.Position) bool {
@@ -41,7 +42,7 @@ func (w *worker) setLanes(f *feed, ranges []sched.Range) {
 	})
 	for _, r := range ranges {
 		if !slices.ContainsFunc(f.lanes, func(l *lane) bool { return l.Range == r }) {
-			l := &lane{Range: r, failures: map[int]int{}}
+			l := &lane{Range: r, failures: map[int]int{}, awaited: make(chan struct{}, 1)}
 			l.ctx, l.stop = context.WithCancel(f.ctx)
 			f.lanes = append(f.lanes, l)
 			w.tasks.Go(func() { w.fetchOrders(f.id, l) })
@@ -52,7 +53,7 @@ func (w *worker) setLanes(f *feed, ranges []sched.Range) {
 func (w *worker) fetchOrders(feed string, l *lane) {
 	for i := 0; i < l.Count; i += ordersPerFetch {
 		part := sched.Range{Epoch: l.Epoch, First: l.At(i).Step, Stride: l.Stride, Count: min(ordersPerFetch, l.Count-i)}
-		orders, err := control.FetchOrders(l.ctx, w.NATS, control.OrderQuery{Feed: feed, Range: part})
+		orders, err := control.FetchOrders(l.ctx, w.NATS, control.OrderQuery{Feed: feed, Range: part}, l.awaited)
 		if l.ctx.Err() != nil {
 			return
 		}
