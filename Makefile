@@ -77,7 +77,7 @@ $(VENV)/.with-numpy: pyproject.toml
 	$(VENV)/bin/pip install --quiet --editable .
 	touch $@
 
-# uv unpacks PyTorch and the other peers several times faster than pip.
+# uv unpacks PyTorch and the other peers faster than pip.
 $(VENV)/.with-%: $(VENV)/.with-numpy
 	$(VENV)/bin/pip install --quiet uv
 	$(VENV)/bin/uv pip install --quiet --python $(VENV) --editable ".[$*]"

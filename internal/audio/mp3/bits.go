@@ -11,8 +11,10 @@ type bitReader struct {
 	at   uint
 }
 
-// peek returns at least 57 bits, from the top down.
-func (r *bitReader) peek() uint64 { return binary.BigEndian.Uint64(r.data[r.at/8:]) << (r.at % 8) }
+// peekAt returns at least 57 bits, from the top down.
+func (r *bitReader) peekAt(at uint) uint64 { return binary.BigEndian.Uint64(r.data[at/8:]) << (at % 8) }
+
+func (r *bitReader) peek() uint64 { return r.peekAt(r.at) }
 
 // read takes a field of up to 32 bits.
 func (r *bitReader) read(size uint) int {

@@ -127,20 +127,15 @@ func (c *codec) separate(h header, granules *[2]granule) {
 }
 
 // drain returns the samples of the frames added since the last call.
-func (c *codec) drain() (samples []float32) {
-	for channel, share := range c.shares {
-		switch {
-		case share == 0:
-		case samples != nil:
-			dsp.AddScaled(samples, c.filters[channel].Drain(), share/c.shares[0])
-		default:
-			samples = c.filters[channel].Drain()
-		}
-	}
-	first := c.shares[0]
-	if first == 0 {
+func (c *codec) drain() []float32 {
+	first := 0
+	if c.shares[0] == 0 {
 		first = 1
 	}
-	dsp.Scale(samples, first, 1)
+	samples := c.filters[first].Drain()
+	if first == 0 && c.shares[1] > 0 {
+		dsp.AddScaled(samples, c.filters[1].Drain(), c.shares[1]/c.shares[0])
+	}
+	dsp.Scale(samples, c.shares[first], 1)
 	return samples
 }

@@ -1,7 +1,6 @@
 package mp3
 
 import (
-	"encoding/binary"
 	"math/bits"
 
 	"github.com/speechfeed/speechfeed/internal/dsp"
@@ -49,7 +48,7 @@ func (r *lineReader) readCommonPairs(pairs []pair, root *[1 << rootBits]pairEntr
 	at, word, values, lines := r.at, uint64(0), &r.signedPairs, r.lines
 	for i := range pairs {
 		if i%run == 0 {
-			word = binary.BigEndian.Uint64(r.data[at/8:]) << (at % 8)
+			word = r.peekAt(at)
 		}
 		entry := root[word>>(64-rootBits)]
 		if entry&(isLink|hasEscape) != 0 {
@@ -97,7 +96,7 @@ func (r *lineReader) readQuads(pairs []pair, book *[1 << rootBits]quadEntry, end
 	at, word, values, lines := r.at, uint64(0), &r.signedPairs, r.lines
 	for i := 0; i < len(pairs); i += 2 {
 		if i%(2*run) == 0 {
-			word = binary.BigEndian.Uint64(r.data[at/8:]) << (at % 8)
+			word = r.peekAt(at)
 		}
 		entry := &book[word>>(64-rootBits)]
 		word <<= entry.length & 63
