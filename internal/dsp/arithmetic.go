@@ -89,10 +89,14 @@ type Level struct {
 }
 
 // LevelOf measures finite samples.
-func LevelOf(x []float32) (level Level) {
-	const columns, mostRows = 32, 256
+func LevelOf(x []float32) Level {
 	w := borrowWorkspace()
 	defer w.release()
+	return w.level(x)
+}
+
+func (w *workspace) level(x []float32) (level Level) {
+	const columns, mostRows = 32, 256
 	sums, peaks := w.means.floats(columns), w.vectors(&w.energies, 1)
 	clear(peaks)
 	for len(x) > 0 {

@@ -105,3 +105,8 @@ func BenchmarkLevel(b *testing.B) {
 	measure(b, "measure", 16000, func(_, x []float32) { LevelOf(x) })
 	measure(b, "add", 16000, func(dst, x []float32) { AddScaled(dst, x, 0.5) })
 }
+
+func BenchmarkLoudness(b *testing.B) {
+	meter := NewLoudnessMeter(44100)
+	measure(b, "44100", 44100, func(_, x []float32) { meter.Measure(x) })
+}

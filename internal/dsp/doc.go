@@ -1,5 +1,5 @@
-// Package dsp does the arithmetic on audio: spectral features, resampling, mixing and convolution,
-// and the inner loops of the decoders.
+// Package dsp does the arithmetic on audio: spectral features, resampling, mixing, convolution,
+// loudness, and the inner loops of the decoders.
 //
 // For features, build the tables once with [NewFbank], [NewMel] or [NewWhisper]. Then make room for
 // Frames(len(x)) rows of Width() values, and call Compute. [Resample], [ChangeSpeed] and [Convolve]

@@ -52,6 +52,7 @@ var avx2Kernels = kernels{
 	toFloat16:         toFloat16AVX2,
 	toBFloat16:        toBFloat16AVX2,
 	toInt16:           toInt16AVX2,
+	kWeight:           kWeightAVX2,
 	sumAndDifference:  sumAndDifferenceAVX2,
 	cancelAliases:     cancelAliasesAVX2,
 	longBlocks:        longBlocksAVX2,
@@ -222,6 +223,9 @@ func toBFloat16AVX2(dst []uint16, src []float32, n int)
 func toInt16AVX2(dst []int16, src []float32, n int)
 
 //go:noescape
+func kWeightAVX2(dst []float32, src []float32, coefficients []float32, rowStride int, settleQuads int, quads int)
+
+//go:noescape
 func sumAndDifferenceAVX2(a []float32, b []float32, n int)
 
 //go:noescape
@@ -365,6 +369,7 @@ var avx512Kernels = kernels{
 	toFloat16:         toFloat16AVX512,
 	toBFloat16:        toBFloat16AVX512,
 	toInt16:           toInt16AVX512,
+	kWeight:           kWeightAVX512,
 	sumAndDifference:  sumAndDifferenceAVX512,
 	cancelAliases:     cancelAliasesAVX512,
 	longBlocks:        longBlocksAVX512,
@@ -533,6 +538,9 @@ func toBFloat16AVX512(dst []uint16, src []float32, n int)
 
 //go:noescape
 func toInt16AVX512(dst []int16, src []float32, n int)
+
+//go:noescape
+func kWeightAVX512(dst []float32, src []float32, coefficients []float32, rowStride int, settleQuads int, quads int)
 
 //go:noescape
 func sumAndDifferenceAVX512(a []float32, b []float32, n int)

@@ -52,6 +52,7 @@ var neonKernels = kernels{
 	toFloat16:         toFloat16NEON,
 	toBFloat16:        toBFloat16NEON,
 	toInt16:           toInt16NEON,
+	kWeight:           kWeightNEON,
 	sumAndDifference:  sumAndDifferenceNEON,
 	cancelAliases:     cancelAliasesNEON,
 	longBlocks:        longBlocksNEON,
@@ -220,6 +221,9 @@ func toBFloat16NEON(dst []uint16, src []float32, n int)
 
 //go:noescape
 func toInt16NEON(dst []int16, src []float32, n int)
+
+//go:noescape
+func kWeightNEON(dst []float32, src []float32, coefficients []float32, rowStride int, settleQuads int, quads int)
 
 //go:noescape
 func sumAndDifferenceNEON(a []float32, b []float32, n int)

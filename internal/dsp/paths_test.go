@@ -37,7 +37,7 @@ func operations() []operation {
 	speed := func(name, digest string, factor float64, filter Filter) operation {
 		return operation{name, digest, func(n int) int { return int(float64(n) / factor) }, func(dst, x []float32) { ChangeSpeed(dst, x, factor, filter) }}
 	}
-	whisper := NewWhisper(16000, 400, 160, 80)
+	whisper, meter := NewWhisper(16000, 400, 160, 80), NewLoudnessMeter(4000)
 	taps, same := testResponse(3000), func(n int) int { return n }
 	return []operation{
 		kaldi("fbank", "f27537dd0ced", kaldiOptions()),
@@ -54,6 +54,10 @@ func operations() []operation {
 		{"as taps", "9f7760997ed3", func(n int) int { return min(n, 1) * len(taps) }, func(dst, x []float32) { Convolve(dst, taps, x, len(x)/2) }},
 		{"mp3", "e5570288a94c", func(n int) int { return n / GranuleSize * GranuleSize }, synthesise(new(MP3Synthesis))},
 		{"aac", "b1237a8d2888", func(n int) int { return max(n-bandStep, 0) / AACFrameSize * AACFrameSize }, synthesiseAAC(new(AACSynthesis))},
+		{"loudness", "387f3ab9df59", func(int) int { return 1 }, func(dst, x []float32) {
+			lufs, _ := meter.Measure(x, x[len(x)/3:])
+			dst[0] = float32(lufs)
+		}},
 		{"mix", "70b28c68fe0c", same, func(dst, x []float32) {
 			level := LevelOf(x)
 			copy(dst, x)

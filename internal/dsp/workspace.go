@@ -1,6 +1,7 @@
 package dsp
 
 import (
+	"slices"
 	"sync"
 	"unsafe"
 )
@@ -27,6 +28,8 @@ type workspace struct {
 	coefficients  buffer
 	places        [farrowOutputs]int32
 	fractions     [farrowOutputs]uint32
+	// totals holds sums that float32 would not keep.
+	totals []float64
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
@@ -53,6 +56,13 @@ func (b *buffer) floats(n int) []float32 {
 
 // vectors returns n vectors of any content.
 func (w *workspace) vectors(b *buffer, n int) []float32 { return b.floats(n * w.lanes) }
+
+// zeroTotals returns n zeros in w.totals.
+func (w *workspace) zeroTotals(n int) []float64 {
+	w.totals = slices.Grow(w.totals[:0], n)[:n]
+	clear(w.totals)
+	return w.totals
+}
 
 // storeRows writes each lane of width vectors as one row, until dst or the lanes
 // run out. src must hold a multiple of four vectors.

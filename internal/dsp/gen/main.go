@@ -56,7 +56,8 @@ func write(path, text string) (err error) {
 
 // generate returns the text of each file by its name.
 func generate() map[string]string {
-	all := slices.Concat(frameKernels(), fftKernels(), filterKernels(), convolveKernels(), valueKernels(), mp3Kernels(), aacKernels(), silkKernels(), celtKernels(), flacKernels())
+	all := slices.Concat(frameKernels(), fftKernels(), filterKernels(), convolveKernels(), valueKernels(), loudnessKernels(),
+		mp3Kernels(), aacKernels(), silkKernels(), celtKernels(), flacKernels())
 	var fields, functions strings.Builder
 	for _, d := range all {
 		t := new(goTarget)
