@@ -17,7 +17,7 @@ const (
 // belongs to the nearest listed folder above it, and may import the other packages of that folder.
 var layers = [][]string{
 	{"internal/base"},
-	{"internal/batch", "internal/storage/pathname", "internal/storage/cachedir", "internal/control/status"},
+	{"pkg/example", "internal/batch", "internal/storage/pathname", "internal/storage/cachedir", "internal/control/status"},
 	{"internal/dsp", "internal/storage", "internal/job/format"},
 	{"internal/text", "internal/audio", "internal/array", "internal/index/catalog"},
 	{"pkg/plan", "pkg/featurize", "pkg/transport", "internal/index/probe"},
