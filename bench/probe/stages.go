@@ -8,8 +8,8 @@ import (
 // drawing runs a stage with one recording of so many seconds, which is in memory.
 func drawing(stage string, rate, seconds int) transform {
 	pipeline := must(featurize.New(featurize.Options{
-		Inputs: []featurize.Input{{Name: "audio", Kind: featurize.Audio}},
-		Stages: []featurize.Stage{{Name: stage, Options: map[string]any{"data": "in memory"}}},
+		Inputs: []featurize.Column{{Name: "audio", Kind: featurize.Audio}},
+		Stages: []featurize.StageSpec{{Name: stage, Options: map[string]any{"data": "in memory"}}},
 		Train:  true,
 	}))
 	draw, samples := rng.New(0), make([]float32, seconds*rate)

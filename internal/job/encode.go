@@ -94,7 +94,7 @@ func (j *Job) Digest() (string, error) {
 	essence.Common = Common{Seed: j.Seed, Mix: j.Mix, Data: j.weights()}
 	essence.Stages, essence.Channel = j.stagesWithoutPaths(), j.Channel.digested()
 	for i, stage := range essence.Stages {
-		essence.Stages[i] = Stage(featurize.Stage(stage).Essence())
+		essence.Stages[i] = Stage(featurize.StageSpec(stage).Essence())
 	}
 	essence.Text = j.textStage().Essence().Options
 	essence.Collate = slices.Clone(j.Collate)

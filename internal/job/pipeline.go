@@ -27,8 +27,8 @@ const (
 
 var reservedFields = []string{KeysField, ValidField, "epoch", "step", "rank", "step_rows", "step_frames", "step_tokens", "__metadata__"}
 
-// Stage is a [featurize.Stage] in a job file: a name, alone or with its options.
-type Stage featurize.Stage
+// Stage is a [featurize.StageSpec] in a job file: a name, alone or with its options.
+type Stage featurize.StageSpec
 
 // DecodeValue reads "name" or "name: {options}". The option "when" is common to all stages.
 func (s *Stage) DecodeValue(value any) error {
@@ -58,13 +58,13 @@ func (s Stage) MarshalYAML() (any, error) {
 	return map[string]any{s.Name: options}, nil
 }
 
-func (j *Job) textStage() featurize.Stage { return featurize.Stage{Name: "tokenize", Options: j.Text} }
+func (j *Job) textStage() featurize.StageSpec { return featurize.StageSpec{Name: "tokenize", Options: j.Text} }
 
 // pipeline builds the job's stages, with `text` as the last. Its errors carry the keys that the job file has.
 func (j *Job) pipeline(options featurize.Options) (*featurize.Pipeline, error) {
 	options.Train = j.Training()
 	for _, stage := range j.Stages {
-		options.Stages = append(options.Stages, featurize.Stage(stage))
+		options.Stages = append(options.Stages, featurize.StageSpec(stage))
 	}
 	if j.Text != nil {
 		options.Stages = append(options.Stages, j.textStage())
@@ -77,7 +77,7 @@ func (j *Job) pipeline(options featurize.Options) (*featurize.Pipeline, error) {
 }
 
 // Compile fits a checked job to the values that its data has.
-func (j *Job) Compile(inputs []featurize.Input) (*featurize.Pipeline, *featurize.Collator, error) {
+func (j *Job) Compile(inputs []featurize.Column) (*featurize.Pipeline, *featurize.Collator, error) {
 	pipeline, err := j.pipeline(featurize.Options{Inputs: inputs, ReadFile: func(path string) ([]byte, error) {
 		data, held := j.sideFiles[path]
 		if !held {

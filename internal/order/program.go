@@ -25,7 +25,7 @@ type Program struct {
 	Pipeline *featurize.Pipeline
 	Collator *featurize.Collator
 	// Values lists the columns, and then what the stages make of them.
-	Values []featurize.Input
+	Values []featurize.Column
 	// Loaded lists the columns that making a batch needs. A [Row] has a cell for each.
 	Loaded []catalog.ColumnID
 	// SortRows is the value by whose length a batch's rows are sorted. It may be absent.
@@ -38,9 +38,9 @@ var valueKinds = map[catalog.Kind]featurize.Kind{
 
 // Compile fits a checked job to the columns of its catalog.
 func Compile(j *job.Job, columns []catalog.Column) (*Program, error) {
-	inputs, names := make([]featurize.Input, len(columns)), columnNames(columns)
+	inputs, names := make([]featurize.Column, len(columns)), columnNames(columns)
 	for i, column := range columns {
-		inputs[i] = featurize.Input{Name: column.Name, Kind: valueKinds[column.Kind]}
+		inputs[i] = featurize.Column{Name: column.Name, Kind: valueKinds[column.Kind]}
 	}
 	p := &Program{Job: j, Columns: columns}
 	var err error

@@ -24,7 +24,7 @@ type analyser interface {
 
 // analysis is the part of a spectral stage that keeps tables for each rate that the rows have.
 type analysis[A analyser] struct {
-	audio, features slot
+	audio, features Slot
 	tables          dsp.Cache[int, builtTables[A]]
 	build           func(rate int) builtTables[A]
 }
@@ -34,31 +34,31 @@ type builtTables[A analyser] struct {
 	err      error
 }
 
-func (a *analysis[A]) bindValues(b *binder, from, to string) {
-	a.audio = b.read("from", from, Audio)
-	a.features = b.write(to, Frames)
+func (a *analysis[A]) bindValues(b *Binder, from, to string) {
+	a.audio = b.Read("from", from, Audio)
+	a.features = b.Write(to, Frames)
 }
 
 // bindTables says how tables are built. If the options name the rate, its tables are checked at once.
-func (a *analysis[A]) bindTables(b *binder, knownRate int, build func(rate int) (A, error)) {
+func (a *analysis[A]) bindTables(b *Binder, knownRate int, build func(rate int) (A, error)) {
 	a.build = func(rate int) builtTables[A] {
 		built, err := build(rate)
 		if err != nil {
 			return builtTables[A]{err: fmt.Errorf("at %d Hz %w: change the options, or resample first", rate, err)}
 		}
 		if empty := built.EmptyFilters(); empty > 0 {
-			b.warn("at %d Hz, %d of the mel filters are empty and give a constant: use fewer bins or longer frames", rate, empty)
+			b.Warn("at %d Hz, %d of the mel filters are empty and give a constant: use fewer bins or longer frames", rate, empty)
 		}
 		return builtTables[A]{analyser: built}
 	}
 	if knownRate != 0 && b.err == nil {
-		b.check("rate", a.tables.Get(knownRate, a.build).err)
+		b.Check("rate", a.tables.Get(knownRate, a.build).err)
 	}
 }
 
 // shapeFor gives the features the shape that this many samples make, and returns the tables for the row's rate.
 func (a *analysis[A]) shapeFor(r *Row, samples int) (A, error) {
-	built := a.tables.Get(a.audio.in(r).Rate, a.build)
+	built := a.tables.Get(a.audio.In(r).Rate, a.build)
 	if built.err != nil {
 		return built.analyser, built.err
 	}
@@ -66,12 +66,12 @@ func (a *analysis[A]) shapeFor(r *Row, samples int) (A, error) {
 	if frames == 0 {
 		return built.analyser, errShorterThanFrame
 	}
-	a.features.in(r).Shape = Shape{Length: frames, Width: built.analyser.Width()}
+	a.features.In(r).Shape = Shape{Length: frames, Width: built.analyser.Width()}
 	return built.analyser, nil
 }
 
 // requireBand checks as much of a mel bank's range as is known without the rate.
-func requireBand(b *binder, low, high float64) {
+func requireBand(b *Binder, low, high float64) {
 	requireWithin(b, "low_freq", low, 0, maxSampleRate)
-	b.require(high <= 0 || high > low, "high_freq", "must be above low_freq (%g), or at most 0 to count down from half the rate", low)
+	b.Require(high <= 0 || high > low, "high_freq", "must be above low_freq (%g), or at most 0 to count down from half the rate", low)
 }

@@ -17,7 +17,7 @@ import (
 // signalOptions describes one stage over audio. Every side file holds sideFile.
 func signalOptions(name string, options map[string]any, sideFile string) Options {
 	return Options{
-		Inputs: []Input{{Name: audioValue, Kind: Audio}}, Stages: []Stage{{Name: name, Options: options}}, Train: true,
+		Inputs: []Column{{Name: audioValue, Kind: Audio}}, Stages: []StageSpec{{Name: name, Options: options}}, Train: true,
 		ReadFile: func(string) ([]byte, error) { return []byte(sideFile), nil },
 	}
 }

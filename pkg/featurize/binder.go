@@ -7,9 +7,9 @@ import (
 	"github.com/speechfeed/speechfeed/internal/base/strict"
 )
 
-// binder connects one stage to its pipeline. It keeps the first error, so that
-// setup reads as a list of statements; a slot is only good while err is nil.
-type binder struct {
+// A Binder connects one stage to its pipeline. It keeps the first error, so that
+// Setup reads as a list of statements; a slot is only good while err is nil.
+type Binder struct {
 	// train is false in validation and testing.
 	train bool
 	err   error
@@ -22,63 +22,63 @@ type binder struct {
 	readFile  func(path string) ([]byte, error)
 }
 
-// check records err against an option, and reports whether all is well so far.
-func (b *binder) check(option string, err error) bool {
+// Check records err against an option, and reports whether all is well so far.
+func (b *Binder) Check(option string, err error) bool {
 	if b.err == nil {
 		b.err = strict.At(err, option)
 	}
 	return b.err == nil
 }
 
-// require refuses an option unless the condition holds, and reports whether all is well so far.
-func (b *binder) require(holds bool, option, format string, args ...any) bool {
+// Require refuses an option unless the condition holds, and reports whether all is well so far.
+func (b *Binder) Require(holds bool, option, format string, args ...any) bool {
 	if holds {
 		return b.err == nil
 	}
-	return b.check(option, fmt.Errorf(format, args...))
+	return b.Check(option, fmt.Errorf(format, args...))
 }
 
-func requireWithin[N int | float64](b *binder, option string, value, low, high N) bool {
-	return b.require(low <= value && value <= high, option, "must be from %v to %v, not %v", low, high, value)
+func requireWithin[N int | float64](b *Binder, option string, value, low, high N) bool {
+	return b.Require(low <= value && value <= high, option, "must be from %v to %v, not %v", low, high, value)
 }
 
-// oneOf refuses an option that is not among the choices.
-func (b *binder) oneOf(option, value string, choices ...string) {
+// OneOf refuses an option that is not among the choices.
+func (b *Binder) OneOf(option, value string, choices ...string) {
 	if b.err == nil {
 		b.err = strict.OneOf(option, value, choices...)
 	}
 }
 
-// warn tells the user of options that work, but are probably not what was meant.
+// Warn tells the user of options that work, but are probably not what was meant.
 // It may be called later too, from any goroutine; a repeated warning is given once.
-func (b *binder) warn(format string, args ...any) {
+func (b *Binder) Warn(format string, args ...any) {
 	b.pipeline.warn(b.step.name + ": " + fmt.Sprintf(format, args...))
 }
 
-// file returns the side file that an option names, or nil after an error.
-func (b *binder) file(option, path string) []byte {
-	if !b.require(path != "", option, "a file is required") {
+// File returns the side file that an option names, or nil after an error.
+func (b *Binder) File(option, path string) []byte {
+	if !b.Require(path != "", option, "a file is required") {
 		return nil
 	}
 	data, err := b.readFile(path)
-	b.check(option, err)
+	b.Check(option, err)
 	return data
 }
 
 // parseLines parses the side file that an option names, with a parser whose errors name the file and the line.
 // After an error its result is not for use.
-func parseLines[T any](b *binder, option, path string, parse func(name string, data []byte) (T, error)) (parsed T) {
-	data := b.file(option, path)
+func parseLines[T any](b *Binder, option, path string, parse func(name string, data []byte) (T, error)) (parsed T) {
+	data := b.File(option, path)
 	if b.err != nil {
 		return parsed
 	}
 	parsed, err := parse(path, data)
-	b.check(option, err)
+	b.Check(option, err)
 	return parsed
 }
 
 // parseFile is parseLines for a parser whose errors do not name the file.
-func parseFile[T any](b *binder, option, path string, parse func([]byte) (T, error)) T {
+func parseFile[T any](b *Binder, option, path string, parse func([]byte) (T, error)) T {
 	return parseLines(b, option, path, func(name string, data []byte) (T, error) {
 		parsed, err := parse(data)
 		if err != nil {
@@ -88,49 +88,49 @@ func parseFile[T any](b *binder, option, path string, parse func([]byte) (T, err
 	})
 }
 
-// read binds a value that the stage only reads, of one of the given kinds.
-func (b *binder) read(option, name string, kinds ...Kind) slot {
+// Read binds a value that the stage only reads, of one of the given kinds.
+func (b *Binder) Read(option, name string, kinds ...Kind) Slot {
 	if b.anyInputs && b.pipeline.lacks(name) {
-		b.pipeline.values = append(b.pipeline.values, Input{Name: name, Kind: kinds[0]})
+		b.pipeline.values = append(b.pipeline.values, Column{Name: name, Kind: kinds[0]})
 	}
 	index, err := b.pipeline.Index(name)
-	if !b.check(option, err) {
+	if !b.Check(option, err) {
 		return 0
 	}
 	kind := b.pipeline.values[index].Kind
-	b.require(b.anyInputs || slices.Contains(kinds, kind), option, "%q holds %s, but this stage needs %s", name, kind, kinds[0])
+	b.Require(b.anyInputs || slices.Contains(kinds, kind), option, "%q holds %s, but this stage needs %s", name, kind, kinds[0])
 	b.step.readsSignal = b.step.readsSignal || kind != Text
-	b.step.reads = append(b.step.reads, slot(index))
-	b.pipeline.used[slot(index)] = true
-	return slot(index)
+	b.step.reads = append(b.step.reads, Slot(index))
+	b.pipeline.used[Slot(index)] = true
+	return Slot(index)
 }
 
-// edit binds the value that the stage changes, which its option "value" names.
-func (b *binder) edit(name string, kinds ...Kind) slot { return b.editAs("value", name, kinds...) }
+// Edit binds the value that the stage changes, which its option "value" names.
+func (b *Binder) Edit(name string, kinds ...Kind) Slot { return b.editAs("value", name, kinds...) }
 
 // editAs is edit for a stage that changes several values, each named by its own option.
-func (b *binder) editAs(option, name string, kinds ...Kind) slot {
-	s := b.read(option, name, kinds...)
+func (b *Binder) editAs(option, name string, kinds ...Kind) Slot {
+	s := b.Read(option, name, kinds...)
 	b.step.writes = append(b.step.writes, s)
 	return s
 }
 
-// write binds a new value. It hides an earlier one of that name from later stages and fields.
-func (b *binder) write(name string, kind Kind) slot {
-	b.pipeline.values = append(b.pipeline.values, Input{Name: name, Kind: kind})
-	s := slot(len(b.pipeline.values) - 1)
+// Write binds a new value. It hides an earlier one of that name from later stages and fields.
+func (b *Binder) Write(name string, kind Kind) Slot {
+	b.pipeline.values = append(b.pipeline.values, Column{Name: name, Kind: kind})
+	s := Slot(len(b.pipeline.values) - 1)
 	b.step.writes = append(b.step.writes, s)
 	return s
 }
 
 // augments says that the stage runs in training only.
-func (b *binder) augments() { b.step.augments = true }
+func (b *Binder) augments() { b.step.augments = true }
 
 // keepsSamples says that the stage only drops samples, so 16-bit audio stays 16-bit.
-func (b *binder) keepsSamples() { b.step.keepsSamples = true }
+func (b *Binder) keepsSamples() { b.step.keepsSamples = true }
 
 // cuts says that the stage loses a part of what is said, unless the option keep_text allows that.
-func (b *binder) cuts(keepText bool, mend string) *cut {
+func (b *Binder) cuts(keepText bool, mend string) *cut {
 	c := &cut{mend: mend}
 	if !keepText {
 		b.step.cut = c
@@ -138,8 +138,8 @@ func (b *binder) cuts(keepText bool, mend string) *cut {
 	return c
 }
 
-// drawsLength says that predict depends on the draws, so lengths differ between epochs.
-func (b *binder) drawsLength() { b.step.drawsLength = true }
+// DrawsLength says that predict depends on the draws, so lengths differ between epochs.
+func (b *Binder) DrawsLength() { b.step.drawsLength = true }
 
 // vocabulary says how many different ids the value s can hold.
-func (b *binder) vocabulary(s slot, size int) { b.pipeline.vocabularies[s] = size }
+func (b *Binder) vocabulary(s Slot, size int) { b.pipeline.vocabularies[s] = size }

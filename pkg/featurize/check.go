@@ -25,18 +25,18 @@ func (c *Collator) CheckStages() error {
 // reached returns the values that hold something of what a step wrote, once all stages have run.
 // stops, unless nil, picks later steps that wipe out its effect.
 // A value that was made from one of them before that step is not among them.
-func (p *Pipeline) reached(from *step, stops func(*step) bool) []slot {
+func (p *Pipeline) reached(from *step, stops func(*step) bool) []Slot {
 	return spread(from.writes, p.steps[slices.Index(p.steps, from)+1:], stops)
 }
 
 // spread follows values through steps. What a step that stops has written no longer counts.
-func spread(values []slot, steps []*step, stops func(*step) bool) []slot {
+func spread(values []Slot, steps []*step, stops func(*step) bool) []Slot {
 	values = slices.Clone(values)
-	held := func(value slot) bool { return slices.Contains(values, value) }
+	held := func(value Slot) bool { return slices.Contains(values, value) }
 	for _, s := range steps {
 		switch {
 		case stops != nil && stops(s):
-			values = slices.DeleteFunc(values, func(value slot) bool { return slices.Contains(s.writes, value) })
+			values = slices.DeleteFunc(values, func(value Slot) bool { return slices.Contains(s.writes, value) })
 		case slices.ContainsFunc(s.reads, held):
 			for _, written := range s.writes {
 				if !slices.Contains(s.reads, written) {
@@ -49,7 +49,7 @@ func spread(values []slot, steps []*step, stops func(*step) bool) []slot {
 }
 
 // fieldOf returns the first field that is made from one of the values, or nil.
-func (c *Collator) fieldOf(values []slot) *field {
+func (c *Collator) fieldOf(values []Slot) *field {
 	for _, f := range slices.Concat(c.strings, c.tensors) {
 		if slices.Contains(values, f.value) {
 			return &f
@@ -63,17 +63,17 @@ func (c *Collator) fieldOf(values []slot) *field {
 func (c *Collator) checkIdleStages() error {
 	p := c.pipeline
 	// A value is visible unless a later one has its name.
-	isVisible := func(value slot) bool {
+	isVisible := func(value Slot) bool {
 		index, _ := p.Index(p.values[value].Name)
-		return slot(index) == value
+		return Slot(index) == value
 	}
-	isFrames := func(value slot) bool { return p.values[value].Kind == Frames }
+	isFrames := func(value Slot) bool { return p.values[value].Kind == Frames }
 	for i, s := range p.steps {
 		reached, written := p.reached(s, nil), p.values[s.writes[0]]
 		if c.fieldOf(reached) != nil {
 			continue
 		}
-		isListed := slices.ContainsFunc(reached, func(value slot) bool { return slices.Contains(c.listed, value) })
+		isListed := slices.ContainsFunc(reached, func(value Slot) bool { return slices.Contains(c.listed, value) })
 		// Audio under a name of its own, which a field lists, is a branch that Only has left out.
 		isBranch := isListed && written.Name != audioValue
 		if written.Kind == Audio && !isBranch && !slices.ContainsFunc(reached, isFrames) {
@@ -146,14 +146,14 @@ func (c *Collator) checkCuts() error {
 
 // transcripts returns the values that tell what is said in the whole utterance: the columns that are
 // named so, those that a stage splits into words or less, and what is made from them, bar labels.
-func (c *Collator) transcripts() []slot {
+func (c *Collator) transcripts() []Slot {
 	p := c.pipeline
-	var sources []slot
+	var sources []Slot
 	for i, input := range p.values[:p.inputs] {
-		split := slices.ContainsFunc(p.steps, func(s *step) bool { return s.splitsText && s.reads[0] == slot(i) })
+		split := slices.ContainsFunc(p.steps, func(s *step) bool { return s.splitsText && s.reads[0] == Slot(i) })
 		named := slices.Contains(c.transcriptNames, input.Name) || namesTranscript(input.Name)
 		if split || named && (input.Kind == Text || input.Kind == Integers) {
-			sources = append(sources, slot(i))
+			sources = append(sources, Slot(i))
 		}
 	}
 	return spread(sources, p.steps, func(s *step) bool { return s.makesLabel })

@@ -13,13 +13,13 @@ import (
 // checked fits stages, written as "name {options}" and parted by semicolons, and fields to a corpus of many columns.
 func checked(t *testing.T, train bool, stages, fields string, only ...string) (*Collator, error) {
 	t.Helper()
-	options := Options{Inputs: []Input{{audioValue, Audio}, {"stored", Frames}}, Train: train, ReadFile: func(path string) ([]byte, error) { return []byte(tokenizeFiles[path]), nil }}
+	options := Options{Inputs: []Column{{audioValue, Audio}, {"stored", Frames}}, Train: train, ReadFile: func(path string) ([]byte, error) { return []byte(tokenizeFiles[path]), nil }}
 	for _, name := range []string{"text", "sentence", "normalizedText", "said", "col3", "speaker", "sentence_id", "num_words"} {
-		options.Inputs = append(options.Inputs, Input{name, Text})
+		options.Inputs = append(options.Inputs, Column{name, Text})
 	}
 	for line := range strings.FieldsFuncSeq(strings.TrimSpace(stages), func(r rune) bool { return r == ';' }) {
 		name, written, _ := strings.Cut(strings.TrimSpace(line), " ")
-		stage := Stage{Name: name}
+		stage := StageSpec{Name: name}
 		if err := yaml.Unmarshal([]byte(written), &stage.Options); err != nil {
 			t.Fatal(err)
 		}
@@ -195,7 +195,7 @@ func TestLongestIsTheMostThatAnyDrawGives(t *testing.T) {
 
 func TestEssenceLeavesOutOnlyWhatRefusesAJob(t *testing.T) {
 	for name, want := range map[string]string{"chunk": "allow_unknown keep_text to", "clip": "allow_unknown to", "tokenize": "keep_text to"} {
-		stage := Stage{Name: name, Options: map[string]any{"keep_text": true, "allow_unknown": true, "to": "x"}}
+		stage := StageSpec{Name: name, Options: map[string]any{"keep_text": true, "allow_unknown": true, "to": "x"}}
 		if got := strings.Join(slices.Sorted(maps.Keys(stage.Essence().Options)), " "); got != want || len(stage.Options) != 3 {
 			t.Errorf("%s keeps %q of %v, want %q", name, got, stage.Options, want)
 		}

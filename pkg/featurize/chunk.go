@@ -4,8 +4,6 @@ import (
 	"math"
 	"slices"
 	"sync"
-
-	"github.com/speechfeed/speechfeed/internal/base/rng"
 )
 
 const (
@@ -28,29 +26,29 @@ type chunk struct {
 	// Without it, a job that cuts chunks and delivers text or tokens is refused.
 	KeepText bool `yaml:"keep_text"`
 
-	audio slot
+	audio Slot
 	train bool
 	// first says that the audio is an input, which no earlier stage reads.
 	first       bool
 	warnOfWaste func()
 }
 
-func defaultChunk() stage { return &chunk{Value: audioValue} }
+func defaultChunk() Stage { return &chunk{Value: audioValue} }
 
-func (s *chunk) setup(b *binder) {
-	s.audio, s.train = b.edit(s.Value, Audio), b.train
+func (s *chunk) Setup(b *Binder) {
+	s.audio, s.train = b.Edit(s.Value, Audio), b.train
 	b.keepsSamples()
 	b.cuts(s.KeepText, "list segments with their own transcripts")
 	if s.WholeInEval {
 		b.augments()
 	}
-	b.require(s.Seconds != 0, "seconds", "give the length of a chunk")
+	b.Require(s.Seconds != 0, "seconds", "give the length of a chunk")
 	requireWithin(b, "seconds", s.Seconds, minChunkSeconds, maxChunkSeconds)
 	s.first = !slices.ContainsFunc(b.pipeline.steps, func(earlier *step) bool {
 		return slices.Contains(earlier.reads, s.audio) || slices.Contains(earlier.writes, s.audio)
 	})
 	s.warnOfWaste = sync.OnceFunc(func() {
-		b.warn("it follows other stages, so long recordings are decoded whole: put it first to read only the chunk")
+		b.Warn("it follows other stages, so long recordings are decoded whole: put it first to read only the chunk")
 	})
 }
 
@@ -58,7 +56,7 @@ func (s *chunk) lengthIn(v *Value) int {
 	return min(v.Length, max(1, int(math.Round(s.Seconds*float64(v.Rate)))))
 }
 
-func (s *chunk) spanIn(v *Value, draw rng.Stream) Span {
+func (s *chunk) spanIn(v *Value, draw Draws) Span {
 	length := s.lengthIn(v)
 	if s.train {
 		return Span{draw.Between(0, v.Length-length), length}
@@ -66,8 +64,8 @@ func (s *chunk) spanIn(v *Value, draw rng.Stream) Span {
 	return Span{(v.Length - length) / 2, length}
 }
 
-func (s *chunk) predict(r *Row, _ rng.Stream) error {
-	v := s.audio.in(r)
+func (s *chunk) Predict(r *Row, _ Draws) error {
+	v := s.audio.In(r)
 	length := s.lengthIn(v)
 	if !s.first && v.Length > wastefulRatio*length {
 		s.warnOfWaste()
@@ -76,8 +74,8 @@ func (s *chunk) predict(r *Row, _ rng.Stream) error {
 	return nil
 }
 
-func (s *chunk) apply(r *Row, draw rng.Stream) error {
-	v := s.audio.in(r)
+func (s *chunk) Apply(r *Row, draw Draws) error {
+	v := s.audio.In(r)
 	span := s.spanIn(v, draw)
 	r.drewSpan("samples", span.Start, span.Start+span.Length)
 	v.Length = span.Length
@@ -93,7 +91,7 @@ func (s *chunk) apply(r *Row, draw rng.Stream) error {
 func (p *Pipeline) Needs(r *Row, input int) Span {
 	v := &r.Values[input]
 	for _, s := range p.signalSteps {
-		if c, cuts := s.stage.(*chunk); cuts && c.first && c.audio == slot(input) {
+		if c, cuts := s.Stage.(*chunk); cuts && c.first && c.audio == Slot(input) {
 			return c.spanIn(v, r.draws().Fork(s.drawKey))
 		}
 	}

@@ -1,10 +1,6 @@
 package featurize
 
-import (
-	"fmt"
-
-	"github.com/speechfeed/speechfeed/internal/base/rng"
-)
+import "fmt"
 
 const (
 	maxClipSamples = 1 << 28
@@ -33,23 +29,23 @@ type clip struct {
 	KeepText bool `yaml:"keep_text" digest:"-"`
 
 	train                  bool
-	audio, features, start slot
+	audio, features, start Slot
 	tooShort               error
 }
 
-func defaultClip() stage {
+func defaultClip() Stage {
 	return &clip{Audio: audioValue, Features: featuresValue, Start: "clip_start", Hop: 256}
 }
 
-func (s *clip) setup(b *binder) {
-	b.require(s.Audio != "" || s.Features != "", "audio", "name the audio, the features or both")
+func (s *clip) Setup(b *Binder) {
+	b.Require(s.Audio != "" || s.Features != "", "audio", "name the audio, the features or both")
 	if s.Audio != "" {
 		s.audio = b.editAs("audio", s.Audio, Audio)
 	}
 	if s.Features != "" {
 		s.features = b.editAs("features", s.Features, Frames)
 	}
-	s.start = b.write(s.Start, Integers)
+	s.start = b.Write(s.Start, Integers)
 	requireWithin(b, "hop_length", s.Hop, 1, maxHop)
 	if b.err == nil {
 		requireWithin(b, "frames", s.Frames, 1, maxClipSamples/s.Hop)
@@ -64,13 +60,13 @@ func (s *clip) setup(b *binder) {
 // framesOf counts the frames that a clip can be cut from.
 func (s *clip) framesOf(r *Row) (int, error) {
 	if s.Audio == "" {
-		return s.features.in(r).Length, nil
+		return s.features.In(r).Length, nil
 	}
-	hops := (s.audio.in(r).Length - 2*s.Margin) / s.Hop
+	hops := (s.audio.In(r).Length - 2*s.Margin) / s.Hop
 	if s.Features == "" {
 		return hops, nil
 	}
-	frames := s.features.in(r).Length
+	frames := s.features.In(r).Length
 	if max(frames-hops, hops-frames) > clipSlack {
 		return 0, fmt.Errorf("%s has %d frames, but %s has %d hops of %d samples: set hop_length to that of the frames",
 			s.Features, frames, s.Audio, hops, s.Hop)
@@ -78,8 +74,8 @@ func (s *clip) framesOf(r *Row) (int, error) {
 	return min(frames, hops), nil
 }
 
-func (s *clip) predict(r *Row, _ rng.Stream) error {
-	s.start.in(r).Shape = Shape{Length: 1, Width: 1}
+func (s *clip) Predict(r *Row, _ Draws) error {
+	s.start.In(r).Shape = Shape{Length: 1, Width: 1}
 	frames, err := s.framesOf(r)
 	if err != nil || !s.train {
 		return err
@@ -88,29 +84,29 @@ func (s *clip) predict(r *Row, _ rng.Stream) error {
 		return s.tooShort
 	}
 	if s.Audio != "" {
-		s.audio.in(r).Length = s.Frames*s.Hop + 2*s.Margin
+		s.audio.In(r).Length = s.Frames*s.Hop + 2*s.Margin
 	}
 	if s.Features != "" {
-		s.features.in(r).Length = s.Frames
+		s.features.In(r).Length = s.Frames
 	}
 	return nil
 }
 
-func (s *clip) apply(r *Row, draw rng.Stream) error {
+func (s *clip) Apply(r *Row, draw Draws) error {
 	first := 0
 	if frames, _ := s.framesOf(r); s.train && frames > s.Frames { // predict reports the error.
 		first = draw.Below(frames - s.Frames)
 		r.drewSpan("frames", first, first+s.Frames)
 	}
-	if err := s.predict(r, draw); err != nil {
+	if err := s.Predict(r, draw); err != nil {
 		return err
 	}
-	s.start.in(r).SizeInts()[0] = int64(first)
+	s.start.In(r).SizeInts()[0] = int64(first)
 	if s.train && s.Audio != "" {
-		keepFrom(s.audio.in(r), first*s.Hop)
+		keepFrom(s.audio.In(r), first*s.Hop)
 	}
 	if s.train && s.Features != "" {
-		keepFrom(s.features.in(r), first)
+		keepFrom(s.features.In(r), first)
 	}
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/speechfeed/speechfeed/internal/array/cmvn"
-	"github.com/speechfeed/speechfeed/internal/base/rng"
 	"github.com/speechfeed/speechfeed/internal/dsp"
 )
 
@@ -32,18 +31,18 @@ type globalCMVN struct {
 	// PadFirst normalises the padding too: it fills the row past its length with what a frame of zeros becomes.
 	PadFirst bool `yaml:"pad_first"`
 
-	features   slot
+	features   Slot
 	width      int
 	normalizer *dsp.Normalizer
 	padding    []float32
 }
 
-func defaultCMVN() stage {
+func defaultCMVN() Stage {
 	return &globalCMVN{Value: featuresValue, Means: true, Variances: true, StdFloor: 1e-20}
 }
 
-func (s *globalCMVN) setup(b *binder) {
-	s.features = b.edit(s.Value, Frames)
+func (s *globalCMVN) Setup(b *Binder) {
+	s.features = b.Edit(s.Value, Frames)
 	requireWithin(b, "std_floor", s.StdFloor, 0, maxLogFloor)
 	stats := parseFile(b, "file", s.File, cmvn.Parse)
 	if b.err != nil {
@@ -60,7 +59,7 @@ func (s *globalCMVN) setup(b *binder) {
 		scales[i] = 1
 		if s.Variances {
 			scales[i] = 1 / max(math.Sqrt(variance), s.StdFloor)
-			b.require(variance > constantVariance*meanSquare || s.StdFloor >= leastUsefulFloor, "file",
+			b.Require(variance > constantVariance*meanSquare || s.StdFloor >= leastUsefulFloor, "file",
 				"feature %d does not vary in %s, and dividing by a variance of 0 would blow it up: "+
 					"use fewer bins, compute the statistics from more data, or set std_floor to %g or more", i, s.File, leastUsefulFloor)
 		}
@@ -72,16 +71,16 @@ func (s *globalCMVN) setup(b *binder) {
 	}
 }
 
-func (s *globalCMVN) predict(r *Row, _ rng.Stream) error {
-	if width := s.features.in(r).Width; width != s.width {
+func (s *globalCMVN) Predict(r *Row, _ Draws) error {
+	if width := s.features.In(r).Width; width != s.width {
 		return fmt.Errorf("%s has statistics of dimension %d, but the frames have dimension %d: compute them from these features, with speechfeed stats",
 			s.File, s.width, width)
 	}
 	return nil
 }
 
-func (s *globalCMVN) apply(r *Row, _ rng.Stream) error {
-	v := s.features.in(r)
+func (s *globalCMVN) Apply(r *Row, _ Draws) error {
+	v := s.features.In(r)
 	s.normalizer.Apply(v.Floats[:v.Length*v.Width])
 	v.padding = s.padding
 	return nil

@@ -10,9 +10,9 @@ import (
 )
 
 // framesOptions describes one stage over frames. Every side file holds sideFile.
-func framesOptions(stage Stage, sideFile []byte) Options {
+func framesOptions(stage StageSpec, sideFile []byte) Options {
 	return Options{
-		Inputs: []Input{{Name: featuresValue, Kind: Frames}}, Stages: []Stage{stage}, Train: true,
+		Inputs: []Column{{Name: featuresValue, Kind: Frames}}, Stages: []StageSpec{stage}, Train: true,
 		ReadFile: func(string) ([]byte, error) { return sideFile, nil },
 	}
 }
@@ -36,7 +36,7 @@ func TestCMVNNormalisesAlikeFromEveryForm(t *testing.T) {
 		{"std_floor", 1, []float32{1, 2, 2, 3}, nil},
 	} {
 		for _, file := range [][]byte{stats.JSON(), stats.KaldiText(), stats.KaldiBinary()} {
-			p := signalPipeline(t, framesOptions(Stage{Name: "cmvn", Options: map[string]any{"file": "stats", tt.option: tt.value}}, file))
+			p := signalPipeline(t, framesOptions(StageSpec{Name: "cmvn", Options: map[string]any{"file": "stats", tt.option: tt.value}}, file))
 			r := p.NewRow()
 			v := &r.Values[0]
 			v.Shape, v.Floats = Shape{Length: 2, Width: 2}, []float32{3, 0, 5, 1}
@@ -48,7 +48,7 @@ func TestCMVNNormalisesAlikeFromEveryForm(t *testing.T) {
 }
 
 func TestCMVNRefusesAnotherDimensionWhenPredicting(t *testing.T) {
-	p := signalPipeline(t, framesOptions(Stage{Name: "cmvn", Options: map[string]any{"file": "stats"}}, unitStats(40)))
+	p := signalPipeline(t, framesOptions(StageSpec{Name: "cmvn", Options: map[string]any{"file": "stats"}}, unitStats(40)))
 	r := p.NewRow()
 	r.Values[0].Shape = Shape{Length: 2, Width: 80}
 	if err := p.Predict(r); err == nil || !strings.Contains(err.Error(), "stats has statistics of dimension 40, but the frames have dimension 80") {
@@ -61,7 +61,7 @@ func TestCMVNRefusesAFeatureThatDoesNotVary(t *testing.T) {
 	for _, squares := range []string{"1.9999999", "2", "2.0000001"} {
 		stats := []byte("[ 0 2 2\n 2 " + squares + " 0 ]")
 		open := func(option string, value any) error {
-			_, err := New(framesOptions(Stage{Name: "cmvn", Options: map[string]any{"file": "stats", option: value}}, stats))
+			_, err := New(framesOptions(StageSpec{Name: "cmvn", Options: map[string]any{"file": "stats", option: value}}, stats))
 			return err
 		}
 		if err := open("means", true); err == nil || !strings.Contains(err.Error(), "feature 1 does not vary in stats") {

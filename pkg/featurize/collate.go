@@ -85,14 +85,14 @@ type Collator struct {
 	// tensors and strings are the fields that are delivered, by their kind.
 	tensors, strings []field
 	// listed holds the values of all fields, also of those that Only leaves out.
-	listed          []slot
+	listed          []Slot
 	transcriptNames []string
 }
 
 // A field is a [Field] with its value found and its defaults filled in.
 type field struct {
 	Field
-	value slot
+	value Slot
 	kind  Kind
 }
 
@@ -107,7 +107,7 @@ func (p *Pipeline) Collator(options CollateOptions) (*Collator, error) {
 	taken := map[string]bool{}
 	for i, config := range options.Fields {
 		if index, err := p.Index(cmp.Or(config.From, config.Name)); err == nil {
-			c.listed = append(c.listed, slot(index))
+			c.listed = append(c.listed, Slot(index))
 		}
 		if p.lacks(config.When) || len(options.Only) > 0 && !slices.Contains(options.Only, config.Name) {
 			continue
@@ -144,19 +144,19 @@ func (c *Collator) Tokens() []int {
 // Crops reports whether the value at index is delivered only cropped, so that each row's length is the shortest in its batch.
 func (c *Collator) Crops(index int) bool {
 	takes := func(take Take) bool {
-		return slices.ContainsFunc(c.tensors, func(f field) bool { return f.value == slot(index) && f.Take == take })
+		return slices.ContainsFunc(c.tensors, func(f field) bool { return f.value == Slot(index) && f.Take == take })
 	}
 	return takes(Cropped) && !takes(Padded)
 }
 
 // Uses reports whether a stage or a field reads the value at index. An input that none reads need not be set.
 func (c *Collator) Uses(index int) bool {
-	return c.pipeline.used[slot(index)] || c.Delivers(index)
+	return c.pipeline.used[Slot(index)] || c.Delivers(index)
 }
 
 // Delivers reports whether a field is made from the value at index.
 func (c *Collator) Delivers(index int) bool {
-	reads := func(f field) bool { return f.value == slot(index) }
+	reads := func(f field) bool { return f.value == Slot(index) }
 	return slices.ContainsFunc(c.tensors, reads) || slices.ContainsFunc(c.strings, reads)
 }
 
@@ -168,7 +168,7 @@ func (p *Pipeline) bindField(config Field, floatType string) (field, error) {
 	if err != nil {
 		return field{}, strict.At(err, "from")
 	}
-	f := field{Field: config, value: slot(index), kind: p.values[index].Kind}
+	f := field{Field: config, value: Slot(index), kind: p.values[index].Kind}
 	if f.kind == Text {
 		if config != (Field{Name: config.Name, From: config.From}) {
 			return f, fmt.Errorf("%q is text, so it takes only name and from", config.Name)

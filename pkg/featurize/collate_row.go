@@ -27,14 +27,14 @@ func (c *Collator) Write(tensors []Tensor, position int, r *Row) {
 		}
 		rowSize := len(t.Data) / t.Shape[0]
 		out := t.Data[position*rowSize:][:rowSize]
-		value := t.field.value.in(r)
+		value := t.field.value.In(r)
 		switch {
 		case t.field.Take == Length:
 			storeInts(out, t.DType, []int64{int64(value.Length)})
 		case t.field.Take == Shortest:
 			storeInts(out, t.DType, []int64{int64(t.length)})
 		case t.field.kind == Integers:
-			scratch := scratchOf[collateScratch](r)
+			scratch := ScratchOf[collateScratch](r)
 			scratch.ints = resize(scratch.ints, rowSize/batch.ElementSize(t.DType))
 			arrange(scratch.ints, keptPart(t, r, value.Ints), []int64{int64(t.field.Pad)}, t.length, t.field.TimeLast)
 			storeInts(out, t.DType, scratch.ints)
@@ -50,7 +50,7 @@ func (t *Tensor) writeFloats(out []byte, r *Row, value *Value) {
 		padding = []float32{float32(t.field.Pad)}
 	}
 	if t.field.kind == Audio && t.field.SampleScale != 0 {
-		scratch := scratchOf[collateScratch](r)
+		scratch := ScratchOf[collateScratch](r)
 		scratch.scaled = resize(scratch.scaled, len(steps))
 		for i, sample := range steps {
 			scratch.scaled[i] = sample * float32(t.field.SampleScale)
@@ -65,7 +65,7 @@ func (t *Tensor) writeFloats(out []byte, r *Row, value *Value) {
 	case t.DType == batch.Float32:
 		arrange(view[float32](out), steps, padding, t.length, t.field.TimeLast)
 	default:
-		halves, scratch := view[uint16](out), scratchOf[collateScratch](r)
+		halves, scratch := view[uint16](out), ScratchOf[collateScratch](r)
 		scratch.floats = resize(scratch.floats, len(halves))
 		arrange(scratch.floats, steps, padding, t.length, t.field.TimeLast)
 		if t.DType == batch.Float16 {
@@ -78,7 +78,7 @@ func (t *Tensor) writeFloats(out []byte, r *Row, value *Value) {
 
 // keptPart returns the part of the row's numbers that the tensor keeps.
 func keptPart[T any](t *Tensor, r *Row, numbers []T) []T {
-	value := t.field.value.in(r)
+	value := t.field.value.In(r)
 	numbers = numbers[:value.Length*value.Width]
 	switch t.field.Take {
 	case First:

@@ -11,7 +11,7 @@ import (
 // collateRamps collates the frames [[1 2] [3 4]] and [[1 2]] into memory that was not zero.
 func collateRamps(t *testing.T, options CollateOptions) ([]Tensor, error) {
 	t.Helper()
-	p, err := New(Options{Inputs: []Input{{Name: "x", Kind: Frames}, {Name: "note", Kind: Text}}})
+	p, err := New(Options{Inputs: []Column{{Name: "x", Kind: Frames}, {Name: "note", Kind: Text}}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -46,7 +46,7 @@ func (p *Pipeline) Pick(r *Row, corpus int) (place float64, needed bool) {
 	s := p.corpora[corpus].step
 	draw := r.draws().Fork(s.drawKey)
 	pick := draw.Fork(recordingDraw)
-	return pick.Float(), !s.skipper.skips(r, draw)
+	return pick.Float(), !s.skipper.Skips(r, draw)
 }
 
 // A corpusBinding is embedded by a stage that takes a recording from a corpus. The stage must be a [skipper].
@@ -57,8 +57,8 @@ type corpusBinding struct {
 	index int
 }
 
-func (d *corpusBinding) bindCorpus(b *binder, data []any, maxSeconds float64) {
-	b.require(len(data) > 0, "data", "name a manifest or a folder of audio")
+func (d *corpusBinding) bindCorpus(b *Binder, data []any, maxSeconds float64) {
+	b.Require(len(data) > 0, "data", "name a manifest or a folder of audio")
 	*d = corpusBinding{Corpus{Stage: b.step.name, Data: slices.Clone(data), MaxSeconds: maxSeconds}, b.step, len(b.pipeline.corpora)}
 	if b.train {
 		b.pipeline.corpora = append(b.pipeline.corpora, d)
@@ -98,7 +98,7 @@ func (rec *Recording) samplesAt(r *Row, rate, least int) []float32 {
 	if rec.Rate == rate {
 		return rec.Samples
 	}
-	s := scratchOf[recordingScratch](r)
+	s := ScratchOf[recordingScratch](r)
 	s.resampled = resize(s.resampled, max(least, dsp.ResampledLength(len(rec.Samples), rec.Rate, rate)))
 	dsp.Resample(s.resampled, rec.Samples, rec.Rate, rate)
 	return s.resampled

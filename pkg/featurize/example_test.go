@@ -18,8 +18,8 @@ func check(err error) {
 // A batch is laid out from its rows' lengths, before any audio is needed. Then each row is made and written into it.
 func Example() {
 	pipeline, err := featurize.New(featurize.Options{
-		Inputs: []featurize.Input{{Name: "audio", Kind: featurize.Audio}},
-		Stages: []featurize.Stage{{Name: "resample"}, {Name: "fbank", Options: map[string]any{"bins": 40}}, {Name: "spec_aug"}},
+		Inputs: []featurize.Column{{Name: "audio", Kind: featurize.Audio}},
+		Stages: []featurize.StageSpec{{Name: "resample"}, {Name: "fbank", Options: map[string]any{"bins": 40}}, {Name: "spec_aug"}},
 		Train:  true,
 	})
 	check(err)

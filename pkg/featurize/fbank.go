@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/speechfeed/speechfeed/internal/base/rng"
 	"github.com/speechfeed/speechfeed/internal/dsp"
 )
 
@@ -18,9 +17,9 @@ type fbank struct {
 	UseLog bool `yaml:"use_log"`
 }
 
-func defaultFbank() stage { return &fbank{kaldiFrames: kaldiDefaults(), UsePower: true, UseLog: true} }
+func defaultFbank() Stage { return &fbank{kaldiFrames: kaldiDefaults(), UsePower: true, UseLog: true} }
 
-func (s *fbank) setup(b *binder) {
+func (s *fbank) Setup(b *Binder) {
 	options := s.bind(b)
 	options.UsePower, options.UseLog = s.UsePower, s.UseLog
 	// At an ordinary level of speech, the loudest filter sums to some ten times the samples' full scale.
@@ -114,22 +113,22 @@ func kaldiDefaults() kaldiFrames {
 }
 
 // bind checks the options, and returns all that do not depend on the rate.
-func (s *kaldiFrames) bind(b *binder) dsp.FbankOptions {
+func (s *kaldiFrames) bind(b *Binder) dsp.FbankOptions {
 	const maxMilliseconds, maxScale = 60_000, 1 << 31
 	s.bindValues(b, s.From, s.To)
 	requireWithin(b, "rate", s.Rate, 0, maxSampleRate)
 	const inSeconds = "is in milliseconds, and %g looks like seconds: write %g"
-	b.require(s.FrameLength <= 0 || s.FrameLength > 0.1, "frame_length", inSeconds, s.FrameLength, 1000*s.FrameLength)
-	b.require(s.FrameShift <= 0 || s.FrameShift > 0.05, "frame_shift", inSeconds, s.FrameShift, 1000*s.FrameShift)
+	b.Require(s.FrameLength <= 0 || s.FrameLength > 0.1, "frame_length", inSeconds, s.FrameLength, 1000*s.FrameLength)
+	b.Require(s.FrameShift <= 0 || s.FrameShift > 0.05, "frame_shift", inSeconds, s.FrameShift, 1000*s.FrameShift)
 	requireWithin(b, "frame_length", s.FrameLength, 0.001, maxMilliseconds)
 	requireWithin(b, "frame_shift", s.FrameShift, 0.001, maxMilliseconds)
 	requireWithin(b, "frame_length_samples", s.FrameLengthSamples, 0, dsp.MaxFFT)
 	requireWithin(b, "frame_shift_samples", s.FrameShiftSamples, 0, maxHop)
-	b.require(s.MinDuration >= 0, "min_duration", "must not be negative")
+	b.Require(s.MinDuration >= 0, "min_duration", "must not be negative")
 	requireWithin(b, "scale", s.Scale, 1.0/maxScale, maxScale)
 	requireWithin(b, "dither", s.Dither, 0, maxScale)
 	requireWithin(b, "preemphasis", s.Preemphasis, 0, 1)
-	b.oneOf("window", s.Window, dsp.KaldiWindows...)
+	b.OneOf("window", s.Window, dsp.KaldiWindows...)
 	requireWithin(b, "blackman_coeff", s.BlackmanCoeff, 0, 1)
 	requireWithin(b, "bins", s.Bins, 4, dsp.MaxBins)
 	requireBand(b, s.LowFreq, s.HighFreq)
@@ -143,7 +142,7 @@ func (s *kaldiFrames) bind(b *binder) dsp.FbankOptions {
 	}
 	s.dithers = dither > 0
 	if dither >= s.Scale/100 {
-		b.warn("dither %g drowns samples at scale %g: use scale: 32768, or dither: %.3g", dither, s.Scale, dither*s.Scale/32768)
+		b.Warn("dither %g drowns samples at scale %g: use scale: 32768, or dither: %.3g", dither, s.Scale, dither*s.Scale/32768)
 	}
 	return dsp.FbankOptions{
 		SnipEdges: s.SnipEdges, RoundToPowerOfTwo: s.RoundToPowerOfTwo,
@@ -157,7 +156,7 @@ func (s *kaldiFrames) bind(b *binder) dsp.FbankOptions {
 	}
 }
 
-func (s *kaldiFrames) buildOnDemand(b *binder, options dsp.FbankOptions) {
+func (s *kaldiFrames) buildOnDemand(b *Binder, options dsp.FbankOptions) {
 	s.bindTables(b, s.Rate, func(rate int) (*dsp.Fbank, error) {
 		atRate := options
 		atRate.Rate = rate
@@ -174,13 +173,13 @@ func kaldiSamples(samples int, milliseconds float64, rate int) int {
 	return int(math.Trunc(float64(rate) * milliseconds * 0.001))
 }
 
-func (s *kaldiFrames) predict(r *Row, _ rng.Stream) error {
+func (s *kaldiFrames) Predict(r *Row, _ Draws) error {
 	_, err := s.shape(r)
 	return err
 }
 
 func (s *kaldiFrames) shape(r *Row) (*dsp.Fbank, error) {
-	audio := s.audio.in(r)
+	audio := s.audio.In(r)
 	if s.Rate != 0 && audio.Rate != s.Rate {
 		return nil, &Unusable{Reason: fmt.Sprintf("sample rate is not %d Hz", s.Rate)}
 	}
@@ -190,7 +189,7 @@ func (s *kaldiFrames) shape(r *Row) (*dsp.Fbank, error) {
 	return s.shapeFor(r, audio.Length)
 }
 
-func (s *kaldiFrames) apply(r *Row, draw rng.Stream) error {
+func (s *kaldiFrames) Apply(r *Row, draw Draws) error {
 	tables, err := s.shape(r)
 	if err != nil {
 		return err
@@ -200,6 +199,6 @@ func (s *kaldiFrames) apply(r *Row, draw rng.Stream) error {
 		r.drew("dither", s.Dither)
 		r.drewKey("from the stream", key)
 	}
-	tables.Compute(s.features.in(r).SizeFloats(), s.audio.in(r).Floats, key)
+	tables.Compute(s.features.In(r).SizeFloats(), s.audio.In(r).Floats, key)
 	return nil
 }

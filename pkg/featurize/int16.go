@@ -1,30 +1,26 @@
 package featurize
 
-import (
-	"math"
-
-	"github.com/speechfeed/speechfeed/internal/base/rng"
-)
+import "math"
 
 // toInt16 keeps the top 16 bits of each sample, as reading a deeper file into
 // 16-bit integers does. The samples stay in [-1, 1].
 type toInt16 struct {
-	keepsShape
+	KeepsShape
 	// Value names the audio.
 	Value string `yaml:"value"`
 
-	audio slot
+	audio Slot
 }
 
-func defaultInt16() stage { return &toInt16{Value: audioValue} }
+func defaultInt16() Stage { return &toInt16{Value: audioValue} }
 
-func (s *toInt16) setup(b *binder) { s.audio = b.edit(s.Value, Audio) }
+func (s *toInt16) Setup(b *Binder) { s.audio = b.Edit(s.Value, Audio) }
 
-func (s *toInt16) skips(r *Row, _ rng.Stream) bool { return s.audio.in(r).PCM16 }
+func (s *toInt16) Skips(r *Row, _ Draws) bool { return s.audio.In(r).PCM16 }
 
-func (s *toInt16) apply(r *Row, _ rng.Stream) error {
+func (s *toInt16) Apply(r *Row, _ Draws) error {
 	const fullScale = 1 << 15
-	samples := s.audio.in(r).Floats
+	samples := s.audio.In(r).Floats
 	for i, x := range samples {
 		samples[i] = float32(min(max(math.Floor(float64(x)*fullScale), math.MinInt16), math.MaxInt16) / fullScale)
 	}

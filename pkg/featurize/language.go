@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/speechfeed/speechfeed/internal/base/rng"
 	"github.com/speechfeed/speechfeed/internal/text"
 )
 
@@ -18,24 +17,24 @@ type language struct {
 	// result.
 	Choices []string `yaml:"choices"`
 
-	from, to       slot
+	from, to       Slot
 	withHan, other string
 }
 
-func defaultLanguage() stage {
+func defaultLanguage() Stage {
 	return &language{From: textValue, To: "language", Choices: []string{"zh", "en"}}
 }
 
-func (s *language) setup(b *binder) {
-	s.from = b.read("from", s.From, Text)
-	s.to = b.write(s.To, Text)
+func (s *language) Setup(b *Binder) {
+	s.from = b.Read("from", s.From, Text)
+	s.to = b.Write(s.To, Text)
 	b.step.makesLabel = true
-	if !b.require(len(s.Choices) > 0, "choices", "list at least one language") {
+	if !b.Require(len(s.Choices) > 0, "choices", "list at least one language") {
 		return
 	}
 	s.withHan, s.other = s.choose("zh", "en"), s.choose("en", "zh")
 	if len(s.Choices) > 1 && slices.ContainsFunc(s.Choices, func(c string) bool { return c != "zh" && c != "en" }) {
-		b.warn("only the script is looked at, so of %v a text with a Chinese character gets %s and any other %s", s.Choices, s.withHan, s.other)
+		b.Warn("only the script is looked at, so of %v a text with a Chinese character gets %s and any other %s", s.Choices, s.withHan, s.other)
 	}
 }
 
@@ -47,13 +46,13 @@ func (s *language) choose(wanted, unlikely string) string {
 	return s.Choices[max(0, slices.IndexFunc(s.Choices, func(c string) bool { return c != unlikely }))]
 }
 
-func (s *language) predict(r *Row, draw rng.Stream) error { return s.apply(r, draw) }
+func (s *language) Predict(r *Row, draw Draws) error { return s.Apply(r, draw) }
 
-func (s *language) apply(r *Row, _ rng.Stream) error {
+func (s *language) Apply(r *Row, _ Draws) error {
 	name := s.other
-	if strings.ContainsFunc(s.from.in(r).Text, text.IsHan) {
+	if strings.ContainsFunc(s.from.In(r).Text, text.IsHan) {
 		name = s.withHan
 	}
-	s.to.in(r).Shape = Shape{Text: name}
+	s.to.In(r).Shape = Shape{Text: name}
 	return nil
 }

@@ -3,7 +3,6 @@ package featurize
 import (
 	"math"
 
-	"github.com/speechfeed/speechfeed/internal/base/rng"
 	"github.com/speechfeed/speechfeed/internal/dsp"
 )
 
@@ -17,16 +16,16 @@ const (
 )
 
 // isLeftAlone reports whether a stage of that probability leaves the row as it is.
-func isLeftAlone(probability float64, draw rng.Stream) bool { return draw.Float() >= probability }
+func isLeftAlone(probability float64, draw Draws) bool { return draw.Float() >= probability }
 
-func requireDecibels(b *binder, option string, bounds []float64) {
-	b.require(len(bounds) == 1 || len(bounds) == 2 && bounds[0] <= bounds[1], option, "must be a number of decibels, or [lowest, highest]")
+func requireDecibels(b *Binder, option string, bounds []float64) {
+	b.Require(len(bounds) == 1 || len(bounds) == 2 && bounds[0] <= bounds[1], option, "must be a number of decibels, or [lowest, highest]")
 	for _, bound := range bounds {
 		requireWithin(b, option, bound, -maxDecibels, maxDecibels)
 	}
 }
 
-func drawDecibels(bounds []float64, draw rng.Stream) float64 {
+func drawDecibels(bounds []float64, draw Draws) float64 {
 	draw = draw.Fork(decibelsDraw)
 	return bounds[0] + float64((bounds[len(bounds)-1]-bounds[0])*draw.Float())
 }

@@ -1,13 +1,10 @@
 package featurize
 
-import (
-	"github.com/speechfeed/speechfeed/internal/base/rng"
-	"github.com/speechfeed/speechfeed/internal/dsp"
-)
+import "github.com/speechfeed/speechfeed/internal/dsp"
 
 // mask fills runs of bins (`freq_mask`) or of frames (`time_mask`), drawn as ESPnet and PaddleSpeech draw them.
 type mask struct {
-	keepsShape
+	KeepsShape
 	// Value names the features.
 	Value string `yaml:"value"`
 	// Count is the number of runs.
@@ -18,26 +15,26 @@ type mask struct {
 	Fill string `yaml:"fill" choices:"zero,mean"`
 
 	inTime   bool
-	features slot
+	features Slot
 }
 
-func defaultFreqMask() stage { return &mask{Value: featuresValue, Count: 2, Limit: 30, Fill: "zero"} }
+func defaultFreqMask() Stage { return &mask{Value: featuresValue, Count: 2, Limit: 30, Fill: "zero"} }
 
-func defaultTimeMask() stage {
+func defaultTimeMask() Stage {
 	return &mask{Value: featuresValue, Count: 2, Limit: 40, Fill: "zero", inTime: true}
 }
 
-func (s *mask) setup(b *binder) {
+func (s *mask) Setup(b *Binder) {
 	b.augments()
-	s.features = b.edit(s.Value, Frames)
+	s.features = b.Edit(s.Value, Frames)
 	requireWithin(b, "count", s.Count, 0, maxMasks)
 	requireWithin(b, "limit", s.Limit, 0, maxHop)
 }
 
-func (s *mask) skips(*Row, rng.Stream) bool { return s.Count == 0 || s.Limit <= 1 }
+func (s *mask) Skips(*Row, Draws) bool { return s.Count == 0 || s.Limit <= 1 }
 
-func (s *mask) apply(r *Row, draw rng.Stream) error {
-	v := s.features.in(r)
+func (s *mask) Apply(r *Row, draw Draws) error {
+	v := s.features.In(r)
 	values := v.Floats[:v.Length*v.Width]
 	// A time mask is one run of the whole matrix; a frequency mask is one run in each frame.
 	axis, size, unit, period := "bins", v.Width, 1, v.Width
@@ -66,7 +63,7 @@ func (s *mask) apply(r *Row, draw rng.Stream) error {
 }
 
 // drawRun keeps the toolkits' quirk: the start leaves room for one draw, but the width is another.
-func (s *mask) drawRun(draw *rng.Stream, size int) (start, end int) {
+func (s *mask) drawRun(draw *Draws, size int) (start, end int) {
 	room, width := draw.Below(s.Limit), draw.Below(s.Limit)
 	if room == 0 || room >= size {
 		return 0, 0

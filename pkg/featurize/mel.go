@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/speechfeed/speechfeed/internal/base/rng"
 	"github.com/speechfeed/speechfeed/internal/dsp"
 )
 
@@ -38,17 +37,17 @@ type mel struct {
 	analysis[*dsp.Mel]
 }
 
-func defaultMel() stage {
+func defaultMel() Stage {
 	return &mel{From: audioValue, To: featuresValue, Bins: 80, FFTSize: 1024, Hop: 256, Center: true, LogFloor: 1e-5, Scale: "ln"}
 }
 
-func (s *mel) setup(b *binder) {
+func (s *mel) Setup(b *Binder) {
 	s.bindValues(b, s.From, s.To)
 	requireWithin(b, "rate", s.Rate, 0, maxSampleRate)
 	requireWithin(b, "bins", s.Bins, 1, dsp.MaxBins)
 	requireWithin(b, "n_fft", s.FFTSize, 2, dsp.MaxFFT)
 	window := cmp.Or(s.WindowLength, s.FFTSize)
-	b.require(2 <= window && window <= s.FFTSize, "win_length", "must be from 2 to n_fft (%d), not %d", s.FFTSize, window)
+	b.Require(2 <= window && window <= s.FFTSize, "win_length", "must be from 2 to n_fft (%d), not %d", s.FFTSize, window)
 	requireWithin(b, "hop_length", s.Hop, 1, maxHop)
 	requireBand(b, s.LowFreq, s.HighFreq)
 	requireWithin(b, "log_floor", s.LogFloor, minLogFloor, maxLogFloor)
@@ -60,8 +59,8 @@ func (s *mel) setup(b *binder) {
 	})
 }
 
-func (s *mel) predict(r *Row, _ rng.Stream) error {
-	audio := s.audio.in(r)
+func (s *mel) Predict(r *Row, _ Draws) error {
+	audio := s.audio.In(r)
 	if s.Rate != 0 && audio.Rate != s.Rate {
 		return fmt.Errorf("the audio is at %d Hz, but must be at %d Hz: resample it, or change the rate", audio.Rate, s.Rate)
 	}
@@ -69,11 +68,11 @@ func (s *mel) predict(r *Row, _ rng.Stream) error {
 	return err
 }
 
-func (s *mel) apply(r *Row, _ rng.Stream) error {
-	audio := s.audio.in(r)
+func (s *mel) Apply(r *Row, _ Draws) error {
+	audio := s.audio.In(r)
 	tables, err := s.shapeFor(r, audio.Length)
 	if err == nil {
-		tables.Compute(s.features.in(r).SizeFloats(), audio.Floats)
+		tables.Compute(s.features.In(r).SizeFloats(), audio.Floats)
 	}
 	return err
 }

@@ -9,16 +9,16 @@ type mfcc struct {
 	Lifter float64 `yaml:"lifter"`
 }
 
-func defaultMFCC() stage {
+func defaultMFCC() Stage {
 	s := &mfcc{kaldiFrames: kaldiDefaults(), Cepstra: 13, Lifter: 22}
 	s.Bins = 23
 	return s
 }
 
-func (s *mfcc) setup(b *binder) {
+func (s *mfcc) Setup(b *Binder) {
 	const maxLifter = 1e6
 	options := s.bind(b)
-	b.require(1 <= s.Cepstra && s.Cepstra <= s.Bins, "ceps", "must be from 1 to bins (%d), not %d", s.Bins, s.Cepstra)
+	b.Require(1 <= s.Cepstra && s.Cepstra <= s.Bins, "ceps", "must be from 1 to bins (%d), not %d", s.Bins, s.Cepstra)
 	requireWithin(b, "lifter", s.Lifter, 0, maxLifter)
 	options.Cepstra, options.Lifter = s.Cepstra, s.Lifter
 	s.buildOnDemand(b, options)

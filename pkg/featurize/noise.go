@@ -3,7 +3,6 @@ package featurize
 import (
 	"math"
 
-	"github.com/speechfeed/speechfeed/internal/base/rng"
 	"github.com/speechfeed/speechfeed/internal/dsp"
 )
 
@@ -23,29 +22,29 @@ type noise struct {
 	// PreventClipping scales the mixture down if its peak is over 1, which keeps the ratio.
 	PreventClipping bool `yaml:"prevent_clipping"`
 
-	audio slot
+	audio Slot
 	corpusBinding
 }
 
-func defaultNoise() stage {
+func defaultNoise() Stage {
 	return &noise{Value: audioValue, SNR: []float64{10, 20}, Probability: 1, PreventClipping: true}
 }
 
-func (s *noise) setup(b *binder) {
+func (s *noise) Setup(b *Binder) {
 	b.augments()
-	s.audio = b.edit(s.Value, Audio)
+	s.audio = b.Edit(s.Value, Audio)
 	s.bindCorpus(b, s.Data, 0)
 	requireDecibels(b, "snr", s.SNR)
 	requireWithin(b, "probability", s.Probability, 0, 1)
 }
 
-func (s *noise) skips(_ *Row, draw rng.Stream) bool { return isLeftAlone(s.Probability, draw) }
+func (s *noise) Skips(_ *Row, draw Draws) bool { return isLeftAlone(s.Probability, draw) }
 
 // samplesCovering returns how many of the recording's samples last as long as the audio.
 func samplesCovering(rec *Recording, v *Value) int { return (v.Length*rec.Rate + v.Rate - 1) / v.Rate }
 
-func (s *noise) predict(r *Row, draw rng.Stream) error {
-	rec, v := &r.Recordings[s.index], s.audio.in(r)
+func (s *noise) Predict(r *Row, draw Draws) error {
+	rec, v := &r.Recordings[s.index], s.audio.In(r)
 	rec.Needed = Span{Length: rec.Length}
 	if length := samplesCovering(rec, v); rec.Length > length {
 		draw = draw.Fork(offsetDraw)
@@ -54,12 +53,12 @@ func (s *noise) predict(r *Row, draw rng.Stream) error {
 	return rec.checkRate(v.Rate)
 }
 
-func (s *noise) apply(r *Row, draw rng.Stream) error {
-	rec, v := s.recordingIn(r), s.audio.in(r)
+func (s *noise) Apply(r *Row, draw Draws) error {
+	rec, v := s.recordingIn(r), s.audio.In(r)
 	if rec == nil {
 		return nil
 	}
-	if err := s.predict(r, draw); err != nil {
+	if err := s.Predict(r, draw); err != nil {
 		return err
 	}
 	added, snr := fitNoise(r, rec, v, draw.Fork(offsetDraw)), drawDecibels(s.SNR, draw)
@@ -78,12 +77,12 @@ func (s *noise) apply(r *Row, draw rng.Stream) error {
 }
 
 // fitNoise returns as much noise as there is audio, at the audio's rate.
-func fitNoise(r *Row, rec *Recording, v *Value, draw rng.Stream) []float32 {
+func fitNoise(r *Row, rec *Recording, v *Value, draw Draws) []float32 {
 	if rec.Length >= samplesCovering(rec, v) {
 		r.drewSpan("its samples", rec.Needed.Start, rec.Needed.Start+rec.Needed.Length)
 		return rec.samplesAt(r, v.Rate, v.Length)[:v.Length]
 	}
-	once, s := rec.samplesAt(r, v.Rate, 0), scratchOf[recordingScratch](r)
+	once, s := rec.samplesAt(r, v.Rate, 0), ScratchOf[recordingScratch](r)
 	offset := draw.Below(len(once))
 	r.drewCount("looped from sample", offset)
 	s.looped = resize(s.looped, v.Length)

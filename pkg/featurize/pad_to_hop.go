@@ -1,7 +1,5 @@
 package featurize
 
-import "github.com/speechfeed/speechfeed/internal/base/rng"
-
 // padToHop mirrors audio at both ends, evenly, to a whole number of hops and a
 // margin on each side. The edge sample is not repeated. With a margin of half
 // of what a frame has beyond its hop, there is then exactly one frame a hop.
@@ -13,21 +11,21 @@ type padToHop struct {
 	// Margin is the further samples on each side.
 	Margin int `yaml:"margin"`
 
-	audio slot
+	audio Slot
 }
 
-func defaultPadToHop() stage { return &padToHop{Value: audioValue, Hop: 256} }
+func defaultPadToHop() Stage { return &padToHop{Value: audioValue, Hop: 256} }
 
-func (s *padToHop) setup(b *binder) {
-	s.audio = b.edit(s.Value, Audio)
+func (s *padToHop) Setup(b *Binder) {
+	s.audio = b.Edit(s.Value, Audio)
 	requireWithin(b, "hop_length", s.Hop, 1, maxHop)
 	requireWithin(b, "margin", s.Margin, 0, maxHop)
 }
 
 func (s *padToHop) padded(length int) int { return (length+s.Hop-1)/s.Hop*s.Hop + 2*s.Margin }
 
-func (s *padToHop) predict(r *Row, _ rng.Stream) error {
-	v := s.audio.in(r)
+func (s *padToHop) Predict(r *Row, _ Draws) error {
+	v := s.audio.In(r)
 	if v.Length == 0 {
 		return &Unusable{Reason: "has no samples to mirror"}
 	}
@@ -35,9 +33,9 @@ func (s *padToHop) predict(r *Row, _ rng.Stream) error {
 	return nil
 }
 
-func (s *padToHop) apply(r *Row, _ rng.Stream) error {
-	v := s.audio.in(r)
-	before, after := v.rewrite(s.padded(v.Length))
+func (s *padToHop) Apply(r *Row, _ Draws) error {
+	v := s.audio.In(r)
+	before, after := v.Rewrite(s.padded(v.Length))
 	front := (len(after) - len(before)) / 2
 	copy(after[front:], before)
 	for i := range front {

@@ -1,31 +1,27 @@
 package featurize
 
-import (
-	"math"
-
-	"github.com/speechfeed/speechfeed/internal/base/rng"
-)
+import "math"
 
 // peakNormalize scales audio to a peak. Silence stays silent.
 type peakNormalize struct {
-	keepsShape
+	KeepsShape
 	// Value names the audio.
 	Value string `yaml:"value"`
 	// Peak is the largest absolute sample afterwards.
 	Peak float32 `yaml:"peak"`
 
-	audio slot
+	audio Slot
 }
 
-func defaultPeakNormalize() stage { return &peakNormalize{Value: audioValue, Peak: 1} }
+func defaultPeakNormalize() Stage { return &peakNormalize{Value: audioValue, Peak: 1} }
 
-func (s *peakNormalize) setup(b *binder) {
-	s.audio = b.edit(s.Value, Audio)
-	b.require(0 < s.Peak && s.Peak <= 1, "peak", "must be above 0 and at most 1, not %g", s.Peak)
+func (s *peakNormalize) Setup(b *Binder) {
+	s.audio = b.Edit(s.Value, Audio)
+	b.Require(0 < s.Peak && s.Peak <= 1, "peak", "must be above 0 and at most 1, not %g", s.Peak)
 }
 
-func (s *peakNormalize) apply(r *Row, _ rng.Stream) error {
-	samples := s.audio.in(r).Floats
+func (s *peakNormalize) Apply(r *Row, _ Draws) error {
+	samples := s.audio.In(r).Floats
 	// Without their signs, the bits of floats sort as the floats do.
 	var bits uint32
 	for _, sample := range samples {

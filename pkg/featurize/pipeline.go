@@ -16,25 +16,25 @@ const maxStages = 64
 // Options describe a pipeline.
 type Options struct {
 	// Inputs are the values that the caller puts in each row.
-	Inputs []Input
+	Inputs []Column
 	// AnyInputs takes every unknown value for an input, so that the stages' options
 	// can be checked before the data is known. Such a pipeline is not for running.
 	AnyInputs bool
-	Stages    []Stage
+	Stages    []StageSpec
 	// Train turns on augmentation and dither.
 	Train bool
 	// ReadFile returns a file that a stage's options name, such as a tokenizer.
 	ReadFile func(path string) ([]byte, error)
 }
 
-// Input names a value and its kind.
-type Input struct {
+// Column names a value and its kind.
+type Column struct {
 	Name string
 	Kind Kind
 }
 
-// Stage is a stage's name and options, as a job file gives them.
-type Stage struct {
+// StageSpec is a stage's name and options, as a job file gives them.
+type StageSpec struct {
 	Name    string
 	Options map[string]any
 	// When, if set, leaves the stage out unless there is a value of this name.
@@ -45,16 +45,16 @@ type Stage struct {
 type Pipeline struct {
 	// values describes each slot of a row. The first inputs of them are the caller's, and stages
 	// add the rest. If several have one name, the last hides the others.
-	values []Input
+	values []Column
 	inputs int
 	// used marks the values that some stage reads.
-	used map[slot]bool
+	used map[Slot]bool
 	// steps are the stages that run in this mode, in order. Each is also in textSteps,
 	// if it reads nothing but text, or else in signalSteps.
 	steps, textSteps, signalSteps []*step
 	// corpora is in the order of [Row.Recordings].
 	corpora      []*corpusBinding
-	vocabularies map[slot]int
+	vocabularies map[Slot]int
 
 	// mu guards warnings. Nothing else changes once rows are predicted.
 	mu       sync.Mutex
@@ -63,13 +63,13 @@ type Pipeline struct {
 
 // A step is a stage in a pipeline, with what its setup has told the binder.
 type step struct {
-	stage
+	Stage
 	name string
 	// drawKey comes from the name and from how many stages of that name came before. It does not
 	// depend on the position, so adding another stage leaves this one's draws alone.
 	drawKey uint64
 	// A value that the stage changes in place is in both reads and writes. writes is never empty.
-	reads, writes []slot
+	reads, writes []Slot
 	// readsSignal says that the stage reads something other than text.
 	readsSignal bool
 	// These are set by the binder's methods of the same names.
@@ -80,7 +80,7 @@ type step struct {
 }
 
 // derivesFrom reports whether the step makes another value from this one.
-func (s *step) derivesFrom(value slot) bool {
+func (s *step) derivesFrom(value Slot) bool {
 	return slices.Contains(s.reads, value) && !slices.Contains(s.writes, value)
 }
 
@@ -92,7 +92,7 @@ func New(options Options) (*Pipeline, error) {
 	if options.ReadFile == nil {
 		options.ReadFile = func(string) ([]byte, error) { return nil, errors.New("this pipeline has no ReadFile") }
 	}
-	p := &Pipeline{values: slices.Clone(options.Inputs), inputs: len(options.Inputs), used: map[slot]bool{}, vocabularies: map[slot]int{}}
+	p := &Pipeline{values: slices.Clone(options.Inputs), inputs: len(options.Inputs), used: map[Slot]bool{}, vocabularies: map[Slot]int{}}
 	seen := map[string]uint64{}
 	for i, config := range options.Stages {
 		defaults, known := stageDefaults[config.Name]
@@ -102,12 +102,12 @@ func New(options Options) (*Pipeline, error) {
 		if !options.AnyInputs && p.lacks(config.When) {
 			continue
 		}
-		s := &step{stage: defaults(), name: config.Name, drawKey: rng.Hash(config.Name) + seen[config.Name]}
+		s := &step{Stage: defaults(), name: config.Name, drawKey: rng.Hash(config.Name) + seen[config.Name]}
 		seen[config.Name]++
-		b := &binder{train: options.Train, pipeline: p, step: s, readFile: options.ReadFile, anyInputs: options.AnyInputs}
-		b.err = strict.Decode(config.Options, s.stage)
+		b := &Binder{train: options.Train, pipeline: p, step: s, readFile: options.ReadFile, anyInputs: options.AnyInputs}
+		b.err = strict.Decode(config.Options, s.Stage)
 		if b.err == nil {
-			s.setup(b)
+			s.Setup(b)
 		}
 		if b.err != nil {
 			return nil, strict.At(b.err, i, config.Name)
@@ -120,7 +120,7 @@ func New(options Options) (*Pipeline, error) {
 }
 
 func (p *Pipeline) add(s *step) {
-	s.skipper, _ = s.stage.(skipper)
+	s.skipper, _ = s.Stage.(skipper)
 	p.steps = append(p.steps, s)
 	if s.readsSignal {
 		p.signalSteps = append(p.signalSteps, s)
@@ -130,7 +130,7 @@ func (p *Pipeline) add(s *step) {
 }
 
 // Values lists a row's values: the inputs, then what the stages add.
-func (p *Pipeline) Values() []Input { return slices.Clone(p.values) }
+func (p *Pipeline) Values() []Column { return slices.Clone(p.values) }
 
 // Index returns the place in [Row.Values] of the last value with that name.
 func (p *Pipeline) Index(name string) (int, error) {
@@ -147,16 +147,16 @@ func (p *Pipeline) Index(name string) (int, error) {
 
 // lacks reports whether a name is given and no value has it.
 func (p *Pipeline) lacks(name string) bool {
-	return name != "" && !slices.ContainsFunc(p.values, func(value Input) bool { return value.Name == name })
+	return name != "" && !slices.ContainsFunc(p.values, func(value Column) bool { return value.Name == name })
 }
 
 // Vocabulary returns how many different ids the value at index can hold, or 0 if that is unknown.
-func (p *Pipeline) Vocabulary(index int) int { return p.vocabularies[slot(index)] }
+func (p *Pipeline) Vocabulary(index int) int { return p.vocabularies[Slot(index)] }
 
 // tokenizerOf returns the stage that made the value at index from a text, or nil.
 func (p *Pipeline) tokenizerOf(index int) *tokenize {
 	for _, s := range p.textSteps {
-		if t, tokenizes := s.stage.(*tokenize); tokenizes && t.to == slot(index) {
+		if t, tokenizes := s.Stage.(*tokenize); tokenizes && t.to == Slot(index) {
 			return t
 		}
 	}
@@ -209,27 +209,27 @@ func (p *Pipeline) NewRow() *Row {
 // Predict turns the inputs' shapes into the shapes that [Pipeline.Apply] will
 // make. The error is an [*Unusable] if the row should be left out.
 func (p *Pipeline) Predict(r *Row) error {
-	return p.run(r, stage.predict, p.steps)
+	return p.run(r, Stage.Predict, p.steps)
 }
 
 // PredictText is the part of Predict that reads only text. Its results are the same in every epoch.
 func (p *Pipeline) PredictText(r *Row) error {
-	return p.run(r, stage.predict, p.textSteps)
+	return p.run(r, Stage.Predict, p.textSteps)
 }
 
 // PredictSignals is the rest of Predict.
 func (p *Pipeline) PredictSignals(r *Row) error {
 	// Planning calls this for every row, and addressing the draws costs more than most predictions.
-	var draws rng.Stream
+	var draws Draws
 	for _, s := range p.signalSteps {
-		var draw rng.Stream
+		var draw Draws
 		if s.drawsLength || s.augments && s.skipper != nil {
-			if draws == (rng.Stream{}) {
+			if draws == (Draws{}) {
 				draws = r.draws()
 			}
 			draw = draws.Fork(s.drawKey)
 		}
-		if err := s.run(r, stage.predict, draw); err != nil {
+		if err := s.run(r, Stage.Predict, draw); err != nil {
 			return err
 		}
 	}
@@ -238,7 +238,7 @@ func (p *Pipeline) PredictSignals(r *Row) error {
 
 // FromText reports whether PredictText, rather than PredictSignals, gives the value at index its shape.
 func (p *Pipeline) FromText(index int) bool {
-	return slices.ContainsFunc(p.textSteps, func(s *step) bool { return slices.Contains(s.writes, slot(index)) })
+	return slices.ContainsFunc(p.textSteps, func(s *step) bool { return slices.Contains(s.writes, Slot(index)) })
 }
 
 // Apply runs the stages on a row that Predict accepts. The caller sets the
@@ -250,10 +250,10 @@ func (p *Pipeline) Apply(r *Row) error {
 	for i := range r.Recordings {
 		r.Recordings[i].Silent = false
 	}
-	return p.run(r, stage.apply, p.steps)
+	return p.run(r, Stage.Apply, p.steps)
 }
 
-func (p *Pipeline) run(r *Row, do func(stage, *Row, rng.Stream) error, steps []*step) error {
+func (p *Pipeline) run(r *Row, do func(Stage, *Row, Draws) error, steps []*step) error {
 	draws := r.draws()
 	for _, s := range steps {
 		r.stage = s.name
@@ -265,24 +265,24 @@ func (p *Pipeline) run(r *Row, do func(stage, *Row, rng.Stream) error, steps []*
 }
 
 // run calls do, which is predict or apply, unless the stage skips this row.
-func (s *step) run(r *Row, do func(stage, *Row, rng.Stream) error, draw rng.Stream) error {
-	if s.skipper != nil && s.skipper.skips(r, draw) {
+func (s *step) run(r *Row, do func(Stage, *Row, Draws) error, draw Draws) error {
+	if s.skipper != nil && s.skipper.Skips(r, draw) {
 		if s.augments {
 			r.drewName("leaves", "it as it is")
 		}
 		return nil
 	}
-	if err := do(s.stage, r, draw); err != nil {
+	if err := do(s.Stage, r, draw); err != nil {
 		return fmt.Errorf("%s: %w", s.name, err)
 	}
 	for _, written := range s.writes {
-		v := written.in(r)
+		v := written.In(r)
 		v.PCM16 = v.PCM16 && s.keepsSamples
 	}
 	return nil
 }
 
 // draws returns the stream from which each stage forks its own.
-func (r *Row) draws() rng.Stream {
+func (r *Row) draws() Draws {
 	return rng.New(r.Seed, uint64(r.Epoch), rng.Hash(r.Key), uint64(r.Occurrence))
 }

@@ -16,10 +16,10 @@ import (
 // pipelineOf takes audio through stages that are written as "name {options}".
 func pipelineOf(t *testing.T, stages ...string) (*Pipeline, error) {
 	t.Helper()
-	options := Options{Inputs: []Input{{Name: audioValue, Kind: Audio}}, Train: true}
+	options := Options{Inputs: []Column{{Name: audioValue, Kind: Audio}}, Train: true}
 	for _, line := range stages {
 		name, written, _ := strings.Cut(line, " ")
-		stage := Stage{Name: name}
+		stage := StageSpec{Name: name}
 		if err := yaml.Unmarshal([]byte(written), &stage.Options); err != nil {
 			t.Fatal(err)
 		}

@@ -3,7 +3,6 @@ package featurize
 import (
 	"fmt"
 
-	"github.com/speechfeed/speechfeed/internal/base/rng"
 	"github.com/speechfeed/speechfeed/internal/dsp"
 )
 
@@ -14,21 +13,21 @@ type resample struct {
 	// Rate is the new rate, in Hz.
 	Rate int `yaml:"rate"`
 
-	audio slot
+	audio Slot
 }
 
-func defaultResample() stage { return &resample{Value: audioValue, Rate: 16000} }
+func defaultResample() Stage { return &resample{Value: audioValue, Rate: 16000} }
 
-func (s *resample) setup(b *binder) {
+func (s *resample) Setup(b *Binder) {
 	const minRate = 1000
-	s.audio = b.edit(s.Value, Audio)
-	b.require(minRate <= s.Rate && s.Rate <= maxSampleRate, "rate", "must be from %d to %d Hz, not %d", minRate, maxSampleRate, s.Rate)
+	s.audio = b.Edit(s.Value, Audio)
+	b.Require(minRate <= s.Rate && s.Rate <= maxSampleRate, "rate", "must be from %d to %d Hz, not %d", minRate, maxSampleRate, s.Rate)
 }
 
-func (s *resample) skips(r *Row, _ rng.Stream) bool { return s.audio.in(r).Rate == s.Rate }
+func (s *resample) Skips(r *Row, _ Draws) bool { return s.audio.In(r).Rate == s.Rate }
 
-func (s *resample) predict(r *Row, _ rng.Stream) error {
-	v := s.audio.in(r)
+func (s *resample) Predict(r *Row, _ Draws) error {
+	v := s.audio.In(r)
 	if max(v.Rate, s.Rate) > dsp.MaxRateRatio*min(v.Rate, s.Rate) {
 		return &Unusable{Reason: fmt.Sprintf("sample rate is over %d times above or below %d Hz", dsp.MaxRateRatio, s.Rate)}
 	}
@@ -36,9 +35,9 @@ func (s *resample) predict(r *Row, _ rng.Stream) error {
 	return nil
 }
 
-func (s *resample) apply(r *Row, _ rng.Stream) error {
-	v := s.audio.in(r)
-	before, after := v.rewrite(dsp.ResampledLength(v.Length, v.Rate, s.Rate))
+func (s *resample) Apply(r *Row, _ Draws) error {
+	v := s.audio.In(r)
+	before, after := v.Rewrite(dsp.ResampledLength(v.Length, v.Rate, s.Rate))
 	dsp.Resample(after, before, v.Rate, s.Rate)
 	v.Rate = s.Rate
 	return nil

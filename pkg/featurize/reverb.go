@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/speechfeed/speechfeed/internal/base/rng"
 	"github.com/speechfeed/speechfeed/internal/dsp"
 )
 
@@ -24,23 +23,23 @@ type reverb struct {
 	// PreventClipping scales the result down if its peak is over 1.
 	PreventClipping bool `yaml:"prevent_clipping"`
 
-	audio slot
+	audio Slot
 	corpusBinding
 }
 
-func defaultReverb() stage { return &reverb{Value: audioValue, Probability: 1, PreventClipping: true} }
+func defaultReverb() Stage { return &reverb{Value: audioValue, Probability: 1, PreventClipping: true} }
 
-func (s *reverb) setup(b *binder) {
+func (s *reverb) Setup(b *Binder) {
 	b.augments()
-	s.audio = b.edit(s.Value, Audio)
+	s.audio = b.Edit(s.Value, Audio)
 	s.bindCorpus(b, s.Data, maxResponseSeconds)
 	requireWithin(b, "probability", s.Probability, 0, 1)
 }
 
-func (s *reverb) skips(_ *Row, draw rng.Stream) bool { return isLeftAlone(s.Probability, draw) }
+func (s *reverb) Skips(_ *Row, draw Draws) bool { return isLeftAlone(s.Probability, draw) }
 
-func (s *reverb) predict(r *Row, _ rng.Stream) error {
-	rec, rate := &r.Recordings[s.index], s.audio.in(r).Rate
+func (s *reverb) Predict(r *Row, _ Draws) error {
+	rec, rate := &r.Recordings[s.index], s.audio.In(r).Rate
 	rec.Needed = Span{Length: rec.Length}
 	if rec.Length*rate > dsp.MaxTaps*rec.Rate {
 		return fmt.Errorf("at %d Hz, %s is over the limit of %d samples in a response: cut it", rate, rec.Name, dsp.MaxTaps)
@@ -48,8 +47,8 @@ func (s *reverb) predict(r *Row, _ rng.Stream) error {
 	return rec.checkRate(rate)
 }
 
-func (s *reverb) apply(r *Row, _ rng.Stream) error {
-	rec, v := s.recordingIn(r), s.audio.in(r)
+func (s *reverb) Apply(r *Row, _ Draws) error {
+	rec, v := s.recordingIn(r), s.audio.In(r)
 	if rec == nil {
 		return nil
 	}
@@ -61,7 +60,7 @@ func (s *reverb) apply(r *Row, _ rng.Stream) error {
 	}
 	direct := slices.IndexFunc(taps, func(tap float32) bool { return tap == ofTaps.Peak || tap == -ofTaps.Peak })
 	r.drewCount("direct path at sample", direct)
-	dry, wet := v.rewrite(v.Length)
+	dry, wet := v.Rewrite(v.Length)
 	dsp.Convolve(wet, dry, taps, direct)
 	after := dsp.LevelOf(wet)
 	if after.Energy == 0 {

@@ -54,7 +54,7 @@ type Value struct {
 	revised bool
 	// padding, when set, is the frame that fills the row past its length.
 	padding []float32
-	// spare is the buffer that rewrite swaps with Floats.
+	// spare is the buffer that Rewrite swaps with Floats.
 	spare []float32
 }
 
@@ -70,8 +70,8 @@ func (v *Value) SizeInts() []int64 {
 	return v.Ints
 }
 
-// rewrite gives the value a new length and fresh Floats, for a stage that cannot work in place.
-func (v *Value) rewrite(length int) (before, after []float32) {
+// Rewrite gives the value a new length and fresh Floats, for a stage that cannot work in place.
+func (v *Value) Rewrite(length int) (before, after []float32) {
 	v.Floats, v.spare, v.Length = v.spare, v.Floats, length
 	return v.spare, v.SizeFloats()
 }
@@ -103,12 +103,12 @@ type Row struct {
 
 	// stage names the stage that is running, for Drew.
 	stage string
-	// scratch holds one pointer for each type that scratchOf was asked for.
+	// scratch holds one pointer for each type that ScratchOf was asked for.
 	scratch []any
 }
 
-// scratchOf returns the row's one T, which all stages that ask for a T share.
-func scratchOf[T any](r *Row) *T {
+// ScratchOf returns the row's one T, which all stages that ask for a T share.
+func ScratchOf[T any](r *Row) *T {
 	for _, held := range r.scratch {
 		if found, ok := held.(*T); ok {
 			return found

@@ -1,13 +1,11 @@
 package featurize
 
-import "github.com/speechfeed/speechfeed/internal/base/rng"
-
 const maxMasks = 1000
 
 // specAug zeroes runs of frames and then runs of bins, as WeNet does. A mask starts anywhere, is at least one wide, and is cut off
 // at the edge.
 type specAug struct {
-	keepsShape
+	KeepsShape
 	// Value names the features.
 	Value string `yaml:"value"`
 	// TimeMasks counts the runs of frames.
@@ -19,24 +17,24 @@ type specAug struct {
 	// MaxBins is the longest run of bins.
 	MaxBins int `yaml:"max_bins"`
 
-	features slot
+	features Slot
 }
 
-func defaultSpecAug() stage {
+func defaultSpecAug() Stage {
 	return &specAug{Value: featuresValue, TimeMasks: 2, FreqMasks: 2, MaxFrames: 50, MaxBins: 10}
 }
 
-func (s *specAug) setup(b *binder) {
+func (s *specAug) Setup(b *Binder) {
 	b.augments()
-	s.features = b.edit(s.Value, Frames)
-	b.require(0 <= s.TimeMasks && s.TimeMasks <= maxMasks, "time_masks", "must be from 0 to %d", maxMasks)
-	b.require(0 <= s.FreqMasks && s.FreqMasks <= maxMasks, "freq_masks", "must be from 0 to %d", maxMasks)
-	b.require(s.MaxFrames >= 1 || s.TimeMasks == 0, "max_frames", "must be at least 1; time_masks: 0 turns these masks off")
-	b.require(s.MaxBins >= 1 || s.FreqMasks == 0, "max_bins", "must be at least 1; freq_masks: 0 turns these masks off")
+	s.features = b.Edit(s.Value, Frames)
+	b.Require(0 <= s.TimeMasks && s.TimeMasks <= maxMasks, "time_masks", "must be from 0 to %d", maxMasks)
+	b.Require(0 <= s.FreqMasks && s.FreqMasks <= maxMasks, "freq_masks", "must be from 0 to %d", maxMasks)
+	b.Require(s.MaxFrames >= 1 || s.TimeMasks == 0, "max_frames", "must be at least 1; time_masks: 0 turns these masks off")
+	b.Require(s.MaxBins >= 1 || s.FreqMasks == 0, "max_bins", "must be at least 1; freq_masks: 0 turns these masks off")
 }
 
-func (s *specAug) apply(r *Row, draw rng.Stream) error {
-	v := s.features.in(r)
+func (s *specAug) Apply(r *Row, draw Draws) error {
+	v := s.features.In(r)
 	for range s.TimeMasks {
 		start, end := drawSpan(&draw, v.Length, s.MaxFrames)
 		r.drewSpan("frames", start, end)
@@ -53,7 +51,7 @@ func (s *specAug) apply(r *Row, draw rng.Stream) error {
 }
 
 // drawSpan draws a start below size and a width from 1 to widest, and cuts the span off at size.
-func drawSpan(draw *rng.Stream, size, widest int) (start, end int) {
+func drawSpan(draw *Draws, size, widest int) (start, end int) {
 	start = draw.Below(size)
 	return start, start + min(draw.Between(1, widest), size-start)
 }

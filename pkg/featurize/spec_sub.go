@@ -1,10 +1,8 @@
 package featurize
 
-import "github.com/speechfeed/speechfeed/internal/base/rng"
-
 // specSub replaces runs of frames by earlier ones, as they were before this stage.
 type specSub struct {
-	keepsShape
+	KeepsShape
 	// Value names the features.
 	Value string `yaml:"value"`
 	// Count is the number of runs.
@@ -12,21 +10,21 @@ type specSub struct {
 	// MaxFrames is the longest run.
 	MaxFrames int `yaml:"max_frames"`
 
-	features slot
+	features Slot
 }
 
-func defaultSpecSub() stage { return &specSub{Value: featuresValue, Count: 3, MaxFrames: 20} }
+func defaultSpecSub() Stage { return &specSub{Value: featuresValue, Count: 3, MaxFrames: 20} }
 
-func (s *specSub) setup(b *binder) {
+func (s *specSub) Setup(b *Binder) {
 	b.augments()
-	s.features = b.edit(s.Value, Frames)
-	b.require(0 <= s.Count && s.Count <= maxMasks, "count", "must be from 0 to %d", maxMasks)
-	b.require(s.MaxFrames >= 1, "max_frames", "must be at least 1")
+	s.features = b.Edit(s.Value, Frames)
+	b.Require(0 <= s.Count && s.Count <= maxMasks, "count", "must be from 0 to %d", maxMasks)
+	b.Require(s.MaxFrames >= 1, "max_frames", "must be at least 1")
 }
 
-func (s *specSub) apply(r *Row, draw rng.Stream) error {
-	v := s.features.in(r)
-	before, after := v.rewrite(v.Length)
+func (s *specSub) Apply(r *Row, draw Draws) error {
+	v := s.features.In(r)
+	before, after := v.Rewrite(v.Length)
 	copy(after, before)
 	for range s.Count {
 		start, end := drawSpan(&draw, v.Length, s.MaxFrames)

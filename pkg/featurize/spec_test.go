@@ -10,7 +10,7 @@ const specDraws = 20_000
 // drawOnRamp runs a stage many times on frames whose values count from 1, frame by frame.
 func drawOnRamp(t *testing.T, name string, options map[string]any, length, width int, each func(v *Value)) {
 	t.Helper()
-	p, err := New(Options{Inputs: []Input{{Name: featuresValue, Kind: Frames}}, Stages: []Stage{{Name: name, Options: options}}, Train: true})
+	p, err := New(Options{Inputs: []Column{{Name: featuresValue, Kind: Frames}}, Stages: []StageSpec{{Name: name, Options: options}}, Train: true})
 	if err != nil {
 		t.Fatal(err)
 	}

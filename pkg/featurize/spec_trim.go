@@ -1,7 +1,5 @@
 package featurize
 
-import "github.com/speechfeed/speechfeed/internal/base/rng"
-
 // specTrim drops a drawn number of last frames, unless that is half of them or more.
 type specTrim struct {
 	// Value names the features.
@@ -9,20 +7,20 @@ type specTrim struct {
 	// MaxFrames is the most that it drops.
 	MaxFrames int `yaml:"max_frames"`
 
-	features slot
+	features Slot
 }
 
-func defaultSpecTrim() stage { return &specTrim{Value: featuresValue, MaxFrames: 20} }
+func defaultSpecTrim() Stage { return &specTrim{Value: featuresValue, MaxFrames: 20} }
 
-func (s *specTrim) setup(b *binder) {
+func (s *specTrim) Setup(b *Binder) {
 	b.augments()
-	b.drawsLength()
-	s.features = b.edit(s.Value, Frames)
-	b.require(s.MaxFrames >= 1, "max_frames", "must be at least 1")
+	b.DrawsLength()
+	s.features = b.Edit(s.Value, Frames)
+	b.Require(s.MaxFrames >= 1, "max_frames", "must be at least 1")
 }
 
-func (s *specTrim) predict(r *Row, draw rng.Stream) error {
-	v := s.features.in(r)
+func (s *specTrim) Predict(r *Row, draw Draws) error {
+	v := s.features.In(r)
 	dropped := draw.Between(1, s.MaxFrames)
 	switch {
 	case r.Longest && s.MaxFrames >= v.Length-s.MaxFrames:
@@ -36,9 +34,9 @@ func (s *specTrim) predict(r *Row, draw rng.Stream) error {
 	return nil
 }
 
-func (s *specTrim) apply(r *Row, draw rng.Stream) error {
-	err := s.predict(r, draw)
-	s.features.in(r).SizeFloats()
-	r.drewCount("frames kept", s.features.in(r).Length)
+func (s *specTrim) Apply(r *Row, draw Draws) error {
+	err := s.Predict(r, draw)
+	s.features.In(r).SizeFloats()
+	r.drewCount("frames kept", s.features.In(r).Length)
 	return err
 }

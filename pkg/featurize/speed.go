@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/speechfeed/speechfeed/internal/base/rng"
 	"github.com/speechfeed/speechfeed/internal/base/textfile"
 	"github.com/speechfeed/speechfeed/internal/dsp"
 )
@@ -35,25 +34,25 @@ type speed struct {
 	// KeepText allows a transcript, or its tokens, beside audio that `keep_length` crops. Without it such a job is refused.
 	KeepText bool `yaml:"keep_text" digest:"-"`
 
-	audio  slot
+	audio  Slot
 	filter dsp.Filter
 	listed map[string]float64
 }
 
-func defaultSpeed() stage { return &speed{Value: audioValue, Filter: "sinc"} }
+func defaultSpeed() Stage { return &speed{Value: audioValue, Filter: "sinc"} }
 
-func (s *speed) setup(b *binder) {
+func (s *speed) Setup(b *Binder) {
 	b.augments()
-	s.audio = b.edit(s.Value, Audio)
+	s.audio = b.Edit(s.Value, Audio)
 	if s.Filter == "sox" {
 		s.filter = dsp.SoX
 	}
 	if s.Factors == nil && s.Range == nil && s.File == "" {
 		s.Factors = []float64{0.9, 1, 1.1}
 	}
-	b.require(s.Factors == nil || s.Range == nil, "range", "give factors or range, not both")
-	b.require(s.Factors == nil || len(s.Factors) > 0, "factors", "needs at least one factor")
-	b.require(s.Range == nil || len(s.Range) == 2 && s.Range[0] <= s.Range[1], "range", "must be [lowest, highest]")
+	b.Require(s.Factors == nil || s.Range == nil, "range", "give factors or range, not both")
+	b.Require(s.Factors == nil || len(s.Factors) > 0, "factors", "needs at least one factor")
+	b.Require(s.Range == nil || len(s.Range) == 2 && s.Range[0] <= s.Range[1], "range", "must be [lowest, highest]")
 	for _, factor := range s.Factors {
 		requireWithin(b, "factors", factor, minSpeed, maxSpeed)
 	}
@@ -69,7 +68,7 @@ func (s *speed) setup(b *binder) {
 		b.cuts(s.KeepText, "remove keep_length")
 	}
 	if !s.KeepLength && (len(s.Factors) > 1 || s.Range != nil) {
-		b.drawsLength()
+		b.DrawsLength()
 	}
 }
 
@@ -95,7 +94,7 @@ func parseSpeeds(path string, data []byte) (map[string]float64, error) {
 }
 
 // factor returns 0 for an utterance that has none.
-func (s *speed) factor(r *Row, draw rng.Stream) float64 {
+func (s *speed) factor(r *Row, draw Draws) float64 {
 	switch factor, isListed := s.listed[r.Key]; {
 	case isListed:
 		return factor
@@ -119,30 +118,30 @@ func (s *speed) changedLength(n int, factor float64) int {
 	return int(math.Ceil(float64(n) / factor))
 }
 
-func (s *speed) skips(r *Row, draw rng.Stream) bool { return s.factor(r, draw) == 1 }
+func (s *speed) Skips(r *Row, draw Draws) bool { return s.factor(r, draw) == 1 }
 
-func (s *speed) predict(r *Row, draw rng.Stream) error {
+func (s *speed) Predict(r *Row, draw Draws) error {
 	factor := s.factor(r, draw)
 	if factor == 0 {
 		return fmt.Errorf("%s has no line for %q: add one, or give factors or range for such utterances", s.File, r.Key)
 	}
-	if v := s.audio.in(r); !s.KeepLength {
+	if v := s.audio.In(r); !s.KeepLength {
 		v.Length = s.changedLength(v.Length, factor)
 	}
 	return nil
 }
 
-func (s *speed) apply(r *Row, draw rng.Stream) error {
-	v, factor := s.audio.in(r), s.factor(r, draw)
+func (s *speed) Apply(r *Row, draw Draws) error {
+	v, factor := s.audio.In(r), s.factor(r, draw)
 	r.drew("factor", factor)
 	old, changed := v.Length, s.changedLength(v.Length, factor)
 	if s.KeepLength && changed < old {
-		before, after := v.rewrite(old)
+		before, after := v.Rewrite(old)
 		clear(after)
 		dsp.ChangeSpeed(after[(old-changed)/2:][:changed], before, factor, s.filter)
 		return nil
 	}
-	before, after := v.rewrite(changed)
+	before, after := v.Rewrite(changed)
 	dsp.ChangeSpeed(after, before, factor, s.filter)
 	if s.KeepLength {
 		copy(after, after[(changed-old)/2:])

@@ -2,29 +2,32 @@ package featurize
 
 import "github.com/speechfeed/speechfeed/internal/base/rng"
 
+// Draws is a stream of random numbers, with the methods Float, Below, Between, Uint64 and Fork. A copy repeats the sequence.
+type Draws = rng.Stream
+
 // A stage is a struct whose yaml-tagged fields are its options. One that
 // changes a value names it with the option "value"; one that makes a new value
 // has "from" and "to". After setup it is shared by all goroutines.
-type stage interface {
-	// setup checks the options and binds the values that the stage uses.
-	setup(b *binder)
-	// predict sets the shapes (text values whole) that apply will make, from
+type Stage interface {
+	// Setup checks the options and binds the values that the stage uses.
+	Setup(b *Binder)
+	// Predict sets the shapes (text values whole) that apply will make, from
 	// shapes alone. An [*Unusable] leaves the row out; other errors fail the job.
-	predict(r *Row, draw rng.Stream) error
-	// apply makes the values and sets their shapes. It starts from the same
+	Predict(r *Row, draw Draws) error
+	// Apply makes the values and sets their shapes. It starts from the same
 	// shapes and draws as predict did, and runs only on rows that predict accepted.
-	apply(r *Row, draw rng.Stream) error
+	Apply(r *Row, draw Draws) error
 }
 
 // A skipper is a stage that does nothing to some rows, which then stay 16-bit.
 type skipper interface {
-	skips(r *Row, draw rng.Stream) bool
+	Skips(r *Row, draw Draws) bool
 }
 
-// keepsShape gives predict to a stage that changes no shape.
-type keepsShape struct{}
+// KeepsShape gives predict to a stage that changes no shape.
+type KeepsShape struct{}
 
-func (keepsShape) predict(*Row, rng.Stream) error { return nil }
+func (KeepsShape) Predict(*Row, Draws) error { return nil }
 
 // Unusable says that a stage cannot work on an utterance, which is then left out of the plan.
 type Unusable struct {
@@ -44,9 +47,9 @@ const (
 )
 
 // A slot is a value's place in every row.
-type slot int
+type Slot int
 
-func (s slot) in(r *Row) *Value { return &r.Values[s] }
+func (s Slot) In(r *Row) *Value { return &r.Values[s] }
 
 // traits are what a stage's setup tells [Collator.CheckStages].
 type traits struct {

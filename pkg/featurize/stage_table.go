@@ -9,7 +9,7 @@ import (
 )
 
 // stageDefaults has, for each name in a job file, a function that returns that stage with its default options.
-var stageDefaults = map[string]func() stage{
+var stageDefaults = map[string]func() Stage{
 	"as_frames":      defaultAsFrames,
 	"chunk":          defaultChunk,
 	"clip":           defaultClip,
@@ -54,9 +54,9 @@ func Describe() map[string]Description {
 	stages := map[string]Description{}
 	for name, defaults := range stageDefaults {
 		// Setting a stage up tells whether it augments, even if it then misses an option.
-		s := &step{stage: defaults()}
-		s.setup(&binder{
-			pipeline: &Pipeline{used: map[slot]bool{}}, step: s, anyInputs: true,
+		s := &step{Stage: defaults()}
+		s.Setup(&Binder{
+			pipeline: &Pipeline{used: map[Slot]bool{}}, step: s, anyInputs: true,
 			readFile: func(string) ([]byte, error) { return nil, fs.ErrNotExist },
 		})
 		stages[name] = Description{Defaults: defaults(), TrainingOnly: s.augments}
@@ -68,7 +68,7 @@ func Describe() map[string]Description {
 //
 // Such an option only decides whether a job is refused, or else changes nothing that
 // [Pipeline.Revised] does not report. A job can therefore add it and keep its checkpoints.
-func (s Stage) Essence() Stage {
+func (s StageSpec) Essence() StageSpec {
 	defaults, known := stageDefaults[s.Name]
 	if !known {
 		return s

@@ -3,34 +3,33 @@ package featurize
 import (
 	"math"
 
-	"github.com/speechfeed/speechfeed/internal/base/rng"
 	"github.com/speechfeed/speechfeed/internal/dsp"
 )
 
 // standardize gives each utterance a mean of 0 and a variance of 1, as Hugging Face's wav2vec2
 // processor does. Features are standardized bin by bin.
 type standardize struct {
-	keepsShape
+	KeepsShape
 	// Value names the audio or the features to change.
 	Value string `yaml:"value"`
 	// Epsilon is added to the variance, so that silence stays finite.
 	Epsilon float64 `yaml:"epsilon"`
 
-	value slot
+	value Slot
 }
 
-func defaultStandardize() stage { return &standardize{Value: audioValue, Epsilon: 1e-7} }
+func defaultStandardize() Stage { return &standardize{Value: audioValue, Epsilon: 1e-7} }
 
-func (s *standardize) setup(b *binder) {
+func (s *standardize) Setup(b *Binder) {
 	// A smaller one would not cover the variance that float32 squares lose, and faint audio would be scaled past all bounds.
 	const minEpsilon = 1e-30
-	s.value = b.edit(s.Value, Audio, Frames)
+	s.value = b.Edit(s.Value, Audio, Frames)
 	b.step.normalizes = true
 	requireWithin(b, "epsilon", s.Epsilon, minEpsilon, 1)
 }
 
-func (s *standardize) apply(r *Row, _ rng.Stream) error {
-	v := s.value.in(r)
+func (s *standardize) Apply(r *Row, _ Draws) error {
+	v := s.value.In(r)
 	switch numbers := v.Floats[:v.Length*v.Width]; {
 	case len(numbers) == 0:
 	case v.Width == 1:

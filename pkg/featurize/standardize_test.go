@@ -11,7 +11,7 @@ func standardized(t *testing.T, x []float32, width int) []float32 {
 	t.Helper()
 	options := signalOptions("standardize", nil, "")
 	if width > 1 {
-		options = framesOptions(Stage{Name: "standardize", Options: map[string]any{"value": featuresValue}}, nil)
+		options = framesOptions(StageSpec{Name: "standardize", Options: map[string]any{"value": featuresValue}}, nil)
 	}
 	p := signalPipeline(t, options)
 	r := p.NewRow()

@@ -1,7 +1,5 @@
 package featurize
 
-import "github.com/speechfeed/speechfeed/internal/base/rng"
-
 // stopMarks makes a label for each frame, which tells a decoder where to stop.
 type stopMarks struct {
 	// From names the features.
@@ -13,24 +11,24 @@ type stopMarks struct {
 	// Last labels the last frame.
 	Last int64 `yaml:"last"`
 
-	features, marks slot
+	features, marks Slot
 }
 
-func defaultStopMarks() stage { return &stopMarks{From: featuresValue, To: "stop_marks", Last: 1} }
+func defaultStopMarks() Stage { return &stopMarks{From: featuresValue, To: "stop_marks", Last: 1} }
 
-func (s *stopMarks) setup(b *binder) {
-	s.features = b.read("from", s.From, Frames, Integers)
-	s.marks = b.write(s.To, Integers)
+func (s *stopMarks) Setup(b *Binder) {
+	s.features = b.Read("from", s.From, Frames, Integers)
+	s.marks = b.Write(s.To, Integers)
 }
 
-func (s *stopMarks) predict(r *Row, _ rng.Stream) error {
-	s.marks.in(r).Shape = Shape{Length: s.features.in(r).Length, Width: 1}
+func (s *stopMarks) Predict(r *Row, _ Draws) error {
+	s.marks.In(r).Shape = Shape{Length: s.features.In(r).Length, Width: 1}
 	return nil
 }
 
-func (s *stopMarks) apply(r *Row, draw rng.Stream) error {
-	err := s.predict(r, draw)
-	marks := s.marks.in(r).SizeInts()
+func (s *stopMarks) Apply(r *Row, draw Draws) error {
+	err := s.Predict(r, draw)
+	marks := s.marks.In(r).SizeInts()
 	for i := range marks {
 		marks[i] = s.Others
 	}

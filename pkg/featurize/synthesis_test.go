@@ -62,12 +62,12 @@ func runCounting(t *testing.T, p *Pipeline, epoch, samples, frames int) ([]Value
 	return r.Values, nil
 }
 
-func countingPipeline(t *testing.T, train bool, stages ...Stage) *Pipeline {
+func countingPipeline(t *testing.T, train bool, stages ...StageSpec) *Pipeline {
 	t.Helper()
-	return signalPipeline(t, Options{Inputs: []Input{{audioValue, Audio}, {featuresValue, Frames}}, Stages: stages, Train: train})
+	return signalPipeline(t, Options{Inputs: []Column{{audioValue, Audio}, {featuresValue, Frames}}, Stages: stages, Train: train})
 }
 
-var clipOfThree = Stage{Name: "clip", Options: map[string]any{"frames": 3, "hop_length": 4}}
+var clipOfThree = StageSpec{Name: "clip", Options: map[string]any{"frames": 3, "hop_length": 4}}
 
 func TestClipsAreAlignedAndUniform(t *testing.T) {
 	const starts, each = 10, 500
@@ -115,7 +115,7 @@ func TestClipsAtTheEdges(t *testing.T) {
 }
 
 func TestEdgeFramesAndStopMarks(t *testing.T) {
-	p := countingPipeline(t, true, Stage{Name: "edge_frames", Options: map[string]any{"first": 8, "last": 9}}, Stage{Name: "stop_marks"})
+	p := countingPipeline(t, true, StageSpec{Name: "edge_frames", Options: map[string]any{"first": 8, "last": 9}}, StageSpec{Name: "stop_marks"})
 	values, err := runCounting(t, p, 0, 1, 2)
 	if err != nil {
 		t.Fatal(err)

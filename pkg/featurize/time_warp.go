@@ -3,48 +3,47 @@ package featurize
 import (
 	"math"
 
-	"github.com/speechfeed/speechfeed/internal/base/rng"
 	"github.com/speechfeed/speechfeed/internal/dsp"
 )
 
 // timeWarp moves a random frame, and stretches the frames on each side of it to fit, as Pillow's bicubic resize does.
 type timeWarp struct {
-	keepsShape
+	KeepsShape
 	// Value names the features.
 	Value string `yaml:"value"`
 	// MaxFrames is the furthest that the frame moves.
 	MaxFrames int `yaml:"max_frames"`
 
-	features slot
+	features Slot
 }
 
-func defaultTimeWarp() stage { return &timeWarp{Value: featuresValue, MaxFrames: 5} }
+func defaultTimeWarp() Stage { return &timeWarp{Value: featuresValue, MaxFrames: 5} }
 
 // cubicTaps are the weights of one stretched frame.
 type cubicTaps []float64
 
-func (s *timeWarp) setup(b *binder) {
+func (s *timeWarp) Setup(b *Binder) {
 	b.augments()
-	s.features = b.edit(s.Value, Frames)
+	s.features = b.Edit(s.Value, Frames)
 	requireWithin(b, "max_frames", s.MaxFrames, 0, maxHop)
 }
 
-func (s *timeWarp) skips(r *Row, _ rng.Stream) bool {
-	return s.MaxFrames == 0 || s.features.in(r).Length <= 2*s.MaxFrames
+func (s *timeWarp) Skips(r *Row, _ Draws) bool {
+	return s.MaxFrames == 0 || s.features.In(r).Length <= 2*s.MaxFrames
 }
 
-func (s *timeWarp) apply(r *Row, draw rng.Stream) error {
-	v, taps := s.features.in(r), scratchOf[cubicTaps](r)
+func (s *timeWarp) Apply(r *Row, draw Draws) error {
+	v, taps := s.features.In(r), ScratchOf[cubicTaps](r)
 	from, to := s.drawMove(draw, v.Length)
 	r.drewCount("frame", from)
 	r.drewCount("moved to", to)
-	before, after := v.rewrite(v.Length)
+	before, after := v.Rewrite(v.Length)
 	taps.stretch(after[:to*v.Width], before[:from*v.Width], v.Width)
 	taps.stretch(after[to*v.Width:], before[from*v.Width:len(after)], v.Width)
 	return nil
 }
 
-func (s *timeWarp) drawMove(draw rng.Stream, frames int) (from, to int) {
+func (s *timeWarp) drawMove(draw Draws, frames int) (from, to int) {
 	from = draw.Between(s.MaxFrames, frames-s.MaxFrames-1)
 	return from, draw.Between(from-s.MaxFrames+1, from+s.MaxFrames)
 }

@@ -88,7 +88,7 @@ func TestTimeWarpLeavesShortUtterancesAlone(t *testing.T) {
 
 // BenchmarkWarpMaskNormalise treats ten seconds of 80-bin frames.
 func BenchmarkWarpMaskNormalise(b *testing.B) {
-	for _, stage := range []Stage{
+	for _, stage := range []StageSpec{
 		{Name: "time_warp"}, {Name: "freq_mask", Options: map[string]any{"fill": "mean"}},
 		{Name: "time_mask", Options: map[string]any{"fill": "mean"}}, {Name: "cmvn", Options: map[string]any{"file": "stats"}},
 	} {

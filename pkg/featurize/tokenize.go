@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/speechfeed/speechfeed/internal/base/rng"
 	"github.com/speechfeed/speechfeed/internal/text"
 )
 
@@ -54,20 +53,20 @@ type tokenize struct {
 	// AllowEmpty accepts a text that gives no tokens. If it is false, such a text fails the job.
 	AllowEmpty bool `yaml:"allow_empty"`
 
-	from, to      slot
+	from, to      Slot
 	encoder       *text.Encoder
 	before, after []int64
 	// symbols is built only if a row is asked what it drew.
 	symbols func() func(id int64) string
 }
 
-func defaultTokenize() stage {
+func defaultTokenize() Stage {
 	return &tokenize{From: textValue, To: tokensValue, AllowEmpty: true, AddSpecialTokens: true}
 }
 
-func (s *tokenize) setup(b *binder) {
-	s.from = b.read("from", s.From, Text)
-	s.to = b.write(s.To, Integers)
+func (s *tokenize) Setup(b *Binder) {
+	s.from = b.Read("from", s.From, Text)
+	s.to = b.Write(s.To, Integers)
 	s.chooseUnits()
 	b.step.splitsText = s.Units == text.Pieces || s.Units == text.Characters || s.Units == text.Words
 	b.step.makesLabel, b.step.holdsTimes = s.Units == text.Whole, s.Whisper != nil && s.Whisper.Timestamps
@@ -86,24 +85,24 @@ func (s *tokenize) setup(b *binder) {
 	if s.Tokenizer != "" {
 		options.Model = parseFile(b, "tokenizer", s.Tokenizer, text.ParseModel)
 	}
-	if b.err != nil || !b.require(!s.AddPrefixSpace || options.Model.ByteLevel(), "add_prefix_space", "needs a byte-level tokenizer") {
+	if b.err != nil || !b.Require(!s.AddPrefixSpace || options.Model.ByteLevel(), "add_prefix_space", "needs a byte-level tokenizer") {
 		return
 	}
 	encoder, err := text.NewEncoder(options)
-	if !b.check("unknown", err) {
+	if !b.Check("unknown", err) {
 		return
 	}
 	s.encoder, s.symbols = encoder, sync.OnceValue(encoder.Symbols)
 	switch {
 	case s.Whisper != nil:
-		s.after = s.Whisper.setup(b, options.Model)
+		s.after = s.Whisper.Setup(b, options.Model)
 	case s.AddSpecialTokens:
 		s.before, s.after, err = encoder.Frame()
-		b.check("add_special_tokens", err)
+		b.Check("add_special_tokens", err)
 	}
 	b.vocabulary(s.to, encoder.VocabularySize())
 	for _, warning := range encoder.Warnings() {
-		b.warn("%s", warning)
+		b.Warn("%s", warning)
 	}
 }
 
@@ -120,22 +119,22 @@ func (s *tokenize) chooseUnits() {
 }
 
 // checkOptions refuses an option that the units need and lack, or would ignore.
-func (s *tokenize) checkOptions(b *binder) {
+func (s *tokenize) checkOptions(b *Binder) {
 	for _, n := range s.Normalize {
-		b.oneOf("normalize", string(n), string(text.Trim), string(text.Upper), string(text.English))
+		b.OneOf("normalize", string(n), string(text.Trim), string(text.Upper), string(text.English))
 	}
-	b.require(!s.LegacyEnglish || slices.Contains(s.Normalize, text.English), "legacy_english", "needs normalize: [english]")
-	b.oneOf("units", string(s.Units), string(text.Pieces), string(text.Characters),
+	b.Require(!s.LegacyEnglish || slices.Contains(s.Normalize, text.English), "legacy_english", "needs normalize: [english]")
+	b.OneOf("units", string(s.Units), string(text.Pieces), string(text.Characters),
 		string(text.Words), string(text.Fields), string(text.Whole), string(text.IDs))
 	applies := func(option string, given, wanted bool) {
-		b.require(!given || wanted, option, "does not apply to units: %s", s.Units)
+		b.Require(!given || wanted, option, "does not apply to units: %s", s.Units)
 	}
 	applies("tokenizer", s.Tokenizer != "", s.Units == text.Pieces)
 	applies("cjk_apart", s.CJKApart, s.Units == text.Pieces)
 	applies("legacy_ties", s.LegacyTies, s.Units == text.Pieces)
 	applies("add_prefix_space", s.AddPrefixSpace, s.Units == text.Pieces)
 	applies("whisper", s.Whisper != nil, s.Units == text.Pieces)
-	b.require(s.Whisper == nil || s.Table == nil && s.AddSpecialTokens, "whisper", "adds special tokens with the tokenizer's own ids: remove table and add_special_tokens")
+	b.Require(s.Whisper == nil || s.Table == nil && s.AddSpecialTokens, "whisper", "adds special tokens with the tokenizer's own ids: remove table and add_special_tokens")
 	applies("space", s.Space != "", s.Units == text.Characters)
 	applies("separator", s.Separator != "", s.Units == text.Fields)
 	applies("table", s.Table != nil, s.Units != text.IDs)
@@ -143,11 +142,11 @@ func (s *tokenize) checkOptions(b *binder) {
 	applies("unknown", s.Unknown != "", s.Units != text.IDs)
 	switch s.Units {
 	case text.Pieces:
-		b.require(s.Tokenizer != "", "tokenizer", "name a SentencePiece model or a tokenizer.json, or give a table and other units")
+		b.Require(s.Tokenizer != "", "tokenizer", "name a SentencePiece model or a tokenizer.json, or give a table and other units")
 	case text.IDs:
 	default:
-		b.require(s.Table != nil, "table", "units: %s needs a table of symbols", s.Units)
-		b.require(s.Units != text.Fields || s.Separator != "", "separator", "units: fields needs a separator")
+		b.Require(s.Table != nil, "table", "units: %s needs a table of symbols", s.Units)
+		b.Require(s.Units != text.Fields || s.Separator != "", "separator", "units: fields needs a separator")
 	}
 }
 
@@ -158,19 +157,19 @@ func (s *tokenize) limitsUnknown() bool {
 	return !s.AllowUnknown && !s.encoder.Drops() && !hasOtherClass
 }
 
-// predict has to encode: nothing less tells the length.
-func (s *tokenize) predict(r *Row, _ rng.Stream) error {
+// Predict has to encode: nothing less tells the length.
+func (s *tokenize) Predict(r *Row, _ Draws) error {
 	own, err := s.encode(r)
-	s.to.in(r).revised = err == nil && s.encoder.Revised(s.from.in(r).Text, own)
+	s.to.In(r).revised = err == nil && s.encoder.Revised(s.from.In(r).Text, own)
 	return err
 }
 
-func (s *tokenize) apply(r *Row, _ rng.Stream) error {
+func (s *tokenize) Apply(r *Row, _ Draws) error {
 	if _, err := s.encode(r); err != nil || r.Drew == nil || s.Units == text.IDs {
 		return err
 	}
 	var pieces []string
-	for _, id := range s.to.in(r).Ints {
+	for _, id := range s.to.In(r).Ints {
 		pieces = append(pieces, s.symbols()(id))
 	}
 	r.Drew(r.stage, strings.Join(pieces, "·"))
@@ -179,7 +178,7 @@ func (s *tokenize) apply(r *Row, _ rng.Stream) error {
 
 // encode makes the value, and returns the ids of the text itself.
 func (s *tokenize) encode(r *Row) (own []int64, err error) {
-	transcript, v, before := s.from.in(r).Text, s.to.in(r), s.before
+	transcript, v, before := s.from.In(r).Text, s.to.In(r), s.before
 	if s.Whisper != nil {
 		if before, err = s.Whisper.idsFor(r); err != nil {
 			return nil, err

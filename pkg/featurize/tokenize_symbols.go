@@ -21,7 +21,7 @@ func (l *symbolList) DecodeValue(value any) error {
 }
 
 // load returns the special symbols, and nil only if the option is absent.
-func (l *symbolList) load(b *binder) []string {
+func (l *symbolList) load(b *Binder) []string {
 	if l == nil {
 		return nil
 	}
@@ -60,7 +60,7 @@ func (t *symbolTable) DecodeValue(value any) error {
 	}
 }
 
-func (t *symbolTable) load(b *binder, units text.Units) *text.Table {
+func (t *symbolTable) load(b *Binder, units text.Units) *text.Table {
 	if t == nil {
 		return nil
 	}
@@ -73,6 +73,6 @@ func (t *symbolTable) load(b *binder, units text.Units) *text.Table {
 			return text.ReadVocabulary(name, data, units, numbered.First, numbered.Last)
 		})
 	}
-	b.require(len(numbered.Symbols.symbols) > 0, "table", "lists no symbols")
+	b.Require(len(numbered.Symbols.symbols) > 0, "table", "lists no symbols")
 	return text.NewTable(numbered.Symbols.symbols, numbered.First, numbered.Last)
 }

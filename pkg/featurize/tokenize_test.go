@@ -27,11 +27,11 @@ var tokenizeFiles = map[string]string{
 // runTextStage returns what the stage makes of a text, having checked that it predicts the same.
 func runTextStage(t *testing.T, name, options, text string) (*Pipeline, Value, error) {
 	t.Helper()
-	config := Stage{Name: name}
+	config := StageSpec{Name: name}
 	if err := yaml.Unmarshal([]byte(options), &config.Options); err != nil {
 		t.Fatal(err)
 	}
-	p, err := New(Options{Inputs: []Input{{"text", Text}}, Stages: []Stage{config}, ReadFile: func(path string) ([]byte, error) {
+	p, err := New(Options{Inputs: []Column{{Name: "text", Kind: Text}}, Stages: []StageSpec{config}, ReadFile: func(path string) ([]byte, error) {
 		if data, ok := tokenizeFiles[path]; ok {
 			return []byte(data), nil
 		}

@@ -37,7 +37,7 @@ type whisperPrompt struct {
 	StartToken bool `yaml:"start_token"`
 
 	// Either column holds each row's language, or fixed is the prompt of all rows.
-	column slot
+	column Slot
 	fixed  []int64
 	// byLanguage holds the whole prompt for each code that the tokenizer has.
 	byLanguage map[string][]int64
@@ -46,18 +46,18 @@ type whisperPrompt struct {
 	lowest    int64
 }
 
-// setup returns the ids that follow a text.
-func (p *whisperPrompt) setup(b *binder, model *text.Model) (end []int64) {
+// Setup returns the ids that follow a text.
+func (p *whisperPrompt) Setup(b *Binder, model *text.Model) (end []int64) {
 	p.misplaced = map[int64]*Unusable{}
 	need := func(name string) []int64 {
 		id, known := model.ID("<|" + name + "|>")
-		b.require(known, "whisper", "the tokenizer has no <|%s|>: name the tokenizer.json of a Whisper model", name)
+		b.Require(known, "whisper", "the tokenizer has no <|%s|>: name the tokenizer.json of a Whisper model", name)
 		p.misplaced[id] = errPromptInText
 		return []int64{id}
 	}
 	start, end, untimed := need("startoftranscript"), need("endoftext"), need("notimestamps")
 	tasks := map[string][]int64{"": need("transcribe"), "transcribe": need("transcribe"), "translate": need("translate")}
-	if !b.check("whisper", p.check()) {
+	if !b.Check("whisper", p.check()) {
 		return nil
 	}
 	if !p.StartToken {
@@ -65,7 +65,7 @@ func (p *whisperPrompt) setup(b *binder, model *text.Model) (end []int64) {
 	}
 	if p.Timestamps {
 		_, timed := model.ID("<|0.00|>")
-		b.require(timed, "whisper.timestamps", "the tokenizer has no tokens for times, such as <|0.00|>: name a tokenizer.json that has them")
+		b.Require(timed, "whisper.timestamps", "the tokenizer has no tokens for times, such as <|0.00|>: name a tokenizer.json that has them")
 		untimed = nil
 	}
 	p.byLanguage = map[string][]int64{}
@@ -95,17 +95,17 @@ func (p *whisperPrompt) check() error {
 	return nil
 }
 
-func (p *whisperPrompt) bindLanguage(b *binder, englishOnly bool) {
+func (p *whisperPrompt) bindLanguage(b *Binder, englishOnly bool) {
 	if englishOnly {
-		b.warn("the tokenizer is that of an English-only model, which is prompted without language and task: write language: none")
+		b.Warn("the tokenizer is that of an English-only model, which is prompted without language and task: write language: none")
 	}
 	if p.LanguageFrom != "" {
-		p.column = b.read("whisper.language_from", p.LanguageFrom, Text)
+		p.column = b.Read("whisper.language_from", p.LanguageFrom, Text)
 		return
 	}
 	var err error
 	p.fixed, err = p.idsIn(p.Language)
-	b.check("whisper", strict.At(err, "language"))
+	b.Check("whisper", strict.At(err, "language"))
 }
 
 func (p *whisperPrompt) listMisplaced(model *text.Model) {
@@ -122,7 +122,7 @@ func (p *whisperPrompt) idsFor(r *Row) ([]int64, error) {
 	if p.LanguageFrom == "" {
 		return p.fixed, nil
 	}
-	return p.idsIn(p.column.in(r).Text)
+	return p.idsIn(p.column.In(r).Text)
 }
 
 func (p *whisperPrompt) idsIn(language string) ([]int64, error) {

@@ -1,7 +1,5 @@
 package featurize
 
-import "github.com/speechfeed/speechfeed/internal/base/rng"
-
 // trim copies audio without a margin of samples at each end.
 type trim struct {
 	// From names the audio.
@@ -13,14 +11,14 @@ type trim struct {
 	// KeepText allows a transcript, or its tokens, beside what is left. Without it such a job is refused.
 	KeepText bool `yaml:"keep_text" digest:"-"`
 
-	whole, trimmed slot
+	whole, trimmed Slot
 }
 
-func defaultTrim() stage { return &trim{From: audioValue, To: audioValue} }
+func defaultTrim() Stage { return &trim{From: audioValue, To: audioValue} }
 
-func (s *trim) setup(b *binder) {
-	s.whole = b.read("from", s.From, Audio)
-	s.trimmed = b.write(s.To, Audio)
+func (s *trim) Setup(b *Binder) {
+	s.whole = b.Read("from", s.From, Audio)
+	s.trimmed = b.Write(s.To, Audio)
 	requireWithin(b, "margin", s.Margin, 0, maxHop)
 	if s.Margin > mirroredMargin(b.pipeline, s.whole) {
 		b.cuts(s.KeepText, "list segments with their own transcripts")
@@ -28,29 +26,29 @@ func (s *trim) setup(b *binder) {
 }
 
 // mirroredMargin counts the samples that the stages so far have added at each end of the audio, which hold nothing new.
-func mirroredMargin(p *Pipeline, audio slot) (samples int) {
+func mirroredMargin(p *Pipeline, audio Slot) (samples int) {
 	for _, s := range p.steps {
-		if padding, pads := s.stage.(*padToHop); pads && padding.audio == audio {
+		if padding, pads := s.Stage.(*padToHop); pads && padding.audio == audio {
 			samples += padding.Margin
 		}
 	}
 	return samples
 }
 
-func (s *trim) predict(r *Row, _ rng.Stream) error {
-	shape := s.whole.in(r).Shape
+func (s *trim) Predict(r *Row, _ Draws) error {
+	shape := s.whole.In(r).Shape
 	shape.Length -= 2 * s.Margin
 	if shape.Length <= 0 {
 		return &Unusable{Reason: "no longer than the margins that are trimmed"}
 	}
-	s.trimmed.in(r).Shape = shape
+	s.trimmed.In(r).Shape = shape
 	return nil
 }
 
-func (s *trim) apply(r *Row, draw rng.Stream) error {
-	if err := s.predict(r, draw); err != nil {
+func (s *trim) Apply(r *Row, draw Draws) error {
+	if err := s.Predict(r, draw); err != nil {
 		return err
 	}
-	copy(s.trimmed.in(r).SizeFloats(), s.whole.in(r).Floats[s.Margin:])
+	copy(s.trimmed.In(r).SizeFloats(), s.whole.In(r).Floats[s.Margin:])
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"math"
 	"sync"
 
-	"github.com/speechfeed/speechfeed/internal/base/rng"
 	"github.com/speechfeed/speechfeed/internal/dsp"
 )
 
@@ -40,22 +39,22 @@ type whisper struct {
 	AnyRate bool `yaml:"any_rate" digest:"-"`
 
 	analysis[*dsp.Whisper]
-	mask    slot
+	mask    Slot
 	tooLong *Unusable
 	cut     *cut
 	warnCut func()
 }
 
-func defaultWhisper() stage {
+func defaultWhisper() Stage {
 	return &whisper{From: audioValue, To: featuresValue, Bins: 80, FFTSize: whisperFFTSize, Hop: whisperHop, MaxDuration: 30}
 }
 
-func (s *whisper) setup(b *binder) {
+func (s *whisper) Setup(b *Binder) {
 	const maxPadding, longestSeconds = 1 << 26, 3600
 	s.bindValues(b, s.From, s.To)
 	if s.Mask != "" {
-		b.require(s.Mask != s.To, "mask", "would hide the features: give it another name than %q", s.To)
-		s.mask = b.write(s.Mask, Integers)
+		b.Require(s.Mask != s.To, "mask", "would hide the features: give it another name than %q", s.To)
+		s.mask = b.Write(s.Mask, Integers)
 	}
 	requireWithin(b, "bins", s.Bins, 1, dsp.MaxBins)
 	requireWithin(b, "n_fft", s.FFTSize, 2, dsp.MaxFFT)
@@ -63,10 +62,10 @@ func (s *whisper) setup(b *binder) {
 	requireWithin(b, "padding", s.Padding, 0, maxPadding)
 	requireWithin(b, "max_duration", s.MaxDuration, 0.001, longestSeconds)
 	requireWithin(b, "pad_to_seconds", s.PadToSeconds, 0, longestSeconds)
-	b.require(s.PadToSeconds == 0 || s.Padding == 0 && !s.PadOrTrim, "pad_to_seconds", "decides the length alone: remove padding and pad_or_trim")
+	b.Require(s.PadToSeconds == 0 || s.Padding == 0 && !s.PadOrTrim, "pad_to_seconds", "decides the length alone: remove padding and pad_or_trim")
 	s.tooLong = &Unusable{Reason: fmt.Sprintf("longer than whisper's pad_to_seconds, %g s", s.PadToSeconds)}
 	s.warnCut = sync.OnceFunc(func() {
-		b.warn("pad_or_trim cuts audio that is over %g s, but not its text: pad_to_seconds leaves such utterances out", s.MaxDuration)
+		b.Warn("pad_or_trim cuts audio that is over %g s, but not its text: pad_to_seconds leaves such utterances out", s.MaxDuration)
 	})
 	if s.PadOrTrim {
 		s.cut = b.cuts(s.KeepText, "write pad_to_seconds in place of pad_or_trim, which leaves longer utterances out")
@@ -74,7 +73,7 @@ func (s *whisper) setup(b *binder) {
 	}
 	s.bindTables(b, 0, func(rate int) (*dsp.Whisper, error) {
 		if rate != whisperRate && s.PadToSeconds > 0 {
-			b.warn("the audio is at %d Hz, but Whisper takes %d Hz: put the stage resample first", rate, whisperRate)
+			b.Warn("the audio is at %d Hz, but Whisper takes %d Hz: put the stage resample first", rate, whisperRate)
 		}
 		return dsp.NewWhisper(rate, s.FFTSize, s.Hop, s.Bins), nil
 	})
@@ -82,7 +81,7 @@ func (s *whisper) setup(b *binder) {
 
 // shape gives the values their shapes, and returns the audio's length after padding and trimming.
 func (s *whisper) shape(r *Row) (tables *dsp.Whisper, samples int, err error) {
-	audio := s.audio.in(r)
+	audio := s.audio.In(r)
 	switch {
 	case audio.Rate != whisperRate && s.FFTSize == whisperFFTSize && s.Hop == whisperHop && !s.AnyRate:
 		return nil, 0, fmt.Errorf("the audio is at %d Hz, but Whisper's frames are those of %d Hz: put the stage resample: {rate: %[2]d} first", audio.Rate, whisperRate)
@@ -104,25 +103,25 @@ func (s *whisper) shape(r *Row) (tables *dsp.Whisper, samples int, err error) {
 	}
 	tables, err = s.shapeFor(r, samples)
 	if s.Mask != "" {
-		s.mask.in(r).Shape = Shape{Length: s.features.in(r).Length, Width: 1}
+		s.mask.In(r).Shape = Shape{Length: s.features.In(r).Length, Width: 1}
 	}
 	return tables, samples, err
 }
 
-func (s *whisper) predict(r *Row, _ rng.Stream) error {
+func (s *whisper) Predict(r *Row, _ Draws) error {
 	_, _, err := s.shape(r)
 	return err
 }
 
-func (s *whisper) apply(r *Row, _ rng.Stream) error {
+func (s *whisper) Apply(r *Row, _ Draws) error {
 	tables, samples, err := s.shape(r)
 	if err != nil {
 		return err
 	}
-	audio := s.audio.in(r)
-	tables.Compute(s.features.in(r).SizeFloats(), audio.Floats, samples)
+	audio := s.audio.In(r)
+	tables.Compute(s.features.In(r).SizeFloats(), audio.Floats, samples)
 	if s.Mask != "" {
-		mask := s.mask.in(r).SizeInts()
+		mask := s.mask.In(r).SizeInts()
 		clear(mask)
 		for frame := range min(len(mask), (audio.Length+s.Hop-1)/s.Hop) {
 			mask[frame] = 1

@@ -30,7 +30,7 @@ func (d *describer) everything() *everything {
 	e := &everything{
 		native: d.objectOf(new(job.Job)), recipeFile: d.objectOf(d.recipes.File), dataEntry: d.objectOf(new(job.Data)),
 		formats: d.variants(format.Defaults()), recipes: d.variants(d.recipes.Configs), transforms: d.variants(d.recipes.Transforms),
-		when: key{name: "when", text: d.text(place{reflect.TypeFor[featurize.Stage]().PkgPath(), "Stage.When"}), form: &form{definition: textKind}},
+		when: key{name: "when", text: d.text(place{reflect.TypeFor[featurize.StageSpec]().PkgPath(), "StageSpec.When"}), form: &form{definition: textKind}},
 	}
 	stages := featurize.Describe()
 	for _, name := range slices.Sorted(maps.Keys(stages)) {
