@@ -39,6 +39,32 @@ func (ref Ref) Transposed() Ref {
 	return ref
 }
 
+// Narrowed returns the smallest array that holds so many rows of ref from firstRow on, and how many of its rows come
+// before them. Its bytes are those that a [Reader] reads. It is all of ref if that is compressed or stored by columns.
+func (ref Ref) Narrowed(firstRow, rows int) (narrowed Ref, skipped int) {
+	if !ref.byRows() || ref.Encoding&deflatedNPY != 0 || ref.Encoding.element() >= kaldiCM {
+		return ref, firstRow
+	}
+	rowSize := int64(ref.Columns * ref.Encoding.width())
+	ref.Offset, ref.Size, ref.Rows = ref.Offset+int64(firstRow)*rowSize, int64(rows)*rowSize, rows
+	return ref, 0
+}
+
+// Grown returns ref with all the rows that its Size holds, for a Ref that was given the rows of only a part. A deflated one stays as it is.
+func (ref Ref) Grown() Ref {
+	empty := ref
+	empty.Rows = 0
+	if rowSize := int64(ref.Columns * ref.Encoding.width()); rowSize > 0 && !ref.Encoding.Deflated() {
+		ref.Rows = max(ref.Rows, int((ref.Size-empty.plainSize())/rowSize))
+	}
+	return ref
+}
+
+// byRows reports whether each row's values are adjacent.
+func (ref Ref) byRows() bool {
+	return ref.Encoding&columnMajor == 0 || ref.Rows == 1 || ref.Columns == 1
+}
+
 // newRef describes the array of the given shape whose values start at offset.
 func newRef(offset int64, encoding Encoding, shape ...int64) (Ref, error) {
 	if len(shape) < 1 || len(shape) > 2 {

@@ -30,7 +30,7 @@ func TestIntsRefusesWhatInt64CannotHold(t *testing.T) {
 	for name, cause := range map[string]string{"vector": "floating-point", "huge_u8": "9223372036854775808"} {
 		ref, err := findNPZ.in(data, name)
 		must(t, err)
-		wantInvalid(t, new(Reader).Ints(bytes.NewReader(data), ref, make([]int64, ref.Rows)), cause)
+		wantInvalid(t, new(Reader).Ints(bytes.NewReader(data), ref, 0, make([]int64, ref.Rows)), cause)
 	}
 }
 
@@ -39,7 +39,7 @@ func TestReaderRefusesARefThatNoLongerFits(t *testing.T) {
 	ref, err := findNPY.in(data, "")
 	must(t, err)
 	dst := make([]float32, 15)
-	wantInvalid(t, new(Reader).Floats(bytes.NewReader(data[:len(data)-1]), ref, dst), "cut short")
+	wantInvalid(t, new(Reader).Floats(bytes.NewReader(data[:len(data)-1]), ref, 0, dst), "cut short")
 	for _, bad := range []Ref{
 		{Size: 60, Encoding: 0},
 		{Size: 60, Encoding: typeFloat32 | 1<<15},
@@ -48,7 +48,7 @@ func TestReaderRefusesARefThatNoLongerFits(t *testing.T) {
 		{Size: 1 << 40, Encoding: typeFloat32 | deflatedNPY},
 	} {
 		bad.Rows, bad.Columns = 3, 5
-		wantInvalid(t, new(Reader).Floats(bytes.NewReader(data), bad, dst), "index the data again")
+		wantInvalid(t, new(Reader).Floats(bytes.NewReader(data), bad, 0, dst), "index the data again")
 	}
 }
 
@@ -62,7 +62,7 @@ func TestAFailingStoreIsNotTheFilesFault(t *testing.T) {
 			src := &flakySource{data: data, healthyReads: reads}
 			ref, err := find(src, int64(len(data)), "long")
 			if err == nil {
-				err = new(Reader).Floats(src, ref, make([]float32, ref.Rows*ref.Columns))
+				err = new(Reader).Floats(src, ref, 0, make([]float32, ref.Rows*ref.Columns))
 			}
 			if err == nil && reads > 1 {
 				break
@@ -104,7 +104,7 @@ func BenchmarkFloats(b *testing.B) {
 			src, dst := bytes.NewReader(data), make([]float32, 1000*80)
 			var r Reader
 			for b.Loop() {
-				must(b, r.Floats(src, ref, dst))
+				must(b, r.Floats(src, ref, 0, dst))
 			}
 		})
 	}

@@ -41,6 +41,9 @@ var numberTypes = map[string]Encoding{
 // Integer reports whether the values are integers.
 func (e Encoding) Integer() bool { return typeInt8 <= e.element() && e.element() <= typeUint64 }
 
+// Deflated reports whether the array is a compressed member of an npz file.
+func (e Encoding) Deflated() bool { return e&deflatedNPY != 0 }
+
 // element is e without the known flags.
 func (e Encoding) element() Encoding { return e &^ (bigEndian | columnMajor | deflatedNPY) }
 

@@ -98,12 +98,12 @@ func wantValues(t *testing.T, data []byte, ref Ref, want []float32) {
 	for ref, want := range map[Ref][]float32{ref: want, ref.Transposed(): transposed} {
 		floats, ints := make([]float32, len(want)), make([]int64, len(want))
 		src := &flakySource{data: data, healthyReads: 1}
-		must(t, r.Floats(src, ref, floats))
+		must(t, r.Floats(src, ref, 0, floats))
 		if !slices.Equal(floats, want) {
 			t.Fatalf("Floats(%+v) = %v, want %v", ref, floats, want)
 		}
 		if ref.Encoding.Integer() || len(want) == 0 {
-			must(t, r.Ints(bytes.NewReader(data), ref, ints))
+			must(t, r.Ints(bytes.NewReader(data), ref, 0, ints))
 			if !slices.EqualFunc(ints, want, func(a int64, b float32) bool { return a == int64(b) }) {
 				t.Fatalf("Ints(%+v) = %v, want %v", ref, ints, want)
 			}

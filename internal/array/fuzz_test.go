@@ -17,7 +17,7 @@ func checkAnyFile(t *testing.T, find finder, data []byte, name string) {
 	if ref.Offset < 0 || ref.Size < 0 || ref.Offset+ref.Size > int64(len(data)) {
 		t.Fatalf("%+v is outside a file of %d bytes", ref, len(data))
 	}
-	err = new(Reader).Floats(bytes.NewReader(data), ref, make([]float32, ref.Rows*ref.Columns))
+	err = new(Reader).Floats(bytes.NewReader(data), ref, 0, make([]float32, ref.Rows*ref.Columns))
 	if ref.Encoding&deflatedNPY == 0 || !errors.Is(err, ErrInvalid) {
 		must(t, err)
 	}

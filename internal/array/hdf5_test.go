@@ -36,7 +36,7 @@ func TestHDF5FindsEveryGroupConcurrently(t *testing.T) {
 				got := []int64{-1}
 				ref, err := h.Find(fmt.Sprintf("u%d/audio", i))
 				if err == nil {
-					err = new(Reader).Ints(src, ref, got)
+					err = new(Reader).Ints(src, ref, 0, got)
 				}
 				if err != nil || got[0] != i {
 					t.Errorf("group %d holds %v, error %v", i, got, err)

@@ -54,6 +54,6 @@ func TestReaderOutlivesADamagedMember(t *testing.T) {
 	dst := make([]float32, ref.Rows*ref.Columns)
 	short := ref
 	short.Size /= 2
-	wantInvalid(t, r.Floats(bytes.NewReader(data), short, dst), "member is damaged")
-	must(t, r.Floats(bytes.NewReader(data), ref, dst))
+	wantInvalid(t, r.Floats(bytes.NewReader(data), short, 0, dst), "member is damaged")
+	must(t, r.Floats(bytes.NewReader(data), ref, 0, dst))
 }

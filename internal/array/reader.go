@@ -15,24 +15,24 @@ import (
 type Reader struct {
 	// stored holds an array's bytes as the file has them, and inflated what they unpack to.
 	stored, inflated []byte
-	// These hold an array that is stored by columns, before it is transposed.
+	// These hold an array that is stored by columns or is wanted in part, before its rows are copied out.
 	floats []float32
 	ints   []int64
 	// inflater is nil until the first compressed array.
 	inflater io.Reader
 }
 
-// Floats reads ref from src into dst, row by row. The length of dst must be
-// Rows × Columns. Integers and float64 values are rounded to float32.
-func (r *Reader) Floats(src io.ReaderAt, ref Ref, dst []float32) error {
-	data, err := r.load(src, ref, len(dst))
+// Floats reads the rows of ref from firstRow on into dst, row by row. The length of dst must be
+// that of a whole number of the rows that are left. Integers and float64 values are rounded to float32.
+func (r *Reader) Floats(src io.ReaderAt, ref Ref, firstRow int, dst []float32) error {
+	data, loaded, skipped, err := r.load(src, ref, firstRow, len(dst))
 	if err != nil || len(dst) == 0 {
 		return err
 	}
-	inRowOrder(ref, dst, &r.floats, func(values []float32) {
+	inRowOrder(loaded, skipped, dst, &r.floats, func(values []float32) {
 		switch element := ref.Encoding.element(); element {
 		case kaldiCM, kaldiCM2, kaldiCM3:
-			decompress(values, data, ref)
+			decompress(values, data, loaded)
 		case typeFloat16, typeFloat32, typeFloat64:
 			decodeFloats(values, data, element)
 		default:
@@ -44,47 +44,46 @@ func (r *Reader) Floats(src io.ReaderAt, ref Ref, dst []float32) error {
 
 // Ints is like [Reader.Floats] for an array of integers. An empty array may be
 // of any type, since NumPy makes floats of an empty list.
-func (r *Reader) Ints(src io.ReaderAt, ref Ref, dst []int64) error {
-	data, err := r.load(src, ref, len(dst))
+func (r *Reader) Ints(src io.ReaderAt, ref Ref, firstRow int, dst []int64) error {
+	data, loaded, skipped, err := r.load(src, ref, firstRow, len(dst))
 	if err != nil || len(dst) == 0 {
 		return err
 	}
 	if !ref.Encoding.Integer() {
 		return file.Invalid("the array holds floating-point numbers: save it with an integer dtype")
 	}
-	inRowOrder(ref, dst, &r.ints, func(values []int64) { decodeIntegers(values, data, ref.Encoding.element()) })
+	inRowOrder(loaded, skipped, dst, &r.ints, func(values []int64) { decodeIntegers(values, data, ref.Encoding.element()) })
 	if ref.Encoding.element() == typeUint64 && slices.Min(dst) < 0 {
 		return file.Invalid("the array holds %d, which is too large for int64", uint64(slices.Min(dst)))
 	}
 	return nil
 }
 
-// load returns the array's bytes, inflated and little-endian.
-func (r *Reader) load(src io.ReaderAt, ref Ref, count int) ([]byte, error) {
-	if count != ref.Rows*ref.Columns {
-		panic(fmt.Sprintf("array: %d values cannot hold a %s array", count, ref.shape()))
-	}
+// load returns the bytes, inflated and little-endian, of an array that holds so many values
+// of ref from firstRow on. loaded describes that array, and skipped counts its rows before them.
+func (r *Reader) load(src io.ReaderAt, ref Ref, firstRow, count int) (data []byte, loaded Ref, skipped int, err error) {
 	if count == 0 {
-		return nil, nil
+		return nil, ref, 0, nil
+	}
+	if firstRow < 0 || count > (ref.Rows-firstRow)*ref.Columns || count%ref.Columns != 0 {
+		panic(fmt.Sprintf("array: a %s array has no %d values from row %d on", ref.shape(), count, firstRow))
 	}
 	if !ref.consistent() {
-		return nil, file.Invalid("%d bytes at %d in encoding %#x are not a %s array: index the data again",
+		return nil, ref, 0, file.Invalid("%d bytes at %d in encoding %#x are not a %s array: index the data again",
 			ref.Size, ref.Offset, ref.Encoding, ref.shape())
 	}
-	data := resize(&r.stored, int(ref.Size))
-	err := file.ReadAt(src, data, ref.Offset)
+	loaded, skipped = ref.Narrowed(firstRow, count/ref.Columns)
+	data = resize(&r.stored, int(loaded.Size))
+	err = file.ReadAt(src, data, loaded.Offset)
 	if err == nil && ref.Encoding&deflatedNPY != 0 {
 		data, err = r.inflate(data, ref)
 	}
-	if err != nil {
-		return nil, err
-	}
-	if ref.Encoding&bigEndian != 0 {
+	if err == nil && ref.Encoding&bigEndian != 0 {
 		for value := range slices.Chunk(data, ref.Encoding.width()) {
 			slices.Reverse(value)
 		}
 	}
-	return data, nil
+	return data, loaded, skipped, err
 }
 
 // consistent guards against a Ref from a damaged catalog.
@@ -117,18 +116,22 @@ func (r *Reader) inflate(stored []byte, ref Ref) ([]byte, error) {
 	return data, nil
 }
 
-// inRowOrder fills dst by rows, given a decode that fills in storage order.
-func inRowOrder[T any](ref Ref, dst []T, scratch *[]T, decode func([]T)) {
-	if ref.Encoding&columnMajor == 0 || ref.Rows == 1 || ref.Columns == 1 {
+// inRowOrder fills dst with the rows of ref from firstRow on, given a decode that fills in all of ref in storage order.
+func inRowOrder[T any](ref Ref, firstRow int, dst []T, scratch *[]T, decode func([]T)) {
+	if ref.byRows() && len(dst) == ref.Rows*ref.Columns {
 		decode(dst)
 		return
 	}
-	columns := resize(scratch, len(dst))
-	decode(columns)
-	for i := range ref.Rows {
+	all := resize(scratch, ref.Rows*ref.Columns)
+	decode(all)
+	if ref.byRows() {
+		copy(dst, all[firstRow*ref.Columns:])
+		return
+	}
+	for i := range len(dst) / ref.Columns {
 		row := dst[i*ref.Columns:][:ref.Columns]
 		for j := range row {
-			row[j] = columns[j*ref.Rows+i]
+			row[j] = all[j*ref.Rows+firstRow+i]
 		}
 	}
 }

@@ -19,7 +19,7 @@ type Data struct {
 	// a supervision's or custom field, a tar member's suffix, or a Kaldi file such as `utt2lang`. It works for `jsonl`, `lhotse`,
 	// `shar`, `nemo`, `table`, `parquet`, `speechbrain`, `vits`, `fairseq`, `kaldi` and tars, and `speaker` and `text` for every format that has them. A row that lacks
 	// one is left out and listed.
-	Keep []string `yaml:"keep,omitempty"`
+	Keep Keep `yaml:"keep,omitempty"`
 	// Weight is this entry's share of a training epoch's audio time, relative to the other entries' weights.
 	Weight *float64 `yaml:"weight,omitempty" json:"-"`
 	Trust  `yaml:",inline"`
@@ -46,7 +46,7 @@ func (d *Data) DecodeValue(value any) error {
 	if err := strict.Decode(own, (*plainData)(d)); err != nil {
 		return err
 	}
-	if slices.Contains(d.Keep, AudioValue) {
+	if d.Keep.Named(AudioValue) != nil {
 		return strict.Errorf("keep", "audio names the samples, so it cannot be kept as text: remove it, or rename that field")
 	}
 	return cmp.Or(d.checkTrust(), d.checkOptions(ownKeys))

@@ -144,8 +144,8 @@ func (j *Job) defaultFields(pipeline *featurize.Pipeline) []featurize.Field {
 		fields = append(fields, featurize.Field{Name: TextValue})
 	}
 	for _, data := range j.Data {
-		for _, name := range data.Keep {
-			if field := (featurize.Field{Name: name}); !slices.Contains(fields, field) {
+		for _, kept := range data.Keep {
+			if field := (featurize.Field{Name: kept.Name}); !slices.Contains(fields, field) {
 				fields = append(fields, field)
 			}
 		}

@@ -40,9 +40,9 @@ func (r *sourceReader) readArray(ctx context.Context, source *catalog.Source, fe
 	ref := array.Ref{Offset: source.Offset, Size: source.Size, Encoding: array.Encoding(source.Encoding), Rows: into.Length, Columns: into.Width}
 	return r.read(ctx, source, fetched, func(file io.ReaderAt) error {
 		if kind == catalog.Integers {
-			return r.arrays.Ints(file, ref, into.SizeInts())
+			return r.arrays.Ints(file, ref, 0, into.SizeInts())
 		}
-		return r.arrays.Floats(file, ref, into.SizeFloats())
+		return r.arrays.Floats(file, ref, 0, into.SizeFloats())
 	})
 }
 

@@ -113,7 +113,7 @@ func (v *valleX) phones(dataset string) (string, error) {
 		return "", fmt.Errorf("%s is over the limit of %d phones", dataset, maxVallePhones)
 	}
 	indices := make([]int64, ref.Rows*ref.Columns)
-	if err := new(array.Reader).Ints(v.file, ref, indices); err != nil {
+	if err := new(array.Reader).Ints(v.file, ref, 0, indices); err != nil {
 		return "", fmt.Errorf("%s: %w", dataset, err)
 	}
 	var spelt strings.Builder

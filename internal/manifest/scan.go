@@ -73,7 +73,10 @@ type task struct {
 
 // run reads all that an entry's path stands for, in order.
 func (s *scan) run(data job.Data) error {
-	s.keep, s.trust = data.Keep, data.Trust
+	s.trust = data.Trust
+	for _, column := range data.Keep {
+		s.keep = append(s.keep, column.Name)
+	}
 	paths, err := s.expand(data.Path)
 	for i := 0; i < len(paths) && err == nil; i++ {
 		s.share = float64(i) / float64(len(paths))

@@ -23,6 +23,8 @@ const (
 	numberKind  = "number"
 	integerKind = "integer"
 	countKind   = "count"
+	// anyKind also takes lists, and keys and values.
+	anyKind = "any"
 )
 
 // A form says how a value is written. One of its groups of fields is set.
@@ -32,6 +34,8 @@ type form struct {
 	choices    []choice
 	// item is that of a list, for which one item may stand.
 	item *form
+	// entry is that of each value in a map whose names the user chooses.
+	entry *form
 	// either holds two forms; keys and values come second.
 	either []*form
 	*object

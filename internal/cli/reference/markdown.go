@@ -146,16 +146,19 @@ func flatten(prefix string, keys []key) (flat []key) {
 	return flat
 }
 
-// nested returns the keys that a form can hold, with "[]" if they are in a list.
+// nested returns the keys that a form can hold, with "[]" if they are in a list and ".NAME" if in a map.
 func (f *form) nested() (inner *object, suffix string) {
-	if f.item != nil {
+	switch {
+	case f.item != nil:
 		return f.item.object, "[]"
+	case f.entry != nil:
+		inner, _ = f.entry.nested()
+		return inner, ".NAME"
+	case f.either != nil:
+		return f.either[1].nested()
+	default:
+		return f.object, ""
 	}
-	inner = f.object
-	for _, alternative := range f.either {
-		inner = cmp.Or(inner, alternative.object)
-	}
-	return inner, ""
 }
 
 func (k key) row() string {
@@ -201,6 +204,8 @@ func (f *form) String() string {
 		return f.label
 	case f.item != nil:
 		return "list of " + f.item.String()
+	case f.entry != nil:
+		return "names, each with " + f.entry.String()
 	case f.object != nil:
 		return "keys"
 	case f.definition == countKind:

@@ -51,6 +51,7 @@ func scalarDefinitions() schema {
 		spellings = append(spellings, anyCase(spelling))
 	}
 	return schema{
+		anyKind:     schema{},
 		textKind:    schema{"type": []string{"string", "number", "boolean", "null"}},
 		integerKind: spelt("integer", `[-+]?(`+whole+`)`),
 		countKind:   count,
@@ -70,13 +71,15 @@ func (f *form) schema() schema {
 		return schema{"allOf": []schema{reference(f.definition)}}
 	case f.object != nil:
 		return f.object.schema()
+	case f.entry != nil:
+		return schema{"type": []string{"object", "null"}, "additionalProperties": f.entry.schema()}
 	case f.item != nil:
 		item := f.item.schema()
 		item["not"] = schema{"type": "null"}
 		return schema{"if": schema{"type": "array"}, "then": schema{"items": item}, "else": f.item.schema()}
 	case f.either != nil:
 		first, second := f.either[0].schema(), f.either[1].schema()
-		if f.either[1].object != nil {
+		if f.either[1].object != nil || f.either[1].entry != nil {
 			// Unlike anyOf, this lets an editor mark the very key that is wrong.
 			return schema{"if": schema{"type": "object"}, "then": second, "else": first}
 		}

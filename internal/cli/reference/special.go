@@ -4,6 +4,7 @@ import (
 	"reflect"
 
 	"github.com/speechfeed/speechfeed/internal/dsp"
+	"github.com/speechfeed/speechfeed/internal/job"
 	"github.com/speechfeed/speechfeed/pkg/featurize"
 )
 
@@ -23,6 +24,13 @@ func (d *describer) special(name string) *form {
 		return &form{definition: dataEntry, label: "[data entry](#data)"}
 	case "featurize.noise.Data", "featurize.reverb.Data":
 		return &form{item: d.special("job.Data")}
+	case "job.Keep":
+		column := d.objectOf(new(job.KeptColumn))
+		typeAlone := *column.key("type", nil).form
+		typeAlone.label = "a type"
+		return &form{either: []*form{{item: text}, {entry: &form{either: []*form{&typeAlone, {object: column}}}}}}
+	case "job.KeptColumn.Default":
+		return &form{definition: anyKind}
 	case "job.Stage":
 		return &form{definition: stageEntry, label: "[stage](#stages)"}
 	case "job.Job.Text":

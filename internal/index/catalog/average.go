@@ -1,20 +1,12 @@
 package catalog
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 )
 
 // maxLengthGap is how many seconds the files of an average may differ by. It covers the padding of codecs.
 const maxLengthGap = 0.1
-
-// storedPart precedes its path in Source.Parts.
-type storedPart struct {
-	Extent
-	Location
-	PathSize uint32
-}
 
 // Average returns one mono source that is the mean of several files' channels, as when
 // each microphone has its own file. A file gives the channel that its source names, or
@@ -26,7 +18,7 @@ func Average(sources ...Source) (Source, error) {
 		return Source{}, errors.New("it names no audio file")
 	}
 	shortest, longest := sources[0], sources[0]
-	var parts []byte
+	var parts []Source
 	var ffmpeg uint8
 	for _, source := range sources {
 		switch {
@@ -44,9 +36,7 @@ func Average(sources ...Source) (Source, error) {
 			source.Channel = AllChannels
 		}
 		ffmpeg |= source.FFmpeg
-		// Appending cannot fail for a type of fixed size.
-		parts, _ = binary.Append(parts, binary.LittleEndian, storedPart{source.Extent, source.Location, uint32(len(source.Path))})
-		parts = append(parts, source.Path...)
+		parts = append(parts, source)
 	}
 	if rate := float64(shortest.Rate); float64(longest.Length-shortest.Length) > maxLengthGap*rate {
 		return Source{}, fmt.Errorf("%s lasts %.6g s and %s %.6g s, so they cannot be averaged: cut them to one length, or name one channel",
@@ -54,22 +44,15 @@ func Average(sources ...Source) (Source, error) {
 	}
 	average := sources[0]
 	average.Extent = Extent{Length: shortest.Length, Width: 1, Rate: shortest.Rate, Channel: AllChannels}
-	average.Start, average.FFmpeg, average.Parts = 0, ffmpeg, string(parts)
+	average.Start, average.FFmpeg, average.Parts = 0, ffmpeg, packSources(parts)
 	return average, nil
 }
 
 // Averaged returns the sources that [Average] was given, each cut as s has been since. It is empty for a single file.
-func (s *Source) Averaged() (sources []Source) {
-	for rest := []byte(s.Parts); len(rest) > 0; {
-		var part storedPart
-		size, err := binary.Decode(rest, binary.LittleEndian, &part)
-		if err != nil || int(part.PathSize) > len(rest)-size {
-			panic("the parts of an average are damaged")
-		}
-		rest = rest[size:]
-		part.Start, part.Length = part.Start+s.Start, s.Length
-		sources = append(sources, Source{Path: string(rest[:part.PathSize]), Extent: part.Extent, Location: part.Location})
-		rest = rest[part.PathSize:]
+func (s *Source) Averaged() []Source {
+	sources := appendPacked(nil, s.Parts)
+	for i := range sources {
+		sources[i].Start, sources[i].Length = sources[i].Start+s.Start, s.Length
 	}
 	return sources
 }

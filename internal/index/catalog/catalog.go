@@ -21,7 +21,7 @@ import (
 
 // Version is raised when the layout of a catalog, a journal or a derived file
 // changes, or when a manifest would give other rows. Their files' names hold it.
-const Version = 4
+const Version = 5
 
 // A file is its sections, each padded to sectionAlignment, then the footer as
 // JSON, then a trailer: the footer's length and CRC-32 as uint32, and the magic.
@@ -32,7 +32,7 @@ const (
 
 	// absent marks the end offset of a string that its row lacks. What is stored in its place is the reason, if any.
 	absent = 1 << 63
-	// beforeParts stands between the path of an average and its parts. No path holds it.
+	// beforeParts stands between a path and what a cell has beside it: parts, inline numbers or items. No path holds it.
 	beforeParts = "\x00"
 )
 
@@ -180,7 +180,7 @@ func parse(data []byte, file io.ReaderAt) (*Catalog, error) {
 	for _, column := range f.Columns {
 		stored := columnData{strings: sections.strings()}
 		counts = append(counts, len(stored.strings.ends))
-		if column.Kind != Text {
+		if !column.Kind.IsText() {
 			stored.extents, stored.locations = records[Extent](sections), records[Location](sections)
 			counts = append(counts, len(stored.extents), len(stored.locations))
 		}
@@ -288,13 +288,13 @@ func Describe(manifest string, line uint32, key string) string {
 	return fmt.Sprintf("%s: utterance %q", pathname.Printable(manifest), key)
 }
 
-// Text returns a row's text in a text column, or its path in any other.
+// Text returns a row's text in a column that [Kind.IsText], or its path in any other.
 func (c *Catalog) Text(column ColumnID, row RowID) (text string, present bool) {
 	text, present = c.columns[column].strings.at(int(row))
 	if !present {
 		return "", false
 	}
-	if c.Columns[column].Kind != Text {
+	if !c.Columns[column].Kind.IsText() {
 		text, _, _ = strings.Cut(text, beforeParts)
 	}
 	return text, true
@@ -317,8 +317,23 @@ func (c *Catalog) Extent(column ColumnID, row RowID) Extent { return c.columns[c
 // Source returns a row's source.
 func (c *Catalog) Source(column ColumnID, row RowID) Source {
 	stored, _ := c.columns[column].strings.at(int(row))
-	path, parts, _ := strings.Cut(stored, beforeParts)
-	return Source{Path: path, Extent: c.Extent(column, row), Location: c.columns[column].locations[row], Parts: parts}
+	source := Source{Extent: c.Extent(column, row), Location: c.columns[column].locations[row]}
+	path, rest, _ := strings.Cut(stored, beforeParts)
+	source.Path = path
+	switch {
+	case source.Encoding != 0:
+		source.Inline = rest
+	case c.Columns[column].Kind != AudioList:
+		source.Parts = rest
+	}
+	return source
+}
+
+// Sources appends the items of a row's [AudioList].
+func (c *Catalog) Sources(into []Source, column ColumnID, row RowID) []Source {
+	stored, _ := c.columns[column].strings.at(int(row))
+	_, items, _ := strings.Cut(stored, beforeParts)
+	return appendPacked(into, items)
 }
 
 // Unreadable counts the utterances that indexing left out.

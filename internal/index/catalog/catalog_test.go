@@ -44,7 +44,7 @@ func openSample(t *testing.T, source Source) *Catalog {
 
 func TestRowsComeBackWithTheColumnsTheyHad(t *testing.T) {
 	c := openSample(t, sampleSource)
-	if !slices.Equal(c.Columns, []Column{{"audio", Audio}, {"text", Text}}) || c.Len() != 3 {
+	if !slices.Equal(c.Columns, []Column{{Name: "audio", Kind: Audio}, {Name: "text", Kind: Text}}) || c.Len() != 3 {
 		t.Fatalf("%d rows of %v", c.Len(), c.Columns)
 	}
 	if c.Source(0, 0) != sampleSource || c.Source(0, 1) != (Source{}) {

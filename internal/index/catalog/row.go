@@ -20,18 +20,32 @@ import (
 // Kind is the type of a column.
 type Kind string
 
-// The kinds of column. All but Text hold a [Source].
+// The kinds of column. A cell of Audio, Frames or Integers is a [Source], one of AudioList several, and all others are texts.
 const (
-	Audio    Kind = "audio"
-	Frames   Kind = "frames"
-	Integers Kind = "integers"
-	Text     Kind = "text"
+	Audio     Kind = "audio"
+	AudioList Kind = "audio_list"
+	Frames    Kind = "frames"
+	Integers  Kind = "integers"
+	Text      Kind = "text"
+	// Number and Integer are written as strconv.ParseFloat and strconv.ParseInt read them.
+	Number  Kind = "number"
+	Integer Kind = "integer"
+	// Segments are as example.PackSegments gives them, and a Chat is compact JSON.
+	Segments Kind = "segments"
+	Chat     Kind = "chat"
 )
+
+// IsText reports whether a cell of this kind is what [Catalog.Text] returns.
+func (k Kind) IsText() bool {
+	return k == Text || k == Number || k == Integer || k == Segments || k == Chat
+}
 
 // Column names one thing that utterances have. A row may lack it.
 type Column struct {
 	Name string `json:"name"`
 	Kind Kind   `json:"kind"`
+	// Axes is 1 or 2 for a kept array, as the data has it, and 0 for all else.
+	Axes int `json:"axes,omitempty"`
 }
 
 // Row is one utterance, as a manifest reader gives it.
@@ -59,6 +73,8 @@ type Cell struct {
 	Column
 	Text   string
 	Source Source
+	// Items are those of an [AudioList].
+	Items []Source
 	// Optional keeps a text out of [Catalog.Digest], and puts it in [Catalog.OptionalDigest].
 	Optional bool
 	// Unfit, if it is set, says why the text cannot be used.
@@ -67,23 +83,23 @@ type Cell struct {
 
 // SetText gives the row a text.
 func (r *Row) SetText(column, text string) {
-	r.Cells = append(r.Cells, Cell{Column: Column{column, Text}, Text: text})
+	r.Cells = append(r.Cells, Cell{Column: Column{Name: column, Kind: Text}, Text: text})
 }
 
 // SetOptionalText gives the row a text that identifies the data only for a job that loads its column.
 func (r *Row) SetOptionalText(column, text string) {
-	r.Cells = append(r.Cells, Cell{Column: Column{column, Text}, Text: text, Optional: true})
+	r.Cells = append(r.Cells, Cell{Column: Column{Name: column, Kind: Text}, Text: text, Optional: true})
 }
 
 // SetUnfitText gives the row a text that does not belong to its audio, so that only a job which loads
 // that column loses the row. The digest covers the text as usual, and the optional digest that it is unfit.
 func (r *Row) SetUnfitText(column, text, reason string) {
-	r.Cells = append(r.Cells, Cell{Column: Column{column, Text}, Text: text, Unfit: reason})
+	r.Cells = append(r.Cells, Cell{Column: Column{Name: column, Kind: Text}, Text: text, Unfit: reason})
 }
 
 // SetSource gives the row audio or an array.
 func (r *Row) SetSource(column string, kind Kind, source Source) {
-	r.Cells = append(r.Cells, Cell{Column: Column{column, kind}, Source: source})
+	r.Cells = append(r.Cells, Cell{Column: Column{Name: column, Kind: kind}, Source: source})
 }
 
 // Source is audio or an array, stored in a range of a file.
@@ -93,11 +109,14 @@ type Source struct {
 	Location
 	// Parts is empty unless [Average] made the source. Path and Location then describe the first file, and only [Source.Averaged] serves for reading.
 	Parts string
+	// Inline holds the numbers of an array that its manifest lists, row by row in a plain Encoding. Path then only names
+	// the manifest, and there is no Location. An array of Length 0 has no numbers anywhere.
+	Inline string
 }
 
 // Clone returns a source that stays valid after its catalog is closed.
 func (s Source) Clone() Source {
-	s.Path, s.Parts = strings.Clone(s.Path), strings.Clone(s.Parts)
+	s.Path, s.Parts, s.Inline = strings.Clone(s.Path), strings.Clone(s.Parts), strings.Clone(s.Inline)
 	return s
 }
 
@@ -106,7 +125,7 @@ const AllChannels = math.MaxUint8
 
 // Extent is the part of a source that planning reads. Its layout is the stored one.
 type Extent struct {
-	// Length counts the samples of one channel, or an array's rows.
+	// Length counts the samples of one channel, an array's rows, or the items of an [AudioList].
 	Length uint32
 	// Width counts channels, or an array's columns. It is 0 where a row lacks the column.
 	Width uint32
@@ -126,7 +145,7 @@ type Location struct {
 	FileSize, Modified int64
 	// Offset and Size give the bytes within the file, such as a tar member.
 	Offset, Size int64
-	// Start is the first sample of a segment.
+	// Start is the first sample of a segment, or the first row of a part of an array.
 	Start int64
 	// Checksum is that of the Covered bytes from Offset on and, if InTar is 1, of the tar header before them.
 	Checksum uint32

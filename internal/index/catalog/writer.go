@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"bufio"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -117,14 +118,17 @@ func (c *columnWriter) put(cell *Cell) {
 		c.strings.put("", absent)
 	case cell.Unfit != "":
 		c.strings.put(cell.Unfit, absent)
-	case c.Kind == Text:
+	case c.Kind.IsText():
 		c.strings.put(cell.Text, 0)
-	case cell.Source.Parts != "":
-		c.strings.put(cell.Source.Path+beforeParts+cell.Source.Parts, 0)
+	case c.Kind == AudioList:
+		cell.Source.Extent = Extent{Length: uint32(len(cell.Items)), Width: 1}
+		c.strings.put(beforeParts+packSources(cell.Items), 0)
+	case cell.Source.Parts != "" || cell.Source.Inline != "":
+		c.strings.put(cell.Source.Path+beforeParts+cell.Source.Parts+cell.Source.Inline, 0)
 	default:
 		c.strings.put(cell.Source.Path, 0)
 	}
-	if c.Kind != Text {
+	if !c.Kind.IsText() {
 		put(c.extents, cell.Source.Extent)
 		put(c.locations, cell.Source.Location)
 	}
@@ -154,8 +158,11 @@ func (w *Writer) Add(row *Row) error {
 		if cell != nil && (cell.Optional || cell.Unfit != "") {
 			w.digestOptional(column, cell)
 		}
-		if cell != nil && column.Kind != Text {
+		if cell != nil && !column.Kind.IsText() {
 			w.digestFiles(&cell.Source)
+			for i := range cell.Items {
+				w.digestFiles(&cell.Items[i])
+			}
 		}
 	}
 	w.digestRow(row)
@@ -181,8 +188,8 @@ func (w *Writer) digestRow(row *Row) {
 		if cell == nil || cell.Optional {
 			continue
 		}
-		w.digested = appendSource(appendDigested(w.digested, name), cell.Text, &cell.Source)
-		for _, part := range cell.Source.Averaged() {
+		w.digested = appendSource(appendDigested(w.digested, name), cmp.Or(cell.Text, cell.Source.Inline), &cell.Source)
+		for _, part := range append(cell.Source.Averaged(), cell.Items...) {
 			w.digested = appendSource(w.digested, "", &part)
 		}
 	}
@@ -243,7 +250,7 @@ func (w *Writer) ensureColumn(want Column) error {
 		return fmt.Errorf("over the limit of %d columns", maxColumns)
 	}
 	column := &columnWriter{Column: want, strings: w.newStrings()}
-	if want.Kind != Text {
+	if !want.Kind.IsText() {
 		column.extents, column.locations = w.newSection(), w.newSection()
 	}
 	for range w.rows {
