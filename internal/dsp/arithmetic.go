@@ -49,37 +49,6 @@ func sumWide(x []float32) float64 {
 	return even + odd
 }
 
-// A Normalizer subtracts an offset from each column of some rows, and then
-// scales it. It is within three units in the last place of float64 arithmetic.
-type Normalizer struct {
-	// The columns repeat until they fill whole vectors. An offset is high + low.
-	highs, lows, scales []float32
-}
-
-// NewNormalizer takes an offset and a scale for each of at least one column.
-func NewNormalizer(offsets, scales []float64) *Normalizer {
-	n := new(Normalizer)
-	for range maxLanes {
-		for i, offset := range offsets {
-			high := float32(offset)
-			n.highs, n.lows = append(n.highs, high), append(n.lows, float32(offset-float64(high)))
-			n.scales = append(n.scales, float32(min(scales[i], math.MaxFloat32)))
-		}
-	}
-	return n
-}
-
-// Apply normalises the rows in place.
-func (n *Normalizer) Apply(rows []float32) {
-	for len(rows) > 0 {
-		part := rows[:min(len(rows), len(n.scales))]
-		done := len(part) / active.lanes * active.lanes
-		active.normalize(part, n.highs, n.lows, n.scales, done/active.lanes)
-		normalizeGo(part[done:], n.highs[done:], n.lows[done:], n.scales[done:], len(part)-done)
-		rows = rows[len(part):]
-	}
-}
-
 // Level is how loud some samples are.
 type Level struct {
 	// Energy is the sum of their squares, to about six digits.

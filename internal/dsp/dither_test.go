@@ -10,14 +10,13 @@ import (
 
 // ditherNoise returns the noise of some frames, one after another.
 func ditherNoise(t *testing.T, frames, length int, deviation float64) []float64 {
-	f := &Fbank{options: FbankOptions{Dither: deviation}, framing: framing{length: length}}
 	return widen(sameOnAllPaths(t, frames*length, func(dst []float32) {
 		w, noise := borrowWorkspace(), rng.New(7)
 		defer w.release()
 		for first := 0; first < frames; first += w.lanes {
 			frame := w.vectors(&w.frame, length+ditherOverrun)
 			clear(frame)
-			f.addDither(w, frame, &noise)
+			w.addDither(frame, length, float32(deviation), &noise)
 			w.storeRows(dst[first*length:], frame, length)
 		}
 	}))
@@ -71,5 +70,18 @@ func TestDitherFollowsItsKeyAndIsFreshInEachFrame(t *testing.T) {
 			t.Errorf("a frame's log energy is %v, want a new value near %.2f", row[0], want)
 		}
 		seen[row[0]] = true
+	}
+}
+
+func TestDitherAddsNoiseOfItsDeviationToEverySample(t *testing.T) {
+	const deviation = 0.01
+	x := testSignal(100_003)
+	noise := sameOnAllPaths(t, len(x), func(dst []float32) { Dither(dst, x, deviation, 5) })
+	AddScaled(noise, x, -1)
+	for start := 0; start < len(x); start += 10_001 {
+		part := noise[start:min(start+10_001, len(x))]
+		if got := math.Sqrt(LevelOf(part).Energy / float64(len(part))); math.Abs(got/deviation-1) > 0.035 {
+			t.Errorf("from sample %d on, the deviation is %g", start, got)
+		}
 	}
 }

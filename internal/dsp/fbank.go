@@ -186,7 +186,7 @@ func (f *Fbank) Compute(dst, x []float32, key uint64) {
 		frame := w.vectors(&w.frame, f.fftSize+ditherOverrun)
 		f.loadFrames(w, frame, rows, stride)
 		if f.options.Dither != 0 {
-			f.addDither(w, frame, &noise)
+			w.addDither(frame, f.framing.length, float32(f.options.Dither), &noise)
 		}
 		spectrum, energy := f.spectrumAndEnergy(w, frame, f.framing.ahead(w, x, first))
 		w.storeRows(dst[first*width:], f.placeEnergy(w, f.filter(w, spectrum), energy), width)
@@ -203,18 +203,6 @@ func (f *Fbank) loadFrames(w *workspace, frame, rows []float32, stride int) {
 		quads, overlapQuads = stride/4, quads-stride/4
 	}
 	w.framesToLanes(frame, rows, stride, quads, overlapQuads, float32(f.options.Scale), w.vectors(&w.means, 1), float32(f.framing.length))
-}
-
-// ditherOverrun is the room that a frame needs at its end, as dither comes in sixes.
-const ditherOverrun = 6
-
-// addDither draws once for each frame, in order, so the noise does not depend on the number of lanes.
-func (f *Fbank) addDither(w *workspace, frame []float32, noise *rng.Stream) {
-	for lane := range w.lanes {
-		key := noise.Uint64()
-		w.keys[lane], w.keys[w.lanes+lane] = uint32(key), uint32(key>>32)
-	}
-	w.dither(frame, w.keys[:], ceilDiv(f.framing.length, ditherOverrun), float32(f.options.Dither))
 }
 
 // spectrumAndEnergy uses the frames up. It returns their spectra, and their log energy if that is wanted.

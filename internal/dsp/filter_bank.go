@@ -112,7 +112,7 @@ const slaneyKneeHertz, slaneyKneeMel = 1000.0, 15.0
 
 var slaneyLogStep = math.Log(6.4) / 27
 
-// SlaneyMel returns a frequency on the scale along which [Mel] spaces its bins evenly.
+// SlaneyMel returns a frequency on the scale along which [Mel] spaces its bins evenly by default.
 func SlaneyMel(hz float64) float64 {
 	if hz < slaneyKneeHertz {
 		return hz * slaneyKneeMel / slaneyKneeHertz
@@ -127,14 +127,32 @@ func slaneyHertz(mel float64) float64 {
 	return slaneyKneeHertz * exp((mel-slaneyKneeMel)*slaneyLogStep)
 }
 
-// slaneyBank has triangles of equal area that are straight in Hz.
-func slaneyBank(bins, fftSize, rate int, low, high, gain float64) *filterBank {
-	edges := make([]float64, bins+2)
-	for i := range edges {
-		edges[i] = slaneyHertz(SlaneyMel(low) + (SlaneyMel(high)-SlaneyMel(low))*float64(i)/float64(bins+1))
+// htkHertz is the inverse of kaldiMel, which differs from HTK's scale only by a factor.
+func htkHertz(mel float64) float64 { return 700 * (exp(mel/1127) - 1) }
+
+// melFilters are triangles that are straight in Hz, with their corners evenly spaced in mel from low to high.
+// The scale is Slaney's and the areas are equal, unless the flags say otherwise.
+type melFilters struct {
+	bins                int
+	low, high           float64
+	htkScale, unitPeaks bool
+}
+
+func (f melFilters) bank(fftSize, rate int, gain float64) *filterBank {
+	mel, hertz := SlaneyMel, slaneyHertz
+	if f.htkScale {
+		mel, hertz = kaldiMel, htkHertz
 	}
-	return newFilterBank(bins, fftSize/2+1, func(bin, k int) float32 {
-		hz := float64(k) * float64(rate) / float64(fftSize)
-		return float32(gain * triangle(edges[bin:], hz) * 2 / (edges[bin+2] - edges[bin]))
+	low, high := mel(f.low), mel(f.high)
+	edges := make([]float64, f.bins+2)
+	for i := range edges {
+		edges[i] = hertz(low + (high-low)*float64(i)/float64(f.bins+1))
+	}
+	return newFilterBank(f.bins, fftSize/2+1, func(bin, k int) float32 {
+		weight := gain * triangle(edges[bin:], float64(k)*float64(rate)/float64(fftSize))
+		if f.unitPeaks {
+			return float32(weight)
+		}
+		return float32(weight * 2 / (edges[bin+2] - edges[bin]))
 	})
 }

@@ -9,6 +9,8 @@ type framing struct {
 	first int
 	// repeatEdge says that the mirror lies beyond the edge sample, and not on it.
 	repeatEdge bool
+	// zeros says that there is no mirror, and that the signal is zero outside itself.
+	zeros bool
 }
 
 // rows returns the frames from index frame on, one for each lane, as rows that
@@ -38,6 +40,9 @@ func (f framing) copyFrame(dst, x []float32, n, start int) {
 	before, inside := min(max(-start, 0), len(dst)), min(max(n-start, 0), len(dst))
 	if start+before >= 0 && start+before < len(x) {
 		copy(dst[before:], x[start+before:])
+	}
+	if f.zeros {
+		return
 	}
 	for _, outside := range [2][2]int{{0, before}, {inside, len(dst)}} {
 		for i := outside[0]; i < outside[1]; i++ {

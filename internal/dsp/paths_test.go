@@ -26,6 +26,11 @@ func operations() []operation {
 	dithered.Dither, dithered.SnipEdges, dithered.FrameLength = 1, false, 399
 	mfcc.Bins, mfcc.Cepstra, mfcc.Lifter, mfcc.UseEnergy, mfcc.SubtractMean = 23, 13, 22, true, true
 	chirped.FFTSize, chirped.WindowLength, chirped.Hop, chirped.Decibels = 301, 221, 99, true
+	vocos, hifigan, nemo := melOptions(), melOptions(), melOptions()
+	vocos.HTKScale, vocos.UnitPeaks = true, true
+	hifigan.Center, hifigan.PadOverlap, hifigan.MagnitudeOffset = false, true, 1e-3
+	nemo.Preemphasis, nemo.PadWithZeros, nemo.DropLastFrame, nemo.SymmetricWindow = 0.97, true, true, true
+	nemo.FFTSize, nemo.WindowLength, nemo.UsePower, nemo.LogOffset, nemo.LogFloor = 512, 400, true, 0x1p-24, 0
 	kaldi := func(name, digest string, o FbankOptions) operation {
 		f := must(NewFbank(o))
 		return operation{name, digest, func(n int) int { return f.Frames(n) * f.Width() }, func(dst, x []float32) { f.Compute(dst, x, 1) }}
@@ -45,6 +50,15 @@ func operations() []operation {
 		kaldi("mfcc", "4000b59810cf", mfcc),
 		mel("mel", "53e4c58aa72e", melOptions()),
 		mel("chirp", "1496d08b5109", chirped),
+		mel("vocos", "a507e1052fe0", vocos),
+		mel("hifigan", "2adfe1755daf", hifigan),
+		mel("nemo", "70dcb82550b8", nemo),
+		{"noisy", "087ccd9e8e2a", same, func(dst, x []float32) { Dither(dst, x, 0.01, 1) }},
+		{"standardize", "d7ffb1eda485", func(n int) int { return n / 23 * 23 }, func(dst, x []float32) {
+			copy(dst, x)
+			Standardizer{Unbiased: true, DeviationEpsilon: 1e-5}.Apply(dst, 23)
+			Standardizer{VarianceEpsilon: 1e-7}.Apply(dst, 1)
+		}},
 		{"whisper", "ff45afeafb22", func(n int) int { return whisper.Frames(n) * 80 }, func(dst, x []float32) { whisper.Compute(dst, x, len(x)) }},
 		{"resample", "9abb9accae35", func(n int) int { return ResampledLength(n, 44100, 16000) }, func(dst, x []float32) { Resample(dst, x, 44100, 16000) }},
 		speed("sinc", "b5bcc7ceb760", 0.9, Sinc),

@@ -5,7 +5,7 @@ import "math"
 // MaxRateRatio is the most by which [Resample] changes a rate, either way.
 const MaxRateRatio = 256
 
-// Filter is a low-pass filter for changing speed.
+// Filter is a low-pass filter for changing the rate or the speed.
 type Filter uint8
 
 const (
@@ -42,8 +42,19 @@ func ResampledLength(n, from, to int) int {
 }
 
 // Resample fills dst with src at another rate, as torchaudio's Resample does. src is zero outside itself.
-func Resample(dst, src []float32, from, to int) {
-	c := newRateChange(from, to, Sinc)
+func Resample(dst, src []float32, from, to int) { Sinc.Resample(dst, src, from, to) }
+
+// ResampledLength is the length that n samples get from the filter's own resampler. SoX rounds to the nearest sample.
+func (f Filter) ResampledLength(n, from, to int) int {
+	if f == SoX {
+		return (2*n*to + from) / (2 * from)
+	}
+	return ResampledLength(n, from, to)
+}
+
+// Resample is the function [Resample] with this filter.
+func (f Filter) Resample(dst, src []float32, from, to int) {
+	c := newRateChange(from, to, f)
 	c.run(dst, src)
 }
 

@@ -1,6 +1,7 @@
 package dsp
 
 import (
+	"math"
 	"slices"
 	"sync"
 	"unsafe"
@@ -106,4 +107,9 @@ func (w *workspace) rescale(x []float32, factor, offset, low, high float32) {
 	w.scaleAndClip(x, n, factor, offset, low, high)
 	rest := x[n*w.lanes:]
 	scaleAndClipGo(rest, len(rest), factor, offset, low, high)
+}
+
+// addToAll adds offset to each value of x.
+func (w *workspace) addToAll(x []float32, offset float32) {
+	w.rescale(x, 1, offset, float32(math.Inf(-1)), float32(math.Inf(1)))
 }

@@ -48,10 +48,10 @@ func (s *Stage) DecodeValue(value any) error {
 	return strict.At(strict.Decode(s.Options["when"], &s.When), s.Name, "when")
 }
 
-// MarshalYAML writes what DecodeValue reads.
+// MarshalYAML writes what DecodeValue reads, with the values of a preset spelt out.
 func (s Stage) MarshalYAML() (any, error) {
 	options := map[string]any{}
-	maps.Copy(options, s.Options)
+	maps.Copy(options, featurize.StageSpec(s).WithPreset().Options)
 	if s.When != "" {
 		options["when"] = s.When
 	}

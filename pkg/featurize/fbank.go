@@ -7,9 +7,10 @@ import (
 	"github.com/speechfeed/speechfeed/internal/dsp"
 )
 
-// fbank makes Kaldi's filter bank features, and equals `torchaudio.compliance.kaldi.fbank`. Lhotse's `Fbank` is `{scale: 1,
-// snip_edges: false, high_freq: -400}`.
+// fbank makes Kaldi's filter bank features, and equals `torchaudio.compliance.kaldi.fbank`.
 type fbank struct {
+	// Preset sets the defaults of the other options to those of Lhotse's `Fbank`: `{scale: 1, snip_edges: false, high_freq: -400}`.
+	Preset string `yaml:"preset" choices:"lhotse"`
 	kaldiFrames
 	// UsePower filters the power spectrum, and not the magnitudes.
 	UsePower bool `yaml:"use_power"`
@@ -18,6 +19,10 @@ type fbank struct {
 }
 
 func defaultFbank() Stage { return &fbank{kaldiFrames: kaldiDefaults(), UsePower: true, UseLog: true} }
+
+func (*fbank) presets() map[string]preset {
+	return map[string]preset{"lhotse": {"scale": 1, "snip_edges": false, "high_freq": -400}}
+}
 
 func (s *fbank) Setup(b *Binder) {
 	options := s.bind(b)

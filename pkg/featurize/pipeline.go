@@ -105,7 +105,7 @@ func New(options Options) (*Pipeline, error) {
 		s := &step{Stage: defaults(), name: config.Name, drawKey: rng.Hash(config.Name) + seen[config.Name]}
 		seen[config.Name]++
 		b := &Binder{train: options.Train, pipeline: p, step: s, readFile: options.ReadFile, anyInputs: options.AnyInputs}
-		b.err = strict.Decode(config.Options, s.Stage)
+		b.err = strict.Decode(config.WithPreset().Options, s.Stage)
 		if b.err == nil {
 			s.Setup(b)
 		}

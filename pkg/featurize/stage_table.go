@@ -32,6 +32,7 @@ var stageDefaults = map[string]func() Stage{
 	"spec_sub":       defaultSpecSub,
 	"spec_trim":      defaultSpecTrim,
 	"speed":          defaultSpeed,
+	"stack":          defaultStack,
 	"standardize":    defaultStandardize,
 	"stop_marks":     defaultStopMarks,
 	"subsample":      defaultSubsample,

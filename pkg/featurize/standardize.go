@@ -1,8 +1,6 @@
 package featurize
 
 import (
-	"math"
-
 	"github.com/speechfeed/speechfeed/internal/dsp"
 )
 
@@ -14,6 +12,8 @@ type standardize struct {
 	Value string `yaml:"value"`
 	// Epsilon is added to the variance, so that silence stays finite.
 	Epsilon float64 `yaml:"epsilon"`
+	// Unbiased has n − 1 in the variance, and not n, as the features of w2v-BERT do.
+	Unbiased bool `yaml:"unbiased"`
 
 	value Slot
 }
@@ -30,43 +30,6 @@ func (s *standardize) Setup(b *Binder) {
 
 func (s *standardize) Apply(r *Row, _ Draws) error {
 	v := s.value.In(r)
-	switch numbers := v.Floats[:v.Length*v.Width]; {
-	case len(numbers) == 0:
-	case v.Width == 1:
-		s.samples(numbers)
-	default:
-		s.bins(numbers, v.Width)
-	}
+	dsp.Standardizer{Unbiased: s.Unbiased, VarianceEpsilon: s.Epsilon}.Apply(v.Floats[:v.Length*v.Width], v.Width)
 	return nil
 }
-
-// samples takes the mean off first, as float32 squares would lose a quiet signal on a large offset.
-func (s *standardize) samples(x []float32) {
-	const columns = 64 // Gives the normalizer many vectors a call.
-	count := float64(len(x))
-	means, ones := make([]float64, columns), make([]float64, columns)
-	for i, mean := 0, dsp.Sum(x)/count; i < columns; i++ {
-		means[i], ones[i] = mean, 1
-	}
-	dsp.NewNormalizer(means, ones).Apply(x)
-	dsp.Scale(x, float32(s.scale(dsp.LevelOf(x).Energy/count)), math.MaxFloat32)
-}
-
-func (s *standardize) bins(x []float32, width int) {
-	count := float64(len(x) / width)
-	means, scales := make([]float64, width), make([]float64, width)
-	squares := scales
-	for rest := x; len(rest) > 0; rest = rest[width:] {
-		for i, number := range rest[:width] {
-			means[i] += float64(number)
-			squares[i] += float64(number) * float64(number) // Exact, so fusing changes nothing.
-		}
-	}
-	for i := range means {
-		means[i] /= count
-		scales[i] = s.scale(max(squares[i]/count-float64(means[i]*means[i]), 0))
-	}
-	dsp.NewNormalizer(means, scales).Apply(x)
-}
-
-func (s *standardize) scale(variance float64) float64 { return 1 / math.Sqrt(variance+s.Epsilon) }

@@ -35,7 +35,7 @@ func TestStretchIsABicubicResize(t *testing.T) {
 			in[i] = float32(draw.Float())
 			second[i/2] = float64(in[i])
 		}
-		taps.stretch(out, in, 2)
+		taps.stretch(out, in, 2, (*cubicTaps).centreAsPillow)
 		for i, want := range resizeByDefinition(second, length) {
 			if got := float64(out[2*i+1]); math.Abs(got-want) > 1e-6 {
 				t.Fatalf("%d to %d frames: frame %d is %g, want %g", frames, length, i, got, want)

@@ -99,6 +99,12 @@ def sox_case(factor: float) -> Case:
     return case("speed", {"factors": [factor], "filter": "sox"}, 16000, want, 2e-3, 1e-4)
 
 
+def sox_rate_case(source: int, target: int) -> Case:
+    command = f"sox -t f32 -r {source} -c 1 - -t f32 - rate {target}".split()
+    want = np.frombuffer(subprocess.check_output(command, input=VOICE.tobytes()), "<f4")
+    return case("resample", {"rate": target, "filter": "sox"}, source, want, 2e-3, 1e-4)
+
+
 def main() -> None:
     cases = [
         kaldi_case("fbank", num_mel_bins=80),
@@ -124,6 +130,10 @@ def main() -> None:
         whisper_case(128, 700),
         mel_case(1024, 1024, True, 8000),
         mel_case(1102, 801, False, 11025),
+        sox_rate_case(44100, 16000),
+        sox_rate_case(48000, 16000),
+        sox_rate_case(16000, 22050),
+        sox_rate_case(22254, 16000),
         sox_case(0.9),
         sox_case(1.0731),
         case(
