@@ -41,6 +41,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		inspectCommand(),
 		explainCommand(),
 		indexCommand(),
+		cacheCommand(),
 		statsCommand(),
 		statusCommand(),
 		schemaCommand(),

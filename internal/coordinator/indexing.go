@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 	"time"
@@ -22,8 +23,8 @@ type indexingProgress struct {
 	store *storage.Store
 
 	mu sync.Mutex
-	// utterances is the number that were indexed at advancedAt.
-	utterances int
+	// latest is how far indexing had come at advancedAt.
+	latest     index.Progress
 	advancedAt time.Time
 	// indexed means that only computing is left, which cannot get stuck.
 	indexed bool
@@ -35,7 +36,7 @@ type indexingProgress struct {
 func (p *indexingProgress) advance(latest index.Progress) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.utterances, p.advancedAt = latest.Utterances, time.Now()
+	p.latest, p.advancedAt = latest, time.Now()
 }
 
 func (p *indexingProgress) finish() {
@@ -56,13 +57,14 @@ func (p *indexingProgress) status() control.Status {
 	case p.indexed:
 		p.cached = control.Status{Waiting: "the coordinator is measuring the utterances", Planning: true}
 	case idle < stuckAfter:
-		p.cached = control.Status{Waiting: fmt.Sprintf("the coordinator is indexing the data, and has %d utterances", p.utterances), Planning: true}
+		who := cmp.Or(p.latest.Builder, "the coordinator")
+		p.cached = control.Status{Waiting: fmt.Sprintf("%s is indexing the data, and has %d utterances", who, p.latest.Utterances), Planning: true}
 	default:
 		cause := p.store.Activity().SlowRead()
 		if cause == "" {
-			cause = "another process may hold the catalog's lock in the cache"
+			cause = cmp.Or(p.latest.Builder, "another process") + " may hold the catalog's lock in the cache"
 		}
-		p.cached = control.Status{Waiting: fmt.Sprintf("indexing has stood at %d utterances for %.0f s: %s", p.utterances, idle.Seconds(), cause)}
+		p.cached = control.Status{Waiting: fmt.Sprintf("indexing has stood at %d utterances for %.0f s: %s", p.latest.Utterances, idle.Seconds(), cause)}
 	}
 	return p.cached
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/index/probe"
 	"github.com/speechfeed/speechfeed/internal/manifest"
+	"github.com/speechfeed/speechfeed/internal/storage/cachedir"
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
 )
 
@@ -30,6 +32,7 @@ type builder struct {
 	writer         *catalog.Writer
 	progressWriter *progressWriter
 	files          *recordingStore
+	claim          *cachedir.Claim
 	// changed holds the hashes of the paths that workers found changed. The journal is not believed about them.
 	changed map[uint64]bool
 	// usedFFmpeg is set once ffmpeg has measured or refused some audio.
@@ -39,6 +42,8 @@ type builder struct {
 	header catalog.Header
 	// extraNotes counts the notes that came after the header had maxNotes.
 	extraNotes int
+	// uses becomes the header's Uses.
+	uses map[string]bool
 
 	// scans counts the entries whose journals are still open.
 	scans sync.WaitGroup
@@ -56,18 +61,18 @@ type builder struct {
 	firstEarly string
 }
 
-// build writes the catalog at path. The caller holds its lock.
+// build writes the catalog at path.
 //
 // One goroutine reads the entries in order, and sends a task for every few rows. This one takes
 // each task's rows when they are ready. After an error it still drains the tasks, so that the
 // reader ends and every journal is closed with what it has learnt.
-func build(ctx context.Context, path string, corpus Corpus, options Options, progress *progressWriter) error {
+func build(ctx context.Context, path string, corpus Corpus, options Options, progress *progressWriter, claim *cachedir.Claim) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var reportingProgress sync.WaitGroup
 	defer reportingProgress.Wait()
 	defer cancel()
 	reportingProgress.Go(func() { progress.run(ctx.Done()) })
-	b := &builder{Options: options, progressWriter: progress, writer: catalog.NewWriter(path), listed: make([]int, len(corpus.Data))}
+	b := &builder{Options: options, progressWriter: progress, claim: claim, uses: map[string]bool{}, writer: catalog.NewWriter(path), listed: make([]int, len(corpus.Data))}
 	defer b.writer.Close()
 	b.files, b.changed = newRecordingStore(options.Store), readChanges(path)
 
@@ -180,6 +185,16 @@ func (b *builder) note(note string) {
 	}
 }
 
+// use claims a journal or a version of an archive, for the build and for the catalog. It is safe for concurrent use.
+func (b *builder) use(name string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.uses[name] {
+		b.uses[name] = true
+		b.claim.Add(groupOf(name))
+	}
+}
+
 // commit completes the header and puts the catalog in place. All tasks have ended.
 func (b *builder) commit(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
@@ -188,6 +203,7 @@ func (b *builder) commit(ctx context.Context) error {
 	for _, dependency := range b.files.dependencies() {
 		b.writer.AddDependency(dependency)
 	}
+	b.header.Uses = slices.Sorted(maps.Keys(b.uses))
 	if b.usedFFmpeg {
 		b.header.FFmpeg = audio.FFmpegVersion()
 	}

@@ -36,7 +36,8 @@ type task struct {
 // readEntry returns when all of an entry's tasks have started. Its journal stays open and locked until they have ended.
 func (b *builder) readEntry(ctx context.Context, entry *manifest.Entry, tasks chan<- task) error {
 	path := filepath.Join(b.CacheDir, catalogsFolder, fmt.Sprintf("%016x.v%d.journal", fingerprint(entry.Root, entry.Name), catalog.Version))
-	held, err := lock(ctx, path+".lock", b.progressWriter.update)
+	b.use(filepath.Base(path))
+	held, err := lock(ctx, path, b.Log, b.progressWriter.update)
 	if err != nil {
 		return err
 	}

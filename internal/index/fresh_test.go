@@ -208,7 +208,7 @@ func TestTheCacheIsPrivateUnlessItsFolderIsShared(t *testing.T) {
 				}
 				return nil
 			})
-			if err != nil || files != 8 {
+			if err != nil || files != 10 {
 				t.Errorf("the cache has %d files: %v", files, err)
 			}
 		})

@@ -5,11 +5,15 @@
 // [RecordChange].
 //
 // A build takes the rows that package manifest reads, in order. It holds a lock
-// beside the catalog, so that one process builds while the others wait. A
+// beside the catalog, so that one process builds while the others wait. That only
+// saves work: builds that do not see each other's lock each give a whole catalog. A
 // journal for each manifest keeps every header that has been read, so a build
 // that was interrupted, or another job's, reads it no second time. The catalog
 // lists its dependencies: files as they were when the build saw them. It is stale
 // once one of them differs.
+//
+// Builds and open catalogs claim the cache's files that they use. Each opening tidies away
+// the partial and superseded files that nobody claims, and [Cache.Prune] the unused ones.
 package index
 
 import (
@@ -32,10 +36,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
 )
 
-const (
-	lockRetry      = 50 * time.Millisecond
-	catalogsFolder = "catalogs"
-)
+const catalogsFolder = "catalogs"
 
 // Corpus is what a catalog is built from.
 type Corpus struct {
@@ -67,7 +68,7 @@ func Open(ctx context.Context, corpus Corpus, options Options) (*catalog.Catalog
 	if err != nil {
 		return nil, err
 	}
-	path := filepath.Join(options.CacheDir, catalogsFolder, fmt.Sprintf("%.16x.v%d", sha256.Sum256(identity), catalog.Version))
+	path := catalogPath(options.CacheDir, fmt.Sprintf("%.16x", sha256.Sum256(identity)))
 	began := time.Now()
 	c := openFresh(ctx, path, options)
 	if c == nil {
@@ -76,7 +77,25 @@ func Open(ctx context.Context, corpus Corpus, options Options) (*catalog.Catalog
 		}
 	}
 	c.Checked = began
+	cachedir.Touch(path + lockSuffix) // It tells when the catalog was last used.
+	if err := tidy(options.CacheDir, time.Now()); err != nil {
+		options.Log.Debug("the cache was not tidied", "error", err)
+	}
 	return c, nil
+}
+
+func catalogPath(cache, hash string) string {
+	return filepath.Join(cache, catalogsFolder, fmt.Sprintf("%s.v%d", hash, catalog.Version))
+}
+
+// openClaimed opens a catalog, and claims it and all that it uses until it is closed.
+func openClaimed(path, cache string) (*catalog.Catalog, error) {
+	claim := cachedir.NewClaim(cache, filepath.Base(path))
+	c, err := catalog.OpenClaimed(path, claim)
+	if err != nil {
+		claim.Release()
+	}
+	return c, err
 }
 
 // buildOnce builds the catalog at path, unless another process does so first.
@@ -87,7 +106,9 @@ func buildOnce(ctx context.Context, path string, corpus Corpus, options Options)
 	if options.Progress == nil {
 		options.Progress = func(Progress) {}
 	}
-	held, err := lock(ctx, path+".lock", options.Progress)
+	claim := cachedir.NewClaim(options.CacheDir, filepath.Base(path))
+	defer claim.Release()
+	held, err := lock(ctx, path, options.Log, options.Progress)
 	if err != nil {
 		return nil, err
 	}
@@ -97,13 +118,13 @@ func buildOnce(ctx context.Context, path string, corpus Corpus, options Options)
 	}
 	progress := &progressWriter{report: options.Progress, store: options.Store}
 	progress.locks.Store(held.Name(), nil)
-	if err := build(ctx, path, corpus, options, progress); err != nil {
+	if err := build(ctx, path, corpus, options, progress, claim); err != nil {
 		return nil, err
 	}
 	if err := os.Remove(path + changesSuffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	return catalog.Open(path)
+	return openClaimed(path, options.CacheDir)
 }
 
 // openFresh returns nil unless the catalog is whole and fresh.
@@ -111,7 +132,7 @@ func openFresh(ctx context.Context, path string, options Options) *catalog.Catal
 	if options.Rebuild || options.Verify {
 		return nil
 	}
-	cached, err := catalog.Open(path)
+	cached, err := openClaimed(path, options.CacheDir)
 	if err != nil {
 		if !errors.Is(err, fs.ErrNotExist) {
 			options.Log.Warn("indexing again", "because", err)

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,13 +10,18 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sys/unix"
 
 	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/internal/storage/cachedir"
 )
 
-const progressInterval = 250 * time.Millisecond
+const (
+	lockSuffix       = ".lock"
+	lockRetry        = 50 * time.Millisecond
+	progressInterval = 250 * time.Millisecond
+)
 
 // progressRecord is what a build leaves in the lock files that it holds, so that those who wait can tell slow from stuck.
 type progressRecord struct {
@@ -24,6 +30,14 @@ type progressRecord struct {
 	Updates int
 	// Bytes grows also while no utterance is finished, as when an archive is unpacked.
 	Bytes int64
+}
+
+// publish writes the record into a lock file, in this process's name.
+func (p progressRecord) publish(lockPath string) {
+	host, _ := os.Hostname()
+	p.Builder = fmt.Sprintf("pid %d on %s", os.Getpid(), host)
+	text, _ := json.Marshal(p)
+	_ = os.WriteFile(lockPath, text, 0o600) // The build does not depend on it.
 }
 
 // reportIfChanged reports the progress of another build, if it has changed from p.
@@ -73,9 +87,8 @@ func (w *progressWriter) writeIfChanged(written progressRecord) progressRecord {
 	w.latest.Bytes = w.store.Activity().Bytes
 	if w.latest != written {
 		w.report(w.latest.Progress)
-		text, _ := json.Marshal(w.latest)
 		for path := range w.locks.Range {
-			_ = os.WriteFile(path.(string), text, 0o600) // The build does not depend on it.
+			w.latest.publish(path.(string))
 		}
 	}
 	return w.latest
@@ -86,25 +99,30 @@ type Progress struct {
 	Utterances int
 	// Share goes from 0 to 1. It moves within a manifest only if that is a list.
 	Share float64
+	// Builder names the process that builds the catalog, if that is not this one.
+	Builder string
 }
 
-// lock waits until no other process holds path, and reports that one's progress. Closing the file releases it.
-func lock(ctx context.Context, path string, report func(Progress)) (*os.File, error) {
-	file, err := cachedir.OpenFile(path, 0)
+// lock waits until no other process is known to write the file at path, and reports that one's progress. Closing the
+// result lets the next one in. Where the file system has no locks, nobody waits.
+func lock(ctx context.Context, path string, log hclog.Logger, report func(Progress)) (*os.File, error) {
+	file, err := cachedir.OpenFile(path+lockSuffix, 0)
 	if err != nil {
 		return nil, err
 	}
 	var latest progressRecord
-	for {
-		err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if err == nil {
-			return file, nil
+	for told := false; errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK); told = true {
+		latest.reportIfChanged(file.Name(), report)
+		if !told {
+			log.Info("waiting for another process that indexes the same data", "process", cmp.Or(latest.Builder, "unknown"), "lock", file.Name())
 		}
-		if !errors.Is(err, unix.EWOULDBLOCK) || ctx.Err() != nil {
+		select {
+		case <-ctx.Done():
 			file.Close()
-			return nil, fmt.Errorf("lock %s: %w", path, errors.Join(ctx.Err(), err))
+			return nil, ctx.Err()
+		case <-time.After(lockRetry):
 		}
-		latest.reportIfChanged(path, report)
-		time.Sleep(lockRetry)
 	}
+	progressRecord{}.publish(file.Name())
+	return file, nil
 }

@@ -7,12 +7,25 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/speechfeed/speechfeed/internal/manifest"
 	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/internal/storage/cachedir"
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
+)
+
+// The folder of unpacked archives holds two kinds of file, whose names are made of hashes:
+//
+//	ARCHIVE.CONTENT             a plain copy of one piece of an archive
+//	ARCHIVE.VERSION.PIECE.name  a pointer, which holds the name of that piece's copy
+//
+// A copy is named by its content, so an archive that was only touched takes no more room.
+// A build claims ARCHIVE while it unpacks, and an open catalog claims ARCHIVE.VERSION.
+const (
+	unpackedFolder = "unpacked"
+	pointerSuffix  = ".name"
 )
 
 // Audio hardly compresses, so an archive that grows more than this would only fill the disk.
@@ -26,19 +39,21 @@ var unpackedTime = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // Unpack returns the path of the cache's copy of one piece of a file, and writes it first if need be.
 func (e *entryIndexer) Unpack(path string, info storage.Info, p manifest.Piece, content func() (io.Reader, error)) (string, error) {
-	folder, err := cachedir.MakeFolder(e.builder.CacheDir, "unpacked")
+	folder, err := cachedir.MakeFolder(e.builder.CacheDir, unpackedFolder)
 	if err != nil {
 		return "", fmt.Errorf("cannot unpack %s: %w", path, err)
 	}
-	// A copy is named by its content, so an archive that was only touched or copied takes no more room.
-	name := fmt.Append(nil, path, p)
-	pointer := filepath.Join(folder, fmt.Sprintf("%.16x.name", sha256.Sum256(fmt.Append(name, info))))
+	// A URL that is signed anew is the same archive.
+	archive := fmt.Sprintf("%016x", fingerprint(pathname.PublicName(path)))
+	version := fmt.Sprintf("%s.%016x", archive, fingerprint(path, info))
+	e.builder.use(version)
+	pointer := filepath.Join(folder, fmt.Sprintf("%s.%016x%s", version, fingerprint(p), pointerSuffix))
 	plainPath, found := copyNamedBy(pointer)
 	if !found {
 		if p.Group == 0 {
 			e.builder.Log.Info("unpacking into the cache", "file", pathname.Redact(path))
 		}
-		plainPath, err = unpackInto(folder, name, content, expansionGranted+maxExpansion*info.Size)
+		plainPath, err = unpackInto(folder, archive, p, content, expansionGranted+maxExpansion*info.Size)
 		if err == nil {
 			err = nameCopy(pointer, plainPath)
 		}
@@ -50,7 +65,6 @@ func (e *entryIndexer) Unpack(path string, info storage.Info, p manifest.Piece, 
 	return plainPath, nil
 }
 
-// copyNamedBy follows a pointer: a small file, named by one version of an archive, that holds the name of its copy.
 func copyNamedBy(pointer string) (path string, found bool) {
 	name, _ := os.ReadFile(pointer) // One that is missing or torn names no plain file.
 	path = filepath.Join(filepath.Dir(pointer), filepath.Base(string(name)))
@@ -67,8 +81,8 @@ func nameCopy(pointer, path string) error {
 	return errors.Join(err, file.Close())
 }
 
-// unpackInto returns the path of the copy, which is a hash of name and the content.
-func unpackInto(folder string, name []byte, content func() (io.Reader, error), limit int64) (string, error) {
+// unpackInto returns the path of the copy.
+func unpackInto(folder, archive string, p manifest.Piece, content func() (io.Reader, error), limit int64) (string, error) {
 	plain, err := content()
 	if err != nil {
 		return "", err
@@ -77,19 +91,66 @@ func unpackInto(folder string, name []byte, content func() (io.Reader, error), l
 	if err != nil {
 		return "", err
 	}
-	defer os.Remove(partial.Name())
+	defer partial.Close()
 	sum := sha256.New()
-	sum.Write(name)
+	fmt.Fprint(sum, p)
 	size, err := io.Copy(io.MultiWriter(partial, sum), io.LimitReader(plain, limit))
 	if size == limit {
 		err = fmt.Errorf("it grows more than %d times: unpack it yourself, and list the plain file", maxExpansion)
 	}
-	if err := errors.Join(err, partial.Close(), os.Chtimes(partial.Name(), time.Time{}, unpackedTime)); err != nil {
+	if err := errors.Join(err, os.Chtimes(partial.Name(), time.Time{}, unpackedTime)); err != nil {
 		return "", err
 	}
-	path := filepath.Join(folder, fmt.Sprintf("%.16x", sum.Sum(nil)))
+	path := filepath.Join(folder, fmt.Sprintf("%s.%.16x", archive, sum.Sum(nil)))
 	if held, err := os.Stat(path); err == nil && held.Size() == size && held.ModTime().Equal(unpackedTime) {
 		return path, nil // Replacing it would make the catalogs that know it stale.
 	}
-	return path, os.Rename(partial.Name(), path)
+	return path, partial.Commit(path)
+}
+
+// removeSuperseded removes the pointers of each version of an archive that is neither the latest nor claimed, and the copies that only they name.
+func removeSuperseded(folder string, names []string, claimed map[string]bool) {
+	archives := map[string]map[string][]string{}
+	for _, name := range names {
+		if parts := strings.Split(name, "."); len(parts) == 4 && strings.HasSuffix(name, pointerSuffix) {
+			archive, version := parts[0], parts[0]+"."+parts[1]
+			if archives[archive] == nil {
+				archives[archive] = map[string][]string{}
+			}
+			archives[archive][version] = append(archives[archive][version], filepath.Join(folder, name))
+		}
+	}
+	for archive, versions := range archives {
+		if len(versions) > 1 && !claimed[archive] {
+			removeOldVersions(versions, claimed)
+		}
+	}
+}
+
+// removeOldVersions takes the pointers of one archive, by version.
+func removeOldVersions(versions map[string][]string, claimed map[string]bool) {
+	var latest string
+	var latestAt time.Time
+	for version, pointers := range versions {
+		if _, written := cachedir.SizeAndChange(pointers[0]); written.After(latestAt) {
+			latest, latestAt = version, written
+		}
+	}
+	var superseded []string
+	wanted := map[string]bool{}
+	for version, pointers := range versions {
+		if version != latest && !claimed[version] {
+			superseded = append(superseded, pointers...)
+			continue
+		}
+		for _, pointer := range pointers {
+			path, _ := copyNamedBy(pointer)
+			wanted[path] = true
+		}
+	}
+	for _, pointer := range superseded {
+		if path, found := copyNamedBy(pointer); !found || wanted[path] || os.Remove(path) == nil {
+			os.Remove(pointer)
+		}
+	}
 }

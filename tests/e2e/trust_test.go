@@ -215,7 +215,7 @@ func TestUsersTextAltersNoKeySubjectOrPath(t *testing.T) {
 	for _, file := range need(filepath.Glob(filepath.Join(cache, "*", "*")))(t) {
 		names = append(names, strings.TrimPrefix(file, cache))
 	}
-	ours := regexp.MustCompile(`^(/speechfeed/v1/|speechfeed\.|_INBOX\.|/catalogs/)\w+([./-]+\w+)*$`)
+	ours := regexp.MustCompile(`^(/speechfeed/v1/|speechfeed\.|_INBOX\.|/catalogs/|/in-use/)\w+([./@-]+\w+)*$`)
 	for _, name := range names {
 		if !ours.MatchString(name) || strings.Contains(name, "..") {
 			t.Errorf("%q is not one of our names", name)

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/speechfeed/speechfeed/internal/storage/cachedir"
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
 )
 
@@ -43,6 +44,8 @@ type Header struct {
 	Notes []string `json:"notes"`
 	// FFmpeg is the version of ffmpeg that measured or refused some of the audio, if one did.
 	FFmpeg string `json:"ffmpeg,omitempty"`
+	// Uses names what else of the cache belongs to the catalog: its journals, and the versions of archives that it has unpacked.
+	Uses []string `json:"uses,omitempty"`
 }
 
 // Files sums up the [Location] of every source, which [Catalog.Digest] leaves out.
@@ -82,6 +85,7 @@ type Catalog struct {
 	// file identifies the one that is mapped, for [Catalog.Replaced].
 	file     os.FileInfo
 	path     string
+	claim    *cachedir.Claim
 	checksum uint32
 	mapped   []byte
 	// keys, origins and each of the columns have one entry for each row. All lists are views of mapped.
@@ -122,8 +126,11 @@ func (l stringList) at(i int) (text string, present bool) {
 }
 
 // Open maps a catalog file.
-func Open(path string) (*Catalog, error) {
-	file, err := os.Open(path)
+func Open(path string) (*Catalog, error) { return OpenClaimed(path, nil) }
+
+// OpenClaimed is Open for a catalog that other hosts may replace or tidy. A catalog that opens releases the claim when it is closed.
+func OpenClaimed(path string, claim *cachedir.Claim) (*Catalog, error) {
+	file, err := os.Open(claim.Pin(path))
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +150,8 @@ func Open(path string) (*Catalog, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("catalog %s: %w", path, err), unix.Munmap(mapped))
 	}
-	c.path, c.file = path, info
+	c.path, c.file, c.claim = path, info, claim
+	claim.Add(c.Uses...)
 	return c, nil
 }
 
@@ -220,7 +228,12 @@ func padded(size int) int {
 }
 
 // Close unmaps the catalog.
-func (c *Catalog) Close() error { return unix.Munmap(c.mapped) }
+func (c *Catalog) Close() error {
+	mapped := c.mapped
+	c.mapped = nil // Another mapping may get its address.
+	defer c.claim.Release()
+	return unix.Munmap(mapped)
+}
 
 // Path returns where the catalog was opened.
 func (c *Catalog) Path() string { return c.path }

@@ -8,10 +8,7 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
-	"path/filepath"
 	"unsafe"
-
-	"github.com/speechfeed/speechfeed/internal/storage/cachedir"
 )
 
 // A derived file is its summary as JSON and its columns, each after its size as
@@ -40,21 +37,15 @@ func (c *Catalog) SaveDerived(name string, summary any, columns ...*[]uint32) er
 	for _, column := range columns {
 		pieces = append(pieces, bytesOf(*column))
 	}
-	out, err := cachedir.CreatePartial(filepath.Dir(c.path))
-	if err != nil {
-		return err
-	}
-	defer os.Remove(out.Name())
-	sum := c.identity()
-	for _, piece := range pieces {
-		err = errors.Join(err, binary.Write(out, binary.LittleEndian, uint64(len(piece))))
-		_, written := out.Write(piece)
-		err, sum = errors.Join(err, written), crc32.Update(sum, castagnoli, piece)
-	}
-	if err := errors.Join(err, binary.Write(out, binary.LittleEndian, sum), out.Close()); err != nil {
-		return err
-	}
-	return os.Rename(out.Name(), c.path+"."+name)
+	return replace(c.path+"."+name, func(out *os.File) (err error) {
+		sum := c.identity()
+		for _, piece := range pieces {
+			err = errors.Join(err, binary.Write(out, binary.LittleEndian, uint64(len(piece))))
+			_, written := out.Write(piece)
+			err, sum = errors.Join(err, written), crc32.Update(sum, castagnoli, piece)
+		}
+		return errors.Join(err, binary.Write(out, binary.LittleEndian, sum))
+	})
 }
 
 // LoadDerived reads what SaveDerived wrote. It returns false if that is missing,

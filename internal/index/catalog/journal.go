@@ -13,8 +13,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/speechfeed/speechfeed/internal/storage/cachedir"
 )
 
@@ -24,12 +22,13 @@ const recordHeaderSize = 16
 
 // Journal keeps what indexing has learnt, so that a later scan need not learn it
 // again. It only grows during a scan, and whatever a crash tore off its end is
-// dropped. It is safe for concurrent use, by one process at a time.
+// dropped. It is safe for concurrent use. Processes that have it open at one time
+// may lose each other's records, but never take a wrong one: each is checked as it is read.
 type Journal struct {
 	file *os.File
-	// earlier maps the records of earlier scans, which entries lists by key and then by age.
-	earlier []byte
+	// entries lists the records of earlier scans, by key and then by age. They end at earlier.
 	entries []journalEntry
+	earlier int64
 	// wanted marks the entries that this scan has recalled, which Prune keeps.
 	wanted []atomic.Bool
 
@@ -38,8 +37,8 @@ type Journal struct {
 }
 
 type journalEntry struct {
-	key    uint64
-	offset int
+	key          uint64
+	offset, size int64
 }
 
 // OpenJournal opens or makes a journal. With forget, it starts empty.
@@ -48,15 +47,13 @@ func OpenJournal(path string, forget bool) (*Journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	j, whole := &Journal{file: file, added: bufio.NewWriterSize(file, 64<<10)}, 0
+	j := &Journal{file: file, added: bufio.NewWriterSize(file, 64<<10)}
 	info, err := file.Stat()
-	if err == nil && info.Size() > 0 && !forget {
-		j.earlier, err = unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED)
-		j.entries, whole = readJournal(j.earlier)
-		j.wanted = make([]atomic.Bool, len(j.entries))
+	if err == nil && !forget {
+		j.listEntries(info.Size())
 	}
-	if err == nil {
-		err = file.Truncate(int64(whole))
+	if err == nil && j.earlier < info.Size() {
+		err = file.Truncate(j.earlier)
 	}
 	if err != nil {
 		return nil, errors.Join(err, j.Close())
@@ -64,38 +61,49 @@ func OpenJournal(path string, forget bool) (*Journal, error) {
 	return j, nil
 }
 
-// readJournal lists the records up to the first damaged one, and returns where that starts.
-func readJournal(data []byte) (entries []journalEntry, whole int) {
-	for {
-		record := recordAt(data, whole)
-		if record == nil || crc32.Checksum(record[4:], castagnoli) != binary.LittleEndian.Uint32(record) {
+// listEntries lists the records up to the first damaged one.
+func (j *Journal) listEntries(fileSize int64) {
+	in := bufio.NewReaderSize(io.NewSectionReader(j.file, 0, fileSize), 1<<20)
+	for record := []byte(nil); ; {
+		header, err := in.Peek(recordHeaderSize)
+		if err != nil {
 			break
 		}
-		entries = append(entries, journalEntry{binary.LittleEndian.Uint64(record[8:]), whole})
-		whole += len(record)
+		entry := journalEntry{binary.LittleEndian.Uint64(header[8:]), j.earlier, recordHeaderSize + int64(binary.LittleEndian.Uint32(header[4:]))}
+		if entry.size > fileSize-entry.offset {
+			break
+		}
+		record = slices.Grow(record[:0], int(entry.size))[:entry.size]
+		if _, err := io.ReadFull(in, record); err != nil || !entry.describes(record) {
+			break
+		}
+		j.entries, j.earlier = append(j.entries, entry), j.earlier+entry.size
 	}
-	slices.SortFunc(entries, func(a, b journalEntry) int { return cmp.Or(cmp.Compare(a.key, b.key), a.offset-b.offset) })
-	return entries, whole
+	slices.SortFunc(j.entries, func(a, b journalEntry) int { return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(a.offset, b.offset)) })
+	j.wanted = make([]atomic.Bool, len(j.entries))
 }
 
-// recordAt returns the record that starts at offset, or nil if the data ends before it does.
-func recordAt(data []byte, offset int) []byte {
-	data = data[offset:]
-	if len(data) < recordHeaderSize {
+func (e journalEntry) describes(record []byte) bool {
+	return crc32.Checksum(record[4:], castagnoli) == binary.LittleEndian.Uint32(record) && binary.LittleEndian.Uint64(record[8:]) == e.key
+}
+
+// record returns nil if another process has cut the record off, or written over it.
+func (j *Journal) record(entry journalEntry) []byte {
+	record := make([]byte, entry.size)
+	if _, err := j.file.ReadAt(record, entry.offset); err != nil || !entry.describes(record) {
 		return nil
 	}
-	size := recordHeaderSize + int(binary.LittleEndian.Uint32(data[4:]))
-	if size > len(data) {
-		return nil
-	}
-	return data[:size]
+	return record
 }
 
 // Recall offers accept the latest value that an earlier scan gave to key, and
-// reports whether it was taken. The value is valid only during the call.
+// reports whether it was taken.
 func (j *Journal) Recall(key uint64, accept func(value []byte) bool) bool {
 	i := sort.Search(len(j.entries), func(i int) bool { return j.entries[i].key > key }) - 1
-	if i < 0 || j.entries[i].key != key || !accept(recordAt(j.earlier, j.entries[i].offset)[recordHeaderSize:]) {
+	if i < 0 || j.entries[i].key != key {
+		return false
+	}
+	if record := j.record(j.entries[i]); record == nil || !accept(record[recordHeaderSize:]) {
 		return false
 	}
 	j.wanted[i].Store(true)
@@ -110,6 +118,9 @@ func (j *Journal) Add(key uint64, value []byte) {
 	binary.LittleEndian.PutUint32(record, crc32.Checksum(record[4:], castagnoli))
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if len(record) > j.added.Available() {
+		_ = j.added.Flush() // Another process's records may come between two writes, so each holds whole ones.
+	}
 	_, _ = j.added.Write(record)
 }
 
@@ -122,30 +133,23 @@ func (j *Journal) Flush() error {
 
 // Prune ends a complete scan; only Close may follow. If most earlier records were not recalled, it drops those.
 func (j *Journal) Prune() error {
-	var kept [][]byte
-	// end is where the earlier records end and those of this scan, which are all kept, begin.
-	end, stale := 0, 0
-	for i, entry := range j.entries {
-		if !j.wanted[i].Load() {
-			stale++
-		}
-		end = max(end, entry.offset+len(recordAt(j.earlier, entry.offset)))
-	}
-	if err := j.Flush(); err != nil || 2*stale <= len(j.entries) {
-		return err
-	}
+	var kept []journalEntry
 	for i, entry := range j.entries {
 		if j.wanted[i].Load() {
-			kept = append(kept, recordAt(j.earlier, entry.offset))
+			kept = append(kept, entry)
 		}
 	}
-	if _, err := j.file.Seek(int64(end), io.SeekStart); err != nil {
+	if err := j.Flush(); err != nil || 2*len(kept) >= len(j.entries) {
+		return err
+	}
+	// The records of this scan are all kept.
+	if _, err := j.file.Seek(j.earlier, io.SeekStart); err != nil {
 		return err
 	}
 	return replace(j.file.Name(), func(out *os.File) error {
 		buffered := bufio.NewWriter(out)
-		for _, record := range kept {
-			_, _ = buffered.Write(record)
+		for _, entry := range kept {
+			_, _ = buffered.Write(j.record(entry))
 		}
 		_, err := io.Copy(buffered, j.file)
 		return errors.Join(err, buffered.Flush())
@@ -153,10 +157,4 @@ func (j *Journal) Prune() error {
 }
 
 // Close flushes the journal and frees it.
-func (j *Journal) Close() error {
-	err := errors.Join(j.Flush(), j.file.Close())
-	if j.earlier != nil {
-		err = errors.Join(err, unix.Munmap(j.earlier))
-	}
-	return err
-}
+func (j *Journal) Close() error { return errors.Join(j.Flush(), j.file.Close()) }

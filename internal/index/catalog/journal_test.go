@@ -60,12 +60,48 @@ func TestAJournalOutlivesATornEndAndDropsWhatIsUnwanted(t *testing.T) {
 	})
 }
 
+func TestProcessesThatShareAJournalWithoutALockTakeNoWrongRecord(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "journal")
+	long := strings.Repeat("x", 40_000) // Two of them do not fit in one write.
+	withJournal(t, path, func(first *Journal) error {
+		first.Add(1, []byte(long))
+		first.Add(2, []byte(long))
+		withJournal(t, path, func(second *Journal) error {
+			second.Add(3, []byte("c"))
+			return nil
+		})
+		return nil
+	})
+	withJournal(t, path, func(reader *Journal) error {
+		if got := recalled(reader, 1, 2, 3); got != long+","+long+",c" {
+			t.Errorf("the records have %d bytes", len(got))
+		}
+		rebuilder, err := OpenJournal(path, true)
+		if err != nil {
+			return err
+		}
+		rebuilder.Add(9, []byte(long))
+		err = rebuilder.Close()
+		if got := recalled(reader, 1, 2, 3); got != ",," {
+			t.Errorf("records that were written over give %.20q", got)
+		}
+		return err
+	})
+}
+
 func FuzzJournal(f *testing.F) {
 	f.Add(make([]byte, 40))
 	f.Add([]byte("\x00\x00\x00\x00\xff\xff\xff\xff01234567"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if entries, whole := readJournal(data); whole > len(data) || len(entries)*recordHeaderSize > whole {
-			t.Errorf("%d records in %d of %d bytes", len(entries), whole, len(data))
+		path := filepath.Join(t.TempDir(), "journal")
+		if err := os.WriteFile(path, data, 0o600); err != nil {
+			t.Fatal(err)
 		}
+		withJournal(t, path, func(j *Journal) error {
+			if j.earlier > int64(len(data)) || int64(len(j.entries))*recordHeaderSize > j.earlier {
+				t.Errorf("%d records in %d of %d bytes", len(j.entries), j.earlier, len(data))
+			}
+			return nil
+		})
 	})
 }

@@ -266,7 +266,7 @@ func (w *Writer) AddUnreadable(key, message string) {
 	w.unreadable.put(message, 0)
 }
 
-// Commit puts the finished catalog in place in one step. The caller holds the catalog's lock.
+// Commit puts the finished catalog in place in one step.
 func (w *Writer) Commit(header Header) error {
 	if w.err == nil {
 		w.fail(replace(w.path, func(out *os.File) error { return w.writeTo(out, header) }))
@@ -327,15 +327,15 @@ func (w *Writer) Close() {
 	}
 }
 
-// replace puts the file that write makes at path, in one step. The caller holds a lock on path.
+// replace puts the file that write makes at path, in one step.
 func replace(path string, write func(out *os.File) error) error {
-	partial := path + ".partial"
-	out, err := cachedir.OpenFile(partial, os.O_TRUNC)
+	out, err := cachedir.CreatePartial(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(write(out), out.Sync(), out.Close()); err != nil {
-		return errors.Join(err, os.Remove(partial))
+	defer out.Close()
+	if err := write(out.File); err != nil {
+		return err
 	}
-	return os.Rename(partial, path)
+	return out.Commit(path)
 }

@@ -1,7 +1,9 @@
 // Package cachedir makes the folders and files of the cache, with the right access.
 //
 // [Resolve] names the cache, [MakeFolder] makes a folder in it, and [OpenFile]
-// and [CreatePartial] make files in such a folder.
+// and [CreatePartial] make files in such a folder. A [Claim] says which files a
+// process uses. Hosts may share the cache on a file system whose locks reach only
+// one host, or that has none, so nothing here needs a lock to be right.
 //
 // The cache holds transcripts, audio and signed URLs, so it is its owner's alone. To share
 // it, users make its folder beforehand. Whatever is made in a folder of the cache gets that
@@ -69,11 +71,6 @@ func OpenFile(path string, flags int) (*os.File, error) {
 		return withFoldersAccess(os.OpenFile(path, os.O_CREATE|os.O_RDWR|flags, privateFile))
 	}
 	return file, err
-}
-
-// CreatePartial makes a file with a new name in a folder of the cache, for the caller to fill and rename.
-func CreatePartial(folder string) (*os.File, error) {
-	return withFoldersAccess(os.CreateTemp(folder, "partial-*"))
 }
 
 func withFoldersAccess(file *os.File, err error) (*os.File, error) {

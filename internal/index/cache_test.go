@@ -1,0 +1,176 @@
+package index_test
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/speechfeed/speechfeed/internal/audio/audiotest"
+	"github.com/speechfeed/speechfeed/internal/index"
+	"github.com/speechfeed/speechfeed/internal/index/catalog"
+	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/job/jobtest"
+	"github.com/speechfeed/speechfeed/internal/storage"
+)
+
+func writeArchive(t *testing.T, f *jobtest.Folder, name string, samples int) {
+	t.Helper()
+	var packed bytes.Buffer
+	compressed := gzip.NewWriter(&packed)
+	archive := tar.NewWriter(compressed)
+	members := fstest.MapFS{"a.wav": {Data: audiotest.WAV(8000, make([]int16, samples))}}
+	if err := errors.Join(archive.AddFS(members), archive.Close(), compressed.Close()); err != nil {
+		t.Fatal(err)
+	}
+	f.Write(name, packed.Bytes())
+}
+
+func copyOf(c *catalog.Catalog) string { return strings.Clone(c.Source(0, 0).Path) }
+
+func requireCopies(t *testing.T, f *jobtest.Folder, want ...string) {
+	t.Helper()
+	got, _ := filepath.Glob(filepath.Join(f.Cache, "unpacked", "*"))
+	got = slices.DeleteFunc(got, func(path string) bool { return strings.HasSuffix(path, ".name") })
+	if slices.Sort(want); !slices.Equal(got, want) {
+		t.Fatalf("the copies are %q, want %q", got, want)
+	}
+}
+
+func TestASupersededCopyGoesOnceNoJobUsesIt(t *testing.T) {
+	f := jobtest.NewFolder(t)
+	indexAndClose := func() string {
+		c := mustIndex(t, f, index.Options{}, "a.tar.gz")
+		defer c.Close()
+		return copyOf(c)
+	}
+	writeArchive(t, f, "a.tar.gz", 100)
+	first := indexAndClose()
+	if err := os.Chtimes(filepath.Join(f.Path, "a.tar.gz"), time.Time{}, time.Unix(1e9, 0)); err != nil {
+		t.Fatal(err)
+	}
+	running := mustIndex(t, f, index.Options{}, "a.tar.gz")
+	requireCopies(t, f, first)
+
+	writeArchive(t, f, "a.tar.gz", 200)
+	second := indexAndClose()
+	requireCopies(t, f, first, second)
+	writeArchive(t, f, "a.tar.gz", 300)
+	third := indexAndClose()
+	requireCopies(t, f, first, third)
+	running.Close()
+	indexAndClose()
+	requireCopies(t, f, third)
+	if left, _ := os.ReadDir(filepath.Join(f.Cache, "unpacked")); len(left) != 2 {
+		t.Errorf("a copy and its pointer should be left, not %v", left)
+	}
+}
+
+func TestPruningSparesWhatIsRecentOrInUse(t *testing.T) {
+	f := jobtest.NewFolder(t)
+	prune := func(unusedSince time.Time) int64 {
+		t.Helper()
+		cache, err := index.ReadCache(f.Cache)
+		if err != nil {
+			t.Fatal(err)
+		}
+		freed, err := cache.Prune(unusedSince)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return freed
+	}
+	copies := map[string]string{}
+	for _, name := range []string{"running.tar.gz", "recent.tar.gz", "old.tar.gz"} {
+		writeArchive(t, f, name, 10_000)
+		c := mustIndex(t, f, index.Options{}, name)
+		copies[name] = copyOf(c)
+		if name != "running.tar.gz" {
+			c.Close()
+		}
+	}
+	notes := filepath.Join(f.Cache, "catalogs", "notes.txt")
+	if err := os.WriteFile(notes, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	between := time.Now()
+	time.Sleep(20 * time.Millisecond) // Files' times come from a coarse clock.
+	mustIndex(t, f, index.Options{}, "recent.tar.gz").Close()
+
+	if freed := prune(between); freed < 20_000 || freed > 40_000 {
+		t.Errorf("pruning one archive freed %d bytes", freed)
+	}
+	requireCopies(t, f, copies["running.tar.gz"], copies["recent.tar.gz"])
+	prune(time.Now())
+	requireCopies(t, f, copies["running.tar.gz"])
+	left, _ := filepath.Glob(filepath.Join(f.Cache, "catalogs", "*"))
+	if len(left) != 5 || !slices.Contains(left, notes) {
+		t.Errorf("a catalog, a journal, their locks and the notes should be left, not %q", left)
+	}
+}
+
+// NFS frees a file when another host takes its last name away.
+func TestAnOpenCatalogKeepsANameWhenItIsReplaced(t *testing.T) {
+	f := jobtest.NewFolder(t)
+	listClips(f, 1)
+	running := mustIndex(t, f, index.Options{}, "data.list")
+	_, mapped := cachedCatalog(t, f)
+	mustIndex(t, f, index.Options{Rebuild: true}, "data.list")
+	hasName := func() bool {
+		paths, _ := filepath.Glob(filepath.Join(f.Cache, "*", "*"))
+		return slices.ContainsFunc(paths, func(path string) bool {
+			info, err := os.Stat(path)
+			return err == nil && os.SameFile(info, mapped)
+		})
+	}
+	if !running.Replaced() || !hasName() || running.Key(0) != "u0" {
+		t.Errorf("replaced is %v, and whether it has a name %v", running.Replaced(), hasName())
+	}
+	if running.Close(); hasName() {
+		t.Error("a closed catalog still takes room")
+	}
+}
+
+type lines chan string
+
+func (l lines) Write(p []byte) (int, error) {
+	l <- string(p)
+	return len(p), nil
+}
+
+func TestAProcessThatWaitsSaysForWhom(t *testing.T) {
+	f := jobtest.NewFolder(t)
+	listClips(f, 1)
+	path := mustIndex(t, f, index.Options{}, "data.list").Path()
+	other, err := os.Open(path + ".lock")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(syscall.Flock(int(other.Fd()), syscall.LOCK_EX), os.Remove(path)); err != nil {
+		t.Fatal(err)
+	}
+	said, told := make(lines), make(chan string, 1)
+	go func() {
+		told <- <-said
+		other.Close()
+	}()
+	options := index.Options{Store: storage.Unrestricted(), CacheDir: f.Cache, Log: hclog.New(&hclog.LoggerOptions{Output: said})}
+	c, err := index.Open(t.Context(), index.Corpus{Root: f.Path, Data: []job.Data{{Path: "data.list"}}}, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
+	if line := <-told; !strings.Contains(line, "waiting for another process") || !strings.Contains(line, "pid ") {
+		t.Errorf("it said %q", line)
+	}
+}
