@@ -15,23 +15,6 @@ const byteLevelJSON = `{
   "vocab": {"a": 0, "b": 1, "c": 2, "Ġ": 3, "Ċ": 4, "Ã": 5, "©": 6, "Ń": 7, "bc": 8, "ab": 9, "abc": 10, "Ġa": 11, "Ã©": 12, "aĠa": 13},
   "merges": ["b c", "a b", "ab c", "Ġ a", "Ã ©", "a Ġa"]}}`
 
-func TestGPT2Words(t *testing.T) {
-	for _, want := range []string{
-		"I|'m| sure| they|'ll|,| we|'ve", "DON|'|T| '|s|''|s", "'s|s|'|r",
-		"a|  | b| | c|  ", " ", "a|\t|b| |\t|c|\n| d|\u3000|\u3000|e",
-		"x|12½| 3|.|5| 中文|。|क|ि| 👍🏽!", "a|\x1c\xff|b",
-	} {
-		var words []string
-		for s := strings.ReplaceAll(want, "|", ""); s != ""; {
-			size := gpt2WordSize(s)
-			words, s = append(words, s[:size]), s[size:]
-		}
-		if got := strings.Join(words, "|"); got != want {
-			t.Errorf("words = %q, want %q", got, want)
-		}
-	}
-}
-
 func TestByteLevel(t *testing.T) {
 	for _, tt := range []struct{ options, text, want string }{
 		{"false", "abc", "a|bc"},

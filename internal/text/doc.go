@@ -6,7 +6,8 @@
 //
 // Read a tokenizer with [ParseModel], or a table of symbols with [ReadTable],
 // [ReadVocabulary] or [NewTable]. Pass either or both to [NewEncoder] in its
-// [Options], and call [Encoder.Encode] for each text.
+// [Options], and call [Encoder.Encode] for each text. [Model.Locate] encodes a
+// rendered chat, and tells where each token lies in it.
 //
 // Parsers take bytes and never open files. What they return is immutable and
 // safe for concurrent use. Encoding n bytes takes O(n log n) time at worst.

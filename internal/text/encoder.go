@@ -18,6 +18,13 @@ import (
 // maxTextBytes keeps offsets within int32, however much normalisation adds.
 const maxTextBytes = 1 << 20
 
+func checkTextSize(s string) error {
+	if len(s) > maxTextBytes {
+		return fmt.Errorf("the text has %d bytes; the limit is %d", len(s), maxTextBytes)
+	}
+	return nil
+}
+
 // Units says what a text is split into.
 type Units string
 
@@ -180,8 +187,8 @@ var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
 // Encode appends the ids of s to dst, and counts the tokens that the vocabulary lacked.
 func (e *Encoder) Encode(dst []int64, s string) ([]int64, Coverage, error) {
-	if len(s) > maxTextBytes {
-		return dst, Coverage{}, fmt.Errorf("the text has %d bytes; the limit is %d", len(s), maxTextBytes)
+	if err := checkTextSize(s); err != nil {
+		return dst, Coverage{}, err
 	}
 	for _, n := range e.options.Normalize {
 		normalized, err := n.apply(s, e.options.LegacyEnglish)
@@ -192,8 +199,11 @@ func (e *Encoder) Encode(dst []int64, s string) ([]int64, Coverage, error) {
 	}
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
-	w.tokens, w.legacyTies, w.prefixSpace = w.tokens[:0], e.options.LegacyTies, e.options.PrefixSpace
+	w.tokens, w.err, w.legacyTies, w.prefixSpace = w.tokens[:0], nil, e.options.LegacyTies, e.options.PrefixSpace
 	e.split(w, s)
+	if w.err != nil {
+		return dst, Coverage{}, w.err
+	}
 	if e.options.Units == IDs {
 		ids, err := appendIntegers(dst, w.tokens)
 		return ids, Coverage{Total: len(w.tokens)}, err
@@ -255,10 +265,11 @@ func (e *Encoder) appendIDs(dst []int64, tokens []token) ([]int64, Coverage, err
 	return dst, coverage, nil
 }
 
-// refuses reports whether a symbol that the vocabulary lacks is an error. By default an empty field is none, as nothing is lost with it.
+// refuses reports whether a symbol that the vocabulary lacks is an error. By default an empty field is none,
+// as nothing is lost with it, and nor is a control character that a byte-level model lacks.
 func (e *Encoder) refuses(symbol string) bool {
-	isEmptyField := symbol == "" && e.options.Units == Fields && e.options.Unknown == ""
-	return e.unknown == noID && !e.drops && !isEmptyField
+	saysNothing := symbol == "" && e.options.Units == Fields || e.options.Model != nil && e.options.Model.isControlByte(symbol)
+	return e.unknown == noID && !e.drops && (!saysNothing || e.options.Unknown != "")
 }
 
 // unknownToken names the likeliest mend.

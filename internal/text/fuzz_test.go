@@ -1,6 +1,9 @@
 package text
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 // checkEncoding asserts that any text encodes, to ids within the vocabulary.
 func checkEncoding(t *testing.T, options Options, s string) {
@@ -33,7 +36,9 @@ func FuzzSentencePiece(f *testing.F) {
 	fuzzModels(f, unigramModel, bpeModel, byteModel, modelFile(testPieces, numberField(3, modelBPE), nil), charModel, wordModel)
 }
 
-func FuzzTokenizerJSON(f *testing.F) { fuzzModels(f, []byte(testJSON), []byte(byteLevelJSON)) }
+func FuzzTokenizerJSON(f *testing.F) {
+	fuzzModels(f, []byte(testJSON), []byte(byteLevelJSON), []byte(strings.Replace(chatJSON, "MODEL", chatModels["unigram"], 1)))
+}
 
 func FuzzTables(f *testing.F) {
 	f.Add([]byte("<unk> 1\r\nA 2\n[X] 3\n"), "a [x] ß")

@@ -7,13 +7,15 @@ import (
 	"strings"
 
 	"github.com/speechfeed/speechfeed/internal/base/textfile"
+	"github.com/speechfeed/speechfeed/internal/text/tokenizerjson"
+	"github.com/speechfeed/speechfeed/internal/text/trie"
 )
 
 const (
 	// maxFileBytes bounds a model or a table.
 	maxFileBytes = 64 << 20
 	// noID stands for the id of a token that a vocabulary lacks.
-	noID = -1
+	noID = trie.NoID
 )
 
 // A Model is a trained tokenizer: it splits a text into pieces and has its own ids for them.
@@ -25,7 +27,8 @@ type Model struct {
 	unknown int32
 	// specialTokens holds those that go before a text, and those that go after it.
 	specialTokens [2][]token
-	byteLevel     bool
+	// json is nil unless the model is a tokenizer.json.
+	json *tokenizerjson.Tokenizer
 }
 
 // ID returns the id of a piece, if the model has it.
@@ -35,7 +38,7 @@ func (m *Model) ID(piece string) (id int64, known bool) {
 }
 
 // ByteLevel reports whether the model merges bytes, as GPT-2's does.
-func (m *Model) ByteLevel() bool { return m.byteLevel }
+func (m *Model) ByteLevel() bool { return m.json != nil && m.json.ByteLevel() }
 
 // ParseModel reads a SentencePiece model or a Hugging Face tokenizer.json,
 // whichever data holds.

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"math"
 	"strings"
+
+	"github.com/speechfeed/speechfeed/internal/text/charmap"
+	"github.com/speechfeed/speechfeed/internal/text/trie"
 )
 
 // wordMark stands for a space in SentencePiece's pieces.
@@ -14,12 +17,12 @@ const wordMark = "▁"
 type sentencePiece struct {
 	*modelProto
 	vocabulary *Table
-	charMap    charMap
+	charMap    *charmap.Map
 	// plainBytes marks the bytes that normalisation leaves alone. See findPlainBytes.
 	plainBytes [256]bool
 	// matchable holds the pieces that a text can spell: the normal and the user-defined ones.
-	matchable   *trie
-	userDefined *trie
+	matchable   *trie.Trie
+	userDefined *trie.Trie
 	// byteIDs holds the ids of the pieces <0x00> to <0xFF>, if the model has byte fallback.
 	byteIDs [256]int32
 	// segment appends the pieces of w.normalized to w.spans.
@@ -39,7 +42,7 @@ func parseSentencePiece(data []byte) (*Model, error) {
 	if err := m.index(model); err != nil {
 		return nil, err
 	}
-	m.charMap, err = parseCharMap(proto.charMap)
+	m.charMap, err = charmap.Parse(proto.charMap)
 	if err != nil {
 		return nil, err
 	}
@@ -98,11 +101,11 @@ func (m *sentencePiece) index(model *Model) (err error) {
 			return fmt.Errorf("the model has byte_fallback but lacks the piece %s", name)
 		}
 	}
-	m.matchable, err = newTrie(matchable)
+	m.matchable, err = trie.New(matchable)
 	if err != nil {
 		return err
 	}
-	m.userDefined, err = newTrie(userDefined)
+	m.userDefined, err = trie.New(userDefined)
 	return err
 }
 

@@ -6,6 +6,8 @@ import (
 	"math"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/speechfeed/speechfeed/internal/text/trie"
 )
 
 // Values of the enumerations in sentencepiece_model.proto.
@@ -121,8 +123,8 @@ func (m *modelProto) readPiece(message []byte) error {
 	if p.text == "" {
 		return fmt.Errorf("piece %d is empty", len(m.pieces))
 	}
-	if len(m.pieces) == maxTrieNodes {
-		return fmt.Errorf("it has more than %d pieces", maxTrieNodes)
+	if len(m.pieces) == trie.MaxNodes {
+		return fmt.Errorf("it has more than %d pieces", trie.MaxNodes)
 	}
 	m.pieces = append(m.pieces, p)
 	return nil

@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"math"
 	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/text/bpe"
+	"github.com/speechfeed/speechfeed/internal/text/trie"
 )
 
 // This file has one way to cut a normalised text into pieces for each type of SentencePiece
@@ -14,7 +17,7 @@ const unknownPenalty = 10
 
 // A unigram finds the segmentation with the highest sum of scores.
 type unigram struct {
-	pieces *trie
+	pieces *trie.Trie
 	// scores and userDefined are indexed by id.
 	scores       []float32
 	userDefined  []bool
@@ -53,12 +56,12 @@ func (u *unigram) segment(w *workspace) {
 	for start := 0; start < len(s); {
 		before, characterBytes := best[start].score, characterSize(s[start:])
 		known := false // The character alone is a piece.
-		for end, node := start+1, int32(trieRoot); end <= len(s); end++ {
-			node = u.pieces.step(node, s[end-1])
-			if node == noNode {
+		for end, node := start+1, int32(trie.Root); end <= len(s); end++ {
+			node = u.pieces.Step(node, s[end-1])
+			if node == trie.NoNode {
 				break
 			}
-			if id := u.pieces.id(node); id != noID {
+			if id := u.pieces.ID(node); id != noID {
 				best[end].keepBetter(u.extend(before, id, w.legacyTies), id, end-start)
 				known = known || end-start == characterBytes
 			}
@@ -94,9 +97,9 @@ func (p *path) keepBetter(score float64, id int32, size int) {
 }
 
 // A pieceBPE merges neighbours that spell a piece, the best score first.
-// A wordPart's state is its node in the trie of pieces.
+// A part's state is its node in the trie of pieces.
 type pieceBPE struct {
-	pieces, userDefined *trie
+	pieces, userDefined *trie.Trie
 	ranks               []uint32 // by id; equal scores share a rank
 	// wordStart is the character that only ever starts a piece, or nil if there is none.
 	// Merging word by word gives the same result with a far shorter queue.
@@ -124,7 +127,7 @@ func (b *pieceBPE) segment(w *workspace) {
 	s := w.normalized
 	for start := 0; start < len(s); {
 		// A user-defined piece never merges with its neighbours.
-		if id, size := longestPrefix(b.userDefined, s[start:]); size > 0 {
+		if id, size := trie.LongestPrefix(b.userDefined, s[start:]); size > 0 {
 			b.endWord(w)
 			start += size
 			w.spans = append(w.spans, span{end: int32(start), id: id})
@@ -134,7 +137,7 @@ func (b *pieceBPE) segment(w *workspace) {
 		if len(character) == len(b.wordStart) && bytes.Equal(character, b.wordStart) {
 			b.endWord(w)
 		}
-		w.merger.add(start, start+len(character), b.pieces.walk(trieRoot, character))
+		w.merger.Add(start, start+len(character), b.pieces.Walk(trie.Root, character))
 		start += len(character)
 	}
 	b.endWord(w)
@@ -142,15 +145,15 @@ func (b *pieceBPE) segment(w *workspace) {
 
 // endWord merges the characters that were added, and appends the pieces that result.
 func (b *pieceBPE) endWord(w *workspace) {
-	merged := w.merger.merge(func(left, right *wordPart) (uint32, int32) {
-		node := b.pieces.walk(left.state, w.normalized[right.start:right.end])
-		if id := b.pieces.id(node); id != noID {
+	merged := w.merger.Merge(func(left, right *bpe.Part) (uint32, int32) {
+		node := b.pieces.Walk(left.State, w.normalized[right.Start:right.End])
+		if id := b.pieces.ID(node); id != noID {
 			return b.ranks[id], node
 		}
-		return noRank, noNode
+		return bpe.NoRank, trie.NoNode
 	})
 	for _, s := range merged {
-		w.spans = append(w.spans, span{end: s.end, id: b.pieces.id(s.state)})
+		w.spans = append(w.spans, span{end: s.End, id: b.pieces.ID(s.State)})
 	}
 }
 
@@ -158,7 +161,7 @@ func (b *pieceBPE) endWord(w *workspace) {
 func (m *sentencePiece) segmentCharacters(w *workspace) {
 	for start := 0; start < len(w.normalized); {
 		rest := w.normalized[start:]
-		_, size := longestPrefix(m.userDefined, rest)
+		_, size := trie.LongestPrefix(m.userDefined, rest)
 		if size == 0 {
 			size = characterSize(rest)
 		}

@@ -4,6 +4,9 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/speechfeed/speechfeed/internal/text/bpe"
+	"github.com/speechfeed/speechfeed/internal/text/tokenizerjson"
 )
 
 // unnumbered is the id of a token that is still to be looked up in a table.
@@ -21,11 +24,14 @@ type workspace struct {
 	legacyTies, prefixSpace bool
 	// tokens is the result so far. Splitters only append to it.
 	tokens []token
+	// err is set by a splitter that has failed.
+	err error
 	// The rest is a model's scratch memory, and means nothing between two calls of its splitter.
 	normalized []byte
 	spans      []span
 	paths      []path
-	merger     merger
+	merger     bpe.Merger
+	located    []tokenizerjson.Token
 }
 
 func (w *workspace) emit(symbol string, id int32) {

@@ -1,125 +1,90 @@
 package text
 
 import (
-	"strings"
+	"errors"
+	"fmt"
 	"unicode"
-	"unicode/utf8"
+
+	"github.com/speechfeed/speechfeed/internal/text/tokenizerjson"
 )
 
-// A wordBPE is Hugging Face's BPE model. A wordPart's state is its id.
-type wordBPE struct {
-	split      splitter
-	vocabulary *Table
-	// names is the reverse of vocabulary, without the added tokens.
-	names map[int32]string
-	// characters holds the ids of the tokens of one character.
-	characters map[rune]int32
-	// merges is keyed by the ids of the left and the right token.
-	merges map[[2]int32]mergeResult
-	// unknown is the id of the unk_token, or noID if there is none.
-	unknown int32
-}
+type (
+	// A Range is the bytes of a text from Start up to End.
+	Range = tokenizerjson.Range
+	// A LocatedToken is an id, with the [Range] of the text that it was made from.
+	LocatedToken = tokenizerjson.Token
+)
 
-type mergeResult struct {
-	rank uint32
-	id   int32
-}
-
-// aroundLiterals makes a token of each literal, the leftmost and then the
-// longest first, and hands the text between them to rest. A literal
-// whose id is in stripsLeft takes the white space before it.
-func aroundLiterals(literals *trie, stripsLeft map[int32]bool, rest splitter) splitter {
-	var starts [256]bool
-	for b := range starts {
-		starts[b] = literals.step(trieRoot, byte(b)) != noNode
+func parseTokenizerJSON(data []byte) (*Model, error) {
+	t, err := tokenizerjson.Parse(data)
+	if err != nil {
+		return nil, err
 	}
-	return func(w *workspace, s string) {
-		for i := 0; i < len(s); {
-			if !starts[s[i]] {
-				i++
-				continue
-			}
-			id, size := longestPrefix(literals, s[i:])
-			if size == 0 {
-				i++
-				continue
-			}
-			before := s[:i]
-			if stripsLeft[id] {
-				before = strings.TrimRightFunc(before, unicode.IsSpace)
-			}
-			rest(w, before)
-			w.emit(s[i:i+size], id)
-			s, i = s[i+size:], 0
+	m := &Model{json: t, vocabulary: &Table{ids: t.Vocabulary(), size: t.Size()}, unknown: t.Unknown()}
+	m.split = m.splitByJSON
+	for side, ids := range t.Frame() {
+		for _, id := range ids {
+			m.specialTokens[side] = append(m.specialTokens[side], token{t.Symbol(id), id})
 		}
-		rest(w, s)
 	}
+	return m, nil
 }
 
-// splitWords is the Whitespace pre-tokenizer: it encodes each run of word characters and each run of other signs.
-func (t *wordBPE) splitWords(w *workspace, s string) {
-	inWord := false
-	for start := 0; start < len(s); {
-		r, size := utf8.DecodeRuneInString(s[start:])
-		space, word := unicode.IsSpace(r), isWordCharacter(r)
-		if space || word != inWord {
-			t.endWord(w, s)
-		}
-		if !space {
-			t.add(w, t.characterID(r), s, start, start+size)
-		}
-		start, inWord = start+size, word
+func (m *Model) splitByJSON(w *workspace, s string) {
+	if w.err != nil {
+		return
 	}
-	t.endWord(w, s)
-}
-
-func (t *wordBPE) characterID(r rune) int32 {
-	if id, known := t.characters[r]; known {
-		return id
-	}
-	return noID
-}
-
-// add puts s[start:end], which has that id or noID, at the end of the word to merge.
-func (t *wordBPE) add(w *workspace, id int32, s string, start, end int) {
-	switch {
-	case id != noID:
-		w.merger.add(start, end, id)
-	case t.unknown != noID:
-		w.merger.add(start, end, t.unknown)
-	default:
-		// Without an unk_token the library lets the neighbours merge across it.
-		w.emit(s[start:end], noID)
-	}
-}
-
-// endWord merges what was added of s, and emits the tokens that result.
-func (t *wordBPE) endWord(w *workspace, s string) {
-	for _, part := range w.merger.merge(t.join) {
-		if part.state == t.unknown {
-			w.emit(s[part.start:part.end], noID)
+	w.located, w.err = m.json.Encode(w.located[:0], s, tokenizerjson.Options{PrefixSpace: w.prefixSpace})
+	for _, t := range w.located {
+		if t.ID == noID {
+			w.emit(s[t.Start:t.End], noID)
 		} else {
-			w.emit(t.names[part.state], part.state)
+			w.emit(m.json.Symbol(t.ID), t.ID)
 		}
 	}
 }
 
-func (t *wordBPE) join(left, right *wordPart) (uint32, int32) {
-	if merged, ok := t.merges[[2]int32{left.state, right.state}]; ok {
-		return merged.rank, merged.id
-	}
-	return noRank, noID
+// isControlByte reports whether symbol is an invisible ASCII character that a byte-level model
+// may lack because its corpus did, as SmolLM2's lacks six.
+func (m *Model) isControlByte(symbol string) bool {
+	return m.ByteLevel() && len(symbol) == 1 && unicode.IsControl(rune(symbol[0])) && !unicode.IsSpace(rune(symbol[0]))
 }
 
-// wordCharacters, with the letters, is \w as Unicode defines it for regular expressions.
-var wordCharacters = []*unicode.RangeTable{
-	unicode.M, unicode.Nd, unicode.Pc, unicode.Join_Control,
-	unicode.Nl, unicode.Other_Alphabetic, unicode.Other_Lowercase, unicode.Other_Uppercase,
+// CanLocate reports whether the model is a tokenizer.json, which [Model.Locate] needs.
+func (m *Model) CanLocate() bool { return m.json != nil }
+
+// Locate appends the tokens of s to dst, without those of the post-processor. Each comes with the
+// whole characters of s that it was made from, so the tokens of one character's bytes share a range.
+//
+// No special token is made from text that overlaps one of the plain ranges, which must be in order and apart.
+// Such text is encoded together with its neighbours, and added tokens that are not special still match in it.
+//
+// What the vocabulary lacks becomes the unknown token. Without one it is an error, bar a control character.
+func (m *Model) Locate(dst []LocatedToken, s string, plain []Range) ([]LocatedToken, error) {
+	if !m.CanLocate() {
+		return dst, errors.New("the tokenizer is a SentencePiece model: name the model's tokenizer.json")
+	}
+	if err := checkTextSize(s); err != nil {
+		return dst, err
+	}
+	tokens, err := m.json.Encode(dst, s, tokenizerjson.Options{Plain: plain})
+	if err != nil {
+		return dst, err
+	}
+	kept := tokens[:len(dst)]
+	for _, t := range tokens[len(dst):] {
+		if t.ID == noID {
+			t.ID = m.unknown
+		}
+		switch {
+		case t.ID != noID:
+			kept = append(kept, t)
+		case !m.isControlByte(s[t.Start:t.End]):
+			return dst, fmt.Errorf("the tokenizer has no token for %.40q, and no unknown token: mend the text", s[t.Start:t.End])
+		}
+	}
+	return kept, nil
 }
 
-func isWordCharacter(r rune) bool {
-	if r < utf8.RuneSelf {
-		return unicode.IsLetter(r) || unicode.IsDigit(r) || r == '_'
-	}
-	return unicode.IsLetter(r) || unicode.In(r, wordCharacters...)
-}
+// IsSpecial reports whether id is that of an added token which a tokenizer.json marks as special.
+func (m *Model) IsSpecial(id int32) bool { return m.json != nil && m.json.IsSpecial(id) }

@@ -4,44 +4,15 @@ import collections
 import io
 import itertools
 import json
-import random
 
 import pytest
 import sentencepiece
 import tokenizers
 
 from conftest import dump, run_cli, voice, write_job, write_wav
+from tokenizer_peer import FAMILIAR, STRANGE, lines
 
 LEGACY_TIES = [int(n) for n in sentencepiece.__version__.split(".")[:3]] <= [0, 2, 1]
-
-SYLLABLES = "the an ing er st re lo ll l oo o ss s qu ix Mc A I ee e 00 0 19 n't".split()  # noqa: SIM905
-# What the models are trained on, and then what they have never seen.
-FAMILIAR = [
-    "的一是不了人我在有他这中大来上国个到说们",
-    "éèêàçñöüßåøÉÑ",
-    ".,!?-_'\"()",
-    "ʰˈˌ⁼…→↓↑ɑæʃ",
-    ["<noise>", "[MASK]", "ab c", "ＸＹ", "..."],
-]
-STRANGE = [
-    "龘靐齉鿕𠀀あアｶﾞ한글",
-    ["😀", "👍🏽", "👨\u200d👩\u200d👧", "🇫🇷", "❤\ufe0f"],
-    "ＡＢｃ１２３！，（）ﬁ½㈱™Ⅷ²Ⓐ\ufdfa",
-    ["e\u0301", "A\u030a", "a\u0323\u0302", "\u0301", "\u1112\u1161\u11ab", "कि", "٣"],
-    "\t\n\r\x0b\x1c\x85\xa0\u2003\u2028\u3000\u200b\ufeff\x01\x7f\ufffd▁",
-    ["  ", "   ", "<unk>", "<s>", "</s>", "<0x41>", "[UNK]", "[MASK", "<no", "<noise>>"],
-]
-
-
-def lines(count, seed, groups):
-    rng = random.Random(seed)
-
-    def word():
-        group = SYLLABLES if rng.random() < 0.6 else rng.choice(groups)
-        return "".join(rng.choices(group, k=rng.randint(1, 4))) + rng.choice(["", " ", " "])
-
-    return ["".join(word() for _ in range(rng.randint(1, 25))) for _ in range(count)]
-
 
 TRAINING = lines(1500, 1, FAMILIAR)
 TEXTS = [
@@ -193,8 +164,8 @@ def test_sentencepiece_words_and_characters(manifest, tmp_path, kind):
 
 
 def test_a_normalizer_is_refused_by_name(manifest, tmp_path):
-    document = tokenizer_json(0) | {"normalizer": {"type": "NFKC"}}
+    document = tokenizer_json(0) | {"normalizer": {"type": "Nmt"}}
     (tmp_path / "tokenizer.json").write_text(json.dumps(document))
     done = run_cli("plan", job_for(manifest, tmp_path / "tokenizer.json"))
     assert done.returncode != 0
-    assert "normalizer NFKC" in done.stderr
+    assert "normalizer Nmt" in done.stderr

@@ -1,43 +1,44 @@
-package text
+// Package bpe does the merging of byte-pair encoding, for any model.
+package bpe
 
 import "math"
 
-// noRank is the rank of two neighbours that never merge.
-const noRank = math.MaxUint32
+// NoRank is the rank of two neighbours that never merge.
+const NoRank = math.MaxUint32
 
-// A wordPart is a stretch of a word during byte-pair encoding. The parts that are left form a linked list.
-type wordPart struct {
-	// start and end are offsets in bytes.
-	start, end int32
-	// state is what the model knows the part by. The merger only passes it on.
-	state int32
+// A Part is a stretch of a word during byte-pair encoding. The parts that are left form a linked list.
+type Part struct {
+	// Start and End are offsets in bytes.
+	Start, End int32
+	// State is what the model knows the part by. The merger only passes it on.
+	State int32
 
 	// previous and next are indexes into the merger's parts, or -1 at the word's ends.
 	previous, next int32
 	// rank is that of joining this part with next, and joined is the state that would result.
-	// A part that has been joined to the one before it has noRank.
+	// A part that has been joined to the one before it has NoRank.
 	rank   uint32
 	joined int32
 }
 
-// A joinRule says how early two neighbours merge (noRank: never) and into what.
-type joinRule func(left, right *wordPart) (rank uint32, state int32)
+// A Rule says how early two neighbours merge (NoRank: never) and into what.
+type Rule func(left, right *Part) (rank uint32, state int32)
 
-// A merger does byte-pair encoding for any model, and keeps its memory between words.
-// Call add for each character of a word, and then merge.
-type merger struct {
-	parts []wordPart
+// A Merger keeps its memory between words. Call Add for each character of a word, and then Merge.
+type Merger struct {
+	parts []Part
 	// queue is a min-heap of rank<<32 | index of the left part. An entry is stale if that part's rank has changed.
 	queue []uint64
 }
 
-func (m *merger) add(start, end int, state int32) {
-	m.parts = append(m.parts, wordPart{start: int32(start), end: int32(end), state: state})
+// Add puts a part at the end of the word.
+func (m *Merger) Add(start, end int, state int32) {
+	m.parts = append(m.parts, Part{Start: int32(start), End: int32(end), State: state})
 }
 
-// merge joins the added parts, lowest rank first and then leftmost first,
-// and returns what is left. The result lasts until the next add.
-func (m *merger) merge(rule joinRule) []wordPart {
+// Merge joins the added parts, lowest rank first and then leftmost first,
+// and returns what is left. The result lasts until the next Add.
+func (m *Merger) Merge(rule Rule) []Part {
 	s := m.parts
 	m.parts = s[:0]
 	if len(s) < 2 {
@@ -57,8 +58,8 @@ func (m *merger) merge(rule joinRule) []wordPart {
 			continue // One of the two has merged with another since.
 		}
 		right := &s[left.next]
-		left.end, left.state, left.next = right.end, left.joined, right.next
-		right.rank = noRank
+		left.End, left.State, left.next = right.End, left.joined, right.next
+		right.rank = NoRank
 		if left.next >= 0 {
 			s[left.next].previous = i
 		}
@@ -75,19 +76,19 @@ func (m *merger) merge(rule joinRule) []wordPart {
 }
 
 // enqueue queues the merge of part i with the next, if there is one.
-func (m *merger) enqueue(s []wordPart, i int32, rule joinRule) {
+func (m *Merger) enqueue(s []Part, i int32, rule Rule) {
 	left := &s[i]
-	left.rank = noRank
+	left.rank = NoRank
 	if left.next >= 0 {
 		left.rank, left.joined = rule(left, &s[left.next])
 	}
-	if left.rank != noRank {
+	if left.rank != NoRank {
 		m.push(left.rank, i)
 	}
 }
 
 // push and pop are written out because container/heap allocates for each entry.
-func (m *merger) push(rank uint32, index int32) {
+func (m *Merger) push(rank uint32, index int32) {
 	q := append(m.queue, uint64(rank)<<32|uint64(index))
 	for i := len(q) - 1; i > 0 && q[i] < q[(i-1)/2]; i = (i - 1) / 2 {
 		q[i], q[(i-1)/2] = q[(i-1)/2], q[i]
@@ -95,7 +96,7 @@ func (m *merger) push(rank uint32, index int32) {
 	m.queue = q
 }
 
-func (m *merger) pop() (rank uint32, index int32) {
+func (m *Merger) pop() (rank uint32, index int32) {
 	top, last := m.queue[0], len(m.queue)-1
 	m.queue[0] = m.queue[last]
 	q := m.queue[:last]
