@@ -41,6 +41,9 @@ func (m *measurer) measurementOf(epoch int) (*measurement, error) {
 	measured.items.Groups = m.selected.groupsOf(measured.rows)
 	measured.items.Shards = m.selected.shardsOf(measured.rows, measured.items.PassStarts)
 	measured.items.Sources = m.mix.sourcesOf(measured.rows)
+	if err := measured.setClasses(); err != nil {
+		return nil, err
+	}
 	m.latest = measured
 	return measured, nil
 }

@@ -29,8 +29,8 @@ type valueRoles struct {
 	// seconds is what the filter's seconds and ticks measure: audio, or a text that spells a number.
 	// samples is the audio whose samples the filter counts.
 	seconds, samples catalog.ColumnID
-	// groupBy is the text of batch.group_by.
-	groupBy catalog.ColumnID
+	// groupBy is the text of batch.group_by, and perGroup that of batch.per_group.
+	groupBy, perGroup catalog.ColumnID
 
 	// These are seen after all stages.
 
@@ -62,6 +62,7 @@ func newValueRoles(p *order.Program) (*valueRoles, error) {
 		audio:   p.FirstValue(job.AudioValue),
 		signal:  p.FirstMeasurable(job.FeaturesValue, job.AudioValue),
 	}
+	v.perGroup = p.Column(batch.GroupColumn())
 	v.samples = v.seconds
 	if v.seconds != order.Absent && v.Columns[v.seconds].Kind == catalog.Text {
 		v.samples = v.Column(job.AudioValue)
@@ -76,6 +77,7 @@ func newValueRoles(p *order.Program) (*valueRoles, error) {
 	err := cmp.Or(
 		strict.At(v.RequireColumn(filter.SecondsFrom), "filter", "seconds_from"),
 		strict.At(v.RequireColumn(batch.GroupBy), "batch", "group_by"),
+		strict.At(v.RequireColumn(batch.GroupColumn()), "batch", "per_group", "column"),
 		strict.At(v.checkFilter(), "filter"))
 	if err != nil {
 		return v, err
@@ -148,7 +150,7 @@ func (v *valueRoles) totalledValues() order.Totalled {
 func (v *valueRoles) readColumns() (columns []catalog.ColumnID) {
 	measured := append([]int{v.length, v.omitEmpty}, v.counted[:]...)
 	for column := range catalog.EachColumn(v.Columns) {
-		if slices.Contains(v.Loaded, column) || column == v.seconds || column == v.groupBy || slices.Contains(measured, order.ValueOf(column)) {
+		if slices.Contains(v.Loaded, column) || column == v.seconds || column == v.groupBy || column == v.perGroup || slices.Contains(measured, order.ValueOf(column)) {
 			columns = append(columns, column)
 		}
 	}

@@ -33,6 +33,8 @@ type Batch struct {
 	// Buckets gives a size to each range of lengths and tokens, in place of `size`.
 	// An utterance goes to the bucket with the largest size that holds it.
 	Buckets []Bucket `yaml:"buckets,omitempty"`
+	// PerGroup makes batches of so many speakers, or the like, with several rows of each. It needs `size`.
+	PerGroup *PerGroup `yaml:"per_group,omitempty"`
 	// Last says how the last step is evened out over the ranks. The default is `split`.
 	Last plan.Last `yaml:"last,omitempty"`
 
@@ -73,6 +75,9 @@ func (b *Batch) PackOptions(training bool, rate int) plan.PackOptions {
 		Quadratic:       cmp.Or(b.QuadraticFrames, samplesIn(b.QuadraticSeconds, rate)),
 		Quirks:          b.planQuirks(training),
 	}
+	if b.PerGroup != nil {
+		options.PerClass = b.PerGroup.Rows
+	}
 	for _, bucket := range b.Buckets {
 		longest := min(cmp.Or(uint64(bucket.MaxFrames), samplesIn(bucket.MaxSeconds, rate)), math.MaxUint32)
 		options.Buckets = append(options.Buckets, plan.Bucket{MaxLength: uint32(longest), MaxLabels: bucket.MaxTokens, Size: bucket.Size})
@@ -87,6 +92,9 @@ func (b *Batch) PackOptions(training bool, rate int) plan.PackOptions {
 }
 
 func (b *Batch) check(training bool) error {
+	if err := b.checkPerGroup(); err != nil {
+		return err
+	}
 	budgets := 0
 	for _, set := range []bool{b.MaxSeconds > 0, b.MaxFrames > 0, b.MaxPadded > 0} {
 		if set {

@@ -69,7 +69,7 @@ func (p *packer) cutBuckets(r *batchRule, start, end int) {
 
 // emit records b, whose rows begin at start, empties it and returns their end.
 func (p *packer) emit(start int, b *openBatch) int {
-	batch := span{start: uint32(start), count: uint32(b.rows), longest: uint32(b.longest)}
+	batch := span{start: uint32(start), count: uint32(b.rows), cost: b.rows * b.longest}
 	p.batches = append(p.batches, batch)
 	*b = openBatch{}
 	return start + int(batch.count)

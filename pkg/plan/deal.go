@@ -12,7 +12,7 @@ import (
 type Last string
 
 const (
-	// LastSplit divides its batches, and adds filler if their rows are too few.
+	// LastSplit divides its batches, though no group or pack, and adds filler if the pieces are too few.
 	LastSplit Last = "split"
 	// LastFill adds filler batches.
 	LastFill Last = "fill"

@@ -22,6 +22,11 @@ type Items struct {
 	SortKeys []uint32
 	// Groups never share a batch. They are planned in order of first appearance.
 	Groups []uint32
+	// Classes tells the items' speakers, or the like, apart for [PackOptions.PerClass].
+	Classes []uint32
+	// Repeats counts how often each item's utterance has come before in the epoch. Items
+	// of one class share a batch only if they agree in it. It defaults to the item's pass.
+	Repeats []uint32
 	// Shards numbers the items' files from 0, without gaps, for [PackOptions.ShardWindow].
 	Shards []uint32
 	// Sources numbers the corpora that the items come from. Where batches are shuffled,
@@ -45,7 +50,8 @@ func (it *Items) validate() error {
 		return fmt.Errorf("an epoch has %d utterances, but a plan holds %d: split the data", n, MaxItems)
 	}
 	for _, size := range []int{
-		len(it.Labels), len(it.SortKeys), len(it.Groups), len(it.Shards), len(it.Sources), len(it.Widths), len(it.LabelWidths), len(it.Omit),
+		len(it.Labels), len(it.SortKeys), len(it.Groups), len(it.Classes), len(it.Repeats),
+		len(it.Shards), len(it.Sources), len(it.Widths), len(it.LabelWidths), len(it.Omit),
 	} {
 		if size != 0 && size != n {
 			return fmt.Errorf("there are %d lengths, but another column of the items has %d entries", n, size)

@@ -1,10 +1,6 @@
 package plan
 
-import (
-	"cmp"
-	"slices"
-	"sort"
-)
+import "sort"
 
 // endWith takes the dealt batches and evens out their last optimizer step.
 func (s *Schedule) endWith(batches []span, last Last) {
@@ -30,39 +26,67 @@ func (s *Schedule) endWith(batches []span, last Last) {
 func (p *Packing) shortestRow(batches []span) span {
 	shortest := p.measure(int(batches[0].start), 1)
 	for _, b := range batches {
-		for i, item := range p.members(b) {
-			if p.lengths[item] < shortest.longest {
-				shortest = p.measure(int(b.start)+i, 1)
+		for i := range int(b.count) {
+			if row := p.measure(int(b.start)+i, 1); row.cost < shortest.cost {
+				shortest = row
 			}
 		}
 	}
 	return shortest
 }
 
-// split divides batches into the wanted number, or into single rows if those
+// A divisible is a batch as split sees it.
+type divisible struct {
+	// edges has the row at which each bundle starts, and then the batch's end.
+	edges []int
+	// dearest is the cost of the dearest bundle.
+	dearest int
+}
+
+func (d divisible) bundles() int { return len(d.edges) - 1 }
+
+func (p *Packing) divisibleOf(b span) divisible {
+	d := divisible{edges: []int{int(b.start)}}
+	for bundle := range p.batchOf(b).Bundles() {
+		start := d.edges[d.bundles()]
+		d.edges = append(d.edges, start+len(bundle))
+		d.dearest = max(d.dearest, int(p.measure(start, len(bundle)).cost))
+	}
+	return d
+}
+
+// split divides batches into the wanted number, or into single bundles if those
 // are fewer. The rows keep their order.
 func (p *Packing) split(batches []span, wanted int) []span {
+	wholes := make([]divisible, len(batches))
+	for i, b := range batches {
+		wholes[i] = p.divisibleOf(b)
+	}
 	var pieces []span
-	for i, count := range sharePieces(batches, min(wanted, countRows(batches))) {
-		start, rows := int(batches[i].start), int(batches[i].count)
+	for i, count := range sharePieces(wholes, wanted) {
+		edges, bundles := wholes[i].edges, wholes[i].bundles()
 		for piece := range count {
-			from, to := piece*rows/count, (piece+1)*rows/count
-			pieces = append(pieces, p.measure(start+from, to-from))
+			from, to := edges[piece*bundles/count], edges[(piece+1)*bundles/count]
+			pieces = append(pieces, p.measure(from, to-from))
 		}
 	}
 	return pieces
 }
 
 // sharePieces says into how many pieces each batch goes, so that they number
-// wanted and the dearest is as cheap as can be.
-func sharePieces(batches []span, wanted int) []int {
-	// A batch of empty rows must split too, so every row costs at least 1.
-	piecesUnder := func(b span, limit int) int {
-		return ceilDiv(int(b.count), max(1, limit/int(max(b.longest, 1))))
+// wanted, if there are bundles enough, and the dearest is as cheap as can be.
+func sharePieces(batches []divisible, wanted int) []int {
+	// A batch of empty rows must split too, so every bundle costs at least 1.
+	piecesUnder := func(b divisible, limit int) int {
+		return ceilDiv(b.bundles(), max(1, limit/max(b.dearest, 1)))
 	}
-	dearest := slices.MaxFunc(batches, func(a, b span) int { return cmp.Compare(a.cost(), b.cost()) })
+	var bundles, dearest int
+	for _, b := range batches {
+		bundles, dearest = bundles+b.bundles(), max(dearest, b.bundles()*b.dearest)
+	}
+	wanted = min(wanted, bundles)
 	// limit is the lowest cost of a piece at which there are no more pieces than wanted.
-	limit := sort.Search(max(int(dearest.cost()), countRows(batches)), func(limit int) bool {
+	limit := sort.Search(max(dearest, bundles), func(limit int) bool {
 		total := 0
 		for _, b := range batches {
 			total += piecesUnder(b, limit)

@@ -42,7 +42,7 @@ func (p *Packing) steadyOrder(random *rng.Stream, groups, movable int, batchesOf
 	var counter lengthCounter
 	for group := range groups {
 		for _, b := range batchesOf(group) {
-			longest[group] += uint64(b.longest)
+			longest[group] += b.costPerRow()
 			totals[group] += counter.add(&s.excesses[group], p, b)
 		}
 		whole.add(&s.excesses[group], 1)

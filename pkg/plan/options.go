@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 )
 
@@ -43,6 +44,10 @@ type PackOptions struct {
 
 	// Size is the most rows in a batch.
 	Size int
+	// PerClass makes batches of Size / PerClass different [Items.Classes], with this many rows of each side by side,
+	// whatever their lengths. What remains of a class takes the place of a whole share. As many batches have that
+	// many classes as the items allow. The others come last, unless DropShort is set. No other limit may be.
+	PerClass int
 	// MaxPadded bounds rows × the longest length.
 	MaxPadded uint64
 	// MaxPaddedLabels bounds rows × the longest label.
@@ -62,7 +67,23 @@ type PackOptions struct {
 
 // Validate reports an option that is out of range or contradicts another.
 func (o PackOptions) Validate() error {
-	return errors.Join(o.validateCounts(), o.validateLimits(), o.validateQuirks())
+	return errors.Join(o.validateCounts(), o.validateLimits(), o.validatePerClass(), o.validateQuirks())
+}
+
+// allowOnly refuses any option beside the named ones, the first of which is at
+// odds with it, and those of the draws. The only sort that it allows is the automatic one.
+func (o *PackOptions) allowOnly(names ...string) error {
+	if o.sorts() {
+		return fmt.Errorf("%s does not work with the sort %q", names[0], o.Sort)
+	}
+	names = append(names, "Seed", "Epoch", "Shuffle", "Sort")
+	options := reflect.ValueOf(*o)
+	for _, field := range reflect.VisibleFields(options.Type()) {
+		if !field.Anonymous && !slices.Contains(names, field.Name) && !options.FieldByIndex(field.Index).IsZero() {
+			return fmt.Errorf("%s does not work with %s: remove one of them", names[0], field.Name)
+		}
+	}
+	return nil
 }
 
 func (o *PackOptions) validateCounts() error {
@@ -75,6 +96,7 @@ func (o *PackOptions) validateCounts() error {
 		{"number of buckets to shuffle in", o.ShuffleWithin.Count, 0},
 		{"window of shards", o.ShardWindow, 0},
 		{"batch size", o.Size, 0},
+		{"number of rows of a class", o.PerClass, 0},
 		{"minimum batch size", o.MinSize, 0},
 		{"number of batches to keep", o.MaxBatches, 0},
 		{"number of ordered epochs", o.OrderedEpochs, -1},

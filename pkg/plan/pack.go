@@ -34,6 +34,14 @@ func Pack(items Items, options PackOptions) (*Packing, error) {
 		options: options,
 		random:  rng.New(options.Seed, uint64(options.Epoch), rng.Hash("pack")),
 	}
+	if options.PerClass > 0 {
+		if err := items.validateClasses(); err != nil {
+			return nil, err
+		}
+		p.joined = make([]bool, len(p.rows))
+		p.batchByClass()
+		return p.Packing, nil
+	}
 	start := 0
 	if options.Sort == SortAuto || options.ShardWindow > 0 {
 		// A sort across passes would put an item beside its own repeats.
@@ -82,7 +90,7 @@ func estimateBatches(lengths []uint32, o *PackOptions) int {
 //  3. cut divides each group into batches.
 //  4. arrange shuffles the batches.
 //
-// Under a window of shards, packWindowed does the same for a few shards at a time.
+// Under a window of shards, packWindowed does the same for a few shards at a time. A [classBatcher] takes the place of all four.
 // All draws come from one stream, so their order is part of [Version].
 type packer struct {
 	*Packing

@@ -9,8 +9,13 @@ type Packing struct {
 	// rows holds indices of items. Each batch is a span of it, and no two spans overlap.
 	// What no span covers is left over from items that were dropped or omitted.
 	rows []uint32
+	// joined marks the rows that are in one bundle with the row before. It is nil if each row is a bundle by itself.
+	joined []bool
 	// batches are in the order of the epoch, and none is empty.
 	batches []span
+	// short counts the last batches, which lack classes. Their rows begin at shortFrom, behind all others.
+	short     int
+	shortFrom uint32
 	// omitted counts the items that [Items.Omit] removed from batches.
 	omitted int
 	seed    uint64
@@ -23,17 +28,18 @@ type Packing struct {
 // span is a batch: count of a Packing's rows, from start.
 type span struct {
 	start, count uint32
-	// longest is the greatest of its lengths.
-	longest uint32
+	// cost is what the time of a training step follows: the padded size.
+	cost uint64
 }
 
-// cost is the padded size, which the time of a training step follows.
-func (b span) cost() uint64 {
-	return uint64(b.count) * uint64(b.longest)
-}
+// costPerRow is the longest length of a padded batch.
+func (b span) costPerRow() uint64 { return b.cost / uint64(b.count) }
 
 // Len returns the number of batches.
 func (p *Packing) Len() int { return len(p.batches) }
+
+// Short returns how many batches have fewer classes than [PackOptions.PerClass] asks for. They are the last ones.
+func (p *Packing) Short() int { return p.short }
 
 // Batch returns the items of batch i.
 func (p *Packing) Batch(i int) []uint32 { return p.members(p.batches[i]) }
@@ -44,11 +50,19 @@ func (p *Packing) members(b span) []uint32 {
 	return p.rows[b.start:end:end]
 }
 
+func (p *Packing) batchOf(b span) Batch {
+	batch := Batch{Items: p.members(b)}
+	if p.joined != nil {
+		batch.joined = p.joined[b.start:][:b.count]
+	}
+	return batch
+}
+
 // measure returns the batch of count rows from start.
 func (p *Packing) measure(start, count int) span {
 	b := span{start: uint32(start), count: uint32(count)}
 	for _, item := range p.members(b) {
-		b.longest = max(b.longest, p.lengths[item])
+		b.cost = max(b.cost, uint64(count)*uint64(p.lengths[item]))
 	}
 	return b
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"math/bits"
 	"slices"
+	"sort"
 
 	"github.com/speechfeed/speechfeed/internal/base/rng"
 )
@@ -35,17 +36,31 @@ func (d *dealer) runOf(step int) int {
 	return ((step+1)*d.runs - 1) / d.steps
 }
 
-// regroup returns the positions of a run's batches in the order in which they
-// are dealt: steps of similar cost, shuffled. The epoch's last step gets the
-// cheapest batches, which match no others; batches to drop are drawn, and come last.
+// regroup returns the positions of a run's batches in the order in which they are dealt.
 func (d *dealer) regroup(run int, batches []span) []uint32 {
 	if d.window.streams > 0 {
 		return d.regroupStreams(run, batches)
 	}
+	full := sort.Search(len(batches), func(i int) bool { return d.short > 0 && batches[i].start >= d.shortFrom })
+	if full == len(batches) {
+		return d.regroupByCost(run, batches)
+	}
+	// The batches that lack classes stay last, and so do the others of their first step.
+	order := make([]uint32, len(batches))
+	countFrom(order, 0)
+	if movable := full - full%d.size; movable > 0 {
+		copy(order, d.regroupByCost(run, batches[:movable]))
+	}
+	return order
+}
+
+// regroupByCost makes steps of similar cost, and shuffles them. The epoch's last step gets the
+// cheapest batches, which match no others; batches to drop are drawn, and come last.
+func (d *dealer) regroupByCost(run int, batches []span) []uint32 {
 	random := d.random.Fork(uint64(run))
 	keys := make([]uint32, len(batches))
 	for i, b := range batches {
-		keys[i] = costKey(b.cost()) + uint32(random.Below(costJitter))
+		keys[i] = costKey(b.cost) + uint32(random.Below(costJitter))
 	}
 	order := make([]uint32, len(batches))
 	countFrom(order, 0)
@@ -88,8 +103,8 @@ func (d *dealer) shuffleSteps(random *rng.Stream, dealt []uint32) {
 // Then the steps are ordered so that the mix is steady.
 func (d *dealer) steadySteps(random *rng.Stream, dealt []uint32, movable int, batches []span) {
 	for rest := dealt[:movable*d.size]; len(rest) > 0 && d.size > 1; {
-		dearest, size := batches[rest[0]].cost(), d.size
-		for size < len(rest) && batches[rest[size+d.size-1]].cost() >= dearest-dearest/bandDivisor {
+		dearest, size := batches[rest[0]].cost, d.size
+		for size < len(rest) && batches[rest[size+d.size-1]].cost >= dearest-dearest/bandDivisor {
 			size += d.size
 		}
 		band := rest[:size]

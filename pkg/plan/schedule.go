@@ -1,6 +1,9 @@
 package plan
 
-import "fmt"
+import (
+	"fmt"
+	"iter"
+)
 
 // Schedule says which batch each rank takes at each step of one epoch. A step
 // is one batch on each rank; [Layout.Accumulate] steps make an optimizer step.
@@ -25,6 +28,24 @@ type Batch struct {
 	// Filler marks a repeat of one item that only keeps the rank in step, and
 	// must not count in a loss or a metric.
 	Filler bool
+
+	// joined is the batch's part of [Packing.joined].
+	joined []bool
+}
+
+// Bundles divides Items, in their order, into the stretches that no plan parts. Under
+// [PackOptions.PerClass] those are the rows of each class. Otherwise each item is one.
+func (b Batch) Bundles() iter.Seq[[]uint32] {
+	return func(yield func([]uint32) bool) {
+		for start, end := 0, 1; start < len(b.Items); start, end = end, end+1 {
+			for end < len(b.joined) && b.joined[end] {
+				end++
+			}
+			if !yield(b.Items[start:end:end]) {
+				return
+			}
+		}
+	}
 }
 
 // First returns the first step to take: 0, or after a resume the optimizer
@@ -42,7 +63,9 @@ func (s *Schedule) Batch(rank, step int) Batch {
 			rank, step, s.layout.WorldSize, s.first, s.steps))
 	}
 	b, filler := s.at(rank, step)
-	return Batch{Items: s.packing.members(b), Filler: filler}
+	batch := s.packing.batchOf(b)
+	batch.Filler = filler
+	return batch
 }
 
 func (s *Schedule) at(rank, step int) (b span, filler bool) {

@@ -93,7 +93,7 @@ func (p *packer) scatter(batches []span) {
 	// Multiples of the golden ratio, modulo 1, spread evenly over any stretch of them.
 	const goldenStep = 0x9E3779B9
 	byCost := slices.Clone(batches)
-	slices.SortStableFunc(byCost, func(a, b span) int { return cmp.Compare(a.cost(), b.cost()) })
+	slices.SortStableFunc(byCost, func(a, b span) int { return cmp.Compare(a.cost, b.cost) })
 	order, keys, key := make([]uint32, len(batches)), make([]uint32, len(batches)), uint32(p.random.Below(math.MaxInt32))*2
 	for i := range keys {
 		order[i], keys[i] = uint32(i), key+uint32(i)*goldenStep
@@ -143,7 +143,7 @@ func (d *dealer) regroupStreams(run int, batches []span) []uint32 {
 			places = append(places, uint32(i))
 		}
 		dearest = append(dearest[:0], places...)
-		slices.SortStableFunc(dearest, func(a, b uint32) int { return cmp.Compare(batches[b].cost(), batches[a].cost()) })
+		slices.SortStableFunc(dearest, func(a, b uint32) int { return cmp.Compare(batches[b].cost, batches[a].cost) })
 		slices.SortStableFunc(places, func(a, b uint32) int { return cmp.Compare(cheapness[int(a)/d.size], cheapness[int(b)/d.size]) })
 		for i, place := range places {
 			order[place] = dearest[i]

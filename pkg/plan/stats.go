@@ -79,7 +79,7 @@ func (s *Schedule) addStep(stats *Stats, step int) (cheapest, dearest, sum uint6
 			stats.Length, longest = stats.Length+length, max(longest, length)
 		}
 		stats.Padded += uint64(b.count) * longest
-		cheapest, dearest, sum = min(cheapest, b.cost()), max(dearest, b.cost()), sum+b.cost()
+		cheapest, dearest, sum = min(cheapest, b.cost), max(dearest, b.cost), sum+b.cost
 	}
 	return cheapest, dearest, sum
 }

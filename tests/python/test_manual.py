@@ -73,6 +73,7 @@ def write_manifests(folder, rows):
         write(folder / name, rows)
     for i, name in enumerate(("read", "calls", "meetings")):
         write(folder / f"{name}.jsonl", rows[i::3])
+    write(folder / "speakers.jsonl", [r | {"speaker": f"s{i % 3}"} for i, r in enumerate(rows)])
     write(folder / "clips.csv", ["clip,words", *(f"{r['wav']},{r['txt']}" for r in rows)])
     write(folder / "lists/test.csv", ["path,text", "a.wav,hello"])
     write(folder / "cv/en/train.tsv", ["path\tsentence\tage\taccents", "a.wav\thello\tteens\tnone"])
