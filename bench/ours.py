@@ -13,7 +13,7 @@ from typing import Any
 import speechfeed
 from corpus import Corpus
 from processes import SPEECHFEED, Process
-from settings import BATCH_SECONDS, BINS, FRAMES_PER_SECOND, RATE, ROUND_SECONDS
+from settings import BATCH_SECONDS, BINS, FBANK_FEATURES, RATE, ROUND_SECONDS, Features
 
 FBANK = ({"fbank": {"bins": BINS, "dither": 0.0}},)
 
@@ -32,8 +32,9 @@ def write_job(
     stages: Sequence[dict[str, Any]] = FBANK,
     dtype: str = "float32",
     batch_seconds: float = BATCH_SECONDS,
+    rate: int = RATE,
 ) -> Path:
-    """Write a manifest, and a job that resamples its audio to 16 kHz and then runs `stages`."""
+    """Write a manifest, and a job that resamples its audio to `rate` and then runs `stages`."""
     with (folder / "data.list").open("w") as manifest:
         for index, utterance in enumerate(corpus.utterances):
             row: dict[str, Any] = {"key": str(index), "wav": str(utterance.file)}
@@ -42,7 +43,7 @@ def write_job(
             print(json.dumps(row), file=manifest)
     job = {
         "data": "data.list",
-        "stages": [{"resample": {"rate": RATE}}, *stages],
+        "stages": [{"resample": {"rate": rate}}, *stages],
         "batch": {"max_seconds": batch_seconds},
         "dtype": dtype,
     }
@@ -57,13 +58,13 @@ def probe(work: str, files: Sequence[Path], seconds: float, *flags: str) -> Any:
     return json.loads(subprocess.check_output([*command, *map(str, files)]))
 
 
-def _batch_lengths(loader: speechfeed.Loader, utterances: int) -> Iterator[float]:
+def _batch_lengths(loader: speechfeed.Loader, utterances: int, kind: Features) -> Iterator[float]:
     """Yield the audio seconds of each batch, epoch after epoch, and check that none is short."""
     while True:
         rows = 0
         for batch in loader:
             rows += int(batch["valid"].sum())
-            yield int(batch["feature_lengths"].sum()) / FRAMES_PER_SECOND
+            yield int(batch["feature_lengths"].sum()) / kind.frames_per_second
         if rows != utterances:
             raise SystemExit(f"speechfeed delivered {rows} of {utterances} utterances")
 
@@ -77,8 +78,14 @@ class TimedLoader:
     so that work which they begin late is paid for too.
     """
 
-    def __init__(self, corpus: Corpus, loader: speechfeed.Loader, servers: list[Process]) -> None:
-        self._batches = _batch_lengths(loader, len(corpus.utterances))
+    def __init__(
+        self,
+        corpus: Corpus,
+        loader: speechfeed.Loader,
+        servers: list[Process],
+        kind: Features = FBANK_FEATURES,
+    ) -> None:
+        self._batches = _batch_lengths(loader, len(corpus.utterances), kind)
         self._servers = servers
         self._batches_a_round = _SETTLING_BATCHES
         self._last_reading = self._cpu_seconds()

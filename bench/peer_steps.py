@@ -83,6 +83,12 @@ def mel(corpus: Corpus) -> dict[str, Round]:
     return {"librosa": _on_samples(log_mel, corpus)}
 
 
+def vocos(corpus: Corpus) -> dict[str, Round]:
+    """The log-mel spectrogram of Vocos."""
+    log_mel = peers.vocos_mel()
+    return {"torchaudio": _on_samples(log_mel, corpus)}
+
+
 def resample(corpus: Corpus) -> dict[str, Round]:
     """Resampling to 16 kHz, at each library's default quality."""
     rate = corpus.encoding.rate

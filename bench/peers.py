@@ -14,15 +14,27 @@ from pathlib import Path
 
 import av
 import numpy as np
+import soundfile
 import soxr
 import torch
+import torchaudio
 from lhotse import CutSet, Fbank, FbankConfig, Recording, set_current_audio_backend
 from lhotse.dataset import DynamicBucketingSampler, OnTheFlyFeatures
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.dlpack import from_dlpack
 
 from corpus import Corpus, Samples
-from settings import BATCH_SECONDS, BINS, FRAMES_PER_SECOND, RATE, ROUND_SECONDS, Round
+from settings import (
+    BATCH_SECONDS,
+    BINS,
+    FBANK_FEATURES,
+    FRAMES_PER_SECOND,
+    RATE,
+    ROUND_SECONDS,
+    VOCOS_FEATURES,
+    Features,
+    Round,
+)
 
 # A batch is its padded features, and the number of frames in it that are not padding.
 Batches = Iterator[tuple[torch.Tensor, int]]
@@ -44,17 +56,17 @@ for _option, _bytes in ((-1, 1 << 30), (-3, 32 << 20), (-3, 1 << 30)):
     ctypes.CDLL(None).mallopt(_option, _bytes)
 
 
-def timed(batches: Batches) -> Round:
+def timed(batches: Batches, kind: Features = FBANK_FEATURES) -> Round:
     """Return a Round that takes the next batches. Only the frames that arrive count."""
 
     def take_batches() -> float:
         began, frames, taken = time.process_time(), 0, 0
         while taken < _LEAST_BATCHES or time.process_time() - began < ROUND_SECONDS:
             features, delivered = next(batches)
-            if features.ndim != 3 or BINS not in features.shape[1:]:
+            if features.ndim != 3 or kind.bins not in features.shape[1:]:
                 raise SystemExit(f"a peer delivered features of shape {tuple(features.shape)}")
             frames, taken = frames + delivered, taken + 1
-        return frames / FRAMES_PER_SECOND / (time.process_time() - began)
+        return frames / kind.frames_per_second / (time.process_time() - began)
 
     return take_batches
 
@@ -147,6 +159,22 @@ def pyav(corpus: Corpus) -> Batches:
     extractor = fbank()
     for files in itertools.cycle(_file_batches(corpus)):
         rows = [torch.from_numpy(extractor.extract(_decode(file), RATE)) for file in files]
+        yield pad_sequence(rows, batch_first=True), sum(map(len, rows))
+
+
+def vocos_mel() -> Callable[[Samples], torch.Tensor]:
+    """Return torchaudio's mel spectrogram with the numbers and the logarithm of Vocos."""
+    mel = torchaudio.transforms.MelSpectrogram(
+        VOCOS_FEATURES.rate, 1024, hop_length=256, n_mels=VOCOS_FEATURES.bins, power=1
+    )
+    return lambda clip: mel(torch.from_numpy(clip)).clamp_(min=1e-7).log_()
+
+
+def vocos(corpus: Corpus) -> Batches:
+    """Decode with libsndfile, and make the features of Vocos file by file."""
+    log_mel = vocos_mel()
+    for files in itertools.cycle(_file_batches(corpus)):
+        rows = [log_mel(soundfile.read(file, dtype="float32")[0]).T for file in files]
         yield pad_sequence(rows, batch_first=True), sum(map(len, rows))
 
 

@@ -191,6 +191,7 @@ _SECTIONS: dict[str, tuple[str, Callable[[list[Result]], str]]] = {
     "loaders": ("loaders", _loaders),
     "avx2": ("loaders", _avx2),
     "augmentation": ("augmentation", _beside_fastest_peer),
+    "tasks": ("tasks", _beside_fastest_peer),
     "segments": ("segments", _segments),
     "steps": ("steps", _beside_fastest_peer),
     "processes": ("loaders", _processes),

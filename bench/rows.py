@@ -23,7 +23,7 @@ import speechfeed
 from corpus import Corpus, Encoding, Speech, Utterance
 from processes import Service, Variables
 from report import OURS, OURS_AVX2
-from settings import ROUND_SECONDS, WITHOUT_AVX512, Round
+from settings import FBANK_FEATURES, ROUND_SECONDS, VOCOS_FEATURES, WITHOUT_AVX512, Features, Round
 
 Result = dict[str, Any]
 
@@ -94,12 +94,16 @@ _CODECS = {
 
 
 def _timed_loader(
-    stack: ExitStack, audio: Corpus, job: Path, servers: AbstractContextManager[Service]
+    stack: ExitStack,
+    audio: Corpus,
+    job: Path,
+    servers: AbstractContextManager[Service],
+    kind: Features = FBANK_FEATURES,
 ) -> ours.TimedLoader:
     """Start servers and a Loader, which run until `stack` closes."""
     service = stack.enter_context(servers)
     loader = stack.enter_context(speechfeed.Loader(job, socket=service.socket, tensors="torch"))
-    return ours.TimedLoader(audio, loader, service.processes)
+    return ours.TimedLoader(audio, loader, service.processes, kind)
 
 
 def _to_trainer(
@@ -108,15 +112,16 @@ def _to_trainer(
     job: Path,
     others: dict[str, peers.Batches],
     start: Callable[[Path, Variables], AbstractContextManager[Service]] = processes.serve,
+    kind: Features = FBANK_FEATURES,
 ) -> Result:
     """Set a job beside the peers. Where the CPU has AVX-512, more servers run it without."""
-    sides = {name: peers.timed(batches) for name, batches in others.items()}
+    sides = {name: peers.timed(batches, kind) for name, batches in others.items()}
     with ExitStack() as stack:
-        timed = _timed_loader(stack, audio, job, start(context.scratch, None))
+        timed = _timed_loader(stack, audio, job, start(context.scratch, None), kind)
         sides[OURS] = timed
         if context.also_avx2:
             servers = start(context.scratch, WITHOUT_AVX512)
-            sides[OURS_AVX2] = _timed_loader(stack, audio, job, servers)
+            sides[OURS_AVX2] = _timed_loader(stack, audio, job, servers, kind)
         result = context.alternate(sides)
         return result | {"microseconds": timed.microseconds(), "megabytes": timed.megabytes()}
 
@@ -139,6 +144,14 @@ def _augmented(build: Callable[[Corpus, Path], augment.Augmentation], context: C
     work = build(audio, context.scratch)
     job = ours.write_job(audio, context.scratch, work.stages)
     return _to_trainer(replace(context, also_avx2=False), audio, job, {"Lhotse": work.lhotse})
+
+
+def _vocoder(context: Context) -> Result:
+    rate = VOCOS_FEATURES.rate
+    audio = context.corpus(_flac(rate))
+    job = ours.write_job(audio, context.scratch, [{"mel": {"preset": "vocos"}}], rate=rate)
+    others = {"torchaudio": peers.vocos(audio)}
+    return _to_trainer(replace(context, also_avx2=False), audio, job, others, kind=VOCOS_FEATURES)
 
 
 def _segments(context: Context) -> Result:
@@ -214,11 +227,13 @@ ROWS = {
     "rooms": Row(
         "augmentation", "reverberation and noise", partial(_augmented, augment.reverb_and_noise)
     ),
+    "vocoder": Row("tasks", "a Vocos mel, 24 kHz", _vocoder),
     "segments": Row("segments", "segments of an hour's M4A", _segments),
     "fbank": _step("fbank", "fbank", peer_steps.fbank),
     "dither": _step("fbank with dither", "dither", partial(peer_steps.fbank, dither=True)),
     "whisper": _step("Whisper's log-mel", "whisper", peer_steps.whisper),
     "mel": _step("mel for synthesis, 22.05 kHz", "mel", peer_steps.mel, _flac(22050)),
+    "vocos": _step("a Vocos mel, 24 kHz", "vocos", peer_steps.vocos, _flac(24000)),
     "decode": _step("decoding 16-bit mono FLAC", "decode", peer_steps.flac),
     "decode-24": _step("decoding 24-bit FLAC, 48 kHz", "decode", peer_steps.flac, _flac(48000, 24)),
     "decode-stereo": _step(

@@ -1,6 +1,7 @@
 """The work that every loader is given, and the way in which it is timed."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 # A Round does some work, and returns its speed in audio seconds per CPU second.
 Round = Callable[[], float]
@@ -19,3 +20,16 @@ MASKS = 2
 MASK_FRAMES = 50
 MASK_BINS = 10
 SNR = (10, 20)
+
+
+@dataclass(frozen=True)
+class Features:
+    """What all sides of a row deliver: frames of so many bins, made from audio at `rate`."""
+
+    rate: int
+    bins: int
+    frames_per_second: float
+
+
+FBANK_FEATURES = Features(RATE, BINS, FRAMES_PER_SECOND)
+VOCOS_FEATURES = Features(24000, 100, 24000 / 256)

@@ -65,6 +65,7 @@ var transforms = map[string]func(rate int) transform{
 			Rate: rate, FFTSize: 1024, WindowLength: 1024, Hop: 256, Bins: 80, Center: true, HighFreq: 8000, LogFloor: 1e-5,
 		})).Compute
 	},
+	"vocos": func(rate int) transform { return analysing("mel", map[string]any{"preset": "vocos"}, rate) },
 	"resample": func(rate int) transform {
 		return func(dst, x []float32) { dsp.Resample(dst[:dsp.ResampledLength(len(x), rate, 16000)], x, rate, 16000) }
 	},

@@ -28,3 +28,17 @@ func drawing(stage string, rate, seconds int) transform {
 		check(pipeline.Apply(row))
 	}
 }
+
+// analysing runs a stage that makes features, and so leaves the samples as they are.
+func analysing(stage string, options map[string]any, rate int) transform {
+	pipeline := must(featurize.New(featurize.Options{
+		Inputs: []featurize.Column{{Name: "audio", Kind: featurize.Audio}},
+		Stages: []featurize.StageSpec{{Name: stage, Options: options}},
+	}))
+	row := pipeline.NewRow()
+	audio := &row.Values[0]
+	return func(_, x []float32) {
+		audio.Shape, audio.Floats = featurize.Shape{Length: len(x), Width: 1, Rate: rate}, x
+		check(pipeline.Apply(row))
+	}
+}
