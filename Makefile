@@ -47,7 +47,7 @@ test-training: build $(VENV)/.with-test
 	$(VENV)/bin/python -m pytest tests/training
 
 test-arm64:
-	GOARCH=arm64 go test -short -exec $(QEMU_ARM64) ./internal/dsp ./tests/batches \
+	GOARCH=arm64 go test -short -exec $(QEMU_ARM64) ./internal/dsp ./internal/array ./tests/batches \
 		./internal/audio $(addprefix ./internal/audio/,aac flac mp3 opus pcm vorbis)
 
 cross:

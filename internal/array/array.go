@@ -1,8 +1,8 @@
-// Package array reads matrices that are stored in npy, npz, Kaldi archive and
-// HDF5 files.
+// Package array reads matrices that are stored in npy, npz, Kaldi archive, HDF5
+// and lilcom files.
 //
-// Reading has two steps. [NPY], [Kaldi], [NPZ.Find] and [HDF5.Find] parse a
-// container once and give a [Ref]: a byte range, an encoding and a shape. A
+// Reading has two steps. [NPY], [Kaldi], [NPZ.Find], [HDF5.Find], [Lilcom] and
+// [LilcomChunks.Part] parse a container once and give a [Ref]: a byte range, an encoding and a shape. A
 // [Reader] later turns a Ref into numbers with one ranged read, and so does not
 // check the CRC that an npz archive keeps elsewhere.
 //
@@ -13,6 +13,7 @@ package array
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/speechfeed/speechfeed/internal/array/internal/file"
 )
@@ -50,7 +51,7 @@ func (ref Ref) Narrowed(firstRow, rows int) (narrowed Ref, skipped int) {
 	return ref, 0
 }
 
-// Grown returns ref with all the rows that its Size holds, for a Ref that was given the rows of only a part. A deflated one stays as it is.
+// Grown returns ref with all the rows that its Size holds, for a Ref that was given the rows of only a part. A deflated one, or lilcom, stays as it is.
 func (ref Ref) Grown() Ref {
 	empty := ref
 	empty.Rows = 0
@@ -65,21 +66,21 @@ func (ref Ref) byRows() bool {
 	return ref.Encoding&columnMajor == 0 || ref.Rows == 1 || ref.Columns == 1
 }
 
-// newRef describes the array of the given shape whose values start at offset.
+// newRef describes the array of the given shape whose values start at offset. Errors copy the shape, so that it can stay on the stack.
 func newRef(offset int64, encoding Encoding, shape ...int64) (Ref, error) {
 	if len(shape) < 1 || len(shape) > 2 {
-		return Ref{}, file.Invalid("the array has %d dimensions %v: save it with one or two", len(shape), shape)
+		return Ref{}, file.Invalid("the array has %d dimensions %v: save it with one or two", len(shape), slices.Clone(shape))
 	}
 	rows, columns := shape[0], int64(1)
 	if len(shape) == 2 {
 		columns = shape[1]
 	}
 	if min(rows, columns) < 0 {
-		return Ref{}, file.Invalid("the array's shape %v is damaged", shape)
+		return Ref{}, file.Invalid("the array's shape %v is damaged", slices.Clone(shape))
 	}
 	if max(rows, columns) > MaxElements || rows*columns > MaxElements {
 		return Ref{}, file.Invalid("the array's shape %v is past the limit of %d values: store one array per utterance",
-			shape, MaxElements)
+			slices.Clone(shape), MaxElements)
 	}
 	ref := Ref{Offset: offset, Encoding: encoding, Rows: int(rows), Columns: int(columns)}
 	ref.Size = ref.plainSize()

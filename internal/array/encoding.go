@@ -25,6 +25,7 @@ const (
 	kaldiCM     Encoding = 12
 	kaldiCM2    Encoding = 13
 	kaldiCM3    Encoding = 14
+	lilcom      Encoding = 15 // The range is one or more adjacent lilcom arrays, which may have rows to spare.
 
 	bigEndian   Encoding = 1 << 8
 	columnMajor Encoding = 1 << 9
@@ -47,7 +48,7 @@ func (e Encoding) Deflated() bool { return e&deflatedNPY != 0 }
 // element is e without the known flags.
 func (e Encoding) element() Encoding { return e &^ (bigEndian | columnMajor | deflatedNPY) }
 
-// width is the size of one value in bytes, or 0 if e is not an encoding.
+// width is the size of one value in bytes, or 0 if e is lilcom or not an encoding.
 func (e Encoding) width() int {
 	switch e.element() {
 	case typeInt8, typeUint8, kaldiCM, kaldiCM3:

@@ -7,7 +7,7 @@ import (
 )
 
 // checkAnyFile checks the package's promise: either a file is invalid, or its
-// Ref lies inside it and, unless deflated data is damaged, can be read.
+// Ref lies inside it and, unless deflated or lilcom data is damaged, can be read.
 func checkAnyFile(t *testing.T, find finder, data []byte, name string) {
 	ref, err := find.in(data, name)
 	if err != nil {
@@ -18,7 +18,7 @@ func checkAnyFile(t *testing.T, find finder, data []byte, name string) {
 		t.Fatalf("%+v is outside a file of %d bytes", ref, len(data))
 	}
 	err = new(Reader).Floats(bytes.NewReader(data), ref, 0, make([]float32, ref.Rows*ref.Columns))
-	if ref.Encoding&deflatedNPY == 0 || !errors.Is(err, ErrInvalid) {
+	if ref.Encoding&deflatedNPY == 0 && ref.Encoding != lilcom || !errors.Is(err, ErrInvalid) {
 		must(t, err)
 	}
 }
@@ -50,6 +50,11 @@ func FuzzHDF5(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte, path string) { checkAnyFile(t, findHDF5, data, path) })
 }
 
+func FuzzLilcom(f *testing.F) {
+	f.Add(fixture(f, "small.llc"))
+	f.Fuzz(func(t *testing.T, data []byte) { checkAnyFile(t, findLilcom, data, "") })
+}
+
 // TestAnyDamagedByte reaches every field, which a short fuzzing run may not.
 func TestAnyDamagedByte(t *testing.T) {
 	for _, tt := range []struct {
@@ -59,6 +64,7 @@ func TestAnyDamagedByte(t *testing.T) {
 		{"small.h5", "a/b", findHDF5},
 		{"deflated.npz", "long", findNPZ},
 		{"v2.npy", "", findNPY},
+		{"small.llc", "", findLilcom},
 		{"kaldi.ark", "", findKaldi(kaldiFacts(t).Offsets["CM"])},
 	} {
 		data := fixture(t, tt.file)

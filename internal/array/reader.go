@@ -18,6 +18,8 @@ type Reader struct {
 	// These hold an array that is stored by columns or is wanted in part, before its rows are copied out.
 	floats []float32
 	ints   []int64
+	// block holds the rows of a lilcom array that are being decoded.
+	block []float32
 	// inflater is nil until the first compressed array.
 	inflater io.Reader
 }
@@ -28,6 +30,9 @@ func (r *Reader) Floats(src io.ReaderAt, ref Ref, firstRow int, dst []float32) e
 	data, loaded, skipped, err := r.load(src, ref, firstRow, len(dst))
 	if err != nil || len(dst) == 0 {
 		return err
+	}
+	if ref.Encoding.element() == lilcom {
+		return r.lilcomFloats(data, ref, firstRow, dst)
 	}
 	inRowOrder(loaded, skipped, dst, &r.floats, func(values []float32) {
 		switch element := ref.Encoding.element(); element {
@@ -40,6 +45,16 @@ func (r *Reader) Floats(src io.ReaderAt, ref Ref, firstRow int, dst []float32) e
 		}
 	})
 	return nil
+}
+
+// lilcomFloats is Floats once the data is loaded.
+func (r *Reader) lilcomFloats(data []byte, ref Ref, firstRow int, dst []float32) (err error) {
+	_, columns := ref.runs()
+	if ref.byRows() {
+		return decodeLilcom(dst, firstRow*ref.Columns, data, columns, &r.block)
+	}
+	inRowOrder(ref, firstRow, dst, &r.floats, func(values []float32) { err = decodeLilcom(values, 0, data, columns, &r.block) })
+	return err
 }
 
 // Ints is like [Reader.Floats] for an array of integers. An empty array may be
@@ -88,6 +103,9 @@ func (r *Reader) load(src io.ReaderAt, ref Ref, firstRow, count int) (data []byt
 
 // consistent guards against a Ref from a damaged catalog.
 func (ref Ref) consistent() bool {
+	if ref.Encoding&^columnMajor == lilcom {
+		return ref.Offset >= 0 && 0 < ref.Size && ref.Size <= maxLilcomValue*MaxElements
+	}
 	if ref.Encoding.width() == 0 || ref.Offset < 0 {
 		return false
 	}

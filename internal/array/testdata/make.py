@@ -1,7 +1,8 @@
-"""Write this folder's fixtures with NumPy, kaldiio and h5py: python make.py.
+"""Write this folder's fixtures with NumPy, kaldiio, h5py and Lhotse: python make.py.
 
 Value k of an array, counted by rows, is `pattern` below, which the Go tests
-compute too. kaldi.json holds what kaldiio reads back from the lossy matrices.
+compute too. kaldi.json holds what kaldiio reads back from the lossy matrices, and
+lilcom.json the CRC of what lilcom reads back.
 
 With a path as its argument, it writes only the benchmark's file of 550 MB there.
 """
@@ -12,13 +13,16 @@ import json
 import sys
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import h5py
 import kaldiio
+import lilcom
 import numpy as np
+from lhotse import Fbank, LilcomChunkyReader, LilcomChunkyWriter
 from numpy.typing import NDArray
 
 HERE = Path(__file__).parent
@@ -156,6 +160,38 @@ def write_hdf5(name: str, fill: Callable[[h5py.File], None], **options: Any) -> 
         save(name, path.read_bytes())
 
 
+def write_lilcom() -> None:
+    rng = np.random.default_rng(0)
+    sound = rng.normal(size=16000) * np.sin(np.arange(16000) / 900) ** 4
+    sound[4000:6000] = 0
+    sparse = np.zeros((90, 7))
+    sparse[rng.integers(90, size=9), rng.integers(7, size=9)] = rng.normal(size=9)
+    arrays = {
+        "fbank": Fbank().extract(sound.astype("f4") / 4, 16000),
+        "long": rng.normal(size=(1037, 9)).cumsum(0).cumsum(1) / 20,
+        "zeros": np.zeros((300, 40)),
+        "sparse": sparse,
+        "every_width": (rng.choice([-1, 1], 310) * 2 ** np.linspace(-6, 25.9, 310)).reshape(62, 5),
+        "wide": rng.normal(size=(6, 4100)).round() / 32,
+        "vector": rng.normal(size=520).cumsum(),
+        "column": rng.normal(size=(9, 1)).cumsum(0),
+        "row": rng.normal(size=(1, 9)).cumsum(1),
+        "one": np.ones((1, 1)),
+    }
+    facts = {}
+    with tempfile.TemporaryDirectory() as folder:
+        with LilcomChunkyWriter(Path(folder, "lilcom.lca")) as writer:
+            keys = {name: writer.write(name, array.astype("f4")) for name, array in arrays.items()}
+        for name, key in keys.items():
+            read = LilcomChunkyReader(writer.storage_path).read(key).astype("<f4")
+            rows, crc = len(read), zlib.crc32(read.tobytes())
+            facts[name] = {"key": key, "rows": rows, "columns": read.size // rows, "crc": crc}
+        save("lilcom.lca", Path(writer.storage_path).read_bytes())
+    save("lilcom.json", json.dumps(facts).encode())
+    save("small.llc", lilcom.compress(sparse[:30].astype("f4"), tick_power=-12))
+    save("cube.llc", lilcom.compress(np.ones((2, 3, 4), "f4")))
+
+
 def write_large(path: str) -> None:
     with h5py.File(path, "w") as f:
         for i in np.random.default_rng(0).permutation(100_000):
@@ -167,6 +203,7 @@ def write_large(path: str) -> None:
 def write_fixtures() -> None:
     write_numpy()
     write_kaldi()
+    write_lilcom()
     write_hdf5("numbers.h5", fill_numbers)
     write_hdf5("groups.h5", fill_groups)
     write_hdf5("features.h5", fill_features)
