@@ -156,8 +156,8 @@ func (l *Loader) withFeed(ctx context.Context, receive func() error) error {
 	if l.closed {
 		return errClosed
 	}
-	var firstLoss time.Time
-	for ctx.Err() == nil {
+	// The pauses are added up, as a clock would also count the time that the job was suspended.
+	for waited := time.Duration(0); ctx.Err() == nil; waited += reconnectPause {
 		err := l.openFeed(ctx)
 		if err == nil {
 			err = receive()
@@ -169,11 +169,10 @@ func (l *Loader) withFeed(ctx context.Context, receive func() error) error {
 		if !socket.IsLost(err) {
 			return err
 		}
-		if firstLoss.IsZero() {
-			firstLoss = time.Now()
+		if waited == 0 {
 			l.log.Warn("speechfeed: waiting for the server", "error", err)
 		}
-		if l.timeout > 0 && time.Since(firstLoss) > l.timeout {
+		if l.timeout > 0 && waited > l.timeout {
 			return fmt.Errorf("nothing came for %s: %w", l.timeout, err)
 		}
 		select {

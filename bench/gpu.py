@@ -164,6 +164,7 @@ def _on_cores(count: int) -> Iterator[None]:
                 os.sched_setaffinity(int(thread), cores)
 
     allowed = sorted(os.sched_getaffinity(0))
+    os.environ["SPEECHFEED_KEEP_AFFINITY"] = "1"
     pin(allowed[:count])
     try:
         yield

@@ -89,8 +89,12 @@ func whileShared(parent context.Context, folder string, log hclog.Logger) (ctx c
 	return ctx, func() {
 		// After a signal, loaders still use the folder to start the next server.
 		if errors.Is(context.Cause(ctx), unused) {
-			os.Remove(filepath.Join(folder, "log"))
-			os.Remove(folder)
+			// If the temporary folder was cleaned, the path may be another server's by now.
+			var ours, named unix.Stat_t
+			if unix.Fstat(fd, &ours) == nil && unix.Stat(folder, &named) == nil && ours.Ino == named.Ino {
+				os.Remove(filepath.Join(folder, "log"))
+				os.Remove(folder)
+			}
 			unix.Close(fd)
 		}
 	}, nil

@@ -1,8 +1,8 @@
 """One rank's stream of epochs and batches, received ahead of the trainer."""
 
 import copy
+import math
 import threading
-import time
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -23,6 +23,7 @@ from speechfeed._job import JobFiles
 from speechfeed._log import logger
 from speechfeed._messages import printable, printable_lines
 from speechfeed._server import Server
+from speechfeed._stopwatch import LONGEST_STEP, Stopwatch
 from speechfeed._tensors import Tensors
 from speechfeed._wire import Connection, Message
 
@@ -99,7 +100,7 @@ class Feed:
         self._closed = threading.Event()
         self._started = threading.Event()
         self._cause = f"the server at {server.socket} has not answered yet"
-        self._progressed_at = 0.0
+        self._advances = 0  # How often the server has said that indexing goes on.
         self._streaming = False  # The server is past asking for files.
         self._waited = 0.0
         self._thread = threading.Thread(target=self._run, name="speechfeed-feed", daemon=True)
@@ -112,8 +113,8 @@ class Feed:
 
     def peek(self, timeout: float | None, behind: int = 0) -> Message | Delivery:
         """Wait for the next epoch or batch, or the one so far `behind` it. Only `advance` moves."""
-        began = time.monotonic()
-        warn_after = _WARN_AFTER_SECONDS
+        stopwatch, warn_after = Stopwatch(), _WARN_AFTER_SECONDS
+        advances, advanced_at = self._advances, 0.0
         with self._changed:
             if behind + _PREFETCH > self._room:
                 self._room = behind + _PREFETCH
@@ -122,17 +123,19 @@ class Feed:
                 if failure := self._failure:
                     # Kept here, the trainer's frames would keep a dropped loader open for ever.
                     raise copy.copy(failure).with_traceback(failure.__traceback__)
-                now = time.monotonic()
-                stalled = now - max(began, self._progressed_at)
-                if timeout is not None and stalled >= timeout:
+                waited = stopwatch.read()
+                if advances != self._advances:
+                    advances, advanced_at = self._advances, waited
+                left = math.inf if timeout is None else timeout - (waited - advanced_at)
+                if left <= 0:
                     raise FeedTimeoutError(
                         printable(f"nothing came for {timeout:g} s: {self._cause}")
                     )
-                if now - began >= warn_after:
-                    logger.warning("speechfeed: waited %d s: %s", now - began, self._cause)
+                if waited >= warn_after:
+                    logger.warning("speechfeed: waited %d s: %s", waited, self._cause)
                     warn_after *= 2
-                self._changed.wait(1.0 if timeout is None else min(1.0, timeout - stalled))
-            self._waited += time.monotonic() - began
+                self._changed.wait(min(LONGEST_STEP, left))
+            self._waited += stopwatch.read()
             return self._ready[behind]
 
     def peek_batches(self, count: int, timeout: float | None) -> list[Delivery]:
@@ -215,7 +218,7 @@ class Feed:
             case "waiting":
                 self._cause = message["cause"]
                 if message.get("progressing") and self._losses < _TRUSTED_LOSSES:
-                    self._progressed_at = time.monotonic()
+                    self._advances += 1
             case "epoch":
                 self._begin_epoch(connection, message["epoch"])
             case "batch":

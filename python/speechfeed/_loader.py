@@ -38,7 +38,7 @@ from speechfeed._totals import (
     with_totals,
 )
 from speechfeed._utterance import make_utterance
-from speechfeed._wire import Message
+from speechfeed._wire import MAX_MESSAGE_BYTES, Message
 
 _REMEMBERED_BATCHES = 4096
 
@@ -290,9 +290,15 @@ class Loader:
         if not isinstance(state, Mapping) or not state.get("digest"):
             raise CheckpointError(f"not a state from Loader.state_dict(): {brief(state)}")
         try:
-            start = json.loads(json.dumps(dict(state), default=operator.index))
+            text = json.dumps(dict(state), default=operator.index)
         except (TypeError, ValueError) as error:
             raise CheckpointError(f"the state is malformed: {error}") from None
+        if len(text) > MAX_MESSAGE_BYTES:
+            raise CheckpointError(
+                f"the state has {len(text):,} bytes, over the limit of {MAX_MESSAGE_BYTES:,}: "
+                "pass only what Loader.state_dict() gave"
+            )
+        start = json.loads(text)
         self._follow_group()
         try:
             self._seek(start, allow_changed=bool(allow_changed))

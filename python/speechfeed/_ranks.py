@@ -6,11 +6,13 @@
 
 import operator
 import os
+import re
 import sys
 import uuid
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from speechfeed._errors import RankError
@@ -63,6 +65,8 @@ _RUN_VARIABLES = (
 # One torchrun or mpirun daemon on each node may be a Slurm step of its own, so Slurm's ids
 # count only where nothing else is set.
 _SLURM_RUN_VARIABLES = ("SLURM_JOB_ID", "SLURM_STEP_ID")
+
+_LOOPBACK = re.compile(r"(?<![\w.:-])(?:localhost|127\.\d+\.\d+\.\d+|0\.0\.0\.0|::1)(?![\w-])")
 
 # Slurm gives ids from here on to steps that srun did not start, such as salloc's shell.
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0
@@ -175,11 +179,22 @@ def run_id() -> str:
     is_mpi = variables in _MPI_VARIABLES
     for names in _RUN_VARIABLES if is_mpi else (*_RUN_VARIABLES, _SLURM_RUN_VARIABLES):
         if any(name in os.environ for name in names):
-            return "/".join(os.environ.get(name, "") for name in names)
+            run = "/".join(os.environ.get(name, "") for name in names)
+            # Every host has the loopback address, at which torchrun's ranks meet by default.
+            return f"{run}/{_network()}" if _LOOPBACK.search(run) else run
     if process_group():
         return _propose_in_store("run", uuid.uuid4().hex)
     # MPICH gives a run no name, but one proxy starts all its ranks on a host.
     return f"{os.uname().nodename}/{os.getppid()}" if is_mpi else ""
+
+
+def _network() -> str:
+    """Return what tells this loopback network from that of any other host or container."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
+        return f"{boot}.{os.stat('/proc/self/ns/net').st_ino}"
+    except OSError:  # Only Linux has them.
+        return os.uname().nodename
 
 
 def exclusive_run_id(rank_info: RankInfo) -> str:

@@ -2,25 +2,27 @@
 
 import contextlib
 import fcntl
-import hashlib
 import os
 import shutil
-import stat
 import subprocess
+import sys
 import tempfile
 import threading
 from pathlib import Path
+from typing import BinaryIO
 
 from speechfeed._errors import ServerError
 from speechfeed._fork import close_in_children
 from speechfeed._messages import printable_lines
+from speechfeed._server_folder import ServerFolder
 from speechfeed._wire import VERSION, Connection
 
 _PACKAGE = Path(__file__).resolve().parent
-# A socket's path holds about 100 bytes, of which this package's part takes up to 50.
-_LONGEST_TEMP_DIR = 50
 _LOG_TAIL_BYTES = 2000
 _MAX_CRASHES = 5
+_MOST_CPUS = 8192  # Linux's own limit.
+# With these, each program that the server starts would bind itself to the same first core.
+_BINDING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 
 
 class Server:
@@ -41,28 +43,24 @@ class Server:
 
 
 class SharedServer(Server):
-    """The `speechfeed serve` that this user's loaders of one run share on this host.
-
-    Each loader holds a shared lock on the server's folder, and the server ends when it can
-    lock the folder for itself. The kernel drops a dead process's locks, so the server
-    also ends after loaders that were killed.
-    """
+    """The `speechfeed serve` that this user's loaders of one run share on this host."""
 
     def __init__(self, run: str) -> None:
         self._binary = find_binary()
-        built = self._binary.stat()
-        identity = (os.uname().nodename, run, VERSION, str(self._binary), built.st_mtime_ns)
-        self._folder = _user_folder() / hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
-        super().__init__(str(self._folder / "socket"))
-        self._folder_lock = _FolderLock(self._folder)
+        built = self._binary.stat().st_mtime_ns
+        self._folder = ServerFolder((run, VERSION, str(self._binary), built))
+        self._log = self._folder.path / "log"
+        super().__init__(str(self._folder.path / "socket"))
 
     def connect(self) -> Connection:
         """Return a new connection, first starting the server if it does not run."""
-        with (self._folder / "log").open("ab", buffering=0) as log:
+        self._folder.hold()
+        with self._open_log() as log:
             close_in_children(log)
             fcntl.flock(log, fcntl.LOCK_EX)  # So that one rank starts it and the others wait.
             with contextlib.suppress(FileNotFoundError, ConnectionRefusedError):
                 return super().connect()
+            self._folder.remove_abandoned()
             return self._start()
 
     def check_losses(self, losses: int) -> None:
@@ -75,18 +73,21 @@ class SharedServer(Server):
 
     def close(self) -> None:
         """Let the server end, unless other loaders use it."""
-        self._folder_lock.close()
+        self._folder.close()
+
+    def _open_log(self) -> BinaryIO:
+        try:
+            return self._log.open("ab", buffering=0)
+        except FileNotFoundError:  # The folder has just been cleaned away, and is made again.
+            raise
+        except OSError as error:
+            raise self._folder.unusable(error) from None
 
     def _start(self) -> Connection:
-        with (self._folder / "log").open("ab") as log:
+        command = [str(self._binary), "serve", "--socket", self.socket, "--shared"]
+        with self._open_log() as log:
             try:
-                process = subprocess.Popen(
-                    [self._binary, "serve", "--socket", self.socket, "--shared"],
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,  # A signal to this rank's group must spare it.
-                )
+                process = _spawn(command, log)
             except OSError as error:
                 raise ServerError(f"cannot run {self._binary}: {error}") from None
         # This thread collects the exit status, so that the server leaves no zombie.
@@ -100,46 +101,31 @@ class SharedServer(Server):
         raise ServerError(f"{self._binary} serve ended with status {status}: {self._log_tail()}")
 
     def _log_tail(self) -> str:
-        tail = (self._folder / "log").read_bytes()[-_LOG_TAIL_BYTES:]
-        return printable_lines(tail.decode(errors="replace").strip())
+        tail = b""
+        with contextlib.suppress(FileNotFoundError):
+            tail = self._log.read_bytes()[-_LOG_TAIL_BYTES:]
+        said = printable_lines(tail.decode(errors="replace").strip())
+        return said or f"nothing, or {self._log} has no room"
 
 
-class _FolderLock:
-    """A shared lock on a folder, which is made if need be."""
-
-    def __init__(self, folder: Path) -> None:
-        self._descriptors: list[int] = []
-        close_in_children(self)
-        while not self._try_lock(folder):
-            self.close()
-
-    def _try_lock(self, folder: Path) -> bool:
-        """Lock the folder, and tell whether it is still the one at that path."""
-        folder.mkdir(mode=0o700, exist_ok=True)
-        try:
-            descriptor = os.open(folder, os.O_RDONLY)
-            self._descriptors.append(descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_SH)
-            # A server that was just ending has removed the folder that we locked.
-            return os.path.samestat(os.fstat(descriptor), folder.stat())
-        except FileNotFoundError:
-            return False
-
-    def close(self) -> None:
-        while self._descriptors:
-            os.close(self._descriptors.pop())
-
-
-def _user_folder() -> Path:
-    temp = tempfile.gettempdir()
-    if len(os.fsencode(temp)) > _LONGEST_TEMP_DIR:
-        temp = "/tmp"
-    folder = Path(temp) / f"speechfeed-{os.getuid()}"
-    folder.mkdir(mode=0o700, exist_ok=True)
-    found = folder.lstat()
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
-        raise ServerError(f"{folder} is not a folder private to you: remove it, or set TMPDIR")
-    return folder
+def _spawn(command: list[str], log: BinaryIO) -> "subprocess.Popen[bytes]":
+    """Start a server, which works for all ranks, without the CPU binding of this one."""
+    environment = {k: v for k, v in os.environ.items() if k not in _BINDING_VARIABLES}
+    # Python passes over a TMPDIR that is missing or full.
+    environment["TMPDIR"] = tempfile.gettempdir()
+    with contextlib.ExitStack() as stack:
+        if sys.platform == "linux" and os.environ.get("SPEECHFEED_KEEP_AFFINITY") != "1":
+            # This changes the calling thread alone, and the kernel keeps it within the cpuset.
+            stack.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
+            os.sched_setaffinity(0, range(_MOST_CPUS))
+        return subprocess.Popen(
+            command,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,  # A signal to this rank's group must spare it.
+        )
 
 
 def own_binary() -> Path:

@@ -15,6 +15,7 @@ from speechfeed._batch import TOTALS, Batch
 from speechfeed._errors import RankError
 from speechfeed._feed import Checkpoint, Delivery
 from speechfeed._ranks import process_group, run_store
+from speechfeed._stopwatch import Stopwatch
 
 _POST_WAIT_SECONDS = 5.0
 _POLL_SECONDS = 0.01
@@ -91,19 +92,19 @@ class PostedLosses:
         if len(self._posted_keys) > _KEPT_POSTS:
             store.delete_key(self._posted_keys.popleft())
 
-        deadline = time.monotonic() + _POST_WAIT_SECONDS
+        stopwatch = Stopwatch()
         losses = [ours]
         for rank in range(self._world_size):
             if rank != self._rank:
-                posted = _await_post(store, f"{step}/{rank}", deadline)
+                posted = _await_post(store, f"{step}/{rank}", stopwatch)
                 losses.append(fetch(rank) if posted is None else posted)
         return add_up(losses)
 
 
-def _await_post(store: Any, key: str, deadline: float) -> Counts | None:
+def _await_post(store: Any, key: str, stopwatch: Stopwatch) -> Counts | None:
     # The store's own wait would hold up this process's other threads, and log its timeout.
     while not store.check([key]):
-        if time.monotonic() >= deadline:
+        if stopwatch.read() >= _POST_WAIT_SECONDS:
             return None
         time.sleep(_POLL_SECONDS)
     counts: Counts = json.loads(store.get(key))

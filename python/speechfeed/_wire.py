@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from speechfeed._buffers import Bytes, Pool
-from speechfeed._errors import ServerError
+from speechfeed._errors import JobError, ServerError
 from speechfeed._fork import close_in_children
+from speechfeed._messages import brief
 from speechfeed._shared_memory import Region, make_region
 
 VERSION = 1
+MAX_MESSAGE_BYTES = 1 << 20
 
 Message = dict[str, Any]
 
@@ -27,6 +29,11 @@ _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
 
 def _frame(message: Message, body: bytes) -> bytes:
     head = json.dumps(message).encode()
+    if len(head) > MAX_MESSAGE_BYTES:  # The server would hang up, as if it had died.
+        raise JobError(
+            f"the request has {len(head):,} bytes, over the limit of {MAX_MESSAGE_BYTES:,}: "
+            f"it starts {brief(message.get('request', message))}"
+        )
     return _PREFIX.pack(_MAGIC, len(head), len(body)) + head + body
 
 

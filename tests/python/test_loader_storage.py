@@ -135,7 +135,7 @@ def test_indexing_that_advances_is_no_timeout(store, job, server, monkeypatch, e
         return message, body
 
     monkeypatch.setattr(Connection, "receive", receive_and_release)
-    monkeypatch.setattr("speechfeed._feed.time", SimpleNamespace(monotonic=lambda: seconds))
+    monkeypatch.setattr("speechfeed._stopwatch.time", SimpleNamespace(monotonic=lambda: seconds))
     with ThreadPoolExecutor() as pool:
         if elsewhere:
             pool.submit(run_cli, "index", job)

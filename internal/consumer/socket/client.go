@@ -1,10 +1,12 @@
 package socket
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"os"
 	"path/filepath"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/speechfeed/speechfeed/internal/base/awake"
 	"github.com/speechfeed/speechfeed/internal/batch"
 	"github.com/speechfeed/speechfeed/internal/consumer"
 )
@@ -142,7 +145,9 @@ func (c *Client) Close() error { return c.conn.Close() }
 func (c *Client) await(ctx context.Context) (message, error) {
 	defer context.AfterFunc(ctx, func() { c.conn.Close() })()
 	c.waiting = "the server does not answer"
-	c.restartTimeout()
+	// With no limit, the timer is one that never fires.
+	timeout := awake.AfterFunc(cmp.Or(c.Timeout, math.MaxInt64), func() { _ = c.conn.SetDeadline(time.Now()) })
+	defer timeout.Stop()
 	for {
 		m, body, err := readFrame(c.conn, c.buf, batch.MaxBytes)
 		if err != nil {
@@ -157,7 +162,7 @@ func (c *Client) await(ctx context.Context) (message, error) {
 		case typeWaiting:
 			c.waiting = m.Cause
 			if m.Progressing {
-				c.restartTimeout()
+				timeout.Restart()
 			}
 		case typeEnd:
 			return m, io.EOF
@@ -166,13 +171,6 @@ func (c *Client) await(ctx context.Context) (message, error) {
 		case typeEpoch, typeBatch:
 			return m, nil
 		}
-	}
-}
-
-func (c *Client) restartTimeout() {
-	if c.Timeout > 0 {
-		// It fails only on a closed connection, as the read that follows will say.
-		_ = c.conn.SetDeadline(time.Now().Add(c.Timeout))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.etcd.io/etcd/server/v3/storage/backend"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
@@ -20,16 +21,16 @@ import (
 	"github.com/speechfeed/speechfeed/internal/control/lease"
 )
 
-// No role can die alone here, so leases and pings may be rare.
+// No role can die alone here, so pings may be rare, and a lease must outlast the longest suspension of the process.
 const (
-	leaseTTL     = 10 * time.Minute
+	leaseTTL     = 365 * 24 * time.Hour
 	pingInterval = 10 * time.Minute
 )
 
-// shrinkLogSegments is needed because etcd allocates two segments at once, and 128 MB may not fit in a container's /tmp.
-// The size holds for every etcd in the process, so a program that starts no system keeps its own. It is written
-// only once, since running servers read it.
-var shrinkLogSegments = sync.OnceFunc(func() { wal.SegmentSizeBytes = 2 << 20 })
+// shrinkEtcd is needed because etcd allocates 128 MB of log, which may not fit in a container's /tmp, and maps 10 GiB,
+// which a limit on address space forbids. The sizes hold for every etcd in the process, so a program that starts no
+// system keeps its own. They are written only once, since running servers read them.
+var shrinkEtcd = sync.OnceFunc(func() { wal.SegmentSizeBytes, backend.InitialMmapSize = 2<<20, 16<<20 })
 
 func (s *System) startNATS() (control.Dialer, error) {
 	broker, err := server.NewServer(&server.Options{DontListen: true, NoSigs: true, NoLog: true, NoSystemAccount: true})
@@ -47,25 +48,50 @@ func (s *System) startNATS() (control.Dialer, error) {
 func (s *System) startEtcd(ctx context.Context, log hclog.Logger) (*lease.Client, error) {
 	folder, err := newDataFolder()
 	if err != nil {
-		return nil, err
+		return nil, folderError(err)
 	}
 	s.stops = append(s.stops, func() {
 		if err := folder.remove(); err != nil {
 			log.Warn("a temporary folder is left behind", "error", err)
 		}
 	})
-	shrinkLogSegments()
-	etcd, err := embed.StartEtcd(etcdConfig(folder.path))
+	shrinkEtcd()
+	failures := newEtcdFailures()
+	etcd, err := startOrFail(ctx, etcdConfig(folder.path, zap.New(failures)), failures.whileStarting)
 	if err != nil {
 		return nil, err
 	}
+	failures.started.Store(true)
 	s.stops = append(s.stops, etcd.Close)
-	if err := elect(ctx, etcd.Server); err != nil {
-		return nil, err
-	}
 	client := lease.New(v3client.New(etcd.Server), leaseTTL, log)
 	s.stops = append(s.stops, client.Close)
 	return client, nil
+}
+
+// startOrFail returns an etcd that is ready. It starts it in another goroutine, which stops for good if etcd fails.
+func startOrFail(ctx context.Context, cfg *embed.Config, fatal <-chan error) (*embed.Etcd, error) {
+	ready, failed := make(chan *embed.Etcd), make(chan error, 1)
+	go func() {
+		etcd, err := embed.StartEtcd(cfg)
+		if err != nil {
+			failed <- folderError(err)
+			return
+		}
+		if err := elect(ctx, etcd.Server); err != nil {
+			etcd.Close()
+			failed <- err
+			return
+		}
+		ready <- etcd
+	}()
+	select {
+	case etcd := <-ready:
+		return etcd, nil
+	case err := <-failed:
+		return nil, err
+	case err := <-fatal:
+		return nil, err
+	}
 }
 
 // elect tells the only member to campaign now instead of after some ticks. It
@@ -88,11 +114,11 @@ func elect(ctx context.Context, member *etcdserver.EtcdServer) error {
 	}
 }
 
-func etcdConfig(dir string) *embed.Config {
+func etcdConfig(dir string, log *zap.Logger) *embed.Config {
 	cfg := embed.NewConfig()
 	cfg.Dir = dir
 	cfg.ListenPeerUrls, cfg.ListenClientUrls = nil, nil
-	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
+	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log)
 	cfg.UnsafeNoFsync = true               // Nothing in it outlives the process.
 	cfg.TickMs, cfg.ElectionMs = 500, 2500 // Each tick wakes the idle process.
 	cfg.BackendBatchInterval = time.Second
