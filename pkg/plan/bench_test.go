@@ -37,12 +37,14 @@ func BenchmarkQuality(b *testing.B) {
 func BenchmarkPlan(b *testing.B) {
 	for _, n := range []int{1e6, 1e7} {
 		items := readSpeech(n)
+		items.Classes = uniform(n, 0, n/200).Lengths
 		for _, rule := range []struct {
 			name    string
 			options plan.PackOptions
 		}{
 			{"120s", bySeconds(120)},
 			{"600s", bySeconds(600)},
+			{"speakers", perClass(128, 4)},
 			{"sorted-runs", plan.PackOptions{Shuffle: true, Sort: plan.SortAscending, SortRun: 1000, MaxPadded: 120 * second}},
 		} {
 			b.Run(fmt.Sprintf("%d/%s", n, rule.name), func(b *testing.B) {
@@ -57,6 +59,23 @@ func BenchmarkPlan(b *testing.B) {
 				b.ReportMetric(float64(after.TotalAlloc-before.TotalAlloc)/planned, "B/item")
 			})
 		}
+	}
+}
+
+// BenchmarkPacks packs chats of 50 to 1,500 tokens in rows of 4,096, and deals them to 8 ranks.
+func BenchmarkPacks(b *testing.B) {
+	for _, n := range []int{1e5, 1e7} {
+		items := chats(n)
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			var s *plan.Schedule
+			for b.Loop() {
+				s = deal(b, pack(b, items, packsOf(4096, 1)), ranks(8))
+			}
+			stats := s.Stats()
+			b.ReportMetric(100*stats.Fill, "%fill")
+			b.ReportMetric(100*stats.MeanSpread, "%mean-spread")
+			b.ReportMetric(100*stats.MaxSpread, "%max-spread")
+		})
 	}
 }
 

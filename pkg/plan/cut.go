@@ -10,6 +10,10 @@ func (p *packer) cut(start, end int) {
 	if start == end {
 		return
 	}
+	if p.options.packs() {
+		p.cutPacks(start, end)
+		return
+	}
 	o, first := &p.options, p.rows[start]
 	r := &batchRule{o, valueOr(p.items.Widths, first, 1), valueOr(p.items.LabelWidths, first, 1)}
 	before := len(p.batches)

@@ -4,6 +4,10 @@
 // whatever the number of ranks. [Deal] hands the batches to the ranks, from the
 // start of the epoch or from a [Checkpoint].
 //
+// A batch is a list of padded rows, unless [PackOptions.PerClass] gathers them
+// by speaker or [Packs] lay several in one row. [Batch.Bundles] then tells which
+// belong together.
+//
 // It sees lengths, never audio, and equal inputs give equal plans on every
 // machine. All ranks get the same number of steps: a rank that ran out early
 // would leave the others waiting in a collective. A [Packing] and a [Schedule]

@@ -15,6 +15,7 @@ func TestPlansOfThisVersionStayTheSame(t *testing.T) {
 	buckets := []plan.Bucket{{MaxLength: 8 * second, MaxLabels: 40, Size: 20}, {MaxLength: 16 * second, Size: 8}}
 	items := readSpeech(20000)
 	for i := range uint32(len(items.Lengths)) {
+		items.Classes, items.Audio = append(items.Classes, i*i%701), append(items.Audio, i%7)
 		items.Shards = append(items.Shards, i/500)
 	}
 	from := plan.Start("", 3)
@@ -32,6 +33,8 @@ func TestPlansOfThisVersionStayTheSame(t *testing.T) {
 		{options{Sort: plan.SortDescending, MaxElements: 90 * second, MinSize: 8}, plan.LastSplit, "bfdc789561fcc377"},
 		{options{Shuffle: true, Sort: plan.SortAuto, MaxPadded: 120 * second, ShardWindow: 8}, plan.LastSplit, "f969f8f370862dd6"},
 		{options{Shuffle: true, Sort: plan.SortAuto, Buckets: buckets, Quadratic: 15 * second}, plan.LastSplit, "9f96fbd8eb982fbf"},
+		{perClass(16, 4), plan.LastSplit, "512b8d5e8de89d05"},
+		{options{Shuffle: true, Packs: plan.Packs{Length: 60 * second, Rows: 2, MaxAudio: 36}}, plan.LastSplit, "79ae44746a870b7e"},
 	} {
 		tt.rules.Seed, tt.rules.Epoch = 7, from.Epoch
 		if tt.rules.Buckets != nil {

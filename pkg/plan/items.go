@@ -18,6 +18,8 @@ type Items struct {
 	Lengths []uint32
 	// Labels is a second length, such as the number of tokens.
 	Labels []uint32
+	// Audio is the sum of each item's audio, in any one unit, for [Packs.MaxAudio].
+	Audio []uint32
 	// SortKeys take the place of Lengths in sorting.
 	SortKeys []uint32
 	// Groups never share a batch. They are planned in order of first appearance.
@@ -50,7 +52,7 @@ func (it *Items) validate() error {
 		return fmt.Errorf("an epoch has %d utterances, but a plan holds %d: split the data", n, MaxItems)
 	}
 	for _, size := range []int{
-		len(it.Labels), len(it.SortKeys), len(it.Groups), len(it.Classes), len(it.Repeats),
+		len(it.Labels), len(it.Audio), len(it.SortKeys), len(it.Groups), len(it.Classes), len(it.Repeats),
 		len(it.Shards), len(it.Sources), len(it.Widths), len(it.LabelWidths), len(it.Omit),
 	} {
 		if size != 0 && size != n {

@@ -19,6 +19,8 @@ const (
 	BudgetPaddedBoth   Budget = "padded length and labels"
 	BudgetTotal        Budget = "total length"
 	BudgetBuckets      Budget = "buckets"
+	BudgetPack         Budget = "places in a pack"
+	BudgetPackAudio    Budget = "audio"
 )
 
 // OversizeError reports an item that fits in no batch.
@@ -52,6 +54,9 @@ func eachOversize(items *Items, o *PackOptions) iter.Seq[OversizeError] {
 			budget, needs, limit := batchLoad{}.with(uint64(length), label).exceeded(o)
 			if len(o.Buckets) > 0 && o.bucketOf(length, uint32(label)) == len(o.Buckets) {
 				budget, needs, limit = BudgetBuckets, 0, 0
+			}
+			if o.packs() {
+				budget, needs, limit = o.Packs.exceeded(uint64(length), valueOr(items.Audio, uint32(i), 0))
 			}
 			if budget != "" && !yield(OversizeError{Item: i, Budget: budget, Needs: needs, Limit: limit}) {
 				return

@@ -58,6 +58,8 @@ type PackOptions struct {
 	// Buckets take the place of Size. An item goes to the one with the largest
 	// size that holds it, and is oversize if none does.
 	Buckets []Bucket
+	// Packs lay several items in each row, and take the place of all other limits.
+	Packs Packs
 	// AllowOversize gives an item that exceeds a budget a batch of its own, where
 	// Pack would return an [*OversizeError].
 	AllowOversize bool
@@ -67,7 +69,7 @@ type PackOptions struct {
 
 // Validate reports an option that is out of range or contradicts another.
 func (o PackOptions) Validate() error {
-	return errors.Join(o.validateCounts(), o.validateLimits(), o.validatePerClass(), o.validateQuirks())
+	return errors.Join(o.validateCounts(), o.validateLimits(), o.validatePerClass(), o.validatePacks(), o.validateQuirks())
 }
 
 // allowOnly refuses any option beside the named ones, the first of which is at
@@ -112,7 +114,7 @@ func (o *PackOptions) validateLimits() error {
 	switch {
 	case !o.sorts() && o.Sort != SortNone && o.Sort != SortAuto:
 		return fmt.Errorf("unknown sort %q: use %s, %s or %s", o.Sort, SortAuto, SortAscending, SortDescending)
-	case !o.hasSize() && !o.hasBudget():
+	case !o.hasSize() && !o.hasBudget() && !o.packs():
 		return errors.New("nothing limits a batch: give it a size or a budget")
 	case len(o.Buckets) > maxBuckets:
 		return fmt.Errorf("%d buckets are over the limit of %d", len(o.Buckets), maxBuckets)

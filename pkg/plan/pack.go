@@ -26,6 +26,7 @@ func Pack(items Items, options PackOptions) (*Packing, error) {
 			batches:     make([]span, 0, estimateBatches(items.Lengths, &options)),
 			sources:     items.Sources,
 			trueLengths: trueLengths,
+			packs:       options.Packs,
 			seed:        options.Seed,
 			epoch:       options.Epoch,
 			ordered:     options.ordered(),
@@ -34,17 +35,19 @@ func Pack(items Items, options PackOptions) (*Packing, error) {
 		options: options,
 		random:  rng.New(options.Seed, uint64(options.Epoch), rng.Hash("pack")),
 	}
+	if options.PerClass > 0 || options.packs() {
+		p.joined = make([]bool, len(p.rows))
+	}
 	if options.PerClass > 0 {
 		if err := items.validateClasses(); err != nil {
 			return nil, err
 		}
-		p.joined = make([]bool, len(p.rows))
 		p.batchByClass()
 		return p.Packing, nil
 	}
 	start := 0
-	if options.Sort == SortAuto || options.ShardWindow > 0 {
-		// A sort across passes would put an item beside its own repeats.
+	if options.Sort == SortAuto || options.ShardWindow > 0 || options.packs() {
+		// A sort or a pack across passes would put an item beside its own repeats.
 		for _, end := range items.PassStarts {
 			p.pack(start, end)
 			start = end
@@ -62,6 +65,10 @@ func prepare(items *Items, o *PackOptions) error {
 	}
 	if o.ShardWindow > 0 && len(items.Shards) != len(items.Lengths) {
 		return errors.New("a window of shards needs each item's shard")
+	}
+	if o.packs() {
+		o.Sort = SortNone // A pack is to have items of all lengths.
+		return items.validatePacks(o.Packs)
 	}
 	o.Buckets = largestFirst(o.Buckets)
 	if o.Quadratic > 0 {
@@ -87,7 +94,7 @@ func estimateBatches(lengths []uint32, o *PackOptions) int {
 //
 //  1. group lays the items out in rows, those that may share a batch side by side.
 //  2. order shuffles and sorts each group in place.
-//  3. cut divides each group into batches.
+//  3. cut divides each group into batches, or has a [packFiller] do so.
 //  4. arrange shuffles the batches.
 //
 // Under a window of shards, packWindowed does the same for a few shards at a time. A [classBatcher] takes the place of all four.
@@ -121,7 +128,7 @@ func (p *packer) arrange(batches []span) {
 	case p.ordered || len(batches) == 0:
 	case o.ShuffleBatches && o.Sort != SortAuto:
 		p.shuffle(batches)
-	case o.Sort == SortAuto:
+	case o.Sort == SortAuto || o.packs():
 		// The part-filled batch stays last, where it unbalances only the last step.
 		p.shuffle(batches[:len(batches)-1])
 	}

@@ -16,6 +16,8 @@ type Packing struct {
 	// short counts the last batches, which lack classes. Their rows begin at shortFrom, behind all others.
 	short     int
 	shortFrom uint32
+	// packs is [PackOptions.Packs].
+	packs Packs
 	// omitted counts the items that [Items.Omit] removed from batches.
 	omitted int
 	seed    uint64
@@ -28,7 +30,7 @@ type Packing struct {
 // span is a batch: count of a Packing's rows, from start.
 type span struct {
 	start, count uint32
-	// cost is what the time of a training step follows: the padded size.
+	// cost is what the time of a training step follows: the padded size, or for [Packs] the sum of the squared lengths.
 	cost uint64
 }
 
@@ -62,7 +64,11 @@ func (p *Packing) batchOf(b span) Batch {
 func (p *Packing) measure(start, count int) span {
 	b := span{start: uint32(start), count: uint32(count)}
 	for _, item := range p.members(b) {
-		b.cost = max(b.cost, uint64(count)*uint64(p.lengths[item]))
+		if p.packs.Length > 0 {
+			b.cost += attentionCost(p.lengths[item])
+		} else {
+			b.cost = max(b.cost, uint64(count)*uint64(p.lengths[item]))
+		}
 	}
 	return b
 }

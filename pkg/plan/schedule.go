@@ -33,8 +33,8 @@ type Batch struct {
 	joined []bool
 }
 
-// Bundles divides Items, in their order, into the stretches that no plan parts. Under
-// [PackOptions.PerClass] those are the rows of each class. Otherwise each item is one.
+// Bundles divides Items, in their order, into the stretches that no plan parts. Under [Packs] those are the
+// packs, and under [PackOptions.PerClass] the rows of each class. Otherwise each item is one.
 func (b Batch) Bundles() iter.Seq[[]uint32] {
 	return func(yield func([]uint32) bool) {
 		for start, end := 0, 1; start < len(b.Items); start, end = end, end+1 {

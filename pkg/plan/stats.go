@@ -9,7 +9,7 @@ import (
 )
 
 // Stats describe the steps of a [Schedule] from its first on, over all ranks.
-// The cost of a batch is its rows × its longest length, with any quadratic term.
+// The cost of a batch is its rows × its longest length, with any quadratic term, except under [Packs].
 type Stats struct {
 	// Batches and Rows are those delivered, filler aside.
 	Batches, Rows int
@@ -25,6 +25,10 @@ type Stats struct {
 	Length, Padded uint64
 	// Padding is the share of Padded that is not Length.
 	Padding float64
+	// Packs counts the packs, and Fill is the share of their places that Length takes. Both are 0 without [Packs].
+	// A batch can have fewer packs than rows, and only Padded and Padding count the empty ones.
+	Packs int
+	Fill  float64
 	// MeanSpread and MaxSpread tell how far the cheapest batch of a step falls
 	// short of the dearest, as a share of it. The last optimizer step is not counted.
 	MeanSpread, MaxSpread float64
@@ -59,6 +63,9 @@ func (s *Schedule) Stats() Stats {
 		}
 	}
 	stats.Padding = shortfall(stats.Length, stats.Padded)
+	if stats.Packs > 0 {
+		stats.Fill = float64(stats.Length) / float64(stats.Packs*s.packing.packs.Length)
+	}
 	return stats
 }
 
@@ -71,17 +78,28 @@ func (s *Schedule) addStep(stats *Stats, step int) (cheapest, dearest, sum uint6
 			stats.Filler++
 			continue
 		}
-		stats.Batches++
-		stats.Rows += int(b.count)
-		var longest uint64
-		for _, item := range s.packing.members(b) {
-			length := uint64(s.packing.trueLengths[item])
-			stats.Length, longest = stats.Length+length, max(longest, length)
-		}
-		stats.Padded += uint64(b.count) * longest
+		stats.addBatch(s.packing, b)
 		cheapest, dearest, sum = min(cheapest, b.cost), max(dearest, b.cost), sum+b.cost
 	}
 	return cheapest, dearest, sum
+}
+
+func (s *Stats) addBatch(p *Packing, b span) {
+	s.Batches++
+	s.Rows += int(b.count)
+	var longest uint64
+	for _, item := range p.members(b) {
+		length := uint64(p.trueLengths[item])
+		s.Length, longest = s.Length+length, max(longest, length)
+	}
+	if p.packs.Length == 0 {
+		s.Padded += uint64(b.count) * longest
+		return
+	}
+	s.Padded += uint64(p.packs.Rows * p.packs.Length)
+	for range p.batchOf(b).Bundles() {
+		s.Packs++
+	}
 }
 
 // shortfall is the share of whole that part lacks.
