@@ -94,6 +94,8 @@ func LoadWith(path string, overrides Overrides, read func(path string) ([]byte, 
 	if keys["recipe"] != nil {
 		return loadRecipe(document, filepath.Dir(path), overrides.DefaultMode, forConfig, read, check)
 	}
+	document.KeepOrder("text", "tokenizers")
+	document.KeepOrder("stages", "*", "tokenize", "tokenizers")
 	j := new(job.Job)
 	if err := document.Decode(j); err != nil {
 		return nil, err

@@ -160,10 +160,10 @@ func (d *wenetDataset) setBatch(j *job.Job) error {
 
 // addLabels adds what wenet-asr has beyond wenet-ssl.
 func (w *wenet) addLabels(j *job.Job) (err error) {
-	if err := strict.OneOf("tokenizer", w.Tokenizer, "char", "bpe"); err != nil {
+	if err := strict.OneOf("tokenizer", w.Tokenizer, "char", "bpe", "paraformer", "sentencepiece", "whisper"); err != nil {
 		return err
 	}
-	if j.Text, err = w.TokenizerConf.options(w.Tokenizer == "bpe"); err != nil {
+	if j.Text, err = w.TokenizerConf.options(w.Tokenizer); err != nil {
 		return strict.At(err, "tokenizer_conf")
 	}
 	d := &w.Dataset
@@ -183,30 +183,6 @@ func (w *wenet) addLabels(j *job.Job) (err error) {
 		j.Collate = append(j.Collate, featurize.Field{Name: "speaker", From: "speaker_id", Take: featurize.First, Type: "int32"})
 	}
 	return nil
-}
-
-func (c wenetTokenizer) options(bpe bool) (options, error) {
-	if c.SymbolTable == "" {
-		return nil, errors.New("the key symbol_table_path is missing")
-	}
-	text := options{"normalize": []string{"trim"}, "table": c.SymbolTable, "allow_unknown": true}
-	if bpe || c.NonLangSymbols != "" {
-		text["normalize"] = []string{"trim", "upper"}
-	}
-	if c.NonLangSymbols != "" {
-		text["special"] = c.NonLangSymbols
-	}
-	switch {
-	case bpe && c.BPEModel == "":
-		return nil, errors.New("the key bpe_path is missing")
-	case bpe:
-		text["tokenizer"], text["cjk_apart"], text["legacy_ties"] = c.BPEModel, true, true
-	case c.SplitWithSpace:
-		text["separator"] = " "
-	default:
-		text["space"] = "▁"
-	}
-	return text, nil
 }
 
 // check refuses the likely mistakes by WeNet's names for them. The native stages would use their own.

@@ -7,7 +7,7 @@ type wenetConfig struct {
 	strict.OpenEnded
 	// Dataset holds the loader's keys.
 	Dataset wenetDataset `yaml:"dataset_conf"`
-	// Tokenizer is `char` or `bpe`. Only `wenet-asr` reads it.
+	// Tokenizer is `char`, `bpe`, `paraformer`, `sentencepiece` or `whisper`. Only `wenet-asr` reads it.
 	Tokenizer string `yaml:"tokenizer"`
 	// TokenizerConf holds its options.
 	TokenizerConf wenetTokenizer `yaml:"tokenizer_conf"`
@@ -15,18 +15,6 @@ type wenetConfig struct {
 	SaveInterval *int `yaml:"save_interval"`
 	// MaxEpoch counts those passes. Without `save_interval` it is for the trainer alone.
 	MaxEpoch int `yaml:"max_epoch"`
-}
-
-type wenetTokenizer struct {
-	strict.OpenEnded
-	// SymbolTable is the file of symbols and their ids, which `wenet-asr` needs.
-	SymbolTable string `yaml:"symbol_table_path"`
-	// NonLangSymbols is a file of symbols, such as `[NOISE]`, that stay whole.
-	NonLangSymbols string `yaml:"non_lang_syms_path"`
-	// SplitWithSpace has `char` split at spaces, and not into characters.
-	SplitWithSpace bool `yaml:"split_with_space"`
-	// BPEModel is the SentencePiece model, which `bpe` needs.
-	BPEModel string `yaml:"bpe_path"`
 }
 
 type wenetDataset struct {

@@ -88,6 +88,31 @@ func TestWenetOptionsThatWeLackAreRefusedByName(t *testing.T) {
 	}
 	f.Refuses(wenetJob("wenet-ssl", "train", "sort: false"), "need a batch_size")
 	f.Refuses(wenetJob("wenet-ssl", "train", "batch_conf: {batch_type: bucket, bucket_boundaries: [5], bucket_batch_sizes: [2]}"), "need 2 bucket_batch_sizes")
-	f.Refuses(wenetJob("wenet-asr", "train", sized)+"\n  tokenizer: whisper", `config.tokenizer: unknown value "whisper"`)
+	f.Refuses(wenetJob("wenet-asr", "train", sized)+"\n  tokenizer: hf", `config.tokenizer: unknown value "hf"`)
 	f.Refuses(wenetJob("wenet-asr", "train", sized)+"\n  tokenizer: bpe", "bpe_path is missing")
+}
+
+func TestWenetTokenizers(t *testing.T) {
+	f := wenetFolder(t)
+	f.WriteLines("one.list", `{"key": "u", "wav": "0.wav", "txt": " ab你B c"}`)
+	f.WriteLines("seg_dict", "ab\tA B", "你\tA")
+	f.WriteLines("tokenizer.json", `{"added_tokens": [{"content": "<s>"}], "pre_tokenizer": {"type": "Whitespace"},
+		"post_processor": {"type": "BertProcessing", "cls": ["<s>", 51865], "sep": ["<s>", 51865]},
+		"model": {"vocab": {"ab你B": 5, "c": 6, "<s>": 51865}}}`)
+	job := func(tokenizer, conf string) string {
+		return fmt.Sprintf("recipe: wenet-asr\nmode: test\ndata: one.list\nconfig: {tokenizer: %s, tokenizer_conf: {%s}}", tokenizer, conf)
+	}
+	const whisper = "is_multilingual: true, num_languages: 100, symbol_table_path: null, bpe_path: "
+	for text, want := range map[string]string{
+		job("paraformer", "symbol_table_path: units.txt, seg_dict_path: seg_dict"): "[[3 4 1 4 1]]",
+		job("whisper", whisper+"tokenizer.json"):                                   "[[5 6]]",
+	} {
+		if got := fmt.Sprint(jobtest.Rows[int64](t, f.Open(text).Batches(0)[0], "target")); got != want {
+			t.Errorf("%s\ngives %s, want %s", text, got, want)
+		}
+	}
+	f.Refuses(job("paraformer", "symbol_table_path: units.txt"), "seg_dict_path is missing")
+	f.Refuses(job("sentencepiece", ""), "model_path is missing")
+	f.Refuses(job("whisper", whisper+"null"), "set bpe_path")
+	f.Refuses(job("whisper", "is_multilingual: false, num_languages: 99, bpe_path: tokenizer.json"), "has 51866 ids, not 51864")
 }

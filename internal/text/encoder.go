@@ -1,18 +1,13 @@
 package text
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-	"unicode/utf8"
-
-	"golang.org/x/text/cases"
-	"golang.org/x/text/language"
-
-	"github.com/speechfeed/speechfeed/internal/text/english"
 )
 
 // maxTextBytes keeps offsets within int32, however much normalisation adds.
@@ -52,7 +47,7 @@ const (
 
 // Options describe an [Encoder]. Pieces need a Model; other units, bar IDs, need a Table.
 type Options struct {
-	Normalize []Normalization
+	Normalize []Rule
 	// LegacyEnglish has [English] follow Parakeet's rules.
 	LegacyEnglish bool
 	Units         Units
@@ -63,7 +58,9 @@ type Options struct {
 	PrefixSpace bool
 	// HanApart keeps CJK ideographs from the model: each is a token.
 	HanApart bool
-	// Space is the symbol of a space among Characters.
+	// Lexicon, unless nil, replaces each of the Words that it lists.
+	Lexicon Lexicon
+	// Space is the symbol of a space among Characters. The default is the table's, or else a space.
 	Space string
 	// Separator lies between Fields.
 	Separator string
@@ -113,7 +110,7 @@ func NewEncoder(o Options) (*Encoder, error) {
 	if o.Table != nil && o.Table.legacy != nil {
 		legacy.Table = o.Table.legacy
 	}
-	if legacy.Table != o.Table || !o.LegacyEnglish && slices.Contains(o.Normalize, English) {
+	if legacy.Table != o.Table || !o.LegacyEnglish && HasRule(o.Normalize, English) {
 		// If the legacy table lacks the Unknown symbol, no checkpoint was ever saved under it.
 		e.legacy, _ = newEncoder(legacy)
 	}
@@ -121,6 +118,9 @@ func NewEncoder(o Options) (*Encoder, error) {
 }
 
 func newEncoder(o Options) (*Encoder, error) {
+	if o.Units == Characters {
+		o.Space = cmp.Or(o.Space, o.Table.space, " ")
+	}
 	e := &Encoder{options: o, split: o.splitter(), table: o.Table, unknown: noID}
 	switch {
 	case o.Table != nil:
@@ -130,23 +130,40 @@ func newEncoder(o Options) (*Encoder, error) {
 	default:
 		e.table = &Table{}
 	}
-	id, err := strconv.ParseInt(o.Unknown, 10, 64)
-	switch {
-	case o.Unknown == "":
-	case o.Unknown == dropUnknown || o.Unknown == refuseUnknown:
+	switch o.Unknown {
+	case "":
+	case dropUnknown, refuseUnknown:
 		e.unknown = noID
-	case err == nil && (id < 0 || id > maxID):
-		return nil, fmt.Errorf("the id %d is outside 0 to %d", id, maxID)
-	case err == nil:
-		e.unknown = int32(id)
 	default:
-		e.unknown = e.table.id(o.Unknown)
-		if e.unknown == noID {
+		id, isID, err := ParseID(o.Unknown)
+		if err != nil {
+			return nil, err
+		}
+		if !isID {
+			id = int64(e.table.id(o.Unknown))
+		}
+		if id == noID {
 			return nil, fmt.Errorf("%q is not in the vocabulary: give one of its symbols, an id, %s or %s", o.Unknown, dropUnknown, refuseUnknown)
 		}
+		e.unknown = int32(id)
 	}
 	e.drops = e.unknown == noID && (o.Unknown == dropUnknown || o.Unknown == "" && o.AllowUnknown)
 	return e, nil
+}
+
+// ParseID reads an option that is either an id or a symbol.
+func ParseID(option string) (id int64, isID bool, err error) {
+	id, notNumber := strconv.ParseInt(option, 10, 64)
+	if notNumber == nil && (id < 0 || id > maxID) {
+		return 0, false, fmt.Errorf("the id %d is outside 0 to %d", id, maxID)
+	}
+	return id, notNumber == nil, nil
+}
+
+// ID returns the id of a symbol, if the vocabulary has it.
+func (e *Encoder) ID(symbol string) (id int64, known bool) {
+	id = int64(e.table.id(symbol))
+	return id, id != noID
 }
 
 // Drops reports whether unknown tokens are left out.
@@ -161,7 +178,7 @@ func (o *Options) splitter() splitter {
 	case Characters:
 		split = splitCharacters(o.Space)
 	case Words, IDs:
-		split = splitWords
+		split = splitWords(o.Lexicon)
 	case Fields:
 		split = splitFields(o.Separator)
 	case Whole:
@@ -187,15 +204,9 @@ var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
 // Encode appends the ids of s to dst, and counts the tokens that the vocabulary lacked.
 func (e *Encoder) Encode(dst []int64, s string) ([]int64, Coverage, error) {
-	if err := checkTextSize(s); err != nil {
+	s, err := Normalize(s, e.options.Normalize, e.options.LegacyEnglish)
+	if err != nil {
 		return dst, Coverage{}, err
-	}
-	for _, n := range e.options.Normalize {
-		normalized, err := n.apply(s, e.options.LegacyEnglish)
-		if err != nil {
-			return dst, Coverage{}, err
-		}
-		s = normalized
 	}
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
@@ -283,6 +294,8 @@ func (e *Encoder) unknownToken(symbol string) error {
 		mend = "remove the white space around it, as normalize: [trim] does at the ends of the text"
 	case has(upper(symbol)):
 		mend = "upper-case the text with normalize: [upper]"
+	case has(lower(symbol)):
+		mend = "lower-case the text with normalize: [lower]"
 	}
 	return fmt.Errorf("the token %.40q is not in the vocabulary: %s, or set unknown to a symbol, an id or %s", symbol, mend, dropUnknown)
 }
@@ -328,57 +341,21 @@ func (e *Encoder) Warnings() []string {
 			warnings = append(warnings, problem+": "+strings.Join(symbols, " "))
 		}
 	}
-	var lower, bare, unlisted []string
+	var notUpper, bare, unlisted []string
 	for _, symbol := range e.options.Special {
 		start, end := findBracketed(symbol)
 		switch {
-		case slices.Contains(e.options.Normalize, Upper) && upper(symbol) != symbol:
-			lower = append(lower, symbol)
+		case HasRule(e.options.Normalize, Upper) && upper(symbol) != symbol:
+			notUpper = append(notUpper, symbol)
 		case start != 0 || end != len(symbol):
 			bare = append(bare, symbol)
 		case e.table.id(symbol) == noID:
 			unlisted = append(unlisted, symbol)
 		}
 	}
-	note(lower, "the text is upper-cased, so these special symbols never match; write them in upper case, in the table too")
+	note(notUpper, "the text is upper-cased, so these special symbols never match; write them in upper case, in the table too")
 	note(bare, "these special symbols are not of the form [..], <..> or {..}, so they do not match among other words")
 	note(unlisted, "these special symbols are not in the vocabulary, so they count as unknown")
 	note(e.table.repeated, "the table lists these symbols more than once, and the last id counts")
 	return warnings
-}
-
-// Normalization is one way to rewrite a text before it is split.
-type Normalization string
-
-// The normalisations.
-const (
-	// Trim removes white space from both ends.
-	Trim Normalization = "trim"
-	// Upper is Unicode's full upper-casing: ß becomes SS.
-	Upper Normalization = "upper"
-	// English spells out numbers and signs, and keeps only lower-case letters and some punctuation.
-	English Normalization = "english"
-)
-
-func (n Normalization) apply(s string, legacyEnglish bool) (string, error) {
-	switch n {
-	case Trim:
-		return trim(s), nil
-	case Upper:
-		return upper(s), nil
-	case English:
-		if legacyEnglish {
-			return english.NormalizeAsParakeet(s)
-		}
-		return english.Normalize(s), nil
-	}
-	panic("text: unknown normalization " + n)
-}
-
-// upper leaves the slow, full mapping to the texts that may need it.
-func upper(s string) string {
-	if !strings.ContainsFunc(s, func(r rune) bool { return r >= utf8.RuneSelf && !IsHan(r) }) {
-		return strings.ToUpper(s)
-	}
-	return cases.Upper(language.Und).String(s)
 }

@@ -109,10 +109,14 @@ func TestFilesThatAreNoTableOfIDs(t *testing.T) {
 		reversedIDs = "j 109\ni 108\nh 107\ng 106\nf 105\ne 104\nd 103\nc 102\nb 101\na 100"
 	)
 	for file, want := range map[string]string{
-		counts:               "fall from 94802 to 23546, so they are counts",
-		"{\n  \"a\": 0\n}\n": "units is JSON",
-		reversedIDs:          "<nil>",
-		"{ 0\n} 1":           "<nil>",
+		counts:              "fall from 94802 to 23546, so they are counts",
+		"{\n\"a\": 0,\n}":   "units:3: invalid character",
+		`{"a": 0.5}`:        `"a" has 0.5, which is not an id`,
+		`{"eng": {"a": 0}}`: `a vocabulary under "eng"`,
+		`{"model": {}}`:     "name it under tokenizer",
+		`{}`:                "lists no symbols",
+		reversedIDs:         "<nil>",
+		"{ 0\n} 1":          "<nil>",
 	} {
 		if _, err := ReadTable("units", []byte(file)); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("ReadTable(%q): error = %v, want %s", file, err, want)

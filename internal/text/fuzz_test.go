@@ -45,10 +45,10 @@ func FuzzTables(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte, s string) {
 		special, _ := ReadList("list", data)
 		if table, err := ReadTable("units", data); err == nil {
-			checkEncoding(t, Options{Units: Characters, Table: table, Special: special, Normalize: []Normalization{Trim, Upper}}, s)
+			checkEncoding(t, Options{Units: Characters, Table: table, Special: special, Normalize: []Rule{Trim, Upper}}, s)
 		}
 		if table, err := ReadVocabulary("vocab", data, Words, []string{"<unk>"}, nil); err == nil {
-			checkEncoding(t, Options{Units: Words, Table: table, Normalize: []Normalization{English}}, s)
+			checkEncoding(t, Options{Units: Words, Table: table, Normalize: []Rule{English}}, s)
 		}
 	})
 }

@@ -63,9 +63,17 @@ func splitCharacters(space string) splitter {
 	}
 }
 
-func splitWords(w *workspace, s string) {
-	for word := range strings.FieldsFuncSeq(s, isSpace) {
-		w.emit(word, unnumbered)
+func splitWords(lexicon Lexicon) splitter {
+	return func(w *workspace, s string) {
+		for word := range strings.FieldsFuncSeq(s, isSpace) {
+			pieces, listed := lexicon[word]
+			if !listed {
+				w.emit(word, unnumbered)
+			}
+			for _, piece := range pieces {
+				w.emit(piece, unnumbered)
+			}
+		}
 	}
 }
 

@@ -26,6 +26,8 @@ type Table struct {
 	ids map[string]int32
 	// size is one more than the largest id.
 	size int
+	// space is the symbol that stands for a space by the convention of the table's format, or empty.
+	space string
 	// repeated lists the symbols that were given more than one id.
 	repeated []string
 	// legacy is the same file as read by the rules that [Encoder.Revised] compares with.
@@ -47,11 +49,14 @@ func NewTable(symbols, first, last []string) *Table {
 }
 
 // ReadTable reads lines of a symbol and its id. A symbol holds spaces only if a tab ends it,
-// and a line of a space and an id numbers the space. Errors start with name.
+// and a line of a space and an id numbers the space. It also reads a vocab.json. Errors start with name.
 func ReadTable(name string, data []byte) (*Table, error) {
-	lines, err := readLines(name, data)
+	lines, err := readAnyLines(name, data)
 	if err != nil {
 		return nil, err
+	}
+	if startsJSONObject(lines) {
+		return readJSONTable(name, strings.Join(lines, "\n"))
 	}
 	t := &Table{ids: map[string]int32{}}
 	var ids []int32
@@ -188,8 +193,18 @@ func ReadList(name string, data []byte) ([]string, error) {
 	return slices.DeleteFunc(lines, func(line string) bool { return line == "" }), err
 }
 
-// readLines leaves out the empty lines at the end, and keeps byte order marks but the first.
+// readLines is readAnyLines for a file that may not be JSON.
 func readLines(name string, data []byte) ([]string, error) {
+	lines, err := readAnyLines(name, data)
+	if len(lines) > 0 && strings.HasPrefix(lines[0], "{") && json.Valid([]byte(strings.Join(lines, "\n"))) {
+		return nil, fmt.Errorf("%s is JSON, but must have a symbol on each line: name a tokenizer.json under tokenizer, "+
+			"or a vocab.json directly under table", name)
+	}
+	return lines, err
+}
+
+// readAnyLines leaves out the empty lines at the end, and keeps byte order marks but the first.
+func readAnyLines(name string, data []byte) ([]string, error) {
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("%s: %w", name, checkFileSize(data))
 	}
@@ -203,10 +218,6 @@ func readLines(name string, data []byte) ([]string, error) {
 	}
 	for len(lines) > 0 && lines[len(lines)-1] == "" {
 		lines = lines[:len(lines)-1]
-	}
-	if len(lines) > 0 && strings.HasPrefix(lines[0], "{") && json.Valid([]byte(strings.Join(lines, "\n"))) {
-		return nil, fmt.Errorf("%s is JSON, but must have a symbol on each line: name a tokenizer.json under tokenizer, "+
-			"or write each symbol of a vocab.json and its id on a line", name)
 	}
 	return lines, nil
 }

@@ -19,7 +19,7 @@ func overflowsFloat16(x float64) bool { return math.Abs(x) > maxFloat16 && !math
 // something wrong. Call it before any row is predicted: where only some rows would be wrong,
 // it has [Pipeline.Predict] refuse those.
 func (c *Collator) CheckStages() error {
-	return cmp.Or(c.checkIdleStages(), c.checkCuts(), c.checkTimestamps(), c.checkFloat16())
+	return cmp.Or(c.checkIdleStages(), c.checkCuts(), c.checkTimestamps(), c.checkDecoderInputs(), c.checkFloat16())
 }
 
 // reached returns the values that hold something of what a step wrote, once all stages have run.
@@ -150,7 +150,8 @@ func (c *Collator) transcripts() []Slot {
 	p := c.pipeline
 	var sources []Slot
 	for i, input := range p.values[:p.inputs] {
-		split := slices.ContainsFunc(p.steps, func(s *step) bool { return s.splitsText && s.reads[0] == Slot(i) })
+		versions := spread([]Slot{Slot(i)}, p.steps, func(s *step) bool { return s.makesLabel })
+		split := slices.ContainsFunc(p.steps, func(s *step) bool { return s.splitsText && slices.Contains(versions, s.reads[0]) })
 		named := slices.Contains(c.transcriptNames, input.Name) || namesTranscript(input.Name)
 		if split || named && (input.Kind == Text || input.Kind == Integers) {
 			sources = append(sources, Slot(i))

@@ -24,6 +24,7 @@ var stageDefaults = map[string]func() Stage{
 	"mel":            defaultMel,
 	"mfcc":           defaultMFCC,
 	"noise":          defaultNoise,
+	"normalize_text": defaultNormalizeText,
 	"pad_to_hop":     defaultPadToHop,
 	"peak_normalize": defaultPeakNormalize,
 	"resample":       defaultResample,

@@ -16,6 +16,8 @@ var tokenizeFiles = map[string]string{
 	"bpe.vocab":    "<unk>\t0\na\t-1\n",
 	"spaced.txt":   "a\n \n",
 	"strict.json":  `{"pre_tokenizer": {"type": "Whitespace"}, "model": {"vocab": {"a": 0}, "merges": []}}`,
+	"vocab.json":   "\ufeff{\r\n\"{\": 3,\r\n\"a\": 0, \"|\": 7\r\n}\r\n",
+	"lexicon.txt":  "as\tS\r\n\r\nas A  S\r\n",
 	"noise.txt":    "[NOISE]\n",
 	"empty.txt":    "",
 	"whisper.json": whisperTokenizer,
@@ -59,6 +61,10 @@ func TestTokenize(t *testing.T) {
 		unknown, vocabulary int
 	}{
 		{"{tokenizer: tokenizer.json}", "ASA s", []int64{2, 0, 3}, 1, 4},
+		{"{table: vocab.json}", "a {", []int64{0, 7, 3}, 0, 8},
+		{"{table: vocab.json, space: a, start: '{', end: 9}", " ", []int64{3, 0, 9}, 0, 10},
+		{"{units: ids, start: 1, end: 2}", "7", []int64{1, 7, 2}, 0, 0},
+		{"{table: units.txt, lexicon: lexicon.txt, cjk_apart: true}", "as中AS x", []int64{3, 4, 6, 9, 1}, 1, 10},
 		{"{tokenizer: tokenizer.json, unknown: drop}", "As", []int64{0}, 1, 4},
 		{"{tokenizer: tokenizer.json, normalize: upper, cjk_apart: true, table: units.txt}", "as中x", []int64{9, 6, 1}, 1, 10},
 		{"{normalize: [trim], table: units.txt, space: ▁}", " A a ", []int64{3, 2, 1}, 1, 10},
@@ -93,7 +99,7 @@ func TestTokenizeErrors(t *testing.T) {
 		"{units: words}":                                  "needs a table",
 		"{units: word}":                                   `did you mean "words"`,
 		"{units: fields, table: [a]}":                     "needs a separator",
-		"{units: ids, normalize: [lower]}":                `"lower"`,
+		"{units: ids, normalize: [title]}":                `"title"`,
 		"{table: noise.txt}":                              "noise.txt:1: ",
 		"{table: []}":                                     "lists no symbols",
 		"{table: {symbols: [a], frist: [b]}}":             `did you mean "first"`,

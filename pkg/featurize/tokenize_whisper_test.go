@@ -45,7 +45,7 @@ func TestWhisperPromptRefusals(t *testing.T) {
 		{"whisper: {language: en}", "<|0.02|>a", "holds a timestamp", true},
 		{"whisper: {language: en}, allow_empty: false", "", "gives no tokens", false},
 		{"whisper: {language: fr}", "", `whisper.language: the tokenizer has no token for the language "fr": use one of en, zh`, false},
-		{"whisper: {language_from: text}", "Klingon", `language "Klingon"`, false},
+		{"whisper: {language_from: text}, unknown: drop", "Klingon", `language "Klingon"`, false},
 		{"whisper: {language_from: locale}", "", `whisper.language_from: unknown value "locale"`, false},
 		{"whisper: {}", "", "either language", false},
 		{"whisper: {language: en, language_from: text}", "", "either language", false},

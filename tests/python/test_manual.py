@@ -94,7 +94,6 @@ def write_vocabularies(folder):
     write(folder / "units.txt", [f"{s} {i}" for i, s in enumerate(["<blank>", "▁", *LETTERS])])
     capitals = {s: i for i, s in enumerate(["<pad>", "|", *map(str.upper, LETTERS)])}
     write(folder / "vocab.json", capitals)
-    write(folder / "symbols.txt", [f"{s} {i}" for s, i in capitals.items()])
 
     whisper = tokenizers.Tokenizer(tokenizers.models.BPE(vocab_of(["Ġ", *LETTERS]), []))
     whisper.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)

@@ -182,3 +182,15 @@ def test_the_documented_job(tmp_path, bins):
         "<|endoftext|>",
     ]:
         assert reason in said
+
+
+def test_a_previous_text_equals_whisper_tokenizers_prompt(tmp_path):
+    rows = [{"txt": "Guten Tag.", "before": line, "task": "translate"} for line in TEXTS[:300]]
+    rows = [row for row in rows if row["before"].strip() and "<|" not in row["before"]]
+    prompt = {"language": "de", "task_from": "task", "previous_from": "before", "start_token": True}
+    text = {"tokenizer": hf_hub_download(WHISPER, "tokenizer.json"), "whisper": prompt}
+    got = token_ids(tmp_path, rows, text, keep=["before", "task"])
+    reference = WhisperTokenizer.from_pretrained(WHISPER, language="de", task="translate")
+    for row, ids in zip(rows, got, strict=True):
+        start, *previous = reference.get_prompt_ids(row["before"]).tolist()
+        assert ids == [start, *previous[-223:], *reference(row["txt"]).input_ids], ascii(row)

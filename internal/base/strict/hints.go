@@ -62,7 +62,7 @@ var hints = []hint{
 	{"key", inBatch, "drop_last", "write drop_short: true for a short batch, or last: drop for an uneven last step"},
 	{"key", inBatch, "num_buckets use_bucketing bucketing", "remove it: a batch holds similar lengths by default"},
 	{"stage", "fbank", "log_mel logmel melspectrogram mel_spectrogram", "use fbank (as Kaldi), mel (as librosa) or whisper"},
-	{"stage", "fbank", "normalize", "use cmvn, standardize or peak_normalize"},
+	{"stage", "fbank", "normalize", "use cmvn, standardize or peak_normalize, or normalize_text"},
 	{"stage", "fbank", "volume perturb_volume", "use gain"},
 	{"stage", "fbank", "mono to_mono downmix", "write channel: mix at the top of the job"},
 	{"value", "audio", "features", "put a stage that makes features first, such as fbank"},

@@ -41,6 +41,11 @@ func (d *describer) special(name string) *form {
 		return &form{item: text, label: "file or list"}
 	case "featurize.symbolTable":
 		return &form{either: []*form{d.special("featurize.symbolList"), d.form(numberedSymbols(), place{})}}
+	case "featurize.textRule":
+		return &form{either: []*form{d.form(ruleField("name"), place{}), d.form(ruleField("replacement"), place{})}}
+	case "featurize.tokenize.Tokenizers":
+		files := &form{entry: text}
+		return &form{item: files, label: "languages and their files"}
 	case "featurize.kaldiFrames.Window", "recipe.wenetDataset.Fbank.Window":
 		return oneOf(dsp.KaldiWindows...)
 	case "recipe.recipeFile.Config":
@@ -58,6 +63,13 @@ func (d *describer) special(name string) *form {
 
 func fileOr(inline *object) *form {
 	return &form{either: []*form{{definition: textKind, label: "file"}, {object: inline}}}
+}
+
+// ruleField returns one of the two things that a rule for texts decodes into.
+func ruleField(name string) reflect.Value {
+	rules, _ := reflect.TypeOf(featurize.Describe()["normalize_text"].Defaults).Elem().FieldByName("Rules")
+	field, _ := rules.Type.Elem().FieldByName(name)
+	return reflect.New(field.Type).Elem()
 }
 
 // numberedSymbols returns the struct that a table's keys decode into.
