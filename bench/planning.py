@@ -28,6 +28,7 @@ _RANKS = 8
 _BUCKETS = 30
 # Lhotse plans fewer rows than we do, since it would take minutes over a million.
 _ROWS, _PEER_ROWS = 1_000_000, 50_000
+_FILTERED_ROWS = 10_000_000
 _INDEXED_FILES = 10_000
 # Durations are in hundredths of a second, as manifests usually write them.
 _SHORTEST, _LONG, _LONGEST = 150, 1200, 1650
@@ -60,6 +61,34 @@ def measure_planning(scratch: Path) -> dict[str, Any]:
         "first_batch": _seconds_to_first_batch(large, 0),
         "first_resumed_batch": _seconds_to_first_batch(large, 0.9),
     }
+
+
+def measure_filtering(scratch: Path) -> dict[str, Any]:
+    """Return the CPU seconds of `speechfeed plan` under a filter, once its catalog is cached."""
+    _write_audio(scratch / "audio")
+    scores = np.random.default_rng(1).uniform(2, 4, _FILTERED_ROWS).round(4).tolist()
+    languages = cycle(["de", "en", "fr", "zh"])
+    with (scratch / "scored.list").open("w") as manifest:
+        manifest.writelines(
+            f'{{"key": "u{index}", "wav": "audio/{duration}.wav", "duration": {duration / 100}, '
+            f'"dnsmos": {score}, "lang": "{language}"}}\n'
+            for index, (duration, score, language) in enumerate(
+                zip(_durations(_FILTERED_ROWS), scores, languages, strict=False)
+            )
+        )
+
+    def plan(least: float) -> Plan:
+        job = {
+            "data": {"path": "scored.list", "trust_lengths": True, "sample_rate": RATE},
+            "filter": {"where": {"dnsmos": {"min": least}, "lang": ["de", "en", "zh"]}},
+            "batch": {"max_seconds": BATCH_SECONDS},
+        }
+        (scratch / "scored.yaml").write_text(json.dumps(job))
+        return _plan_ours(scratch / "scored.yaml")
+
+    plan(3.5)
+    again = plan(3)
+    return {"rows": _FILTERED_ROWS, "kept": again.rows, "cpu_seconds": again.cpu_seconds}
 
 
 def measure_indexing(corpus: Corpus, scratch: Path) -> float:

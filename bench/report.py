@@ -181,6 +181,15 @@ def _planning(results: list[Result]) -> str:
     return f"{table(header, rows)}\n\n{waits}"
 
 
+def _filtering(results: list[Result]) -> str:
+    (result,) = results
+    return _paragraph(
+        f"After a bound of `filter.where` has changed, `speechfeed plan` tests a number and a text "
+        f"in {result['rows']:,} cached rows, and plans the {result['kept']:,} that stay, in "
+        f"{result['cpu_seconds']:.1f} CPU seconds."
+    )
+
+
 def _faults(results: list[Result]) -> str:
     rows = ([fault, f"{wait:.2f} s"] for fault, wait in results[0]["waits"].items())
     return table(["fault", "longest wait for a batch"], rows)
@@ -198,6 +207,7 @@ _SECTIONS: dict[str, tuple[str, Callable[[list[Result]], str]]] = {
     "profile": ("profile", _profile),
     "indexing": ("indexing", _indexing),
     "planning": ("planning", _planning),
+    "filtering": ("filtering", _filtering),
     "faults": ("faults", _faults),
 }
 

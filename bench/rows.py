@@ -247,5 +247,6 @@ ROWS = {
     "profile": Row("profile", "a worker's profile", partial(_for_each_codec, _profile)),
     "indexing": Row("indexing", "indexing", partial(_for_each_codec, planning.measure_indexing)),
     "planning": Row("planning", "planning", lambda c: planning.measure_planning(c.scratch)),
+    "filter": Row("filtering", "filtering", lambda c: planning.measure_filtering(c.scratch)),
     "faults": Row("faults", "faults", _faults),
 }

@@ -74,6 +74,8 @@ func newRef(offset int64, encoding Encoding, shape ...int64) (Ref, error) {
 	rows, columns := shape[0], int64(1)
 	if len(shape) == 2 {
 		columns = shape[1]
+	} else {
+		encoding |= oneAxis
 	}
 	if min(rows, columns) < 0 {
 		return Ref{}, file.Invalid("the array's shape %v is damaged", slices.Clone(shape))

@@ -30,6 +30,7 @@ const (
 	bigEndian   Encoding = 1 << 8
 	columnMajor Encoding = 1 << 9
 	deflatedNPY Encoding = 1 << 10 // The range is a whole npy file, deflated.
+	oneAxis     Encoding = 1 << 11 // The shape is [Rows], and not [Rows, 1].
 )
 
 // numberTypes is keyed by NumPy's letter for the kind and the width in bytes.
@@ -42,11 +43,22 @@ var numberTypes = map[string]Encoding{
 // Integer reports whether the values are integers.
 func (e Encoding) Integer() bool { return typeInt8 <= e.element() && e.element() <= typeUint64 }
 
+// Axes returns 1 or 2, as the array was saved.
+func (e Encoding) Axes() int {
+	if e&oneAxis != 0 {
+		return 1
+	}
+	return 2
+}
+
+// WithOneAxis returns the encoding of an array that has one axis.
+func (e Encoding) WithOneAxis() Encoding { return e | oneAxis }
+
 // Deflated reports whether the array is a compressed member of an npz file.
 func (e Encoding) Deflated() bool { return e&deflatedNPY != 0 }
 
 // element is e without the known flags.
-func (e Encoding) element() Encoding { return e &^ (bigEndian | columnMajor | deflatedNPY) }
+func (e Encoding) element() Encoding { return e &^ (bigEndian | columnMajor | deflatedNPY | oneAxis) }
 
 // width is the size of one value in bytes, or 0 if e is lilcom or not an encoding.
 func (e Encoding) width() int {

@@ -102,6 +102,17 @@ func wantValues(t *testing.T, data []byte, ref Ref, want []float32) {
 		if !slices.Equal(floats, want) {
 			t.Fatalf("Floats(%+v) = %v, want %v", ref, floats, want)
 		}
+		if ref.Rows > 2 && ref.Columns > 0 {
+			inner := Ref{Offset: ref.Offset, Size: ref.Size, Encoding: ref.Encoding, Rows: ref.Rows - 2, Columns: ref.Columns}
+			if grown := inner.Grown(); grown != ref && !ref.Encoding.Deflated() && ref.Encoding.element() != lilcom {
+				t.Fatalf("a part of %+v grows to %+v", ref, grown)
+			}
+			part := floats[:inner.Rows*ref.Columns]
+			must(t, r.Floats(bytes.NewReader(data), ref, 1, part))
+			if !slices.Equal(part, want[ref.Columns:][:len(part)]) {
+				t.Fatalf("the inner rows of %+v are %v, of %v", ref, part, want)
+			}
+		}
 		if ref.Encoding.Integer() || len(want) == 0 {
 			must(t, r.Ints(bytes.NewReader(data), ref, 0, ints))
 			if !slices.EqualFunc(ints, want, func(a int64, b float32) bool { return a == int64(b) }) {

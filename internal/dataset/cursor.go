@@ -17,7 +17,7 @@ type cursor struct {
 func newCursor(u *utterances) *cursor {
 	c := &cursor{Input: u.NewInput(), utterances: u}
 	for i, column := range catalog.EachColumn(u.Columns) {
-		if column.Kind == catalog.Text {
+		if column.Kind.IsText() {
 			c.texts = append(c.texts, i)
 		} else {
 			c.sources = append(c.sources, i)

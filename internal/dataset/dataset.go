@@ -98,7 +98,7 @@ func Open(ctx context.Context, j *job.Job, options Options) (d *Dataset, err err
 
 func open(j *job.Job, options Options, indexer indexer) (*Dataset, error) {
 	d := &Dataset{options: options, catalogs: catalogSet{indexer: indexer}}
-	indexed, err := d.catalogs.open(j.Data, j.Channel)
+	indexed, err := d.catalogs.open(j.DataToIndex(), j.Channel)
 	if err != nil {
 		return nil, err
 	}

@@ -24,6 +24,9 @@ func digestOf(m *measurer, drawn corpora, first *measurement) (string, error) {
 	for _, column := range s.roles.readColumns() {
 		ingredients = append(ingredients, s.catalog.OptionalDigest(column)...)
 	}
+	for _, c := range s.where.conditions {
+		ingredients = append(ingredients, s.catalog.OptionalDigest(c.column)...)
+	}
 	// In these two cases, released checkpoints hold the job's digest for other rows than it now gives.
 	if s.averagesByDefault() {
 		ingredients = append(ingredients, "averaged channels"...)

@@ -112,12 +112,17 @@ func selectAll(u *utterances) (*selection, error) {
 // add puts a row into rows, faults or leftOut. r must hold its sources, and its texts if readsText is true.
 // An error fails the whole job, as an unknown token does.
 func (s *selection) add(r *featurize.Row, row catalog.RowID, readsText bool) error {
+	refusal, doubt := s.where.refuses(row)
+	if refusal != "" {
+		s.leftOut.add(leftOutGroup{Reason: refusal, Count: 1})
+		return nil
+	}
 	reason, ticks, err := s.filterStored(r, row)
 	kept, err := s.leftOut.keeps(row, reason, err)
 	if !kept {
 		return err
 	}
-	if reason := s.faultOf(r, row); reason != "" {
+	if reason := cmp.Or(doubt, s.faultOf(r, row)); reason != "" {
 		s.faults = append(s.faults, fault{row, reason})
 		return nil
 	}

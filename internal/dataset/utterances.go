@@ -18,6 +18,7 @@ type utterances struct {
 	*order.Program
 	catalog *catalog.Catalog
 	roles   *valueRoles
+	where   *whereFilter
 }
 
 // newUtterances fits a job to its catalog.
@@ -32,8 +33,12 @@ func newUtterances(j *job.Job, c *catalog.Catalog) (*utterances, error) {
 	if err := p.Collator.CheckStages(); err != nil {
 		return nil, err
 	}
+	where, err := newWhereFilter(j, c)
+	if err != nil {
+		return nil, err
+	}
 	roles, err := newValueRoles(p)
-	return &utterances{Program: p, catalog: c, roles: roles}, err
+	return &utterances{Program: p, catalog: c, roles: roles, where: where}, err
 }
 
 // sourceOf returns the entry of the job's data that lists a row.

@@ -166,7 +166,8 @@ func (b *builder) add(row *catalog.Row, uniqueKeys bool) error {
 		b.repeats++
 	}
 	for i := range row.Cells {
-		b.usedFFmpeg = b.usedFFmpeg || row.Cells[i].Source.FFmpeg == 1
+		b.usedFFmpeg = b.usedFFmpeg || row.Cells[i].Source.FFmpeg == 1 ||
+			slices.ContainsFunc(row.Cells[i].Items, func(item catalog.Source) bool { return item.FFmpeg == 1 })
 	}
 	return b.writer.Add(row)
 }

@@ -14,8 +14,12 @@ import (
 func concealURLs(row *catalog.Row) {
 	row.Key = concealed(row.Key, row)
 	for i := range row.Cells {
-		if cell := &row.Cells[i]; cell.Kind == catalog.Text && cell.Name != job.TextValue {
+		cell := &row.Cells[i]
+		if cell.Kind == catalog.Text && cell.Name != job.TextValue {
 			cell.Text = concealed(cell.Text, row)
+		}
+		if cell.Unfit != "" {
+			cell.Unfit = shown(cell.Unfit)
 		}
 	}
 }
@@ -26,8 +30,10 @@ func concealed(text string, row *catalog.Row) string {
 	}
 	// Any query of a URL that the row is read from may be what lets its reader in.
 	for i := range row.Cells {
-		if path := row.Cells[i].Source.Path; pathname.IsURL(path) {
-			text = strings.ReplaceAll(text, path, pathname.PublicName(path))
+		for _, source := range append([]catalog.Source{row.Cells[i].Source}, row.Cells[i].Items...) {
+			if pathname.IsURL(source.Path) {
+				text = strings.ReplaceAll(text, source.Path, pathname.PublicName(source.Path))
+			}
 		}
 	}
 	// A kept list or object is JSON, whose strings may be URLs too.

@@ -24,6 +24,8 @@ func CorpusData(option any) (entries []Data, err error) {
 			err = strict.Errorf("trust_lengths", "applies only to the job's own data: remove it")
 		case data.Keep != nil:
 			err = strict.Errorf("keep", "applies only to the job's own data: remove it")
+		case data.Set != nil:
+			err = strict.Errorf("set", "applies only to the job's own data: remove it")
 		case !weighted(data) && slices.ContainsFunc(entries, weighted):
 			err = errors.New("the key weight is missing: give every entry one, or none")
 		case !within(data.Weight, minWeight, maxWeight):

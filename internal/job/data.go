@@ -2,6 +2,7 @@ package job
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 
@@ -15,11 +16,14 @@ type Data struct {
 	Path string `yaml:"path" required:"true"`
 	// Format is recognised from the content by default. A format's own options, but for `columns` and `audio_root`, need it.
 	Format string `yaml:"format,omitempty"`
-	// Keep lists further fields of the manifest, which become text values and are delivered as lists of strings: a column, a JSON key,
-	// a supervision's or custom field, a tar member's suffix, or a Kaldi file such as `utt2lang`. It works for `jsonl`, `lhotse`,
-	// `shar`, `nemo`, `table`, `parquet`, `speechbrain`, `vits`, `fairseq`, `kaldi` and tars, and `speaker` and `text` for every format that has them. A row that lacks
-	// one is left out and listed.
+	// Keep lists further fields of the manifest, which are delivered: a column, a JSON key, a supervision's or custom field, a tar
+	// member's suffix, or a Kaldi file such as `utt2lang`. A list of names keeps them as text, and a map gives each
+	// [a type](data.md#typed-columns). A row that lacks one is left out and listed.
 	Keep Keep `yaml:"keep,omitempty"`
+	// Set gives all rows of this entry a constant, in place of any field of that name. It is delivered if it is kept.
+	Set map[string]any `yaml:"set,omitempty" json:",omitempty"`
+	// Compared lists the fields that the job's filter compares, and that not all of its entries keep. See [Job.DataToIndex].
+	Compared []string `yaml:"-" json:",omitempty"`
 	// Weight is this entry's share of a training epoch's audio time, relative to the other entries' weights.
 	Weight *float64 `yaml:"weight,omitempty" json:"-"`
 	Trust  `yaml:",inline"`
@@ -47,7 +51,12 @@ func (d *Data) DecodeValue(value any) error {
 		return err
 	}
 	if d.Keep.Named(AudioValue) != nil {
-		return strict.Errorf("keep", "audio names the samples, so it cannot be kept as text: remove it, or rename that field")
+		return strict.Errorf("keep", "audio names the samples, so it cannot be kept: remove it, or keep that field under another name with from")
+	}
+	for _, name := range slices.Sorted(maps.Keys(d.Set)) {
+		if name == AudioValue || d.Set[name] == nil {
+			return strict.At(errors.New("a constant needs a value, and another name than audio"), "set", name)
+		}
 	}
 	return cmp.Or(d.checkTrust(), d.checkOptions(ownKeys))
 }

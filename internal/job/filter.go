@@ -20,6 +20,9 @@ type Filter struct {
 	// SecondsFrom names other audio, or a column of numbers, that gives the seconds.
 	SecondsFrom string `yaml:"seconds_from,omitempty"`
 
+	// Where keeps the rows whose [columns meet these conditions](data.md#filtering-by-columns). They need not be kept.
+	Where map[string]Condition `yaml:"where,omitempty"`
+
 	// TicksPerSecond turns seconds into ticks, in float64 and not rounded, as toolkits bound them:
 	// 1.1 s is just over 110 ticks. The default is 100.
 	TicksPerSecond float64 `yaml:"ticks_per_second,omitempty"`

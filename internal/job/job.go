@@ -100,7 +100,7 @@ func (c *Common) Training() bool { return cmp.Or(c.Mode, Train) == Train }
 // files through read. Its errors carry the path of keys.
 func (j *Job) Check(read func(path string) ([]byte, error)) error {
 	j.WorldSize = cmp.Or(j.WorldSize, 1)
-	if err := cmp.Or(j.check(), j.checkKeptColumns(), strict.At(j.Filter.check(), "filter"), strict.At(j.Batch.check(j.Training()), "batch"), j.checkMix()); err != nil {
+	if err := cmp.Or(j.check(), j.checkKeptColumns(), j.checkWhere(), strict.At(j.Filter.check(), "filter"), strict.At(j.Batch.check(j.Training()), "batch"), j.checkMix()); err != nil {
 		return err
 	}
 	j.sideFiles = map[string][]byte{}

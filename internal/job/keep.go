@@ -26,7 +26,7 @@ const (
 // KeptColumn is a field of the manifest that becomes a value of each utterance. In a job it is its type alone, or these keys.
 type KeptColumn struct {
 	Name string `yaml:"-"`
-	// Type says [what the field holds](data.md#columns). The default is `text`.
+	// Type says [what the field holds](data.md#typed-columns). The default is `text`.
 	Type string `yaml:"type,omitempty" choices:"text,number,integer,floats,integers,audio,audio_list,segments,chat"`
 	// From names the field, or a tar member's suffix. The default is the column's name.
 	From string `yaml:"from,omitempty"`
@@ -45,6 +45,9 @@ func (c *KeptColumn) Field() string { return cmp.Or(c.From, c.Name) }
 func (c *KeptColumn) OnTimeline() bool {
 	return c.hasTime() && (c.Aligned == nil || *c.Aligned)
 }
+
+// IsNumber reports whether the column holds one number for each row.
+func (c *KeptColumn) IsNumber() bool { return c.Type == NumberType || c.Type == IntegerType }
 
 func (c *KeptColumn) hasTime() bool {
 	return c.Type == AudioType || c.Type == SegmentsType || c.Rate > 0

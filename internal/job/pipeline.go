@@ -58,7 +58,9 @@ func (s Stage) MarshalYAML() (any, error) {
 	return map[string]any{s.Name: options}, nil
 }
 
-func (j *Job) textStage() featurize.StageSpec { return featurize.StageSpec{Name: "tokenize", Options: j.Text} }
+func (j *Job) textStage() featurize.StageSpec {
+	return featurize.StageSpec{Name: "tokenize", Options: j.Text}
+}
 
 // pipeline builds the job's stages, with `text` as the last. Its errors carry the keys that the job file has.
 func (j *Job) pipeline(options featurize.Options) (*featurize.Pipeline, error) {

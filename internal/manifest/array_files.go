@@ -21,7 +21,7 @@ const maxOpenArchives = 256
 // archiveMember is PATH:NAME. The name may hold colons, and so may a URL before its path.
 var archiveMember = regexp.MustCompile(`^((?:\w+://[^/]*/)?[^:]*):(.*)$`)
 
-// arrayFiles finds the arrays that Kaldi's and PaddleSpeech's manifests name. It reads the
+// arrayFiles finds the arrays that manifests name. It reads the
 // directory of an HDF5, npz or scp file once for all tasks.
 type arrayFiles struct {
 	scan *scan
@@ -43,6 +43,42 @@ type arrayArchive struct {
 
 func newArrayFiles(s *scan) *arrayFiles {
 	return &arrayFiles{scan: s, archives: map[[2]string]func() (arrayArchive, error){}, lists: map[string]func() (kaldiTable, error){}}
+}
+
+// archiveTypes has the types of the files whose arrays have names, by their extensions.
+var archiveTypes = map[string]string{".npz": "npz", ".h5": "hdf5", ".hdf5": "hdf5", ".hdf": "hdf5"}
+
+// splitArrayPlace parts ARCHIVE:NAME and ARK:OFFSET. Any other place is only a path.
+func splitArrayPlace(place string) (path, within string) {
+	if parts := archiveMember.FindStringSubmatch(place); parts != nil && archiveTypes[extensionOf(parts[1])] != "" {
+		return parts[1], parts[2]
+	}
+	if parts := archiveOffset.FindStringSubmatch(place); parts != nil {
+		return parts[1], parts[2]
+	}
+	return place, ""
+}
+
+// at finds an array by the form of its place: a member of an archive, an offset in Kaldi's, or else an npy file.
+func (f *arrayFiles) at(place string) (catalog.Source, error) {
+	path, within := splitArrayPlace(place)
+	switch filetype := archiveTypes[extensionOf(path)]; {
+	case filetype != "" && within == "":
+		return catalog.Source{}, probe.Unreadable(path, errors.New("it may hold several arrays: name one, as in PATH:NAME"))
+	case filetype != "":
+		return f.inArchive(filetype, path, within)
+	case within != "":
+		return f.matrix(place)
+	default:
+		return f.npy(path)
+	}
+}
+
+// transposed returns an array with its axes swapped.
+func transposed(source catalog.Source) catalog.Source {
+	ref := probe.RefOf(&source).Transposed()
+	source.Length, source.Width, source.Encoding = uint32(ref.Rows), uint32(ref.Columns), uint16(ref.Encoding)
+	return source
 }
 
 func (f *arrayFiles) npy(feat string) (catalog.Source, error) {
@@ -70,16 +106,16 @@ func (f *arrayFiles) openAndFind(path, question string, find func(storage.File) 
 	path = f.scan.resolve(path)
 	return f.scan.probeFile(path, question, func(file storage.File) (catalog.Source, error) {
 		ref, err := find(file)
-		return probe.Array(file, path, ref), arrayFault(path, err)
+		return probe.Array(file, path, ref), probe.Unreadable(path, err)
 	})
 }
 
-// arrayFault fails the index for a feature that we lack, as the corpus's other files will have it too.
-func arrayFault(path string, err error) error {
+// asFeatures passes on an array that is a corpus's main input. It fails the index for a feature that we lack, as the other files will have it too.
+func asFeatures(source catalog.Source, err error) (catalog.Source, error) {
 	if errors.Is(err, errors.ErrUnsupported) {
-		return fmt.Errorf("%s: %w", path, err)
+		return source, errors.New(err.Error())
 	}
-	return probe.Unreadable(path, err)
+	return source, err
 }
 
 // member finds "path:name".
@@ -92,15 +128,20 @@ func (f *arrayFiles) member(filetype, feat string) (catalog.Source, error) {
 	if filetype == "scp" {
 		return f.listed(path, name)
 	}
+	return f.inArchive(filetype, path, name)
+}
+
+// inArchive finds an array by its name in an npz or hdf5 file.
+func (f *arrayFiles) inArchive(filetype, path, name string) (catalog.Source, error) {
 	f.closeAbove(maxOpenArchives)
 	f.inUse.RLock()
 	defer f.inUse.RUnlock()
 	archive, err := openOnce(&f.mu, f.archives, [2]string{filetype, path}, func() (arrayArchive, error) { return f.openArchive(filetype, path) })
 	if err != nil {
-		return catalog.Source{}, arrayFault(path, err)
+		return catalog.Source{}, probe.Unreadable(path, err)
 	}
 	ref, err := archive.members.Find(name)
-	return probe.Array(archive.file, path, ref), arrayFault(path, err)
+	return probe.Array(archive.file, path, ref), probe.Unreadable(path, err)
 }
 
 func (f *arrayFiles) openArchive(filetype, path string) (a arrayArchive, err error) {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
@@ -44,10 +45,13 @@ func (s *scan) newAudioRoot(given string) *audioRoot {
 	return &audioRoot{scan: s, folder: s.root}
 }
 
-// enqueue queues a row's work as [scan.enqueue] does. listed is the row's path, or "" if it has none. The caller ends with flush.
-func (a *audioRoot) enqueue(listed string, work func(t *task, folder string) error) error {
+// enqueue queues a row's work as [scan.enqueue] does. listed is the path of the row's audio, or "" if it has none. The caller ends with flush.
+func (a *audioRoot) enqueue(listed string, fields record, work func(t *task, folder string) error) error {
 	a.rows++
-	relative := listed != "" && !filepath.IsAbs(listed) && !pathname.IsURL(listed)
+	if !a.settled {
+		listed = a.scan.pathToLookFor(listed, fields)
+	}
+	relative := isRelative(listed)
 	if !a.settled && relative && (len(a.waiting) < searchStep || len(a.waiting)%searchStep == 0) {
 		if err := a.lookFor(listed); err != nil {
 			return err
@@ -58,7 +62,8 @@ func (a *audioRoot) enqueue(listed string, work func(t *task, folder string) err
 		limit = filesToSettleRoot // Such a manifest's files need not be on this machine.
 	}
 	// A list that starts with many absolute paths is taken to have only such, which spares parsing each row twice.
-	onlyAbsolute := len(a.waiting) == 0 && !relative && a.rows > searchStep
+	mayListLater := listed == "" && slices.ContainsFunc(a.scan.kept, func(c keptColumn) bool { return c.isAudio() })
+	onlyAbsolute := len(a.waiting) == 0 && !relative && a.rows > searchStep && !mayListLater
 	a.settled = a.settled || len(a.waiting) >= limit || onlyAbsolute
 	if len(a.waiting) == 0 && (a.settled || !relative) {
 		return a.start(work)
@@ -68,6 +73,10 @@ func (a *audioRoot) enqueue(listed string, work func(t *task, folder string) err
 		return a.flush()
 	}
 	return a.scan.ctx.Err()
+}
+
+func isRelative(path string) bool {
+	return path != "" && !filepath.IsAbs(path) && !pathname.IsURL(path)
 }
 
 func (a *audioRoot) start(work func(t *task, folder string) error) error {

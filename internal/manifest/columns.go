@@ -12,8 +12,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/job/format"
 )
 
-// noColumn turns a role off, where a field of its usual name means something else.
-const noColumn = "none"
+const noColumn = format.NoColumn
 
 // namesByRole returns what `columns` says, indexed by role.
 func namesByRole(c format.Columns) [roleCount]string {
@@ -68,6 +67,9 @@ func newRoleFinder(columns format.Columns, d *dialect) *roleFinder {
 	}
 	return f
 }
+
+// hasAudio is false for data that the job reads without audio.
+func (f *roleFinder) hasAudio() bool { return f.given[audioRole] != noColumn }
 
 // fieldNamed returns what a name means in this file, whatever other fields a row has. The user's choice for
 // a role takes that role from all other names, and the format's own names rank before the usual ones.
@@ -215,7 +217,7 @@ func (f *roleFinder) findInHeader(columns format.Columns, header []string) (*lay
 	if err != nil {
 		return nil, err
 	}
-	if l.of[audioRole] == nil {
+	if l.of[audioRole] == nil && f.hasAudio() {
 		return nil, errNoAudioAmong(header)
 	}
 	l.fromHeader = true
@@ -223,7 +225,7 @@ func (f *roleFinder) findInHeader(columns format.Columns, header []string) (*lay
 }
 
 func errNoAudioAmong(names []string) error {
-	return fmt.Errorf("none of the fields %.80q is known to hold audio: name it with columns: {audio: NAME}", names[:min(len(names), 40)])
+	return fmt.Errorf("none of the fields %.80q is known to hold audio: name it with columns: {audio: NAME}, or write {audio: none} for data without", names[:min(len(names), 40)])
 }
 
 // name returns the name of the role's field, or "" if there is none.

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/speechfeed/speechfeed/internal/base/textfile"
@@ -37,11 +36,15 @@ type fairseq struct {
 }
 
 func (r *fairseq) read(s *scan) error {
-	labels, err := readFairseqLabels(s)
+	labels, err := readFairseqLabels(s, r.Columns)
 	if err != nil {
 		return err
 	}
-	finder := newRoleFinder(format.Columns{Text: textColumn, Duration: fairseqLength, Unit: "samples"}, &dialect{})
+	if r.Columns.Audio != "" && r.Columns.Audio != noColumn {
+		return fmt.Errorf("%s lists its audio itself, so columns can only turn that off, with {audio: none}", s.path)
+	}
+	columns := format.Columns{Audio: r.Columns.Audio, Text: cmp.Or(r.Columns.Text, textColumn), Speaker: r.Columns.Speaker, Duration: fairseqLength, Unit: "samples"}
+	finder := newRoleFinder(columns, &dialect{})
 	l, root := &layout{finder: finder, of: finder.named}, s.newAudioRoot(r.AudioRoot)
 	folder, rows := "", 0
 	err = s.lines(s.path, func(number int, line string) error {
@@ -57,6 +60,9 @@ func (r *fairseq) read(s *scan) error {
 			return fmt.Errorf("%s:%d: the line must be a path and its number of samples, separated by a tab", s.path, number)
 		}
 		row := &namedRow{layout: l, fields: record{fairseqLength: match[2]}, line: number, listed: strings.TrimSpace(match[1])}
+		if !finder.hasAudio() {
+			row.key = keyOfPath(row.listed)
+		}
 		for _, file := range labels {
 			if rows < len(file.lines) {
 				row.fields[file.field] = file.lines[rows]
@@ -64,8 +70,8 @@ func (r *fairseq) read(s *scan) error {
 		}
 		rows++
 		listed := pathname.Resolve(folder, row.listed)
-		return root.enqueue(listed, func(t *task, base string) error {
-			row.emitFile(t, pathname.Resolve(base, listed))
+		return root.enqueue(listed, row.fields, func(t *task, base string) error {
+			row.emitFile(t, base, listed)
 			return nil
 		})
 	})
@@ -89,7 +95,35 @@ func (f *fairseqLabels) check(manifest string, rows int) error {
 	return nil
 }
 
-func readFairseqLabels(s *scan) (labels []*fairseqLabels, err error) {
+// readFairseqLabels reads the transcripts, and the files whose extensions the job names.
+func readFairseqLabels(s *scan, columns format.Labels) (labels []*fairseqLabels, err error) {
+	add := func(file *fairseqLabels, err error, required bool) error {
+		if err == nil {
+			labels = append(labels, file)
+		}
+		if errors.Is(err, fs.ErrNotExist) && !required {
+			return nil
+		}
+		return err
+	}
+	if columns.Text == "" {
+		text, err := readFairseqText(s)
+		if err := add(text, err, false); err != nil {
+			return nil, err
+		}
+	}
+	for _, wanted := range s.wantedFields(columns.Text, columns.Speaker) {
+		if wanted.name != textColumn {
+			file, err := readFairseqFile(s, wanted.name)
+			if err := add(file, err, wanted.required); err != nil {
+				return nil, fmt.Errorf("%s: %w", wanted.key, err)
+			}
+		}
+	}
+	return labels, nil
+}
+
+func readFairseqText(s *scan) (*fairseqLabels, error) {
 	text, err := readFairseqFile(s, "wrd")
 	if errors.Is(err, fs.ErrNotExist) {
 		text, err = readFairseqFile(s, "ltr")
@@ -97,20 +131,8 @@ func readFairseqLabels(s *scan) (labels []*fairseqLabels, err error) {
 			text.lines[i] = strings.TrimSpace(strings.ReplaceAll(strings.ReplaceAll(letters, " ", ""), "|", " "))
 		}
 	}
-	switch {
-	case err == nil:
-		text.field, labels = textColumn, append(labels, text)
-	case !errors.Is(err, fs.ErrNotExist):
-		return nil, err
-	}
-	for _, extension := range slices.DeleteFunc(slices.Clone(s.keep), func(name string) bool { return name == textColumn }) {
-		kept, err := readFairseqFile(s, extension)
-		if err != nil {
-			return nil, fmt.Errorf("keep: %w", err)
-		}
-		labels = append(labels, kept)
-	}
-	return labels, nil
+	text.field = textColumn
+	return text, err
 }
 
 // readFairseqFile keeps blank lines, since a line belongs to its row by its place alone.

@@ -38,17 +38,18 @@ func readJSONLines(s *scan, options format.ListOptions, d *dialect, emit func(ro
 	finder, root, namedFields := newRoleFinder(options.Columns, d), s.newAudioRoot(options.AudioRoot), newNamedFieldCheck(options.Columns)
 	err := s.lines(s.path, func(number int, line string) error {
 		namedFields.add(line)
-		listed := ""
+		var listed string
+		var fields record
 		// Until the folder is known, the row's path is needed here. Afterwards only the task parses the line.
 		if !root.settled {
 			// A bad line is reported below, in its turn.
 			if row, err := finder.parseRow(number, line, record{}); err == nil {
-				listed = row.pathToLookFor()
+				listed, fields = row.pathToLookFor(), row.fields
 				// The paths of WeNet's list start where its tools are run, never beside the list.
-				root.settled = root.rows == 0 && d == &jsonlDialect && row.of[audioRole].native && !row.of[audioRole].named
+				root.settled = root.rows == 0 && d == &jsonlDialect && finder.hasAudio() && row.of[audioRole].native && !row.of[audioRole].named
 			}
 		}
-		return root.enqueue(listed, func(t *task, folder string) error {
+		return root.enqueue(listed, fields, func(t *task, folder string) error {
 			row, err := finder.parseRow(number, line, t.spareFields)
 			if err == nil {
 				err = emit(row, t, folder)
@@ -135,6 +136,8 @@ func (r *jsonRow) findAudio() error {
 	name := r.name(audioRole)
 	r.listed = r.value(r.fields, audioRole)
 	switch {
+	case !r.finder.hasAudio():
+		return nil
 	case name == "" && r.finder.asWeNet:
 		return errWeNetLine
 	case name == "":
@@ -195,9 +198,13 @@ func (r *jsonRow) emitListed(t *task, folder string) error {
 
 // emitWith is emit for a row whose transcript may lie in a file of its own.
 func (r *jsonRow) emitWith(t *task, folder string, describe func(times *rowTimes) (catalog.Source, error)) {
-	r.emit(t, func(times *rowTimes) (catalog.Source, error) {
-		if err := r.readTextFile(t.scan, folder); err != nil {
-			return catalog.Source{}, err
+	textErr := r.readTextFile(t.scan, folder)
+	if textErr != nil && !r.finder.hasAudio() {
+		delete(r.fields, textColumn)
+	}
+	r.emit(t, folder, func(times *rowTimes) (catalog.Source, error) {
+		if textErr != nil {
+			return catalog.Source{}, textErr
 		}
 		return describe(times)
 	})

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -43,11 +44,11 @@ type kaldi struct {
 // A kaldiScan is one pass over a data folder. It holds the labels in memory, since each file may have its own order.
 type kaldiScan struct {
 	*scan
-	// labels holds a table for each column.
+	// audio, text and speaker name the files that have those roles, or are noColumn.
+	audio, text, speaker string
+	// labels holds a table for each file that is wanted and there, by its name.
 	labels map[string]kaldiTable
-	// order names the columns, as a row's cells must always come in one order.
-	order []string
-	// labelFiles names those of text and utt2spk that the folder has. They must list only utterances that have audio.
+	// labelFiles names those of the text and the speaker that the folder has. They must list only utterances that have audio.
 	labelFiles []string
 }
 
@@ -56,39 +57,92 @@ func (r *kaldi) read(s *scan) error {
 	if err != nil {
 		return err
 	}
-	k := &kaldiScan{scan: s, labels: map[string]kaldiTable{}, order: s.wantedFields()}
-	for _, column := range k.order {
-		name := column
-		if column == speakerColumn {
-			name = kaldiSpeakers
-		}
-		if !holdsFile(members, name) || k.labels[column] != nil {
-			continue
-		}
-		if k.labels[column], err = s.kaldiTable(pathname.Resolve(s.path, name), nil); err != nil {
-			return err
-		}
-		if column == textColumn || column == speakerColumn {
-			k.labelFiles = append(k.labelFiles, name)
-		}
+	named := r.Columns
+	k := &kaldiScan{scan: s, audio: cmp.Or(named.Audio, kaldiAudio), text: cmp.Or(named.Text, textColumn), speaker: cmp.Or(named.Speaker, kaldiSpeakers)}
+	if err := k.readLabels(members, named); err != nil {
+		return err
 	}
 	switch {
-	case r.Use == kaldiFeatures || r.Use == "" && !holdsFile(members, kaldiAudio):
-		files := newArrayFiles(s)
+	case r.Use == kaldiFeatures || r.Use == "" && named.Audio == "" && !holdsFile(members, kaldiAudio):
 		return k.rows(kaldiFeatures, func(_ *task, row *catalog.Row, place string) error {
-			source, err := files.matrix(place)
+			source, err := asFeatures(s.arrays.matrix(place))
 			row.SetSource(featuresColumn, catalog.Frames, source)
 			return err
 		})
 	case holdsFile(members, kaldiSegments):
 		return k.readSegments()
+	case k.audio == noColumn:
+		return k.readWithoutAudio(members)
 	default:
-		return k.rows(kaldiAudio, func(t *task, row *catalog.Row, place string) error {
+		return k.rows(k.audio, func(t *task, row *catalog.Row, place string) error {
 			if err := refuseCommand(place); err != nil {
 				return err
 			}
 			return t.setKaldiAudio(row, place, part{seconds: untilFileEnd})
 		})
+	}
+}
+
+func (k *kaldiScan) readLabels(members []storage.Entry, named format.Labels) (err error) {
+	k.labels = map[string]kaldiTable{}
+	for _, wanted := range append([]wantedField{{name: k.text}, {name: k.speaker}}, k.wantedFields(named.Text, named.Speaker)...) {
+		switch {
+		case wanted.name == speakerColumn && wanted.key == "keep", k.labels[wanted.name] != nil, k.holdsTurns(wanted.name):
+		case holdsFile(members, wanted.name):
+			if k.labels[wanted.name], err = k.kaldiTable(pathname.Resolve(k.path, wanted.name), nil); err != nil {
+				return err
+			}
+		case wanted.required:
+			return fmt.Errorf("%s: it has no file %q, which %s names", k.path, wanted.name, wanted.key)
+		}
+	}
+	k.labelFiles = slices.DeleteFunc([]string{k.text, k.speaker}, func(name string) bool { return k.labels[name] == nil })
+	return nil
+}
+
+// holdsTurns reports whether a file is kept as segments, and is an RTTM file for all recordings rather than a table.
+func (k *kaldiScan) holdsTurns(name string) bool {
+	return strings.HasSuffix(name, "rttm") && !strings.Contains(name, "2") &&
+		slices.ContainsFunc(k.kept, func(c keptColumn) bool { return c.kind == catalog.Segments && c.Field() == name })
+}
+
+// readWithoutAudio lists the utterances by the first file that has a line for each.
+func (k *kaldiScan) readWithoutAudio(members []storage.Entry) error {
+	lists := []string{kaldiAudio, kaldiFeatures, k.text, k.speaker}
+	for _, wanted := range k.wantedFields() {
+		lists = append(lists, wanted.name)
+	}
+	first := max(0, slices.IndexFunc(lists, func(name string) bool { return holdsFile(members, name) }))
+	return k.rows(lists[first], func(*task, *catalog.Row, string) error { return nil })
+}
+
+// label gives the row its text and its speaker, and offers its lines of the other files. Those are found by
+// the utterance's key or, in a file about recordings or speakers, such as reco2dur or spk2gender, by theirs.
+func (k *kaldiScan) label(t *task, row *catalog.Row, key string) {
+	if text, present := k.labels[k.text][key]; present {
+		row.SetText(textColumn, text)
+	}
+	speaker, present := k.labels[k.speaker][key]
+	if present {
+		row.SetText(speakerColumn, speaker)
+	}
+	clear(t.spareFields)
+	t.offer.fields, t.offer.stored = t.spareFields, t.kaldiAudioEntry
+	for _, c := range k.kept {
+		name := c.Field()
+		value, present := k.labels[name][key]
+		switch {
+		case present:
+		case k.holdsTurns(name):
+			value, present = pathname.Resolve(k.path, name), true
+		case strings.HasPrefix(name, "spk2"):
+			value, present = k.labels[name][speaker]
+		case strings.HasPrefix(name, "reco2") || c.mayListFiles():
+			value, present = k.labels[name][t.offer.recordingName]
+		}
+		if present && !isLabel(name) {
+			t.offer.fields[name] = value
+		}
 	}
 }
 
@@ -111,15 +165,14 @@ func (k *kaldiScan) rows(name string, setSource func(t *task, row *catalog.Row, 
 		file.uniqueKeys = true
 		return file.lines(file.path, func(number int, line string) error {
 			key, value := splitKaldiLine(line)
-			if k.labelFiles != nil {
+			if len(k.labelFiles) > 0 {
 				listed[strings.Clone(key)] = true
 			}
 			return file.enqueue(func(t *task) error {
 				t.emit(number, key, func(row *catalog.Row) error {
+					t.offer.recordingName = key
 					err := setSource(t, row, value)
-					for _, column := range k.order {
-						record(k.labels[column]).copyTo(row, column, key)
-					}
+					k.label(t, row, key)
 					return err
 				})
 				return nil
@@ -139,8 +192,8 @@ func (k *kaldiScan) rows(name string, setSource func(t *task, row *catalog.Row, 
 
 // labelsOnly reports whether all texts and speakers are those of listed utterances.
 func (k *kaldiScan) labelsOnly(listed map[string]bool) bool {
-	for _, column := range []string{textColumn, speakerColumn} {
-		for key := range k.labels[column] {
+	for _, name := range k.labelFiles {
+		for key := range k.labels[name] {
 			if !listed[key] {
 				return false
 			}
@@ -167,10 +220,12 @@ func (k *kaldiScan) emitUnlisted(labelFile, list string, listed map[string]bool)
 	})
 }
 
-func (k *kaldiScan) readSegments() error {
-	recordings, err := k.kaldiTable(pathname.Resolve(k.path, kaldiAudio), refuseCommand)
-	if err != nil {
-		return err
+func (k *kaldiScan) readSegments() (err error) {
+	var recordings kaldiTable
+	if k.audio != noColumn {
+		if recordings, err = k.kaldiTable(pathname.Resolve(k.path, k.audio), refuseCommand); err != nil {
+			return err
+		}
 	}
 	return k.rows(kaldiSegments, func(t *task, row *catalog.Row, value string) error {
 		words := strings.Fields(value)
@@ -178,15 +233,16 @@ func (k *kaldiScan) readSegments() error {
 			return fmt.Errorf("expected KEY RECORDING START END, and perhaps a channel; got %.80q after the key", value)
 		}
 		place, listed := recordings[words[0]]
-		if !listed {
-			return fmt.Errorf("its recording %q is not in %s: add it there, or remove this line", words[0], kaldiAudio)
+		if !listed && k.audio != noColumn {
+			return fmt.Errorf("its recording %q is not in %s: add it there, or remove this line", words[0], k.audio)
 		}
 		fields := record{"start": words[1], "end": words[2], "channel": strings.Join(words[3:], "")}
 		if end, err := strconv.ParseFloat(words[2], 64); err == nil && end == -1 {
 			delete(fields, "end")
 		}
 		p, err := fields.partOf("start", "end", "", "channel")
-		if err != nil {
+		t.offer.recordingName, t.offer.span = words[0], p.spanWithoutAudio()
+		if err != nil || k.audio == noColumn {
 			return err
 		}
 		return t.setKaldiAudio(row, place, p)
@@ -195,23 +251,36 @@ func (k *kaldiScan) readSegments() error {
 
 // setKaldiAudio reads "path", or "path:offset" for an audio file inside an archive.
 func (t *task) setKaldiAudio(row *catalog.Row, place string, p part) error {
-	inside := archiveOffset.FindStringSubmatch(place)
-	if inside == nil {
+	whole, found, err := t.kaldiAudioEntry(nil, place)
+	switch {
+	case !found:
 		return t.setAudio(row, t.scan.resolve(place), p)
+	case err != nil:
+		return err
+	default:
+		return t.setPart(row, whole, p)
+	}
+}
+
+// kaldiAudioEntry is a [storedFinder] for audio at "path:offset". The column is nil for the row's own audio.
+func (t *task) kaldiAudioEntry(c *keptColumn, place string) (whole catalog.Source, found bool, err error) {
+	if strings.HasSuffix(place, "|") {
+		return whole, true, refuseCommand(place)
+	}
+	inside := archiveOffset.FindStringSubmatch(place)
+	if inside == nil || c != nil && !c.isAudio() {
+		return whole, false, nil
 	}
 	path := t.scan.resolve(inside[1])
 	entry, _ := strconv.ParseInt(inside[2], 10, 64)
-	whole, err := t.scan.probeFile(path, fmt.Sprint("audio entry ", entry), func(file storage.File) (catalog.Source, error) {
+	whole, err = t.scan.probeFile(path, fmt.Sprint("audio entry ", entry), func(file storage.File) (catalog.Source, error) {
 		offset, size, err := audioEntry(file, file.Info().Size, entry)
 		if err != nil {
 			return catalog.Source{}, probe.Unreadable(path, err)
 		}
 		return probe.Audio(file, path, offset, size)
 	})
-	if err != nil {
-		return err
-	}
-	return t.setPart(row, whole, p)
+	return whole, true, err
 }
 
 // audioEntry finds the bytes of the audio file in an archive's entry. Kaldi stores a bare WAV file.

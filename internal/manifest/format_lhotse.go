@@ -12,21 +12,28 @@ import (
 
 	"github.com/speechfeed/speechfeed/internal/base/strict"
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
+	"github.com/speechfeed/speechfeed/internal/index/probe"
 	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/job/format"
 )
 
 // overhangSeconds is how far a supervision may pass either end of its cut. Lhotse allows as much when it trains.
 const overhangSeconds = 0.002
 
+// supervisionsField is the name under which a cut offers its supervisions as segments.
+const supervisionsField = "supervisions"
+
 var lhotseSupport = formatSupport{
-	newReader: func(any) reader { return lhotse{} },
+	newReader: func(options any) reader { return lhotse{options.(*format.Lhotse)} },
 	recognises: func(head fileHead) bool {
 		return strings.HasSuffix(recordOf(head.firstLine)["type"], "Cut") || head.hasKey("sources") || head.hasKey("recording_id") && !head.hasKey("key") && !head.hasKey("audio_filepath")
 	},
 }
 
 // lhotse reads [format.Lhotse].
-type lhotse struct{}
+type lhotse struct {
+	*format.Lhotse
+}
 
 type lhotseCut struct {
 	Type         string       `json:"type"`
@@ -37,6 +44,7 @@ type lhotseCut struct {
 	Supervisions []record     `json:"supervisions"`
 	Custom       record       `json:"custom"`
 	Recording    *struct {
+		ID         numberOrText   `json:"id"`
 		Sources    []lhotseSource `json:"sources"`
 		Rate       any            `json:"sampling_rate"`
 		Transforms []struct {
@@ -62,14 +70,18 @@ type supervision struct {
 
 // A cutReader emits the rows of a file of cuts.
 type cutReader struct {
+	columns format.Labels
 	// setAudio gives the row its part of the source.
 	setAudio func(t *task, row *catalog.Row, id string, source lhotseSource, p part) error
 	// beside has, by cut, the custom fields that are stored in other files.
 	beside map[string]record
+	// inTars lists the fields that lie in tars beside the cuts, and stored, if set, finds them there by the fields' names.
+	inTars []string
+	stored func(id string) storedFinder
 }
 
-func (lhotse) read(s *scan) error {
-	return cutReader{setAudio: func(t *task, row *catalog.Row, _ string, source lhotseSource, p part) error {
+func (r lhotse) read(s *scan) error {
+	return cutReader{columns: r.Columns, setAudio: func(t *task, row *catalog.Row, _ string, source lhotseSource, p part) error {
 		if !source.isFile() {
 			return fmt.Errorf("its audio source is of type %q, and only files and URLs are read; no command is ever run: "+
 				"write the audio out with CutSet.save_audios(), or give a Shar's folder", source.Type)
@@ -94,7 +106,7 @@ func (r cutReader) read(s *scan) error {
 // fill gives the row a cut's audio, and the text of the supervisions that can be heard in it. Where there is
 // text that does not fit the audio, it is marked as unfit, so that only a job which wants text loses the row.
 func (r cutReader) fill(t *task, row *catalog.Row, cut *lhotseCut) error {
-	if err := cut.check(); err != nil {
+	if err := cut.check(r.columns.Audio == ""); err != nil {
 		return err
 	}
 	var channels []int
@@ -111,13 +123,21 @@ func (r cutReader) fill(t *task, row *catalog.Row, cut *lhotseCut) error {
 	if !jobChooses {
 		taken = channelsWithAll(onItsChannels, channels)
 	}
-	source, p, err := cut.audio(channels, taken, jobChooses)
+	p, err := record{"start": string(cut.Start), "duration": string(cut.Duration)}.partOf("start", "", "duration", "")
 	if err != nil {
 		return err
 	}
-	if err := r.setAudio(t, row, string(cut.ID), source, p); err != nil {
-		return err
+	t.offer.span = p.spanWithoutAudio()
+	if r.columns.Audio == "" {
+		source, p, err := cut.audio(p, channels, taken, jobChooses)
+		if err != nil {
+			return err
+		}
+		if err := r.setAudio(t, row, string(cut.ID), source, p); err != nil {
+			return err
+		}
 	}
+	heard := onItsChannels
 	unfit := record{textColumn: overhang(onItsChannels, p.seconds)}
 	if len(onItsChannels) == 0 && len(all) > 0 {
 		reason := fmt.Sprintf("its supervisions lie on another channel than its own, %v: mend their channel, or the cut's", channels)
@@ -126,8 +146,30 @@ func (r cutReader) fill(t *task, row *catalog.Row, cut *lhotseCut) error {
 		}
 		onItsChannels, unfit = all, record{textColumn: reason, speakerColumn: reason}
 	}
+	r.offerFields(t, cut, onItsChannels, heard)
+	if err := r.setCustomAudio(t, row); err != nil {
+		return err
+	}
 	r.label(t, row, cut, onItsChannels, unfit)
 	return nil
+}
+
+// setCustomAudio gives the row the custom recording that `columns` names as its audio, if it names one.
+func (r cutReader) setCustomAudio(t *task, row *catalog.Row) error {
+	name := r.columns.Audio
+	if name == "" || name == noColumn {
+		return nil
+	}
+	value, present := t.offer.fields[name]
+	if !present {
+		return probe.Unreadable(t.scan.path, fmt.Errorf("the cut has no custom field %q, which columns names as the audio", name))
+	}
+	source, err := t.keptAudio(&keptColumn{KeptColumn: job.KeptColumn{Name: name, Type: job.AudioType}, kind: catalog.Audio}, value)
+	if _, isBadValue := errors.AsType[valueError](err); isBadValue {
+		err = probe.Unreadable(t.scan.path, fmt.Errorf("its %s %w", name, err))
+	}
+	row.SetSource(audioColumn, catalog.Audio, source)
+	return err
 }
 
 // chosenBy returns those of a cut's channels that the job takes, or all of them and false if it makes no choice among them.
@@ -141,41 +183,85 @@ func chosenBy(choice job.Channel, channels []int) (taken []int, chooses bool) {
 	return taken, true
 }
 
-// label gives the row its texts. unfit says, for a column, why a job that wants it must leave the row out.
-func (r cutReader) label(t *task, row *catalog.Row, cut *lhotseCut, supervisions []supervision, unfit record) {
+// offerFields offers the fields of the first supervision, over those the cut's custom ones, and over all those that lie beside the cut.
+// The field supervisions lists those that can be heard.
+func (r cutReader) offerFields(t *task, cut *lhotseCut, supervisions, heard []supervision) {
 	fields, beside := record{}, r.beside[string(cut.ID)]
 	if len(supervisions) > 0 {
 		maps.Copy(fields, supervisions[0].fields)
 		maps.Copy(fields, recordOf(supervisions[0].fields["custom"]))
 	}
 	maps.Copy(fields, cut.Custom)
-	var texts []string
-	for _, s := range supervisions {
-		if text, present := s.fields[textColumn]; present {
-			texts = append(texts, text)
+	if slices.ContainsFunc(t.scan.kept, func(c keptColumn) bool { return c.Field() == supervisionsField }) {
+		turns := make([]record, len(heard))
+		for i, s := range heard {
+			turns[i] = record{"start": fmt.Sprint(s.start), "end": fmt.Sprint(s.end), speakerColumn: s.fields[r.speakerField()], textColumn: s.fields[r.textField()]}
+		}
+		fields[supervisionsField] = *asField(turns)
+	}
+	for _, name := range r.inTars {
+		isWanted := name == r.columns.Audio || slices.ContainsFunc(t.scan.kept, func(c keptColumn) bool { return c.mayListFiles() && c.Field() == name })
+		if _, described := fields[name]; isWanted && !described {
+			fields[name] = name // It was added to the Shar later.
 		}
 	}
-	for _, column := range t.scan.wantedFields() {
-		text, inCut := fields[column]
-		other, isBeside := beside[column]
-		if column == textColumn && texts != nil {
-			text, inCut, isBeside = strings.Join(texts, " "), true, false
-		}
-		// A Shar's own file for a field wins. If the cut lacks the field, it identifies the data only for a job that loads it.
-		switch {
-		case isBeside && inCut:
-			row.SetText(column, other)
-		case isBeside:
-			row.SetOptionalText(column, other)
-		case inCut && unfit[column] != "":
-			row.SetUnfitText(column, text, unfit[column])
-		case inCut:
-			row.SetText(column, text)
+	t.offer.fields = fields
+	if cut.Recording != nil {
+		t.offer.recordingName = string(cut.Recording.ID)
+	}
+	if r.stored != nil {
+		t.offer.stored = r.stored(string(cut.ID))
+	}
+	if beside != nil {
+		// If the cut itself lacks a field, that identifies the data only for a job that loads it.
+		t.offer.fields = maps.Clone(fields)
+		maps.Copy(t.offer.fields, beside)
+		t.offer.optional = func(field string) bool {
+			_, inCut := fields[field]
+			return !inCut
 		}
 	}
 }
 
-func (c *lhotseCut) check() error {
+func (r cutReader) textField() string { return cmp.Or(r.columns.Text, textColumn) }
+
+func (r cutReader) speakerField() string { return cmp.Or(r.columns.Speaker, speakerColumn) }
+
+// label gives the row its text and its speaker. unfit says, for each, why a job that wants it must leave the row out.
+func (r cutReader) label(t *task, row *catalog.Row, cut *lhotseCut, supervisions []supervision, unfit record) {
+	var texts []string
+	for _, s := range supervisions {
+		text, present := s.fields[r.textField()]
+		if !present && r.columns.Text != "" {
+			text, present = recordOf(s.fields["custom"])[r.textField()]
+		}
+		if present {
+			texts = append(texts, text)
+		}
+	}
+	for _, role := range [...]struct{ column, field string }{{textColumn, r.textField()}, {speakerColumn, r.speakerField()}} {
+		text, present := t.offer.fields[role.field]
+		_, isBeside := r.beside[string(cut.ID)][role.field]
+		if role.column == textColumn && texts != nil {
+			text, present, isBeside = strings.Join(texts, " "), true, false
+		}
+		switch {
+		case !present:
+		case isBeside && t.offer.optional(role.field):
+			row.SetOptionalText(role.column, text)
+		case !isBeside && unfit[role.column] != "":
+			row.SetUnfitText(role.column, text, unfit[role.column])
+		default:
+			row.SetText(role.column, text)
+		}
+		// A kept column that names the text must get that of all supervisions, and not the first one's.
+		if role.field == role.column && present {
+			delete(t.offer.fields, role.field)
+		}
+	}
+}
+
+func (c *lhotseCut) check(needsRecording bool) error {
 	switch {
 	case c.Type == "":
 		return errors.New("this is not a cut: make cuts with CutSet.from_manifests(recordings, supervisions)")
@@ -183,6 +269,7 @@ func (c *lhotseCut) check() error {
 		return fmt.Errorf("a %s cannot be read in place: list the cuts as they were before mixing or padding, or write them out with CutSet.save_audios()", c.Type)
 	case c.ID == "":
 		return errors.New(`the cut has no "id": give each its own`)
+	case !needsRecording:
 	case c.Recording == nil:
 		return errors.New("the cut has no recording, and stored Lhotse features are not read: use cuts with their recordings")
 	case len(c.Recording.Transforms) > 0:
@@ -251,10 +338,7 @@ func overhang(supervisions []supervision, seconds float64) string {
 
 // audio finds the file that holds the cut's channels. spoken are those that the job has chosen, or else those that each hold
 // all that is said. If just one does, it is taken. If all do, the job's default applies. Otherwise only their average is sure to match the text.
-func (c *lhotseCut) audio(channels, spoken []int, jobChooses bool) (source lhotseSource, p part, err error) {
-	if p, err = (record{"start": string(c.Start), "duration": string(c.Duration)}).partOf("start", "", "duration", ""); err != nil {
-		return source, p, err
-	}
+func (c *lhotseCut) audio(p part, channels, spoken []int, jobChooses bool) (source lhotseSource, _ part, err error) {
 	if err := strict.Decode(c.Recording.Rate, &p.rate); err != nil {
 		return source, p, strict.At(err, "sampling_rate")
 	}

@@ -158,6 +158,8 @@ func (l *libriSpeech) fill(t *task, row *catalog.Row, u libriUtterance) error {
 	source, err := t.audioAtRate(pathname.Resolve(u.chapter.folder, u.file), l.Rate)
 	row.SetSource(audioColumn, catalog.Audio, source)
 	row.SetText(speakerColumn, u.chapter.speaker)
-	record(u.chapter.texts).copyTo(row, textColumn, u.key)
+	if text, present := u.chapter.texts[u.key]; present {
+		row.SetText(textColumn, text)
+	}
 	return err
 }

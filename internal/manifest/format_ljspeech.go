@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/speechfeed/speechfeed/internal/array"
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/index/probe"
 	"github.com/speechfeed/speechfeed/internal/job/format"
@@ -199,10 +198,11 @@ func (l *ljSpeech) parseTexts(line string) (ljLine, error) {
 }
 
 func (l *ljSpeech) fillPrepared(t *task, line ljLine, row *catalog.Row) error {
-	mel, err := t.preparedArray("mel/"+line.name+".npy", true)
+	mel, err := t.scan.arrays.npy(pathname.Resolve(t.scan.path, "mel/"+line.name+".npy"))
 	if err != nil {
 		return err
 	}
+	mel = transposed(mel) // It is stored with the time last.
 	if l.Bins != 0 && mel.Width != l.Bins {
 		l.otherBins.Do(func() {
 			t.scan.note("%s holds mels of %d bands, not the %d of the config: they are delivered as they are", t.scan.path, mel.Width, l.Bins)
@@ -216,7 +216,7 @@ func (l *ljSpeech) fillPrepared(t *task, line ljLine, row *catalog.Row) error {
 		}
 		return nil
 	}
-	wav, err := t.preparedArray("wav/"+line.name+".npy", false)
+	wav, err := t.scan.arrays.npy(pathname.Resolve(t.scan.path, "wav/"+line.name+".npy"))
 	switch {
 	case err != nil:
 		return err
@@ -229,19 +229,4 @@ func (l *ljSpeech) fillPrepared(t *task, line ljLine, row *catalog.Row) error {
 	wav.Rate = l.Rate
 	row.SetSource(ljWavColumn, catalog.Audio, wav)
 	return nil
-}
-
-// preparedArray describes an npy file of the folder, time first.
-func (t *task) preparedArray(name string, timeLast bool) (catalog.Source, error) {
-	path := pathname.Resolve(t.scan.path, name)
-	file, err := t.scan.indexer.Open(t.scan.ctx, path)
-	if err != nil {
-		return catalog.Source{}, probe.Unreadable(path, err)
-	}
-	defer file.Close()
-	ref, err := array.NPY(file, file.Info().Size)
-	if timeLast {
-		ref = ref.Transposed()
-	}
-	return probe.Array(file, path, ref), probe.Unreadable(path, err)
 }

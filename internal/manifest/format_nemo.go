@@ -108,7 +108,7 @@ func (n *nemoScan) member(s *scan, shard, name string) (whole catalog.Source, er
 		return whole, fmt.Errorf("%s is %q, but must be the number in the name of one of the tars, or its position from 0", nemoShard, shard)
 	}
 	for _, tar := range tars {
-		whole, err = n.index.audio(tar, name, nemoSegmentSuffix.ReplaceAllString(name, "$1"))
+		whole, err = n.index.find(tar, name, nemoSegmentSuffix.ReplaceAllString(name, "$1"))
 		if !probe.LeavesOut(err) {
 			break
 		}

@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -52,16 +51,13 @@ func (e *paddleEntry) preprocessed() bool { return strings.HasPrefix(e.Name, "in
 // A paddleScan is what the tasks of one manifest share.
 type paddleScan struct {
 	*paddleSpeech
-	files *arrayFiles
 	// first is the manifest's first line, whose inputs all others must resemble.
 	first paddleLine
 }
 
 func (r *paddleSpeech) read(s *scan) error {
 	s.uniqueKeys = true
-	p := &paddleScan{paddleSpeech: r, files: newArrayFiles(s)}
-	// Tasks outlive this call; the context ends with the last of them.
-	context.AfterFunc(s.ctx, func() { p.files.closeAbove(0) })
+	p := &paddleScan{paddleSpeech: r}
 	first, err := s.firstLines(s.path)
 	if err != nil {
 		return err
@@ -70,7 +66,12 @@ func (r *paddleSpeech) read(s *scan) error {
 	return s.parseLines(s.path, func(t *task, number int, text string) error {
 		line, err := r.parse(text)
 		if err == nil {
-			t.emit(number, string(*line.Utt), func(row *catalog.Row) error { return p.fill(t, &line, row) })
+			t.emit(number, string(*line.Utt), func(row *catalog.Row) error {
+				if s.kept != nil {
+					t.offer.fields = recordOf(text)
+				}
+				return p.fill(t, &line, row)
+			})
 		}
 		return err
 	})
@@ -203,11 +204,11 @@ func (p *paddleScan) locate(t *task, e *paddleEntry) (catalog.Source, error) {
 		}
 		return source, err
 	case "npy":
-		return p.files.npy(e.Feat)
+		return asFeatures(t.scan.arrays.npy(e.Feat))
 	case "mat", "":
-		return p.files.matrix(e.Feat)
+		return asFeatures(t.scan.arrays.matrix(e.Feat))
 	case "hdf5", "npz", "scp":
-		return p.files.member(e.Filetype, e.Feat)
+		return asFeatures(t.scan.arrays.member(e.Filetype, e.Feat))
 	default:
 		return catalog.Source{}, strict.Unknown("filetype", e.Filetype, []string{"sound", "npy", "mat", "hdf5", "npz", "scp"})
 	}

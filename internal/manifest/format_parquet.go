@@ -3,20 +3,18 @@ package manifest
 import (
 	"bytes"
 	"cmp"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/parquet-go/parquet-go"
 	parquetformat "github.com/parquet-go/parquet-go/format"
 
-	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/index/probe"
 	"github.com/speechfeed/speechfeed/internal/job/format"
 	"github.com/speechfeed/speechfeed/internal/storage"
@@ -129,353 +127,211 @@ func splitOf(name string) string {
 
 // parquetScan is one pass over one file.
 type parquetScan struct {
-	*scan
-	file   storage.File
-	table  *parquet.File
-	layout *layout
-	// names has each leaf column's name, or "" for one that is part of a list.
-	names []string
-	// listedSpans has the names of the lists that may be spans, such as timestamp, by their leaf columns.
-	listedSpans map[int]string
-	// bytes and path are the audio's leaf columns, or -1.
-	bytes, path int
-	// rows counts those that have been queued, which numbers them in messages.
-	rows int
-	root *audioRoot
+	*embeddingScan
+	table *parquet.File
+	// These have an entry for each of the file's columns. A name is what [embeddingScan.fieldOf] gives.
+	leaves    []tableLeaf
+	leafNodes []parquet.Node
+	names     []string
 }
 
 // readFile works in the scan's own goroutine, so that one row group at a time is in memory.
-func (r *parquetTable) readFile(s *scan) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("it is damaged: %v", cause)
-		}
+func (r *parquetTable) readFile(s *scan) error {
+	return s.readEmbedding(r.AudioRoot, func(e *embeddingScan) (err error) {
+		p := &parquetScan{embeddingScan: e}
+		p.table, err = parquet.OpenFile(e.file, e.file.Info().Size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.ReadBufferSize(1<<20))
 		if err != nil {
-			err = fmt.Errorf("%s: %w", s.path, err)
-		}
-	}()
-	p := &parquetScan{scan: s, root: s.newAudioRoot(r.AudioRoot), listedSpans: map[int]string{}}
-	if p.file, err = s.open(s.path); err != nil {
-		return err
-	}
-	defer p.file.Close()
-	p.table, err = parquet.OpenFile(p.file, p.file.Info().Size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.ReadBufferSize(1<<20))
-	if err != nil {
-		return err
-	}
-	if err := p.findColumns(r.Columns); err != nil {
-		return err
-	}
-	for group := range p.table.RowGroups() {
-		if err := p.readGroup(group); err != nil {
 			return err
 		}
-	}
-	return p.root.flush()
-}
-
-// findColumns sets the layout, and finds the leaf columns that hold the audio.
-func (p *parquetScan) findColumns(given format.Columns) (err error) {
-	schema := p.table.Schema()
-	var header, nestedTimes, embedded, binary []string
-	for _, steps := range schema.Columns() {
-		name := strings.Join(steps, ".")
-		leaf, _ := schema.Lookup(steps...)
-		if leaf.MaxRepetitionLevel > 0 {
-			name = ""
+		for _, field := range p.table.Schema().Fields() {
+			p.leaves = appendLeaves(p.leaves, field, tableLeaf{steps: []string{field.Name()}})
 		}
-		// A list of plain values has the steps timestamp.list.element, or in old files fewer.
-		if leaf.MaxRepetitionLevel == 1 && len(steps) <= 3 && isSpanName(steps[0]) {
-			p.listedSpans[leaf.ColumnIndex] = steps[0]
+		if err := e.findColumns(r.Columns, p.leaves); err != nil {
+			return err
 		}
-		p.names, header = append(p.names, name), append(header, steps[0])
-		if name != "" && len(steps) == 2 && isSpanName(steps[0]) && meaningOf(steps[1]).role.isTime() {
-			nestedTimes = append(nestedTimes, name)
+		for column, steps := range p.table.Schema().Columns() {
+			leaf, _ := p.table.Schema().Lookup(steps...)
+			p.leafNodes, p.names = append(p.leafNodes, leaf.Node), append(p.names, e.fieldOf(p.leaves[column]))
 		}
-		if name == steps[0]+".bytes" {
-			embedded = append(embedded, steps[0])
+		for group := range p.table.RowGroups() {
+			if err := p.readGroup(group); err != nil {
+				return err
+			}
 		}
-		if kind := leaf.Node.Type(); name == steps[0] && kind.Kind() == parquet.ByteArray && kind.LogicalType() == nil && meaningOf(name).role == audioRole {
-			binary = append(binary, name)
-		}
-	}
-	if given.Start != "" || !slices.ContainsFunc(header, func(name string) bool { return meaningOf(name).role == startRole }) {
-		header = append(header, nestedTimes...)
-	}
-	// The audio itself wins over the path that it was once read from.
-	if embedded == nil {
-		embedded = binary
-	}
-	if given.Audio == "" && len(embedded) == 1 {
-		given.Audio = embedded[0]
-	}
-	if given.Key == "" && given.Audio == "audio_data" && slices.Contains(header, "utt") && !isParquetName(p.scan.path) {
-		given.Key = "utt" // The file is CosyVoice's.
-	}
-	if p.layout, err = newRoleFinder(given, &tableDialect).findInHeader(given, slices.Compact(header)); err != nil {
-		return err
-	}
-	audio := p.layout.name(audioRole)
-	p.bytes, p.path = slices.Index(p.names, audio+".bytes"), slices.Index(p.names, audio+".path")
-	if leaf, _ := schema.Lookup(audio); slices.Contains(p.names, audio) {
-		// A plain column holds the audio if it is of raw bytes, and paths if it is of strings.
-		if leaf.Node.Type().LogicalType() == nil {
-			p.bytes, p.path = leaf.ColumnIndex, -1
-		} else {
-			p.path = leaf.ColumnIndex
-		}
-	}
-	if slices.Contains(header, audio) && p.bytes < 0 && (p.path < 0 || slices.Contains(p.names, audio+".sampling_rate")) {
-		return fmt.Errorf("the column %q holds neither encoded audio nor paths: cast it to datasets.Audio() and save it again", audio)
-	}
-	return nil
-}
-
-// A parquetRow is a row's fields, and its audio if that is in the file.
-type parquetRow struct {
-	fields record
-	audio  []byte
+		return nil
+	})
 }
 
 func (p *parquetScan) readGroup(group int) error {
 	if size := p.table.Metadata().RowGroups[group].TotalByteSize; size > maxRowGroupBytes {
 		return fmt.Errorf("a row group has %d bytes, over the limit of %d: save it with smaller row groups", size, maxRowGroupBytes)
 	}
-	rows, err := p.describe(group)
+	rows, err := p.rememberedRows(group, func() ([]embeddingRow, error) { return p.describe(group) })
 	if err != nil {
 		return err
 	}
-	for _, described := range rows {
-		p.rows++
-		if err := p.queueRow(p.rows, described); err != nil {
-			return err
+	// An unpacked copy may have been deleted since, or have moved with the cache.
+	copies := map[int]string{}
+	for _, row := range rows {
+		for i := range row.Files {
+			file := &row.Files[i]
+			if file.Source.Path != p.path && copies[file.Piece] == "" {
+				if copies[file.Piece], err = p.unpackAgain(group, file.Piece); err != nil {
+					return err
+				}
+			}
+			file.Source.Path = cmp.Or(copies[file.Piece], file.Source.Path)
 		}
 	}
-	return nil
+	return p.queueRows(rows)
 }
 
-func (p *parquetScan) queueRow(number int, described describedRow) error {
-	column := p.layout.name(audioRole)
-	listed := described.Fields[column+".path"] + described.Fields[column]
-	l, err := p.layout.withNestedTimes(described.Fields)
-	if err != nil {
-		return fmt.Errorf("row %d: %w", number, err)
-	}
-	row := &namedRow{layout: l, fields: described.Fields, line: number, embedded: described.Embedded}
-	row.listed = cmp.Or(listed, fmt.Sprintf("%s/%d.", path.Base(withoutQuery(p.scan.path)), number))
-	if described.Embedded {
-		listed = ""
-	}
-	return p.root.enqueue(listed, func(t *task, folder string) error {
-		row.emit(t, func(times *rowTimes) (catalog.Source, error) {
-			switch {
-			case described.Embedded:
-				return described.Source, described.fault(p.scan.path)
-			case listed == "":
-				return catalog.Source{}, probe.Unreadable(p.scan.path, fmt.Errorf("its column %q is null", column))
-			default:
-				return row.describeFile(t, pathname.Resolve(folder, listed), times)
-			}
-		})
-		return nil
+func (p *parquetScan) unpackAgain(group, column int) (path string, err error) {
+	unpacked, path, err := p.openCopy(group, column, func() ([]parquetFile, error) {
+		_, files, err := p.decode(group)
+		return files[column], err
 	})
+	if err != nil {
+		return "", err
+	}
+	return path, unpacked.Close()
 }
 
-// decode reads a whole row group, with every value as text.
-func (p *parquetScan) decode(group parquet.RowGroup) (rows []parquetRow, err error) {
-	reader := group.Rows()
+// A parquetFile is the content of an embedded file, with its place among a group's rows and among that row's files.
+type parquetFile struct {
+	content    []byte
+	row, index int
+}
+
+// decode reads a whole row group. It returns the embedded files by their columns.
+func (p *parquetScan) decode(group int) (rows []embeddingRow, files map[int][]parquetFile, err error) {
+	reader := p.table.RowGroups()[group].Rows()
 	defer reader.Close()
-	buffer := make([]parquet.Row, 1)
+	var row embeddingRow
+	files = map[int][]parquetFile{}
+	embed := func(column int, content []byte) string {
+		files[column] = append(files[column], parquetFile{content, len(rows), len(row.Files)})
+		return row.embed(embeddedFile{Piece: column})
+	}
+	buffer, leaves := make([]parquet.Row, 1), make([][]parquet.Value, len(p.leaves))
 	for err == nil {
 		var n int
 		n, err = reader.ReadRows(buffer)
 		if n == 0 {
 			break
 		}
-		rows = append(rows, p.rowOf(buffer[0]))
+		buffer[0].Range(func(column int, values []parquet.Value) bool {
+			leaves[column] = values
+			return true
+		})
+		row = embeddingRow{}
+		fields := p.fieldsOf(leaves, embed)
+		rows = append(rows, embeddingRow{Fields: fields, Files: row.Files})
 	}
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
-	return rows, err
+	return rows, files, err
 }
 
-// rowOf leaves lists out, except for a span of two values.
-func (p *parquetScan) rowOf(values parquet.Row) parquetRow {
-	row := parquetRow{fields: record{}}
-	values.Range(func(column int, values []parquet.Value) bool {
-		switch value := values[0]; {
-		case p.listedSpans[column] != "" && len(values) == 2:
-			row.fields[p.listedSpans[column]] = fmt.Sprintf("[%s, %s]", listedTime(values[0]), listedTime(values[1]))
-		case value.IsNull() || p.names[column] == "":
-		case column == p.bytes:
-			row.audio = slices.Clone(value.ByteArray())
-		case value.Kind() != parquet.ByteArray || len(value.ByteArray()) <= maxLineBytes:
-			row.fields[p.names[column]] = parquetText(value)
+// fieldsOf gives each plain value a field, and so it does to the lists and structs that are wanted.
+func (p *parquetScan) fieldsOf(leaves [][]parquet.Value, embed func(column int, content []byte) string) record {
+	fields, first := record{}, 0
+	for _, node := range p.table.Schema().Fields() {
+		name, own := node.Name(), leaves[first:first+countLeaves(node)]
+		isPlain := node.Leaf() && p.names[first] != ""
+		if slices.Contains(p.whole, name) && !isPlain {
+			var cell parquetCell
+			if slices.Contains(p.withFiles, name) {
+				cell.embed = embed
+			}
+			cell.write(node, own, parquetLevel{})
+			fields.setJSON(name, string(cell.text))
 		}
-		return true
-	})
-	return row
-}
-
-func parquetText(value parquet.Value) string {
-	if value.Kind() == parquet.Double {
-		return strconv.FormatFloat(value.Double(), 'g', -1, 64)
+		first += len(own)
 	}
-	return value.String()
-}
-
-// listedTime writes a value as it would stand in a JSON list.
-func listedTime(value parquet.Value) string {
-	switch {
-	case value.IsNull():
-		return "null"
-	case value.Kind() == parquet.ByteArray:
-		return strconv.Quote(value.String())
-	default:
-		return parquetText(value)
+	for column, name := range p.names {
+		if value := leaves[column][0]; name != "" && !value.IsNull() && (value.Kind() != parquet.ByteArray || len(value.ByteArray()) <= maxLineBytes) {
+			fields[name] = parquetText(p.leafNodes[column], value)
+		}
 	}
+	return fields
 }
 
-// A describedRow is a Parquet row without its audio's bytes.
-type describedRow struct {
-	Fields   record
-	Embedded bool
-	Source   catalog.Source
-	// Fault says why the embedded audio is unreadable.
-	Fault string
-}
-
-func (r *describedRow) fault(path string) error {
-	if r.Fault == "" {
-		return nil
-	}
-	if r.Source.FFmpeg == 1 {
-		return probe.Unreadable(path, &probe.FFmpegRefusal{Err: errors.New(r.Fault), Source: r.Source})
-	}
-	return probe.Unreadable(path, errors.New(r.Fault))
-}
-
-// describe is remembered, since finding a group's audio means reading all of it.
-func (p *parquetScan) describe(group int) (described []describedRow, err error) {
-	answer, err := p.indexer.Remember(p.file, p.scan.path, fmt.Sprint("group ", group, p.bytes), func() (Finding, error) { return p.describeUncached(group) })
+// describe decodes a row group, and describes the audio that it embeds.
+func (p *parquetScan) describe(group int) ([]embeddingRow, error) {
+	rows, files, err := p.decode(group)
 	if err != nil {
 		return nil, err
 	}
-	if err := gob.NewDecoder(bytes.NewReader(answer)).Decode(&described); err != nil {
-		return nil, err
-	}
-	if !slices.ContainsFunc(described, func(r describedRow) bool { return r.Embedded && r.Source.Path != p.scan.path }) {
-		return described, nil
-	}
-	// The unpacked copy may have been deleted since, or have moved with the cache.
-	unpacked, path, err := p.openGroupAudio(group, func() ([]parquetRow, error) { return p.decode(p.table.RowGroups()[group]) })
-	if err != nil {
-		return nil, err
-	}
-	for i := range described {
-		described[i].Source.Path = path
-	}
-	return described, unpacked.Close()
-}
-
-func (p *parquetScan) describeUncached(group int) (found Finding, err error) {
-	rows, err := p.decode(p.table.RowGroups()[group])
-	if err != nil {
-		return found, err
-	}
-	probed, err := p.locate(group, rows)
-	if err != nil {
-		return found, err
-	}
-	described := make([]describedRow, len(rows))
-	for i, row := range rows {
-		described[i].Fields = row.fields
-		if row.audio == nil {
-			continue
-		}
-		described[i].Embedded, described[i].Source = true, probed[i].source
-		if err := probed[i].err; probe.LeavesOut(err) {
-			described[i].Fault = errors.Unwrap(err).Error()
-		} else if err != nil {
-			return found, fmt.Errorf("row %d: %w", p.rows+i+1, err)
-		}
-	}
-	for _, row := range described {
-		if row.Source.FFmpeg == 1 {
-			found.ByFFmpeg, found.Doubtful = true, found.Doubtful || row.Fault != ""
-		}
-	}
-	var encoded bytes.Buffer
-	err = gob.NewEncoder(&encoded).Encode(described)
-	found.Answer = encoded.Bytes()
-	return found, err
-}
-
-// locate describes the audio that a row group embeds. It is read in place if
-// the column is stored as it is. Otherwise one utterance would cost its whole
-// page, so the group's audio is unpacked once into the cache.
-func (p *parquetScan) locate(group int, rows []parquetRow) ([]probedMember, error) {
-	if !slices.ContainsFunc(rows, func(row parquetRow) bool { return row.audio != nil }) {
-		return nil, nil
-	}
-	offsets, err := p.offsetsInPlace(group, rows)
-	if err != nil {
-		return nil, err
-	}
-	file, path := p.file, p.scan.path
-	if offsets == nil {
-		var size int64
-		for _, row := range rows {
-			offsets = append(offsets, size)
-			size += int64(len(row.audio))
-		}
-		if file, path, err = p.openGroupAudio(group, func() ([]parquetRow, error) { return rows, nil }); err != nil {
+	for _, column := range slices.Sorted(maps.Keys(files)) {
+		if err := p.locate(group, column, files[column], rows); err != nil {
 			return nil, err
 		}
-		defer file.Close()
 	}
-	probed := make([]probedMember, len(rows))
-	for i, row := range rows {
-		if row.audio != nil {
-			probed[i].source, probed[i].err = probe.Audio(inMemory{file, row.audio, offsets[i]}, path, offsets[i], int64(len(row.audio)))
-		}
-	}
-	return probed, nil
+	return rows, nil
 }
 
-// openGroupAudio opens the cache's copy of a row group's audio, end to end. It asks for the rows only if that is missing.
-func (p *parquetScan) openGroupAudio(group int, decode func() ([]parquetRow, error)) (storage.File, string, error) {
-	return p.openUnpacked(p.scan.path, p.file.Info(), Piece{group, p.bytes}, func() (io.Reader, error) {
-		rows, err := decode()
-		audio := make([]io.Reader, len(rows))
-		for i, row := range rows {
-			audio[i] = bytes.NewReader(row.audio)
+// locate describes the files of one column in their rows. They are read in place if the column is stored
+// as it is. Otherwise one utterance would cost its whole page, so they are unpacked once into the cache.
+func (p *parquetScan) locate(group, column int, files []parquetFile, rows []embeddingRow) error {
+	offsets, err := p.offsetsInPlace(group, column, files)
+	if err != nil {
+		return err
+	}
+	holder, path := p.file, p.path
+	if offsets == nil {
+		var size int64
+		for _, file := range files {
+			offsets = append(offsets, size)
+			size += int64(len(file.content))
 		}
-		return io.MultiReader(audio...), err
+		if holder, path, err = p.openCopy(group, column, func() ([]parquetFile, error) { return files, nil }); err != nil {
+			return err
+		}
+		defer holder.Close()
+	}
+	for i, file := range files {
+		source, err := probe.Audio(inMemory{holder, file.content, offsets[i]}, path, offsets[i], int64(len(file.content)))
+		if err := rows[file.row].Files[file.index].describe(source, err); err != nil {
+			return fmt.Errorf("row %d: %w", p.rows+file.row+1, err)
+		}
+	}
+	return nil
+}
+
+// openCopy opens the cache's copy of one column's files in a row group, end to end. It asks for them only if that is missing.
+func (p *parquetScan) openCopy(group, column int, decode func() ([]parquetFile, error)) (storage.File, string, error) {
+	return p.openUnpacked(p.path, p.file.Info(), Piece{group, column}, func() (io.Reader, error) {
+		files, err := decode()
+		contents := make([]io.Reader, len(files))
+		for i, file := range files {
+			contents[i] = bytes.NewReader(file.content)
+		}
+		return io.MultiReader(contents...), err
 	})
 }
 
-// offsetsInPlace returns nil unless every row's audio stands whole in the file.
-func (p *parquetScan) offsetsInPlace(group int, rows []parquetRow) (offsets []int64, err error) {
-	column := p.table.Metadata().RowGroups[group].Columns[p.bytes].MetaData
-	if column.Codec != parquetformat.Uncompressed || column.TotalCompressedSize > min(maxRowGroupBytes, p.file.Info().Size) {
+// offsetsInPlace returns nil unless each of a column's files stands whole in the Parquet file.
+func (p *parquetScan) offsetsInPlace(group, column int, files []parquetFile) (offsets []int64, err error) {
+	chunk := p.table.Metadata().RowGroups[group].Columns[column].MetaData
+	if chunk.Type != parquetformat.ByteArray || chunk.Codec != parquetformat.Uncompressed || chunk.TotalCompressedSize > min(maxRowGroupBytes, p.file.Info().Size) {
 		return nil, nil
 	}
-	start, stored := cmp.Or(column.DictionaryPageOffset, column.DataPageOffset), make([]byte, column.TotalCompressedSize)
+	start, stored := cmp.Or(chunk.DictionaryPageOffset, chunk.DataPageOffset), make([]byte, chunk.TotalCompressedSize)
 	if _, err := io.ReadFull(io.NewSectionReader(p.file, start, int64(len(stored))), stored); err != nil {
 		return nil, err
 	}
 	// Values are stored in order, with at most a page's header between them.
 	const widestGap = 1 << 16
 	next := 0
-	for _, row := range rows {
-		gap := bytes.Index(stored[next:min(len(stored), next+widestGap+len(row.audio))], row.audio)
+	for _, file := range files {
+		gap := bytes.Index(stored[next:min(len(stored), next+widestGap+len(file.content))], file.content)
 		if gap < 0 {
 			return nil, nil
 		}
 		offsets = append(offsets, start+int64(next+gap))
-		next += gap + len(row.audio)
+		next += gap + len(file.content)
 	}
 	return offsets, nil
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
+	"github.com/speechfeed/speechfeed/internal/job/format"
 	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
 )
@@ -23,26 +24,31 @@ const (
 var sharFile = regexp.MustCompile(`^([^.]+)(\.\d+)?\.(jsonl|jsonl\.gz|tar)$`)
 
 var sharSupport = formatSupport{
-	newReader: func(any) reader { return shar{} },
+	newReader: func(options any) reader { return shar{options.(*format.Shar)} },
 	recognises: func(head fileHead) bool {
 		// A folder of audio may well hold a cuts.jsonl.gz too, so without a number it takes a tar as well.
 		return slices.ContainsFunc(sharShards(head.members), func(s sharShard) bool {
-			return s.lists[sharCuts] != nil && (s.number != "" || s.hasAudio || holdsFile(head.members, "features.tar"))
+			return s.lists[sharCuts] != nil && (s.number != "" || s.hasAudio() || holdsFile(head.members, "features.tar"))
 		})
 	},
 }
 
 // shar reads [format.Shar].
-type shar struct{}
+type shar struct {
+	*format.Shar
+}
 
 // A sharShard is the files that have one number.
 type sharShard struct {
 	// number starts with its dot, or is empty.
 	number string
 	// lists names the files of JSON lines for each field.
-	lists    map[string][]string
-	hasAudio bool
+	lists map[string][]string
+	// tars lists the fields that have a tar.
+	tars []string
 }
+
+func (shard sharShard) hasAudio() bool { return slices.Contains(shard.tars, sharAudio) }
 
 // sharShards returns a folder's shards in order of name. Files without a number are a shard only where no cuts have one.
 func sharShards(members []storage.Entry) []sharShard {
@@ -58,7 +64,7 @@ func sharShards(members []storage.Entry) []sharShard {
 			shard = sharShard{number: number, lists: map[string][]string{}}
 		}
 		if isTar {
-			shard.hasAudio = shard.hasAudio || field == sharAudio
+			shard.tars = append(shard.tars, field)
 		} else {
 			shard.lists[field] = append(shard.lists[field], member.Name)
 		}
@@ -71,7 +77,7 @@ func sharShards(members []storage.Entry) []sharShard {
 	return shards
 }
 
-func (shar) read(s *scan) error {
+func (r shar) read(s *scan) error {
 	members, err := s.list(s.path)
 	if err != nil {
 		return err
@@ -84,24 +90,24 @@ func (shar) read(s *scan) error {
 		return stemOf(name)
 	})
 	for _, shard := range sharShards(members) {
-		if err := shard.read(s, index); err != nil {
+		if err := shard.read(s, index, r.Columns); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (shard sharShard) read(s *scan, index *tarIndex) error {
+func (shard sharShard) read(s *scan, index *tarIndex, columns format.Labels) error {
 	tar, lists := pathname.Resolve(s.path, sharAudio+shard.number+".tar"), shard.lists[sharCuts]
 	switch {
 	case len(lists) > 1:
 		return fmt.Errorf("%s holds both %s and %s: remove one", s.path, lists[0], lists[1])
-	case lists == nil && shard.hasAudio:
+	case lists == nil && shard.hasAudio():
 		return fmt.Errorf("%s has no %s%s.jsonl.gz beside it: copy that again, or remove the tar", tar, sharCuts, shard.number)
 	case lists == nil:
 		return nil
 	}
-	beside, err := shard.fields(s)
+	beside, err := shard.fields(s, columns)
 	if err != nil {
 		return err
 	}
@@ -109,19 +115,32 @@ func (shard sharShard) read(s *scan, index *tarIndex) error {
 		if source.isFile() {
 			return t.setAudio(row, s.resolve(source.Source), p)
 		}
-		whole, err := index.audio(tar, id)
+		whole, err := index.find(tar, id)
 		if err != nil {
 			return err
 		}
 		return t.setPart(row, whole, p)
 	}
-	return s.within(pathname.Resolve(s.path, lists[0]), cutReader{setAudio, beside}.read)
+	stored := func(id string) storedFinder {
+		return func(c *keptColumn, field string) (catalog.Source, bool, error) {
+			if !slices.Contains(shard.tars, field) {
+				return catalog.Source{}, false, nil
+			}
+			source, err := index.find(pathname.Resolve(s.path, field+shard.number+".tar"), id)
+			if err == nil && c.isArray() != (source.Encoding != 0) {
+				err = badValue("is not of the type %s in %s%s.tar", c.Type, field, shard.number)
+			}
+			return source, true, err
+		}
+	}
+	return s.within(pathname.Resolve(s.path, lists[0]), cutReader{columns: columns, setAudio: setAudio, beside: beside, inTars: shard.tars, stored: stored}.read)
 }
 
 // fields reads, by cut, the wanted fields that the shard stores in files of their own.
-func (shard sharShard) fields(s *scan) (map[string]record, error) {
+func (shard sharShard) fields(s *scan, columns format.Labels) (map[string]record, error) {
 	byCut := map[string]record{}
-	for _, field := range s.wantedFields() {
+	for _, wanted := range s.wantedFields(cmp.Or(columns.Text, textColumn), cmp.Or(columns.Speaker, speakerColumn)) {
+		field := wanted.name
 		for _, name := range shard.lists[field] {
 			list := pathname.Resolve(s.path, name)
 			err := s.lines(list, func(number int, line string) error {

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/job/format"
 )
 
@@ -22,13 +23,20 @@ type shards struct {
 }
 
 func (r *shards) read(s *scan) error {
+	suffixes := []string{r.Columns.Audio}
+	for _, c := range s.kept {
+		if c.kind != catalog.Text {
+			suffixes = append(suffixes, c.Field())
+		}
+	}
 	samples := &sampleReader{
 		lowerCaseOnly: r.LowerCaseOnly,
 		withJSON:      !r.IgnoreJSON,
 		optionalJSON:  true,
 		columns:       r.Columns,
 		roles:         newRoleFinder(r.Columns, &tarDialect),
-		group:         groupAdjacent,
+		kept:          s.kept,
+		group:         func(members []member) ([]sample, []member) { return groupAdjacent(members, suffixes) },
 		grouping:      "in a list of shards, an utterance's members follow each other; tars that data names itself may be in any order",
 	}
 	return s.lines(s.path, func(number int, line string) error {
@@ -41,10 +49,18 @@ func (r *shards) read(s *scan) error {
 	})
 }
 
-// groupAdjacent groups the members that follow each other and agree up to the last dot.
-func groupAdjacent(members []member) (samples []sample, ungrouped []member) {
+// groupAdjacent groups the members that follow each other and agree up to the last dot, or up to one of the suffixes, such as clean.wav or clean.
+func groupAdjacent(members []member, suffixes []string) (samples []sample, ungrouped []member) {
 	for _, m := range members {
-		switch key := stemOf(m.name); {
+		key := stemOf(m.name)
+		for _, suffix := range suffixes {
+			if before, found := strings.CutSuffix(m.name, "."+suffix); found && suffix != "" {
+				key = before
+			} else if suffix != "" && strings.HasSuffix(stemOf(m.name), "."+suffix) && !isAudioName("."+suffix) {
+				key = strings.TrimSuffix(stemOf(m.name), "."+suffix)
+			}
+		}
+		switch {
 		case key == m.name:
 			ungrouped = append(ungrouped, m)
 		case len(samples) > 0 && samples[len(samples)-1].key == key:

@@ -42,6 +42,15 @@ func isSpeechBrainHeader(header []string) bool {
 
 func withoutPlaceholder(path string) string { return placeholder.ReplaceAllString(path, "") }
 
+// dropPlaceholders does the same to the paths of the kept columns.
+func (s *scan) dropPlaceholders(fields record) {
+	for _, c := range s.kept {
+		if path, present := fields[c.Field()]; present && c.mayListFiles() {
+			fields[c.Field()] = withoutPlaceholder(path)
+		}
+	}
+}
+
 // isSpeechBrainJSON reports whether a file that starts with this text is one object of utterances, not an object a line.
 func isSpeechBrainJSON(start string) bool {
 	if !opensEntries.MatchString(start) {
@@ -78,7 +87,8 @@ func (r *speechBrain) read(s *scan) error {
 			row.paths[i] = withoutPlaceholder(path)
 		}
 		row.dropLengthInSamples()
-		return root.enqueue(row.listed, row.emitListed)
+		s.dropPlaceholders(row.fields)
+		return root.enqueue(row.listed, row.fields, row.emitListed)
 	})
 	return cmp.Or(root.flush(), err, namedFields.check(s.path))
 }

@@ -11,10 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/speechfeed/speechfeed/internal/base/strict"
 	"github.com/speechfeed/speechfeed/internal/base/textfile"
 	"github.com/speechfeed/speechfeed/internal/job/format"
-	"github.com/speechfeed/speechfeed/internal/storage/pathname"
 )
 
 const tableFormat = "table"
@@ -49,7 +47,7 @@ func (r *table) read(s *scan) error {
 	if err != nil {
 		return s.explainBinary(err)
 	}
-	header, _ := findHeader(lines, r.Columns.Audio)
+	header, _ := findHeader(lines, s.columnInHeader(r.Columns.Audio))
 	if header.titles > 0 {
 		s.note("%s: passed over what stands above the header on line %d", s.path, header.number)
 	}
@@ -65,6 +63,14 @@ func (r *table) read(s *scan) error {
 	return cmp.Or(t.root.flush(), err)
 }
 
+// columnInHeader returns a name by which a header is known: what `columns` says of the audio or, in data without audio, a kept field.
+func (s *scan) columnInHeader(audio string) string {
+	if i := slices.IndexFunc(s.kept, func(c keptColumn) bool { return c.required() }); audio == noColumn && i >= 0 {
+		return s.kept[i].Field()
+	}
+	return audio
+}
+
 func (t *tableScan) takeHeader(header []string) (err error) {
 	d := &tableDialect
 	if isSpeechBrainHeader(header) {
@@ -74,11 +80,12 @@ func (t *tableScan) takeHeader(header []string) (err error) {
 	if t.layout, err = newRoleFinder(t.columns, d).findInHeader(t.columns, header); err != nil {
 		return err
 	}
-	used := slices.Clone(t.keep)
-	for _, name := range t.keep {
-		if name != textColumn && name != speakerColumn && !slices.Contains(header, name) {
-			return strict.At(strict.Unknown("column", name, header), "keep")
-		}
+	if err := t.requireKept(header); err != nil {
+		return err
+	}
+	var used []string
+	for _, c := range t.kept {
+		used = append(used, c.Field())
 	}
 	for r := range roleCount {
 		used = append(used, t.layout.name(r))
@@ -115,6 +122,15 @@ func (t *tableScan) take(number int, cells []string) error {
 // isAnotherHeader reports whether a row is the header of a joined table that has other columns, or has them in
 // another order. Under the first header, that table's rows could give one column's text as another's.
 func (t *tableScan) isAnotherHeader(cells []string) bool {
+	if !t.layout.finder.hasAudio() {
+		named := 0
+		for _, cell := range cells {
+			if cell != "" && slices.Contains(t.header, cell) {
+				named++
+			}
+		}
+		return named > 1 && 2*named > len(cells)
+	}
 	// Among files without extensions, a row may hold a word such as "wav". Only the audio column's own name tells then.
 	standsOut := t.afterFile || slices.Contains(cells, t.layout.name(audioRole))
 	return standsOut && !slices.ContainsFunc(cells, isAudioName) && countRoles(cells, t.columns.Audio) > 1
@@ -125,8 +141,8 @@ func (t *tableScan) takeRow(number int, cells []string) error {
 	if err != nil {
 		return fmt.Errorf("%s:%d: %w", t.path, number, err)
 	}
-	return t.root.enqueue(row.listed, func(task *task, folder string) error {
-		row.emitFile(task, pathname.Resolve(folder, row.listed))
+	return t.root.enqueue(row.listed, row.fields, func(task *task, folder string) error {
+		row.emitFile(task, folder, row.listed)
 		return nil
 	})
 }
@@ -135,7 +151,7 @@ func (t *tableScan) rowOf(number int, cells []string) (*namedRow, error) {
 	if len(cells) > len(t.header) && slices.Max(cells[len(t.header):]) != "" {
 		return nil, fmt.Errorf("the row has %d fields, but the header names %d: %s", len(cells), len(t.header), t.separatorAdvice())
 	}
-	row := &namedRow{layout: t.layout, fields: make(record, len(t.header)), line: number}
+	row := &namedRow{layout: t.layout, fields: make(record, len(t.header)), line: number, blankIsNull: true}
 	for i, cell := range cells[:min(len(cells), len(t.header))] {
 		if t.header[i] != "" {
 			row.fields[t.header[i]] = cell
@@ -144,8 +160,9 @@ func (t *tableScan) rowOf(number int, cells []string) (*namedRow, error) {
 	row.listed = row.value(row.fields, audioRole)
 	if t.layout.finder.stopCountsSamples {
 		row.listed = withoutPlaceholder(row.listed)
+		t.dropPlaceholders(row.fields)
 	}
-	if row.listed == "" {
+	if row.listed == "" && t.layout.finder.hasAudio() {
 		return nil, fmt.Errorf("the column %q is empty, but must name an audio file", row.name(audioRole))
 	}
 	// The row above would lack the rest of its text, so to leave this one out is not enough.
@@ -178,15 +195,21 @@ var (
 	thousandsComma = regexp.MustCompile(`^[1-9]\d{0,2},\d{3}$`)
 )
 
-// readDecimalCommas turns a time such as 0,25 into 0.25. Only semicolons between the cells show that 1,250 is not over a thousand.
+// readDecimalCommas turns a time or a kept number such as 0,25 into 0.25. Only semicolons between the cells show that 1,250 is not over a thousand.
 func (t *tableScan) readDecimalCommas(row *namedRow) error {
-	for r := startRole; r <= durationRole; r++ {
-		switch text := row.value(row.fields, r); {
+	names := append(make([]string, 0, 8), row.name(startRole), row.name(endRole), row.name(durationRole))
+	for _, c := range t.kept {
+		if c.IsNumber() {
+			names = append(names, c.Field())
+		}
+	}
+	for _, name := range names {
+		switch text := row.fields[name]; {
 		case !strings.Contains(text, ",") || !decimalComma.MatchString(text):
 		case t.separator != ";" && thousandsComma.MatchString(text):
-			return fmt.Errorf("%s is %q, where the comma may mark decimals or thousands: write a decimal point, or no mark", row.name(r), text)
+			return fmt.Errorf("%s is %q, where the comma may mark decimals or thousands: write a decimal point, or no mark", name, text)
 		default:
-			row.fields[row.name(r)] = strings.Replace(text, ",", ".", 1)
+			row.fields[name] = strings.Replace(text, ",", ".", 1)
 		}
 	}
 	return nil

@@ -22,6 +22,7 @@ func (r *webDataset) read(s *scan) error {
 		withJSON: true,
 		columns:  r.Columns,
 		roles:    newRoleFinder(r.Columns, &tarDialect),
+		kept:     s.kept,
 		group:    groupByStem,
 		grouping: "a key ends at the first dot; in tars that a text file lists, it ends at the last",
 	}

@@ -142,7 +142,7 @@ func (s *scan) generalFormat(head fileHead, audio string) (string, error) {
 		}
 		return jsonlFormat, nil
 	}
-	_, hasHeader := findHeader(head.lines, audio)
+	_, hasHeader := findHeader(head.lines, s.columnInHeader(audio))
 	switch {
 	case head.firstLine[0] == '[' && !hasHeader, strings.HasPrefix(head.firstLine, "[{"), head.firstLine == "[":
 		return "", fmt.Errorf("%s is one JSON list, but a manifest has an object on each line: save it as JSON lines (.jsonl)", s.path)

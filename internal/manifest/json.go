@@ -15,8 +15,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-
-	"github.com/speechfeed/speechfeed/internal/index/catalog"
 )
 
 // A record is a manifest's row by column, with every value as text. A null is absent.
@@ -115,26 +113,12 @@ func isNested(value string) bool {
 	return value != "" && (value[0] == '[' || value[0] == '{') && json.Valid([]byte(value))
 }
 
-// copyTo puts the value of the record's field, if it has one, in a column of the row.
-func (r record) copyTo(row *catalog.Row, column, field string) {
-	if text, present := r[field]; present {
-		row.SetText(column, text)
-	}
-}
-
 // number reads a field that may be absent or blank, and then is otherwise.
 func (r record) number(field string, otherwise float64) (float64, error) {
 	if field == "" || strings.TrimSpace(r[field]) == "" {
 		return otherwise, nil
 	}
 	return parseNumber(field, r[field])
-}
-
-// addKept gives the row the fields that the job's "keep" names.
-func (s *scan) addKept(row *catalog.Row, fields record) {
-	for _, name := range s.keep {
-		fields.copyTo(row, name, name)
-	}
 }
 
 // pythonNumber matches what Python's json writes for a number that is not finite.

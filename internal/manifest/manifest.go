@@ -18,6 +18,9 @@
 //  5. named_rows.go, which drives the last two steps, adds the texts and emits the row.
 //  6. clips.go compares the rows with each other, where their times can be read in two ways.
 //
+// Whatever its format, a row then gets the columns that the job keeps, from what its reader has put
+// in the task's [offer]. kept.go finds each one's value, and the kept_*.go files give it its type.
+//
 // To add a format, give its options a struct in package format, and list its reader in formats.go.
 package manifest
 
@@ -110,9 +113,11 @@ type Result struct {
 // in the making. Even after an error, wait returns once the indexer is no longer in use, and reports whether all rows were made.
 func Read(ctx context.Context, entry *Entry, indexer Indexer) (wait func() (complete bool), err error) {
 	s := &scan{ctx: ctx, indexer: indexer, taskQueue: new(taskQueue), entry: entry, root: entry.Root, path: entry.Name, listing: entry.Name, clips: new(clipCheck)}
+	s.kept, s.trust, s.arrays, s.segmentFiles = keptColumnsOf(&entry.Data), entry.Data.Trust, newArrayFiles(s), newSegmentFiles()
 	err = s.run(entry.Data)
 	return func() bool {
 		s.running.Wait()
+		s.arrays.closeAbove(0)
 		return err == nil && !s.failed.Load()
 	}, err
 }

@@ -166,7 +166,17 @@ func (t *task) setPart(row *catalog.Row, whole catalog.Source, p part) error {
 	t.lastResult().EndsEarly = p.overhang(whole.Seconds()) > roundingSeconds
 	source, err := p.of(whole)
 	row.SetSource(audioColumn, catalog.Audio, source)
+	t.offer.recording, t.offer.span = whole, part{start: float64(source.Start) / float64(max(1, source.Rate)), seconds: source.Seconds(), cut: p.cut}
+	t.offer.recording.Channel = source.Channel
 	return err
+}
+
+// spanWithoutAudio returns a part as an [offer] has it.
+func (p part) spanWithoutAudio() part {
+	if p.seconds == untilFileEnd {
+		p.seconds = 0
+	}
+	return part{start: p.start, seconds: p.seconds, cut: p.cut}
 }
 
 // keyOf makes a key for a row that has none, from its file and where in it the row starts.

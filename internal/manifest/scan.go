@@ -36,11 +36,13 @@ type scan struct {
 	// clips is used only by [task.wait], and so by one goroutine, in the rows' order.
 	clips *clipCheck
 
-	// keep and trust are those of the job's data entry.
-	keep  []string
+	// kept and trust are those of the job's data entry.
+	kept  []keptColumn
 	trust job.Trust
-	// entry is shared by the scans of all the files that it stands for.
-	entry *Entry
+	// entry and the fields after it are shared by the scans of all the files that it stands for.
+	entry        *Entry
+	arrays       *arrayFiles
+	segmentFiles *segmentFiles
 	*taskQueue
 }
 
@@ -69,14 +71,12 @@ type task struct {
 	lastAudio catalog.Source
 	// spareFields is room for the fields of the row that is being made. No result refers to it.
 	spareFields record
+	// offer is that of the row that is being emitted.
+	offer offer
 }
 
 // run reads all that an entry's path stands for, in order.
 func (s *scan) run(data job.Data) error {
-	s.trust = data.Trust
-	for _, column := range data.Keep {
-		s.keep = append(s.keep, column.Name)
-	}
 	paths, err := s.expand(data.Path)
 	for i := 0; i < len(paths) && err == nil; i++ {
 		s.share = float64(i) / float64(len(paths))
@@ -170,14 +170,18 @@ func (t *task) wait() *Rows {
 	return &t.Rows
 }
 
-// emit adds the row that fill completes; line is 0 in a folder. If fill fails
+// emit adds the row that fill and the kept columns complete; line is 0 in a folder. If fill fails
 // for a file's sake (see probe.LeavesOut) the row is listed as unreadable, and any
 // other error fails the index. Either way the message names the line and key.
 func (t *task) emit(line int, key string, fill func(row *catalog.Row) error) {
 	t.Results = slices.Grow(t.Results, 1)[:len(t.Results)+1]
 	added, origin := t.lastResult(), catalog.Origin{Manifest: t.scan.entry.Number, Line: uint32(line)}
 	*added = Result{Row: catalog.Row{Key: escapeInvalid(key), Origin: origin, Cells: added.Row.Cells[:0]}}
+	t.offer = offer{}
 	added.Err = fill(&added.Row)
+	if added.Err == nil {
+		added.Err = t.addKept(&added.Row)
+	}
 }
 
 // lastResult returns the row that is being emitted, or that just was.
@@ -214,9 +218,6 @@ func (s *scan) listedIn(path string) {
 		s.entry.Name = path
 	}
 }
-
-// wantedFields names the fields that become columns.
-func (s *scan) wantedFields() []string { return append([]string{textColumn, speakerColumn}, s.keep...) }
 
 // openOnce calls open for the first who asks for key. The others wait for its result, and mu is not held meanwhile.
 func openOnce[K comparable, V any](mu *sync.Mutex, opened map[K]func() (V, error), key K, open func() (V, error)) (V, error) {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/speechfeed/speechfeed/internal/array"
 	"github.com/speechfeed/speechfeed/internal/base/textfile"
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/index/probe"
@@ -18,7 +19,8 @@ import (
 )
 
 const (
-	tarBlock = 512
+	npyExtension = ".npy"
+	tarBlock     = 512
 	// A tar is written in records. Those who choose another size than the usual take a power of two.
 	usualRecord   = 20 * tarBlock
 	largestRecord = 1 << 20
@@ -169,6 +171,32 @@ func (a *archive) audio(m member) (catalog.Source, error) {
 	return a.scan.audioIn(a.File, a.path, m.offset, m.size)
 }
 
+// describe takes a member for an array or for audio by its extension.
+func (a *archive) describe(m member) (catalog.Source, error) {
+	switch extensionOf(m.name) {
+	case npyExtension:
+		return a.array(m)
+	case ".llc":
+		return catalog.Source{}, fmt.Errorf("%s: %s is compressed with lilcom, which is not read: write that field as numpy", a.path, m.name)
+	default:
+		return a.audio(m)
+	}
+}
+
+func (a *archive) array(m member) (catalog.Source, error) {
+	if err := a.requirePlain(m); err != nil {
+		return catalog.Source{}, err
+	}
+	return a.scan.rememberedSource(a.File, a.path, fmt.Sprint("npy ", m.offset, m.size), func() (catalog.Source, error) {
+		ref, err := array.NPY(io.NewSectionReader(a, m.offset, m.size), m.size)
+		if err != nil {
+			return catalog.Source{}, probe.Unreadable(a.path, fmt.Errorf("%s: %w", m.name, err))
+		}
+		ref.Offset += m.offset
+		return probe.Array(a.File, a.path, ref), nil
+	})
+}
+
 // text returns a member's content, trimmed.
 func (a *archive) text(m member) (string, error) {
 	if err := a.requirePlain(m); err != nil {
@@ -195,10 +223,10 @@ func (a *archive) text(m member) (string, error) {
 // Most manifests list a shard's rows together, so few shards need to be remembered.
 const rememberedTars = 256
 
-// tarIndex finds the audio in tars that a manifest's rows point into. It is safe for concurrent use.
+// tarIndex finds the audio and the arrays in tars that a manifest's rows point into. It is safe for concurrent use.
 type tarIndex struct {
 	scan *scan
-	// key gives the name that rows know a member by, or "" if it is not audio.
+	// key gives the name that rows know a member by, or "" if it is neither.
 	key func(name string) string
 
 	mu sync.Mutex
@@ -222,8 +250,8 @@ func (s *scan) indexTars(key func(name string) string) *tarIndex {
 	return &tarIndex{scan: s, key: key, tars: map[string]func() (map[string]probedMember, error){}, seen: map[string]bool{}}
 }
 
-// audio describes the first of the named members that the tar has.
-func (x *tarIndex) audio(tar string, keys ...string) (catalog.Source, error) {
+// find describes the first of the named members that the tar has.
+func (x *tarIndex) find(tar string, keys ...string) (catalog.Source, error) {
 	x.makeRoomFor(tar)
 	members, err := openOnce(&x.mu, x.tars, tar, func() (map[string]probedMember, error) { return x.probe(tar) })
 	if err != nil {
@@ -267,7 +295,7 @@ func (x *tarIndex) probe(tar string) (map[string]probedMember, error) {
 		if _, repeated := members[key]; repeated {
 			members[key] = probedMember{err: probe.Unreadable(a.path, fmt.Errorf("it has more than one member for %s: give each its own name", key))}
 		} else if key != "" {
-			source, err := a.audio(m)
+			source, err := a.describe(m)
 			members[key] = probedMember{source, err}
 		}
 	}

@@ -21,7 +21,7 @@ func FuzzListTar(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		members, _ := listTar(io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
-		samples, _ := groupAdjacent(members)
+		samples, _ := groupAdjacent(members, []string{"clean", "emb.npy"})
 		for _, s := range samples {
 			for _, m := range s.members {
 				if m.plain && (m.size < 0 || m.offset+m.size > int64(len(data))) {

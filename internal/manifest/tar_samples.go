@@ -39,6 +39,8 @@ type sampleReader struct {
 	// columns names members by their suffixes, or fields of the .json member.
 	columns format.Columns
 	roles   *roleFinder
+	// kept are the entry's kept columns.
+	kept []keptColumn
 	// group sorts members into samples, and returns those that belong to none too.
 	group func(members []member) (samples []sample, ungrouped []member)
 	// grouping tells a user whose members were not paired how they are.
@@ -94,18 +96,24 @@ func (r *sampleReader) hasSuffix(s sample, m member, suffix string) bool {
 	return s.suffix(m) == suffix || !r.lowerCaseOnly && strings.EqualFold(s.suffix(m), suffix)
 }
 
+// holds reports whether a member is a kept column's. A typed one may leave the extension out, so that emb finds KEY.emb.npy.
+func (r *sampleReader) holds(s sample, m member, c *keptColumn) bool {
+	return r.hasSuffix(s, m, c.Field()) || c.kind != catalog.Text && stemOf(s.suffix(m)) == c.Field()
+}
+
 // isUtterance reports whether a sample has audio, or a label that should have had some.
 func (r *sampleReader) isUtterance(s sample) bool {
 	aboutTheCorpus := slices.Contains(aboutFiles, strings.ToUpper(path.Base(s.key)))
 	return slices.ContainsFunc(s.members, func(m member) bool {
 		isLabel := r.hasSuffix(s, m, textSuffix) || r.withJSON && r.hasSuffix(s, m, jsonSuffix)
+		isLabel = isLabel || !r.roles.hasAudio() && slices.ContainsFunc(r.kept, func(c keptColumn) bool { return r.holds(s, m, &c) })
 		return isAudioName(m.name) || r.columns.Audio != "" && r.hasSuffix(s, m, r.columns.Audio) || isLabel && !aboutTheCorpus
 	})
 }
 
 // emit adds the sample, and returns its fields.
 func (r *sampleReader) emit(t *task, line int, a *archive, s sample) record {
-	fields, fromMembers, fieldsErr := r.fields(a, s, t.scan.keep)
+	fields, fromMembers, fieldsErr := r.fields(a, s)
 	key := s.key
 	if name := r.columns.Key; fieldsErr == nil && name != "" && name != noColumn {
 		key = cmp.Or(fields[name], s.key)
@@ -113,24 +121,50 @@ func (r *sampleReader) emit(t *task, line int, a *archive, s sample) record {
 			fieldsErr = probe.Unreadable(a.path, fmt.Errorf("it has no field %q, which columns names as the key", name))
 		}
 	}
+	optional := func(field string) bool {
+		return r.optionalJSON && !fromMembers[field] && (field != textColumn || !fromMembers[textSuffix])
+	}
 	t.emit(line, key, func(row *catalog.Row) error {
-		audioMember, err := r.audioMember(s)
-		if err != nil {
-			return probe.Unreadable(a.path, err)
-		}
-		whole, err := a.audio(audioMember)
+		whole, err := r.audio(a, s)
 		if err := cmp.Or(err, fieldsErr); err != nil {
 			return err
 		}
 		err = r.roles.fillFrom(t, row, whole, fields)
 		for i := range row.Cells {
 			cell := &row.Cells[i]
-			inMember := fromMembers[cell.Name] || cell.Name == textColumn && fromMembers[textSuffix]
-			cell.Optional = cell.Optional || r.optionalJSON && cell.Kind == catalog.Text && !inMember
+			cell.Optional = cell.Optional || cell.Kind == catalog.Text && optional(cell.Name)
 		}
+		t.offer.optional, t.offer.stored, t.offer.recordingName = optional, s.finderIn(a), path.Base(s.key)
 		return err
 	})
 	return fields
+}
+
+// finderIn finds the sample's members by their names or their suffixes, as a field of its JSON may list them.
+func (s sample) finderIn(a *archive) storedFinder {
+	return func(c *keptColumn, name string) (source catalog.Source, found bool, err error) {
+		i := slices.IndexFunc(s.members, func(m member) bool { return name == m.name || name == path.Base(m.name) || name == s.suffix(m) })
+		switch {
+		case i < 0:
+		case c.isAudio():
+			source, err = a.audio(s.members[i])
+		default:
+			source, err = a.array(s.members[i])
+		}
+		return source, i >= 0, err
+	}
+}
+
+// audio describes the sample's own audio, which is zero in data without.
+func (r *sampleReader) audio(a *archive, s sample) (catalog.Source, error) {
+	if !r.roles.hasAudio() {
+		return catalog.Source{}, nil
+	}
+	m, err := r.audioMember(s)
+	if err != nil {
+		return catalog.Source{}, probe.Unreadable(a.path, err)
+	}
+	return a.audio(m)
 }
 
 // audioMember returns the sample's one member of audio.
@@ -139,12 +173,13 @@ func (r *sampleReader) audioMember(s sample) (member, error) {
 		if r.columns.Audio != "" {
 			return !r.hasSuffix(s, m, r.columns.Audio)
 		}
-		return !isAudioName(m.name) || r.lowerCaseOnly && s.suffix(m) != strings.ToLower(s.suffix(m))
+		isKept := slices.ContainsFunc(r.kept, func(c keptColumn) bool { return c.isAudio() && r.holds(s, m, &c) })
+		return isKept || !isAudioName(m.name) || r.lowerCaseOnly && s.suffix(m) != strings.ToLower(s.suffix(m))
 	})
 	if slices.ContainsFunc(candidates, func(m member) bool { return isCommonAudio(m.name) }) {
 		candidates = slices.DeleteFunc(candidates, func(m member) bool { return !isCommonAudio(m.name) })
 	}
-	upperCase := slices.IndexFunc(s.members, func(m member) bool { return isAudioName(m.name) })
+	upperCase := slices.IndexFunc(s.members, func(m member) bool { return isAudioName(m.name) && r.lowerCaseOnly })
 	switch {
 	case len(candidates) == 1:
 		return candidates[0], nil
@@ -162,18 +197,25 @@ func (r *sampleReader) audioMember(s sample) (member, error) {
 	}
 }
 
-// fields reads the text members that are wanted, by their suffixes, and the fields of a JSON member. fromMembers marks the former.
-func (r *sampleReader) fields(a *archive, s sample, keep []string) (fields record, fromMembers map[string]bool, err error) {
+// fields reads the members that are wanted, by their suffixes, and the fields of a JSON member. fromMembers marks the former.
+func (r *sampleReader) fields(a *archive, s sample) (fields record, fromMembers map[string]bool, err error) {
 	c := r.columns
-	wanted := append([]string{textSuffix, speakerColumn, c.Key, c.Text, c.Speaker, c.Start, c.End, c.Duration, c.Channel}, keep...)
+	labels := []string{textSuffix, speakerColumn, c.Key, c.Text, c.Speaker, c.Start, c.End, c.Duration, c.Channel}
 	fields, fromMembers = record{}, map[string]bool{}
 	for _, m := range s.members {
-		name := slices.IndexFunc(wanted, func(name string) bool { return name != "" && r.hasSuffix(s, m, name) })
-		if name >= 0 {
-			if fields[wanted[name]], err = a.text(m); err != nil {
+		if i := slices.IndexFunc(labels, func(name string) bool { return name != "" && r.hasSuffix(s, m, name) }); i >= 0 {
+			if fields[labels[i]], err = a.text(m); err != nil {
 				return nil, nil, err
 			}
-			fromMembers[wanted[name]] = true
+			fromMembers[labels[i]] = true
+		}
+		for i := range r.kept {
+			if kept := &r.kept[i]; r.holds(s, m, kept) {
+				if fields[kept.Field()], err = a.valueOf(m, kept); err != nil {
+					return nil, nil, err
+				}
+				fromMembers[kept.Field()] = true
+			}
 		}
 		if !r.withJSON || !r.hasSuffix(s, m, jsonSuffix) {
 			continue
@@ -189,6 +231,18 @@ func (r *sampleReader) fields(a *archive, s sample, keep []string) (fields recor
 		maps.Copy(fields, more)
 	}
 	return fields, fromMembers, nil
+}
+
+// valueOf returns a member as a kept column's field. Audio and arrays stay in the tar, and their names stand for them.
+func (a *archive) valueOf(m member, c *keptColumn) (string, error) {
+	if c.isAudio() && extensionOf(m.name) != "."+jsonSuffix || c.isArray() && extensionOf(m.name) == npyExtension {
+		return m.name, nil
+	}
+	text, err := a.text(m)
+	if text == "" && c.kind == catalog.Segments {
+		text = "[]" // Nobody speaks.
+	}
+	return text, err
 }
 
 // jsonFields returns the fields of a JSON member. A list, such as one of words with their times, has none.

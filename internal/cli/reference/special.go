@@ -29,6 +29,10 @@ func (d *describer) special(name string) *form {
 		typeAlone := *column.key("type", nil).form
 		typeAlone.label = "a type"
 		return &form{either: []*form{{item: text}, {entry: &form{either: []*form{&typeAlone, {object: column}}}}}}
+	case "job.Data.Set":
+		return &form{entry: d.special("job.KeptColumn.Default"), label: "names and values"}
+	case "job.Filter.Where":
+		return &form{entry: &form{either: []*form{{item: text}, {object: d.objectOf(new(job.Condition))}}}}
 	case "job.KeptColumn.Default":
 		return &form{definition: anyKind}
 	case "job.Stage":

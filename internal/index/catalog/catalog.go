@@ -22,7 +22,7 @@ import (
 
 // Version is raised when the layout of a catalog, a journal or a derived file
 // changes, or when a manifest would give other rows. Their files' names hold it.
-const Version = 5
+const Version = 6
 
 // A file is its sections, each padded to sectionAlignment, then the footer as
 // JSON, then a trailer: the footer's length and CRC-32 as uint32, and the magic.
@@ -313,9 +313,17 @@ func (c *Catalog) Text(column ColumnID, row RowID) (text string, present bool) {
 	return text, true
 }
 
-// WhyAbsent says why a row has nothing in a column: the reason that [Row.SetUnfitText] gave, or that it has none.
+// WhyUnfit returns the reason of a cell that is [Cell.Unfit], and "" for any other.
+func (c *Catalog) WhyUnfit(column ColumnID, row RowID) string {
+	if reason, present := c.columns[column].strings.at(int(row)); !present {
+		return reason
+	}
+	return ""
+}
+
+// WhyAbsent says why a row has nothing in a column: its cell is unfit, or it has none.
 func (c *Catalog) WhyAbsent(column ColumnID, row RowID) string {
-	if reason, present := c.columns[column].strings.at(int(row)); !present && reason != "" {
+	if reason := c.WhyUnfit(column, row); reason != "" {
 		return reason
 	}
 	return "it has no " + c.Columns[column].Name

@@ -77,8 +77,18 @@ type Cell struct {
 	Items []Source
 	// Optional keeps a text out of [Catalog.Digest], and puts it in [Catalog.OptionalDigest].
 	Optional bool
-	// Unfit, if it is set, says why the text cannot be used.
+	// Unfit, if it is set, says why the cell cannot be used.
 	Unfit string
+}
+
+// Cell returns the row's cell in a column, or nil.
+func (r *Row) Cell(column string) *Cell {
+	for i := range r.Cells {
+		if r.Cells[i].Name == column {
+			return &r.Cells[i]
+		}
+	}
+	return nil
 }
 
 // SetText gives the row a text.

@@ -60,6 +60,8 @@ type columnWriter struct {
 	extents, locations *section
 	// optional is nil until the column has an optional cell.
 	optional hash.Hash
+	// width is that of a kept array's first cell that has rows, or 0 until then. That cell also sets Axes.
+	width uint32
 }
 
 // A section is one part of the catalog, in a temporary file until Commit joins them all. size includes what is buffered.
@@ -134,6 +136,26 @@ func (c *columnWriter) put(cell *Cell) {
 	}
 }
 
+// fitShape marks a kept array as unfit if it cannot share a batch with the earlier ones.
+func (c *columnWriter) fitShape(cell *Cell) {
+	shape := func(axes int, width uint32) string {
+		if axes == 1 {
+			return "[T]"
+		}
+		return fmt.Sprintf("[T, %d]", width)
+	}
+	switch {
+	case cell.Source.Length == 0:
+		c.Axes = max(c.Axes, 1)
+	case c.width == 0:
+		c.Axes, c.width = cell.Axes, cell.Source.Width
+	case cell.Axes != c.Axes || cell.Source.Width != c.width:
+		cell.Unfit = fmt.Sprintf("its %s has the shape %s, but that of the first utterance %s: save them alike, with the time first",
+			c.Name, shape(cell.Axes, cell.Source.Width), shape(c.Axes, c.width))
+		cell.Source = Source{}
+	}
+}
+
 // Add appends a row. A column that earlier rows lacked begins here.
 func (w *Writer) Add(row *Row) error {
 	if w.rows == maxRows {
@@ -153,7 +175,10 @@ func (w *Writer) Add(row *Row) error {
 	w.keys.put(row.Key, 0)
 	put(w.origins, row.Origin)
 	for _, column := range w.columns {
-		cell := row.cell(column.Name)
+		cell := row.Cell(column.Name)
+		if cell != nil && cell.Axes > 0 {
+			column.fitShape(cell)
+		}
 		column.put(cell)
 		if cell != nil && (cell.Optional || cell.Unfit != "") {
 			w.digestOptional(column, cell)
@@ -170,21 +195,11 @@ func (w *Writer) Add(row *Row) error {
 	return w.err
 }
 
-// cell returns nil if the row lacks the column.
-func (r *Row) cell(column string) *Cell {
-	for i := range r.Cells {
-		if r.Cells[i].Name == column {
-			return &r.Cells[i]
-		}
-	}
-	return nil
-}
-
 // digestRow must go on giving the same bytes for the same row, since checkpoints hold the digest.
 func (w *Writer) digestRow(row *Row) {
 	w.digested = appendDigested(w.digested[:0], row.Key)
 	for _, name := range w.digestOrder {
-		cell := row.cell(name)
+		cell := row.Cell(name)
 		if cell == nil || cell.Optional {
 			continue
 		}

@@ -124,7 +124,7 @@ func Array(file storage.File, path string, ref array.Ref) catalog.Source {
 
 // RefOf returns the whole array of which a source may be a part, from its row Start on. That of an inline source lies in its Inline.
 func RefOf(source *catalog.Source) array.Ref {
-	ref := array.Ref{Offset: source.Offset, Size: source.Size, Encoding: array.Encoding(source.Encoding), Rows: int(source.Length), Columns: int(source.Width)}
+	ref := array.Ref{Offset: source.Offset, Size: source.Size, Encoding: array.Encoding(source.Encoding), Rows: int(source.Start) + int(source.Length), Columns: int(source.Width)}
 	if source.Inline != "" {
 		ref.Size = int64(len(source.Inline))
 	}

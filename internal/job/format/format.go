@@ -59,7 +59,7 @@ func Defaults() map[string]any {
 
 // Columns says which of a row's fields holds what. An empty role is found by its usual names.
 type Columns struct {
-	// Audio holds the audio, or its path.
+	// Audio holds the audio, or its path. `none` reads data without audio.
 	Audio string `yaml:"audio"`
 	// Key holds the utterance's name.
 	Key string `yaml:"key"`
@@ -82,6 +82,25 @@ type Columns struct {
 	Unit string `yaml:"unit" choices:"seconds,milliseconds,samples"`
 }
 
+// NoColumn turns a role off, where a field of its usual name means something else or is not wanted.
+const NoColumn = "none"
+
+// LabelOptions are those of the formats that give each utterance its key and its times in a way of their own.
+type LabelOptions struct {
+	// Columns names what the format has in place of fields, and needs no `format`. `none` turns a role off.
+	Columns Labels `yaml:"columns"`
+}
+
+// Labels is [Columns] for the roles that such a format leaves open.
+type Labels struct {
+	// Audio holds the audio. `none` reads data without audio.
+	Audio string `yaml:"audio"`
+	// Text holds the transcript.
+	Text string `yaml:"text"`
+	// Speaker holds the speaker's name.
+	Speaker string `yaml:"speaker"`
+}
+
 // ListOptions are those of every format whose rows have named fields and list files.
 type ListOptions struct {
 	// Columns names the field for each role, and needs no `format`. [Usual names](data.md#columns) are found without it. `none` turns a
@@ -92,8 +111,9 @@ type ListOptions struct {
 }
 
 // Fairseq is a wav2vec manifest: a folder on the first line, and then a path and its number of samples on each. The text comes from the
-// `.wrd` file of the same name, or else from the `.ltr`. `keep` names other such files by their extensions, such as `km`.
+// `.wrd` file of the same name, or else from the `.ltr`. `keep` and `columns` name other such files by their extensions, such as `km`.
 type Fairseq struct {
+	LabelOptions `yaml:",inline"`
 	// AudioRoot replaces the folder on the first line.
 	AudioRoot string `yaml:"audio_root"`
 }
@@ -106,14 +126,17 @@ type JSONL struct {
 	ListOptions `yaml:",inline"`
 }
 
-// Kaldi is a Kaldi data folder.
+// Kaldi is a Kaldi data folder. `keep` and `columns` name its files.
 type Kaldi struct {
+	LabelOptions `yaml:",inline"`
 	// Use is the list to read. The default is the first of them that the folder has.
 	Use string `yaml:"use" choices:"wav.scp,feats.scp"`
 }
 
-// Lhotse is a Lhotse CutSet as JSON lines.
-type Lhotse struct{}
+// Lhotse is a Lhotse CutSet as JSON lines. `keep` and `columns` name the fields of a cut and of its first supervision, custom ones too.
+type Lhotse struct {
+	LabelOptions `yaml:",inline"`
+}
 
 // LibriSpeech is a folder that holds `LibriSpeech/SUBSET/SPEAKER/CHAPTER/KEY.flac`. Subsets come in the order listed, and inside
 // each the keys are sorted as text.
@@ -171,7 +194,9 @@ type Parquet struct {
 }
 
 // Shar is a folder in Lhotse's Shar form: cuts.N.jsonl.gz, each with its cuts' audio in recording.N.tar. The N may be absent.
-type Shar struct{}
+type Shar struct {
+	LabelOptions `yaml:",inline"`
+}
 
 // Shards is a list of tar files, one a line. Neighbouring members whose names
 // differ only after the last dot are one utterance.
