@@ -7,7 +7,6 @@ import (
 
 	"github.com/speechfeed/speechfeed/internal/base/plural"
 	"github.com/speechfeed/speechfeed/internal/batch"
-	"github.com/speechfeed/speechfeed/internal/order"
 	"github.com/speechfeed/speechfeed/pkg/featurize"
 	"github.com/speechfeed/speechfeed/pkg/plan"
 )
@@ -15,7 +14,7 @@ import (
 // checkBatchBytes refuses an epoch, before its first batch, if one of its largest is over the limit of a payload.
 func checkBatchBytes(e *Epoch) error {
 	measured := e.items.measured
-	in, options := measured.NewInput(), measured.packOptions()
+	in, options := newCursor(measured.utterances), measured.packOptions()
 	for _, worst := range findWorst(e.items, e.remaining()) {
 		planned := e.schedule.Batch(worst.Rank, worst.Step)
 		if err := checkBytesOf(&e.cutter, in, planned, len(planned.Items)); err != nil {
@@ -34,24 +33,24 @@ func checkBatchBytes(e *Epoch) error {
 }
 
 // checkBytesOf lays out a batch of so many rows that are padded as the planned ones are.
-func checkBytesOf(cutter *orderCutter, in *order.Input, planned plan.Batch, rows int) error {
+func checkBytesOf(cutter *orderCutter, in *cursor, planned plan.Batch, rows int) error {
 	measured := cutter.items.measured
-	shapes := make([][]featurize.Shape, len(planned.Items))
+	outlines := make([][]featurize.Outline, len(planned.Items))
 	for i, item := range ItemsOf(planned) {
-		row := cutter.row(item)
+		row := cutter.row(in, item)
 		in.Set(cutter.items.epoch, &row)
 		// Only a longest draw can fail here, by being left out. Its shapes still bound those of the other draws.
 		_ = measured.Pipeline.Predict(in.Row)
-		shapes[i] = order.ShapesOf(in.Row)
+		outlines[i] = in.Outlines()
 	}
-	tensors, _, err := measured.Collator.Layout(shapes)
+	tensors, _, err := measured.Collator.Layout(outlines)
 	if err != nil {
 		return err
 	}
 	var size float64
 	for _, t := range tensors {
 		if t.SameAs == "" {
-			size += rowBytes(t) * float64(rows)
+			size += tensorBytes(t) * float64(rows) / float64(len(planned.Items))
 		}
 	}
 	if size <= batch.MaxBytes {
@@ -63,13 +62,13 @@ func checkBytesOf(cutter *orderCutter, in *order.Input, planned plan.Batch, rows
 		measured.catalog.Describe(measured.rows[longest]), plural.Count(rows, "row"), size/(1<<20), batch.MaxBytes>>20)
 }
 
-// rowBytes returns what one row of a tensor takes in a payload.
-func rowBytes(t featurize.Tensor) float64 {
+// tensorBytes returns what a tensor takes in a payload.
+func tensorBytes(t featurize.Tensor) float64 {
 	size := float64(batch.ElementSize(t.DType))
 	if t.PCM16 {
 		size = float64(batch.ElementSize(batch.Int16))
 	}
-	for _, extent := range t.Shape[1:] {
+	for _, extent := range t.Shape {
 		size *= float64(extent)
 	}
 	return size

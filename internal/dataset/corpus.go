@@ -47,7 +47,7 @@ func (all corpora) draw(p *order.Program, epoch int, row *order.Row) {
 		return
 	}
 	var r featurize.Row
-	p.Address(&r, row.Key, epoch, row.Occurrence)
+	p.Address(&r, row.Key, epoch, row.Occurrence, row.Piece)
 	row.Recordings = make([]order.Recording, len(all))
 	for i, c := range all {
 		if fraction, needed := p.Pipeline.Pick(&r, i); needed {

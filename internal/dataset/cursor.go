@@ -3,23 +3,35 @@ package dataset
 import (
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/order"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
 )
+
+// A turn is one taking of a catalog's row in an epoch, or of one piece of it.
+type turn struct {
+	row catalog.RowID
+	// number counts the turns that the epoch has given that piece before.
+	piece, epoch, number int
+}
 
 // A cursor passes rows of the catalog to the stages, for prediction. It serves one goroutine.
 // Planning visits every row, so a cursor copies nothing and fetches only the columns that it is asked for.
 type cursor struct {
 	*order.Input
 	utterances *utterances
-	// texts lists the catalog's columns of text, and sources all the others.
-	texts, sources []catalog.ColumnID
+	// These list the catalog's columns of text, of lists that the job reads, and of single sources.
+	texts, lists, sources []catalog.ColumnID
+	items                 []catalog.Source
 }
 
 func newCursor(u *utterances) *cursor {
 	c := &cursor{Input: u.NewInput(), utterances: u}
 	for i, column := range catalog.EachColumn(u.Columns) {
-		if column.Kind.IsText() {
+		switch {
+		case column.Kind.IsText():
 			c.texts = append(c.texts, i)
-		} else {
+		case column.Kind == catalog.AudioList:
+			c.lists = append(c.lists, i)
+		default:
 			c.sources = append(c.sources, i)
 		}
 	}
@@ -28,20 +40,44 @@ func newCursor(u *utterances) *cursor {
 
 // setSources gives the row's audio and arrays their stored shapes.
 func (c *cursor) setSources(row catalog.RowID) {
-	indexed := c.utterances.catalog
 	for _, column := range c.sources {
-		if !c.SetExtent(column, indexed.Extent(column, row)) {
-			source := indexed.Source(column, row)
-			c.SetSource(column, &source)
-		}
+		c.setSource(order.ValueOf(column), column, row)
+	}
+	for _, column := range c.lists {
+		c.items = c.utterances.catalog.Sources(c.items[:0], column, row)
+		c.SetItems(order.ValueOf(column), c.items)
 	}
 }
 
-// setTexts gives the row its texts, and addresses its draws for one of its turns in an epoch.
-func (c *cursor) setTexts(row catalog.RowID, epoch, turnNumber int) {
+func (c *cursor) setSource(value int, column catalog.ColumnID, row catalog.RowID) {
+	if indexed := c.utterances.catalog; !c.SetExtent(value, indexed.Extent(column, row)) {
+		source := indexed.Source(column, row)
+		c.SetSource(value, &source)
+	}
+}
+
+// setTexts gives the row its texts, and addresses its draws for one of its turns.
+func (c *cursor) setTexts(t turn) {
 	u := c.utterances
-	u.Address(c.Row, u.catalog.Key(row), epoch, u.occurrence(row, turnNumber))
+	u.Address(c.Row, u.catalog.Key(t.row), t.epoch, u.occurrence(t.row, t.number), t.piece)
 	for _, i := range c.texts {
-		c.Values[i].Text, _ = u.catalog.Text(i, row)
+		c.Values[i].Text, _ = u.catalog.Text(i, t.row)
+	}
+}
+
+// setPartners draws the partners of a row whose draws are addressed, and gives their values their shapes.
+func (c *cursor) setPartners(all partners, row catalog.RowID) {
+	for _, pool := range all {
+		drawn, found := pool.draw(c.Row, row)
+		for _, taken := range pool.Values {
+			switch value := &c.Values[taken.Value]; {
+			case !found:
+				value.Shape = featurize.Shape{}
+			case c.utterances.Values[taken.Value].Kind.Spelled():
+				value.Text = pool.text(taken, drawn)
+			default:
+				c.setSource(taken.Value, catalog.ColumnID(taken.Input), drawn)
+			}
+		}
 	}
 }

@@ -15,7 +15,8 @@
 // An utterance gets into a batch in five steps. Each numbers it anew, with a type of its own:
 //
 //  1. Indexing gives it a row of the catalog: a [catalog.RowID].
-//  2. The selection keeps the rows that are whole and pass the filter as they are stored: a selectedIndex.
+//  2. The selection keeps the rows that are whole and pass the filter as they are stored,
+//     each once for every window or chunk that the job makes of it: a selectedIndex.
 //  3. The turn list says which of those an epoch takes, and how often, by the job's cycle or its mix: a turnIndex.
 //  4. The measurement predicts each turn's lengths after the stages, with the draws of that epoch.
 //     It keeps the turns that pass the filter at those lengths: an [Item].
@@ -148,6 +149,10 @@ func (d *Dataset) selectRows(j *job.Job, indexed *catalog.Catalog) (err error) {
 		return err
 	}
 	if err := cmp.Or(checkKeysAreUnique(j, indexed), d.utterances.checkTexts(), checkCoverage(selected)); err != nil {
+		return err
+	}
+	selected.partners = newPartners(d.utterances, selected.rows)
+	if err := selected.split(); err != nil {
 		return err
 	}
 	d.measurer.selected = selected

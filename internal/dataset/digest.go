@@ -27,6 +27,12 @@ func digestOf(m *measurer, drawn corpora, first *measurement) (string, error) {
 	for _, c := range s.where.conditions {
 		ingredients = append(ingredients, s.catalog.OptionalDigest(c.column)...)
 	}
+	// The catalog has the kept columns' types and contents, but not their place in time.
+	for _, kept := range s.Job.KeptColumns() {
+		if kept.OnTimeline() || kept.Rate > 0 {
+			ingredients = fmt.Appendf(ingredients, "%q at %g, %t", kept.Name, kept.Rate, kept.OnTimeline())
+		}
+	}
 	// In these two cases, released checkpoints hold the job's digest for other rows than it now gives.
 	if s.averagesByDefault() {
 		ingredients = append(ingredients, "averaged channels"...)

@@ -35,7 +35,7 @@ func reserveItems(roles *valueRoles, n int) (c itemColumns) {
 		c.counts[i] = reserveIf[uint32](value != order.Absent, n)
 	}
 	c.items.Lengths = make([]uint32, 0, n)
-	c.items.SortKeys = reserveIf[uint32](roles.Values[roles.length].Kind == featurize.Text, n)
+	c.items.SortKeys = reserveIf[uint32](roles.Values[roles.length].Kind.Spelled(), n)
 	c.items.Omit = reserveIf[bool](roles.omitEmpty != order.Absent, n)
 	return c
 }
@@ -65,7 +65,7 @@ func (c *itemColumns) appendItem(roles *valueRoles, r *featurize.Row) error {
 	if err != nil {
 		return err
 	}
-	if roles.Values[roles.length].Kind == featurize.Text {
+	if roles.Values[roles.length].Kind.Spelled() {
 		// The bits of positive floats sort as the floats do, so the fraction still orders rows.
 		items.SortKeys = append(items.SortKeys, math.Float32bits(float32(length)))
 		if scale := roles.Job.Batch.LengthScale; scale > 0 {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/speechfeed/speechfeed/internal/base/plural"
@@ -47,6 +48,9 @@ func (l *ItemList) Occurrence(item Item) int {
 	return l.measured.occurrence(l.measured.rows[item], l.measured.turnNumber(item))
 }
 
+// Piece returns which of its row's windows or chunks an item is.
+func (l *ItemList) Piece(item Item) int { return pieceAt(l.measured.pieces, item) }
+
 // Skips reports whether an item is on the skip list.
 func (l *ItemList) Skips(item Item) bool {
 	return len(l.skipped.rows) > 0 && l.skipped.rows[l.measured.rows[item]]
@@ -87,7 +91,7 @@ func (l *ItemList) Sizes() (length, frames, tokens Sizes) {
 		if value == order.Absent {
 			return Sizes{Value: value}
 		}
-		return Sizes{Value: value, Rate: m.shapeCheck.first.shapes[value].Rate, ByItem: byItem}
+		return Sizes{Value: value, Rate: m.shapeCheck.rateOf(value), ByItem: byItem}
 	}
 	return of(m.roles.length, m.items.Lengths), of(m.roles.totalled.Frames, m.frames), of(m.roles.totalled.Tokens, m.tokens)
 }
@@ -114,12 +118,29 @@ func (l *ItemList) Mix() (sources []MixedSource) {
 	return sources
 }
 
+// AnyPiece stands for all windows of a row.
+const AnyPiece = -1
+
+// Match is [MatchName], but also takes the key of a window. It returns that window's number, or else AnyPiece.
+func (l *ItemList) Match(name string) (match Match, piece int, err error) {
+	match, err = MatchName(l.measured.catalog, name)
+	key, number, _ := strings.CutLast(name, "-")
+	piece, notNumber := strconv.Atoi(number)
+	if err == nil || notNumber != nil || key+l.measured.Pipeline.PieceSuffix(piece) != name {
+		return match, AnyPiece, err
+	}
+	if ofRecording, unknown := MatchName(l.measured.catalog, key); unknown == nil {
+		return ofRecording, piece, nil
+	}
+	return match, AnyPiece, err
+}
+
 // Find returns the first turn of the utterance with a name, which is a key as [Match] tells. The error says why
 // it has none that is delivered, or that different utterances have the name. Find does not look at the plan,
 // so it does return a turn that is lost with its batch, as in a dropped last step.
 func (l *ItemList) Find(name string) (Item, error) {
 	indexed := l.measured.catalog
-	match, err := MatchName(indexed, name)
+	match, piece, err := l.Match(name)
 	if err == nil {
 		err = match.requireOneUtterance(indexed)
 	}
@@ -129,9 +150,16 @@ func (l *ItemList) Find(name string) (Item, error) {
 	if len(match.Rows) == 0 {
 		return 0, errors.New(pathname.Redact(strings.Clone(indexed.WhyUnreadable(match.Unreadable[0]))))
 	}
-	first := slices.IndexFunc(l.measured.rows, func(row catalog.RowID) bool { return slices.Contains(match.Rows, row) })
+	first := -1
+	for item := 0; item < len(l.measured.rows) && first < 0; item++ {
+		if slices.Contains(match.Rows, l.measured.rows[item]) && (piece == AnyPiece || piece == l.Piece(Item(item))) {
+			first = item
+		}
+	}
 	var why string
 	switch {
+	case first < 0 && piece != AnyPiece:
+		why = fmt.Sprintf("it has no window %d there", piece)
 	case first < 0:
 		why = l.WhyNoItem(match.Rows[0])
 	case l.Skips(Item(first)):
@@ -153,10 +181,11 @@ func (l *ItemList) WhyNoItem(row catalog.RowID) string {
 	c, selected, measured := newCursor(u), newSelection(u), newMeasurement(u, l.epoch, itemColumns{})
 	selected.ctcFrames = reserveIf[uint32](u.Job.Filter.CTC != nil, 1)
 	c.setSources(row)
-	c.setTexts(row, l.epoch, 0)
+	c.setTexts(turn{row: row, epoch: l.epoch})
 	storedSeconds, _ := u.storedSeconds(c.Row, row) // If that fails, so does the next line.
 	err := selected.add(c.Row, row, true)
 	if err == nil && len(selected.rows) > 0 {
+		c.setPartners(l.measured.partners, row)
 		_, err = measured.add(c.Row, selected, 0)
 	}
 	switch refusals := slices.Concat(selected.leftOut, measured.leftOut); {

@@ -13,10 +13,11 @@ import (
 
 // The reasons that do not come from the filter or from a stage.
 const (
-	undrawnReason   = "until the mix comes round to them in a later epoch"
-	omittedReason   = "empty, by batch.omit_empty"
-	unbatchedReason = "past batch.max_batches, or in a short batch under batch.drop_short"
-	droppedReason   = "in an incomplete last step, by batch.last: drop"
+	undrawnReason     = "until the mix comes round to them in a later epoch"
+	shortWindowReason = "last windows that are shorter than one frame"
+	omittedReason     = "empty, by batch.omit_empty"
+	unbatchedReason   = "past batch.max_batches, or in a short batch under batch.drop_short"
+	droppedReason     = "in an incomplete last step, by batch.last: drop"
 )
 
 // leftOut counts the rows that each reason keeps out of the plan.
@@ -56,8 +57,11 @@ func (l *leftOut) keeps(row catalog.RowID, reason string, err error) (bool, erro
 		if !ok {
 			return false, err
 		}
-		l.add(leftOutGroup{Reason: unusable.Reason, Count: 1, Unusable: []catalog.RowID{row}})
-		return false, nil
+		if !unusable.Expected {
+			l.add(leftOutGroup{Reason: unusable.Reason, Count: 1, Unusable: []catalog.RowID{row}})
+			return false, nil
+		}
+		reason = unusable.Reason
 	}
 	if reason != "" {
 		l.add(leftOutGroup{Reason: reason, Count: 1})

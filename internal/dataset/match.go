@@ -93,7 +93,7 @@ func sameUtterance(c *catalog.Catalog, a, b catalog.RowID) bool {
 	for i, column := range catalog.EachColumn(c.Columns) {
 		textA, _ := c.Text(i, a)
 		textB, _ := c.Text(i, b)
-		if textA != textB || column.Kind != catalog.Text && c.Source(i, a) != c.Source(i, b) {
+		if textA != textB || !column.Kind.IsText() && c.Source(i, a) != c.Source(i, b) {
 			return false
 		}
 	}

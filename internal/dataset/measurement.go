@@ -19,9 +19,11 @@ type measurement struct {
 	*utterances
 	epoch int
 	itemColumns
-	// rows has each item's catalog row, and turnNumbers, in a mix, the number of its turn. A part has neither.
-	rows        []catalog.RowID
-	turnNumbers []uint32
+	// rows has each item's catalog row, pieces its piece if rows have several, and turnNumbers, in a mix,
+	// the number of its turn. A part has none of them, and no partners.
+	rows                []catalog.RowID
+	pieces, turnNumbers []uint32
+	partners            partners
 	// leftOut counts the turns that are no items. In the whole it includes what the selection has left out.
 	leftOut    leftOut
 	shapeCheck shapeCheck
@@ -43,11 +45,11 @@ type sourceTime struct {
 }
 
 func newMeasurement(u *utterances, epoch int, columns itemColumns) *measurement {
-	return &measurement{utterances: u, epoch: epoch, itemColumns: columns, shapeCheck: shapeCheck{utterances: u}}
+	return &measurement{utterances: u, epoch: epoch, itemColumns: columns, shapeCheck: newShapeCheck(u)}
 }
 
 // lengthRate returns the samples a second of the length that the plan measures, or 0 if that is not audio.
-func (m *measurement) lengthRate() int { return m.shapeCheck.first.shapes[m.roles.length].Rate }
+func (m *measurement) lengthRate() int { return m.shapeCheck.rateOf(m.roles.length) }
 
 func (m *measurement) packOptions() plan.PackOptions {
 	return m.Job.Batch.PackOptions(m.Job.Training(), m.lengthRate())
@@ -69,9 +71,11 @@ func (m *measurement) pack(epoch int) (*plan.Packing, error) {
 func (m *measurement) add(r *featurize.Row, s *selection, nth selectedIndex) (kept bool, err error) {
 	var reason string
 	row := s.rows[nth]
-	seconds := m.secondsRead(r, row)
 	err = m.Pipeline.PredictSignals(r)
-	if m.roles.frames != order.Absent && err == nil {
+	if r.Piece > 0 && errors.Is(err, featurize.ErrShorterThanFrame) {
+		reason, err = shortWindowReason, nil
+	}
+	if m.roles.frames != order.Absent && err == nil && reason == "" {
 		reason = m.roles.limits.Frames.Refuses(float64(r.Values[m.roles.frames].Length))
 	}
 	if ctc := m.Job.Filter.CTC; ctc != nil && reason == "" {
@@ -84,6 +88,7 @@ func (m *measurement) add(r *featurize.Row, s *selection, nth selectedIndex) (ke
 	if err := m.shapeCheck.add(r, row); err != nil {
 		return false, err
 	}
+	seconds := m.secondsRead(r, row)
 	m.seconds += seconds
 	if m.roles.mixes {
 		m.addTime(m.sourceOf(row), m.timeOf(r, seconds))
@@ -91,10 +96,12 @@ func (m *measurement) add(r *featurize.Row, s *selection, nth selectedIndex) (ke
 	return true, m.appendItem(m.roles, r)
 }
 
-// secondsRead returns the stored audio that a row uses, before it is predicted.
+// secondsRead returns the stored audio that a predicted row uses.
 func (m *measurement) secondsRead(r *featurize.Row, row catalog.RowID) float64 {
-	if column := m.roles.seconds; column != order.Absent && r.Values[column].Rate > 0 {
-		return float64(m.Pipeline.Needs(r, order.ValueOf(column)).Length) / float64(r.Values[column].Rate)
+	if column := m.roles.seconds; column != order.Absent && m.Columns[column].Kind == catalog.Audio {
+		if part, isPart := r.Needs(order.ValueOf(column)); isPart {
+			return float64(part.Length) / float64(m.catalog.Extent(column, row).Rate)
+		}
 	}
 	seconds, _ := m.storedSeconds(r, row) // The selection has checked it.
 	return seconds
@@ -147,7 +154,7 @@ func (m *measurement) turnNumber(item Item) int {
 // dimensions returns what a model needs to size its input and its output. Either is 0 if the job has no such thing.
 func (m *measurement) dimensions() (featDim, vocabSize int) {
 	if features := m.roles.frames; features != order.Absent {
-		featDim = m.shapeCheck.first.shapes[features].Width
+		featDim = m.shapeCheck.widthOf(features)
 	}
 	if tokens := m.roles.totalled.Tokens; tokens != order.Absent {
 		vocabSize = m.Pipeline.Vocabulary(tokens)

@@ -87,7 +87,8 @@ func measure(s *selection, turns *turnList, epoch int) (*measurement, error) {
 	if turns.undrawn > 0 {
 		whole.leftOut.add(leftOutGroup{Reason: undrawnReason, Count: turns.undrawn})
 	}
-	whole.rows, whole.turnNumbers = turns.rowsWithout(s, whole.dropped)
+	whole.rows, whole.pieces, whole.turnNumbers = turns.without(s, whole.dropped)
+	whole.partners = s.partners
 	whole.dropped = nil
 	whole.nameCounts(s.roles)
 	return whole, nil

@@ -1,11 +1,13 @@
 package dataset
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/speechfeed/speechfeed/internal/batch"
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/order"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
 	"github.com/speechfeed/speechfeed/pkg/plan"
 )
 
@@ -28,14 +30,15 @@ func (c *orderCutter) cut(planned plan.Batch) order.Order {
 		Rows:    make([]order.Row, len(planned.Items)),
 		Index:   c.index,
 	}
+	in := newCursor(measured.utterances)
 	standIn, hasStandIn := c.items.standIn(planned)
 	for position, item := range ItemsOf(planned) {
-		row := c.row(item)
+		row := c.row(in, item)
 		if c.items.Skips(item) {
 			// Without a stand-in the row replaces itself, which tells the maker to make it from zeros.
 			skippedKey := row.Key
 			if hasStandIn {
-				row = c.row(standIn)
+				row = c.row(in, standIn)
 			}
 			row.Replaces = skippedKey
 		}
@@ -44,21 +47,62 @@ func (c *orderCutter) cut(planned plan.Batch) order.Order {
 	return o
 }
 
-// row clones its strings, because an order may outlive the catalog's mapping.
-func (c *orderCutter) row(item Item) order.Row {
-	u, row := c.items.measured.utterances, c.items.Rows()[item]
-	cells := make([]order.Cell, len(u.Loaded))
-	for k, column := range u.Loaded {
-		if u.Columns[column].Kind == catalog.Text {
-			text, _ := u.catalog.Text(column, row)
-			cells[k].Text = strings.Clone(text)
-		} else {
-			cells[k].Source = u.catalog.Source(column, row).Clone()
+// row clones its strings, because an order may outlive the catalog's mapping. It uses the cursor for what the planner must draw or predict.
+func (c *orderCutter) row(in *cursor, item Item) order.Row {
+	measured := c.items.measured
+	u, t := measured.utterances, turn{measured.rows[item], c.items.Piece(item), c.items.epoch, measured.turnNumber(item)}
+	ordered := order.Row{
+		Key: strings.Clone(u.catalog.Key(t.row)), Suffix: u.Pipeline.PieceSuffix(t.piece), Piece: t.piece,
+		Occurrence: c.items.Occurrence(item), Cells: make([]order.Cell, 0, len(u.Supplied)),
+	}
+	for _, column := range u.Loaded {
+		ordered.Cells = append(ordered.Cells, u.cellOf(column, t.row))
+	}
+	if len(u.Supplied) > len(u.Loaded) {
+		in.setTexts(t)
+		ordered.Cells = appendAutoIDs(c.appendPartners(ordered.Cells, in, t.row), in)
+	}
+	c.corpora.draw(u.Program, t.epoch, &ordered)
+	in.CutCells(t.epoch, &ordered)
+	for k := range ordered.Cells {
+		ordered.Cells[k].Detach()
+	}
+	return ordered
+}
+
+// cellOf returns one whose strings are views of the catalog.
+func (u *utterances) cellOf(column catalog.ColumnID, row catalog.RowID) (cell order.Cell) {
+	switch kind := u.Columns[column].Kind; {
+	case kind.IsText():
+		cell.Text, _ = u.catalog.Text(column, row)
+	case kind == catalog.AudioList:
+		cell.Items = u.catalog.Sources(nil, column, row)
+	default:
+		cell.Source = u.catalog.Source(column, row)
+	}
+	return cell
+}
+
+func (c *orderCutter) appendPartners(cells []order.Cell, in *cursor, row catalog.RowID) []order.Cell {
+	for _, pool := range c.items.measured.partners {
+		drawn, _ := pool.draw(in.Row, row) // A row without one is no item.
+		for _, taken := range pool.Values {
+			if taken.Input == featurize.NoColumn {
+				cells = append(cells, order.Cell{Text: pool.text(taken, drawn)})
+			} else {
+				cells = append(cells, in.utterances.cellOf(catalog.ColumnID(taken.Input), drawn))
+			}
 		}
 	}
-	ordered := order.Row{Key: strings.Clone(u.catalog.Key(row)), Occurrence: c.items.Occurrence(item), Cells: cells}
-	c.corpora.draw(u.Program, c.items.epoch, &ordered)
-	return ordered
+	return cells
+}
+
+func appendAutoIDs(cells []order.Cell, in *cursor) []order.Cell {
+	for _, table := range in.utterances.Pipeline.AutoTables() {
+		ids := table.IDs(in.Row)
+		cells = append(cells, order.Cell{IDs: slices.Clone(ids.Ints), Classes: ids.Classes})
+	}
+	return cells
 }
 
 // share returns what a planned batch adds to its step's totals. Filler and skipped rows add nothing.

@@ -3,7 +3,6 @@ package dataset
 import (
 	"fmt"
 
-	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/order"
 )
 
@@ -17,7 +16,7 @@ func (m *measurement) setClasses() error {
 		return nil
 	}
 	name := m.Columns[column].Name
-	if m.Columns[column].Kind != catalog.Text {
+	if !m.Values[column].Kind.Spelled() {
 		return fmt.Errorf("batch.per_group.column: %s holds neither a text nor a number: name a column such as speaker", name)
 	}
 	classes, numbers := make([]uint32, len(m.rows)), map[string]uint32{}

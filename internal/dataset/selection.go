@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
+	"github.com/speechfeed/speechfeed/internal/job"
 	"github.com/speechfeed/speechfeed/internal/order"
 	"github.com/speechfeed/speechfeed/pkg/featurize"
 )
@@ -18,15 +19,17 @@ const maxRowValues = 1 << 28
 type selectedIndex uint32
 
 // A selection is the rows that any epoch may take, with all that is true of them in every epoch. Above all that
-// is the length of their tokens, so that no epoch has to tokenize again. It never changes once selectAll has returned.
+// is the length of their tokens, so that no epoch has to tokenize again. It never changes once [Open] has completed it.
 //
 // Each row of the catalog is in exactly one of rows, faults and leftOut.
 type selection struct {
 	*utterances
-	// rows ascend.
-	rows    []catalog.RowID
-	faults  []fault
-	leftOut leftOut
+	// rows ascend. One that has several pieces is there for each, and pieces then numbers them. Otherwise that is nil.
+	rows     []catalog.RowID
+	pieces   []uint32
+	partners partners
+	faults   []fault
+	leftOut  leftOut
 
 	// fromText lists the values that are made from text and that the plan measures.
 	// textLengths has their lengths, row after row, so len(fromText) entries for each of rows.
@@ -57,6 +60,9 @@ func newSelection(u *utterances) *selection {
 		}
 	}
 	for i := range s.Values {
+		if s.Pipeline.FromText(i) && s.Pipeline.FeedsSignals(i) && s.Values[i].Kind.HasSteps() && !slices.Contains(s.fromText, i) {
+			s.fromText = append(s.fromText, i)
+		}
 		if s.Pipeline.LimitsUnknown(i) {
 			s.checked = append(s.checked, i)
 		}
@@ -72,7 +78,7 @@ func selectAll(u *utterances) (*selection, error) {
 	whole.rows, whole.textLengths = make([]catalog.RowID, 0, n), make([]uint32, 0, lengths*n)
 	whole.ctcFrames = reserveIf[uint32](u.Job.Filter.CTC != nil, n)
 	// Fetching the texts is much of the time, so a job that does not need them here goes without.
-	readsText := u.hasTextStages() || u.roles.seconds != order.Absent && u.Columns[u.roles.seconds].Kind == catalog.Text
+	readsText := u.hasTextStages() || u.roles.seconds != order.Absent && u.Columns[u.roles.seconds].Kind.IsText()
 	var counting sync.Mutex
 	parts, err := inParts(u, n, func(c *cursor, from, to int) (*selection, error) {
 		part := newSelection(u)
@@ -81,7 +87,7 @@ func selectAll(u *utterances) (*selection, error) {
 		for row := catalog.RowID(from); row < catalog.RowID(to); row++ {
 			c.setSources(row)
 			if readsText {
-				c.setTexts(row, 0, 0)
+				c.setTexts(turn{row: row})
 			}
 			if err := part.add(c.Row, row, readsText); err != nil {
 				return nil, fmt.Errorf("%s: %w", u.catalog.Describe(row), err)
@@ -160,7 +166,8 @@ func (s *selection) add(r *featurize.Row, row catalog.RowID, readsText bool) err
 func (s *selection) load(c *cursor, nth selectedIndex, epoch, turnNumber int) (row catalog.RowID) {
 	row = s.rows[nth]
 	c.setSources(row)
-	c.setTexts(row, epoch, turnNumber)
+	c.setTexts(turn{row, pieceAt(s.pieces, nth), epoch, turnNumber})
+	c.setPartners(s.partners, row)
 	for k, index := range s.fromText {
 		c.Values[index].Length = int(s.textLengths[int(nth)*len(s.fromText)+k])
 	}
@@ -181,20 +188,51 @@ func ctcFrames(tokens []int64) uint32 {
 // faultOf says why the job cannot read a row, or returns "".
 func (s *selection) faultOf(r *featurize.Row, row catalog.RowID) (reason string) {
 	for _, i := range s.Loaded {
-		path, present := s.catalog.Text(i, row)
-		switch value := &r.Values[i]; {
-		case !present:
+		if _, present := s.catalog.Text(i, row); !present {
 			return s.catalog.WhyAbsent(i, row)
-		case s.Columns[i].Kind == catalog.Audio && value.Width == 0:
-			return fmt.Sprintf("%s has %d channels, counted from 0, and the job takes channel %v",
-				path, s.catalog.Extent(i, row).Width, s.Job.Channel.Numbers)
-		case s.Columns[i].Kind == catalog.Audio && value.Length == 0:
-			return path + " holds no samples"
-		case value.Length*value.Width > maxRowValues && s.Pipeline.Needs(r, order.ValueOf(i)).Length*value.Width > maxRowValues:
-			return fmt.Sprintf("%s is over the limit of %d values in one utterance: list segments of it", path, maxRowValues)
+		}
+		value := &r.Values[i]
+		for item := range value.Items {
+			if s.isFaulty(r, i, &value.Items[item]) {
+				return s.describeFault(s.catalog.Sources(nil, i, row)[item], i, &value.Items[item])
+			}
+		}
+		if s.Values[i].Kind.HasSteps() && !s.Values[i].List && s.isFaulty(r, i, value) {
+			return s.describeFault(s.catalog.Source(i, row), i, value)
 		}
 	}
-	return ""
+	return s.Alignment.Fault(r)
+}
+
+// isFaulty reports whether a column's value, or an item of it, is audio without samples or too large to read.
+func (s *selection) isFaulty(r *featurize.Row, column catalog.ColumnID, value *featurize.Value) bool {
+	size := value.Length * value.Width
+	if size <= maxRowValues {
+		return size == 0 && s.Values[column].Kind == featurize.Audio
+	}
+	// A cut may need only a part. Predicting changes the shapes, so that takes a row of its own.
+	trial := s.Pipeline.NewRow()
+	for i := range s.Columns {
+		trial.Values[i].Shape = r.Values[i].Shape
+	}
+	_ = s.Pipeline.PredictSignals(trial) // The measurement reports an error.
+	part, isPart := trial.Needs(order.ValueOf(column))
+	return !isPart || part.Length*value.Width > maxRowValues
+}
+
+func (s *selection) describeFault(source catalog.Source, column catalog.ColumnID, value *featurize.Value) string {
+	file := source.Path
+	if name := s.Columns[column].Name; name != job.AudioValue {
+		file = fmt.Sprintf("its %s, %s,", name, file)
+	}
+	switch {
+	case value.Width == 0:
+		return fmt.Sprintf("%s has %d channels, counted from 0, and the job takes channel %v", file, source.Width, s.Job.Channel.Numbers)
+	case value.Length == 0:
+		return file + " holds no samples"
+	default:
+		return fmt.Sprintf("%s is over the limit of %d values in one utterance: list segments of it, or cut it with the stage windows", file, maxRowValues)
+	}
 }
 
 // filterStored returns why the filter refuses a row's audio as it is stored, or "". The ticks are for filterTokens.

@@ -35,7 +35,7 @@ func cachedSelection(u *utterances, log hclog.Logger) (*selection, error) {
 		return nil, err
 	}
 	// The digest leaves out the options that only decide whether a job is refused, and the selection finds that out.
-	name := fmt.Sprintf("selection-%.16x", sha256.Sum256(fmt.Appendln(nil, selectionVersion, order.OutputVersion, digest, u.Job.Text, u.Job.Stages, u.Loaded, s.fromText)))
+	name := fmt.Sprintf("selection-%.16x", sha256.Sum256(fmt.Appendln(nil, selectionVersion, order.OutputVersion, digest, u.Job.Text, u.Job.Stages, u.Loaded, u.Values, s.fromText)))
 	var stored storedSelection
 	if u.catalog.LoadDerived(name, &stored, catalog.Derived(&s.rows), catalog.Derived(&s.textLengths), catalog.Derived(&s.ctcFrames)) {
 		s.faults, s.leftOut, s.coverage, s.revised = stored.Faults, stored.LeftOut, stored.Coverage, stored.Revised

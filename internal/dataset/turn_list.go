@@ -57,13 +57,14 @@ func (l *turnList) at(pass int, i turnIndex) (nth selectedIndex, number int) {
 	return l.selected[i], int(l.numbers[i])
 }
 
-// rowsWithout returns the catalog rows and the numbers of the turns, less the dropped ones, which must ascend.
-// The numbers are nil if the list's are, and otherwise overwrite them, so the list cannot be used afterwards.
-func (l *turnList) rowsWithout(s *selection, dropped []turnIndex) (rows []catalog.RowID, numbers []uint32) {
+// without returns the catalog rows, the pieces and the numbers of the turns, less the dropped ones, which must ascend. The pieces are nil
+// if the selection's are. The numbers are nil if the list's are, and otherwise overwrite them, so the list cannot be used afterwards.
+func (l *turnList) without(s *selection, dropped []turnIndex) (rows []catalog.RowID, pieces, numbers []uint32) {
 	if l.selected == nil && l.passes() == 1 && len(dropped) == 0 {
-		return s.rows, nil
+		return s.rows, s.pieces, nil
 	}
-	rows, numbers = make([]catalog.RowID, 0, l.size()-len(dropped)), l.numbers[:0]
+	size := l.size() - len(dropped)
+	rows, pieces, numbers = make([]catalog.RowID, 0, size), reserveIf[uint32](s.pieces != nil, size), l.numbers[:0]
 	for pass := range l.passes() {
 		for i := l.starts[pass]; i < l.starts[pass+1]; i++ {
 			if len(dropped) > 0 && dropped[0] == i {
@@ -72,10 +73,13 @@ func (l *turnList) rowsWithout(s *selection, dropped []turnIndex) (rows []catalo
 			}
 			nth, number := l.at(pass, i)
 			rows = append(rows, s.rows[nth])
+			if pieces != nil {
+				pieces = append(pieces, s.pieces[nth])
+			}
 			if numbers != nil {
 				numbers = append(numbers, uint32(number))
 			}
 		}
 	}
-	return rows, numbers
+	return rows, pieces, numbers
 }

@@ -38,7 +38,11 @@ func newUtterances(j *job.Job, c *catalog.Catalog) (*utterances, error) {
 		return nil, err
 	}
 	roles, err := newValueRoles(p)
-	return &utterances{Program: p, catalog: c, roles: roles, where: where}, err
+	if err != nil {
+		return nil, err
+	}
+	u := &utterances{Program: p, catalog: c, roles: roles, where: where}
+	return u, u.fillAutoTables()
 }
 
 // sourceOf returns the entry of the job's data that lists a row.
@@ -52,7 +56,7 @@ func (u *utterances) occurrence(row catalog.RowID, turnNumber int) int {
 // fileOf returns the path of a row's first source, or its key if the job reads no file.
 func (u *utterances) fileOf(row catalog.RowID) string {
 	for _, i := range u.Loaded {
-		if u.Columns[i].Kind != catalog.Text {
+		if u.Values[i].Kind.HasSteps() && !u.Values[i].List {
 			return u.catalog.Source(i, row).Path
 		}
 	}
@@ -110,7 +114,7 @@ func (u *utterances) storedSeconds(r *featurize.Row, row catalog.RowID) (float64
 	switch column := u.roles.seconds; {
 	case column == order.Absent:
 		return 0, nil
-	case u.Values[column].Kind == featurize.Text:
+	case u.Values[column].Kind.Spelled():
 		// Any number will do: one that a plan could not hold is for the filter to refuse.
 		if seconds, err := strconv.ParseFloat(r.Values[column].Text, 64); err == nil && !math.IsNaN(seconds) {
 			return seconds, nil

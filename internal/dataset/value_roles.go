@@ -64,11 +64,14 @@ func newValueRoles(p *order.Program) (*valueRoles, error) {
 	}
 	v.perGroup = p.Column(batch.GroupColumn())
 	v.samples = v.seconds
-	if v.seconds != order.Absent && v.Columns[v.seconds].Kind == catalog.Text {
+	if v.seconds != order.Absent && v.Columns[v.seconds].Kind.IsText() {
 		v.samples = v.Column(job.AudioValue)
 	}
 	if v.audio != order.Absent && v.Values[v.audio].Kind != featurize.Audio {
 		v.audio = order.Absent
+	}
+	if v.signal != order.Absent {
+		v.signal = p.Pipeline.Mixture(v.signal)
 	}
 	if filter.CTC != nil && (v.signal == order.Absent || v.tokens == order.Absent || !v.Pipeline.FromText(v.tokens)) {
 		return v, strict.At(strict.Errorf("ctc", "it compares audio or features with the tokens of a transcript, "+
@@ -114,11 +117,14 @@ func (v *valueRoles) findBatchRoles() error {
 	switch {
 	case v.length != order.Absent:
 	case batch.InSeconds():
-		v.length, missing = v.FirstValue(job.AudioValue), "max_seconds needs audio, which the data lacks: use max_frames"
+		v.length, missing = v.Pipeline.Mixture(v.FirstValue(job.AudioValue)), "max_seconds needs audio, which the data lacks: use max_frames"
 	case batch.InFrames():
 		v.length, missing = v.frames, "max_frames needs features: add a stage such as fbank, or use max_seconds"
 	default:
-		v.length, missing = v.signal, "there are neither features nor audio to measure: set length"
+		v.length, missing = v.signal, "there is neither audio nor an array to measure: set length"
+		if v.length == order.Absent {
+			v.length = v.standInSignal()
+		}
 	}
 	if v.length == order.Absent {
 		return strict.At(errors.New(missing), "batch")
@@ -131,12 +137,28 @@ func (v *valueRoles) findBatchRoles() error {
 	return nil
 }
 
+// standInSignal returns what the plan measures in data with neither features nor audio: the first delivered value on the
+// timeline, or else the tokens, or else the first delivered value that has a length.
+func (v *valueRoles) standInSignal() int {
+	first := v.tokens
+	for i, value := range v.Values {
+		switch {
+		case !value.Kind.HasSteps() || !v.Collator.Delivers(i):
+		case v.Pipeline.Aligned(i):
+			return i
+		case first == order.Absent:
+			first = i
+		}
+	}
+	return first
+}
+
 // totalledValues prefers the values that filters and budgets measure. Where the batch does not
 // hold one of those, it takes what stands in its place, such as tokens under another name.
 func (v *valueRoles) totalledValues() order.Totalled {
 	t := order.Totalled{Frames: v.signal, Tokens: v.tokens}
 	for i := 0; i < len(v.Values) && !v.Collator.Delivers(t.Frames); i++ {
-		if v.Values[i].Kind == featurize.Frames && v.Collator.Delivers(i) {
+		if v.Values[i].Kind == featurize.Frames && v.Values[i].Axes != 1 && v.Collator.Delivers(i) {
 			t.Frames = i
 		}
 	}
@@ -161,7 +183,7 @@ func (v *valueRoles) readColumns() (columns []catalog.ColumnID) {
 // length, unless the length is a column of numbers: then it is the first array that the job reads.
 func (v *valueRoles) storedSignal(length int) int {
 	for _, column := range v.Loaded {
-		if v.Values[length].Kind == featurize.Text && v.Values[column].Kind != featurize.Text {
+		if v.Values[length].Kind.Spelled() && v.Values[column].Kind.HasSteps() {
 			return order.ValueOf(column)
 		}
 	}
@@ -188,7 +210,7 @@ func (v *valueRoles) checkFilter() error {
 
 // quantity is a value's length or, for a text, the number that it spells.
 func (v *valueRoles) quantity(r *featurize.Row, index int) (float64, error) {
-	if v.Values[index].Kind != featurize.Text {
+	if !v.Values[index].Kind.Spelled() {
 		return float64(r.Values[index].Length), nil
 	}
 	return v.spelledNumber(r, index)

@@ -150,6 +150,9 @@ func (o *FbankOptions) cepstralWeight(c, bin int) float32 {
 // EmptyFilters counts the mel filters that cover no bin of the FFT.
 func (f *Fbank) EmptyFilters() int { return f.mel.empty }
 
+// Hop counts the samples from one frame to the next.
+func (f *Fbank) Hop() int { return f.framing.hop }
+
 // Width is the number of values in a frame.
 func (f *Fbank) Width() int {
 	switch {

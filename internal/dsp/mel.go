@@ -21,6 +21,9 @@ func (m *logMel) EmptyFilters() int { return m.bank.empty }
 // Width is the number of values in a frame.
 func (m *logMel) Width() int { return m.bank.rows }
 
+// Hop counts the samples from one frame to the next.
+func (m *logMel) Hop() int { return m.framing.hop }
+
 // compute fills dst with frames of x followed by zeros, n samples in all.
 func (m *logMel) compute(w *workspace, dst, x []float32, n int) {
 	width, bins := m.Width(), m.fftSize/2+1

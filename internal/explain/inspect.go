@@ -99,14 +99,15 @@ type identity struct {
 func (in *Inspection) describe(indexed *catalog.Catalog, position int, listed catalog.RowID, filler bool) InspectedRow {
 	p, row, origin := in.made.Program, &in.made.Rows[position], indexed.Origin(listed)
 	described := InspectedRow{
-		Key: row.Key, WhyInvalid: in.whyInvalid(row, filler), Seconds: row.Seconds(),
+		Key: row.Name(), WhyInvalid: in.whyInvalid(row, filler), Seconds: row.Seconds(),
 		Manifest: indexed.Manifests[origin.Manifest], Line: int(origin.Line),
 		Tokens: row.Tokens, UnknownTokens: row.UnknownTokens,
 	}
-	for k, column := range p.Loaded {
-		if p.Columns[column].Kind != catalog.Text {
-			source := &row.Reads[k]
-			described.Sources = append(described.Sources, InspectedSource{p.Columns[column].Name, source.Path, describePart(source, p.Job.Channel)})
+	for _, read := range row.Reads {
+		if read.Value != order.Absent {
+			column := p.Values[read.Value]
+			column.Channels = false // One source holds them all.
+			described.Sources = append(described.Sources, InspectedSource{maker.PartName(column, read.Item, 0), read.Path, describePart(&read.Source, p.Job.Channel)})
 		}
 	}
 	for name, texts := range in.Batch.Strings {
@@ -116,7 +117,7 @@ func (in *Inspection) describe(indexed *catalog.Catalog, position int, listed ca
 	slices.SortFunc(described.Texts, func(a, b NamedText) int { return cmp.Compare(a.Name, b.Name) })
 	for i, column := range catalog.EachColumn(p.Columns) {
 		text, present := indexed.Text(i, listed)
-		if named := (NamedText{column.Name, text}); present && column.Kind == catalog.Text && !slices.Contains(described.Texts, named) {
+		if named := (NamedText{column.Name, text}); present && p.Values[i].Kind.Spelled() && !slices.Contains(described.Texts, named) {
 			described.Texts = append(described.Texts, named)
 		}
 	}
@@ -158,38 +159,54 @@ func describePart(source *catalog.Source, defaultChannel job.Channel) string {
 	return strings.Join(parts, " · ")
 }
 
-// Fields returns a row of each of the batch's tensors, as it is delivered.
-func (in *Inspection) Fields(position int) []Series {
-	fields := make([]Series, len(in.Batch.Tensors))
-	for i, t := range in.Batch.Tensors {
-		s := &fields[i]
-		s.Name, s.Single, s.Length, s.Width = t.Name, len(t.Shape) == 1, 1, 1
-		s.Floats, s.Ints = numbersOf(&t, position)
-		if !s.Single {
-			in.interpret(s, &t, in.made.Rows[position].Shapes)
+// Fields returns a row of each of the batch's tensors, as it is delivered. Each item of a list, and each channel, is a series of its own.
+func (in *Inspection) Fields(position int) (fields []Series) {
+	for i := range in.Batch.Tensors {
+		t, places := &in.Batch.Tensors[i], featurize.Span{Start: position, Length: 1}
+		if i < len(in.made.Tensors) {
+			places = in.made.Tensors[i].Places(position)
+		}
+		for item := range places.Length {
+			s := Series{Name: t.Name, Single: len(t.Shape) == 1, Length: 1, Width: 1}
+			s.Floats, s.Ints = numbersOf(t, places.Start+item)
+			if s.Single {
+				fields = append(fields, s)
+			} else {
+				fields = append(fields, in.interpret(s, &in.made.Tensors[i], position, item)...)
+			}
 		}
 	}
 	return fields
 }
 
-// interpret gives a tensor's row the shape of the value that it was made from.
-func (in *Inspection) interpret(s *Series, t *batch.Tensor, shapes []featurize.Shape) {
-	p := in.made.Program
-	// A field that the job does not describe has its value's name.
-	field := featurize.Field{Name: t.Name}
-	for _, f := range p.Job.Collate {
-		if f.Name == t.Name && (f.When == "" || p.FirstValue(f.When) != order.Absent) {
-			field = f
-		}
+// interpret gives a place of a tensor the shape of the value that it was made from.
+func (in *Inspection) interpret(s Series, t *featurize.Tensor, position, item int) (channels []Series) {
+	field, index := t.Source()
+	column, outline := in.made.Program.Values[index], in.made.Rows[position].Outlines[index]
+	shape, steps := outline.Shape, t.Shape[1]
+	if column.List {
+		shape = outline.Items[item]
 	}
-	s.Value, s.sampleScale = cmp.Or(field.From, field.Name), float32(field.SampleScale)
-	index := p.FirstValue(s.Value)
-	shape, steps := shapes[index], t.Shape[1]
-	if field.TimeLast && len(t.Shape) == 3 {
+	if field.Take == featurize.MultiHot {
+		shape = featurize.Shape{Length: steps, Width: 1}
+	}
+	count := 1
+	switch {
+	case column.Channels:
+		count, steps, shape.Width = t.Shape[1], t.Shape[2], 1
+	case field.TimeLast && len(t.Shape) == 3:
 		steps = t.Shape[2]
 		s.Floats, s.Ints = timeFirst(s.Floats, steps), timeFirst(s.Ints, steps)
 	}
-	s.Kind, s.Length, s.Width, s.Rate = p.Values[index].Kind, min(shape.Length, steps), shape.Width, shape.Rate
+	s.Kind, s.Length, s.Width, s.Rate, s.sampleScale = column.Kind, min(shape.Length, steps), shape.Width, shape.Rate, float32(field.SampleScale)
+	for channel := range count {
+		part, named := s, column
+		named.Name = s.Name
+		part.Name, part.Value = maker.PartName(named, item, channel), maker.PartName(column, item, channel)
+		part.Floats = s.Floats[channel*len(s.Floats)/count:][:len(s.Floats)/count]
+		channels = append(channels, part)
+	}
+	return channels
 }
 
 // Trace is what happened to a row on its way into the batch.

@@ -32,7 +32,7 @@ type Use struct {
 // Locate finds the utterances with a name, which is a key as [dataset.Match] tells. For an unknown key the error names the nearest ones.
 func Locate(e *dataset.Epoch, name string) ([]Listing, error) {
 	indexed := e.Dataset().Catalog()
-	match, err := dataset.MatchName(indexed, name)
+	match, piece, err := e.Items().Match(name)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +42,7 @@ func Locate(e *dataset.Epoch, name string) ([]Listing, error) {
 		numbers[row] = number
 		listings = append(listings, Listing{Origin: indexed.Describe(row)})
 	}
-	if err := fillListings(e, numbers, listings); err != nil {
+	if err := fillListings(e, numbers, piece, listings); err != nil {
 		return nil, err
 	}
 	for row, number := range numbers {
@@ -59,7 +59,7 @@ func Locate(e *dataset.Epoch, name string) ([]Listing, error) {
 }
 
 // fillListings follows each item of the listed rows through the plan. numbers has each row's index in listings.
-func fillListings(e *dataset.Epoch, numbers map[catalog.RowID]int, listings []Listing) error {
+func fillListings(e *dataset.Epoch, numbers map[catalog.RowID]int, piece int, listings []Listing) error {
 	// wanted is by row, and waiting by item: it marks those that have not yet been met in a batch.
 	// A lookup in a map, for each of millions of items, would take most of the time.
 	wanted, waiting := make([]bool, e.Dataset().Catalog().Len()), make([]bool, len(e.Items().Rows()))
@@ -67,7 +67,7 @@ func fillListings(e *dataset.Epoch, numbers map[catalog.RowID]int, listings []Li
 		wanted[row] = true
 	}
 	for item, row := range e.Items().Rows() {
-		waiting[item] = wanted[row]
+		waiting[item] = wanted[row] && (piece == dataset.AnyPiece || piece == e.Items().Piece(dataset.Item(item)))
 	}
 	listingOf := func(item dataset.Item) *Listing { return &listings[numbers[e.Items().Rows()[item]]] }
 	for place, planned := range e.Batches(e.First(), e.Steps()) {

@@ -12,7 +12,6 @@ import (
 	"github.com/speechfeed/speechfeed/internal/base/rng"
 	"github.com/speechfeed/speechfeed/internal/dataset"
 	"github.com/speechfeed/speechfeed/internal/dataset/overview"
-	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/maker"
 	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
@@ -131,7 +130,7 @@ func requestsPerStep(e *dataset.Epoch) Requests {
 	var reads, blocks int64
 	counted := map[uint64]bool{}
 	for _, column := range p.Loaded {
-		if p.Columns[column].Kind == catalog.Text {
+		if p.Columns[column].Kind.IsText() {
 			continue
 		}
 		for _, row := range e.Items().Rows() {

@@ -8,14 +8,17 @@ import (
 )
 
 const (
+	allWord   = "all"
 	mixWord   = "mix"
 	firstWord = "first"
 )
 
-// Channel says how a file becomes one channel. The zero value averages all of them, as Mix does.
+// Channel says which channels of a file are read, and whether they become one. The zero value averages all of them, as Mix does.
 type Channel struct {
 	// Mix averages all channels.
 	Mix bool
+	// Apart, beside Mix, keeps them apart instead.
+	Apart bool
 	// First takes channel 0. It leaves no trace in a job's digest, so recipes use it to keep their checkpoints.
 	First bool
 	// Numbers lists channels, of which those that a file has are averaged.
@@ -25,15 +28,15 @@ type Channel struct {
 // FirstChannel is the rule of the toolkits that take channel 0 of whatever they read.
 var FirstChannel = Channel{First: true}
 
-// DecodeValue reads a number, a list of numbers, "mix" or "first".
+// DecodeValue reads a number, a list of numbers, "mix", "first" or "all".
 func (c *Channel) DecodeValue(value any) error {
 	word := fmt.Sprint(value)
-	c.Mix, c.First = word == mixWord, word == firstWord
+	c.Mix, c.Apart, c.First = word == mixWord || word == allWord, word == allWord, word == firstWord
 	if c.Mix || c.First {
 		return nil
 	}
 	if err := strict.Decode(value, &c.Numbers); err != nil || len(c.Numbers) == 0 || slices.Min(c.Numbers) < 0 {
-		return fmt.Errorf("expected a channel's number from 0, a list of them, %s or %s", mixWord, firstWord)
+		return fmt.Errorf("expected a channel's number from 0, a list of them, %s, %s or %s", mixWord, firstWord, allWord)
 	}
 	return nil
 }
@@ -41,6 +44,8 @@ func (c *Channel) DecodeValue(value any) error {
 // MarshalYAML writes what DecodeValue reads.
 func (c Channel) MarshalYAML() (any, error) {
 	switch {
+	case c.Apart:
+		return allWord, nil
 	case c.Mix:
 		return mixWord, nil
 	case c.Numbers != nil:
@@ -72,4 +77,4 @@ func (c Channel) AppendFor(picked []int, channels int) []int {
 }
 
 // digested returns the channel as a job's digest holds it.
-func (c Channel) digested() Channel { return Channel{Mix: c.Mix, Numbers: c.Numbers} }
+func (c Channel) digested() Channel { return Channel{Mix: c.Mix, Apart: c.Apart, Numbers: c.Numbers} }

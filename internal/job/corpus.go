@@ -1,8 +1,8 @@
 package job
 
 import (
+	"cmp"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/speechfeed/speechfeed/internal/base/strict"
@@ -38,23 +38,25 @@ func CorpusData(option any) (entries []Data, err error) {
 	return entries, nil
 }
 
-func (j *Job) checkCorpora() error {
+func (j *Job) checkCorpora() (err error) {
 	for i, stage := range j.Stages {
-		if _, err := CorpusData(stage.Options[corpusOption]); err != nil {
-			return strict.At(err, "stages", i, stage.Name, corpusOption)
-		}
+		stage.Edited(func(s *Stage) {
+			_, wrong := CorpusData(s.Options[corpusOption])
+			err = cmp.Or(err, strict.At(wrong, "stages", i, s.Name, corpusOption))
+		})
 	}
-	return nil
+	return err
 }
 
 // stagesWithoutPaths returns the stages as a digest holds them. Their recordings count through their catalogs.
 func (j *Job) stagesWithoutPaths() []Stage {
 	stages := slices.Clone(j.Stages)
 	for i, stage := range stages {
-		if entries, _ := CorpusData(stage.Options[corpusOption]); entries != nil {
-			stages[i].Options = maps.Clone(stage.Options)
-			stages[i].Options[corpusOption] = (&Common{Data: entries}).weights()
-		}
+		stages[i] = stage.Edited(func(s *Stage) {
+			if entries, _ := CorpusData(s.Options[corpusOption]); entries != nil {
+				s.Options[corpusOption] = (&Common{Data: entries}).weights()
+			}
+		})
 	}
 	return stages
 }

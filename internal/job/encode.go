@@ -12,7 +12,6 @@ import (
 
 	"github.com/speechfeed/speechfeed/internal/base/strict"
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
-	"github.com/speechfeed/speechfeed/pkg/featurize"
 )
 
 // YAML returns a job file that gives the same batches from any folder.
@@ -94,7 +93,7 @@ func (j *Job) Digest() (string, error) {
 	essence.Common = Common{Seed: j.Seed, Mix: j.Mix, Data: j.weights()}
 	essence.Stages, essence.Channel = j.stagesWithoutPaths(), j.Channel.digested()
 	for i, stage := range essence.Stages {
-		essence.Stages[i] = Stage(featurize.StageSpec(stage).Essence())
+		essence.Stages[i] = stage.Essence()
 	}
 	essence.Text = j.textStage().Essence().Options
 	essence.Collate = slices.Clone(j.Collate)

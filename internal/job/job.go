@@ -72,7 +72,7 @@ type Common struct {
 type Job struct {
 	Common `yaml:",inline"`
 	// Channel is a channel's number; a list, of which those that a file has are averaged; `first` for channel 0;
-	// or `mix`, the default, for the average of all. A row's own channel wins.
+	// `mix`, the default, for the average of all; or `all`, which gives audio as `[B, C, N]`. A row's own channel wins.
 	Channel Channel `yaml:"channel,omitempty"`
 	// Cycle is the number of passes over the data in one epoch, each with draws of its own. The default is 1.
 	Cycle int `yaml:"cycle,omitempty"`

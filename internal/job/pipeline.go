@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 
 	"github.com/speechfeed/speechfeed/internal/base/strict"
 	"github.com/speechfeed/speechfeed/pkg/featurize"
@@ -27,36 +27,8 @@ const (
 
 var reservedFields = []string{KeysField, ValidField, "epoch", "step", "rank", "step_rows", "step_frames", "step_tokens", "__metadata__"}
 
-// Stage is a [featurize.StageSpec] in a job file: a name, alone or with its options.
-type Stage featurize.StageSpec
-
-// DecodeValue reads "name" or "name: {options}". The option "when" is common to all stages.
-func (s *Stage) DecodeValue(value any) error {
-	entry, isMap := value.(map[string]any)
-	if !isMap {
-		return strict.Decode(value, &s.Name)
-	}
-	names := slices.Sorted(maps.Keys(entry))
-	if len(names) != 1 {
-		return fmt.Errorf("a stage is one name with its options, such as fbank: {bins: 80}, but this has the keys %v: check its indentation", names)
-	}
-	s.Name = names[0]
-	if err := strict.Decode(entry[s.Name], &s.Options); err != nil {
-		return strict.Errorf(s.Name, "a stage's options have names, as in resample: {rate: 16000}; the job reference lists them")
-	}
-	defer delete(s.Options, "when")
-	return strict.At(strict.Decode(s.Options["when"], &s.When), s.Name, "when")
-}
-
-// MarshalYAML writes what DecodeValue reads, with the values of a preset spelt out.
-func (s Stage) MarshalYAML() (any, error) {
-	options := map[string]any{}
-	maps.Copy(options, featurize.StageSpec(s).WithPreset().Options)
-	if s.When != "" {
-		options["when"] = s.When
-	}
-	return map[string]any{s.Name: options}, nil
-}
+// Stage is an entry of a job's stages: a name, alone or with its options.
+type Stage = featurize.StageSpec
 
 func (j *Job) textStage() featurize.StageSpec {
 	return featurize.StageSpec{Name: "tokenize", Options: j.Text}
@@ -65,9 +37,7 @@ func (j *Job) textStage() featurize.StageSpec {
 // pipeline builds the job's stages, with `text` as the last. Its errors carry the keys that the job file has.
 func (j *Job) pipeline(options featurize.Options) (*featurize.Pipeline, error) {
 	options.Train = j.Training()
-	for _, stage := range j.Stages {
-		options.Stages = append(options.Stages, featurize.StageSpec(stage))
-	}
+	options.Stages = slices.Clone(j.Stages)
 	if j.Text != nil {
 		options.Stages = append(options.Stages, j.textStage())
 	}
@@ -97,7 +67,7 @@ func (j *Job) Compile(inputs []featurize.Column) (*featurize.Pipeline, *featuriz
 	known := []string{KeysField, ValidField}
 	for i, field := range fields {
 		if slices.Contains(reservedFields, field.Name) {
-			return nil, nil, strict.At(errors.New("every batch has a field of this name: choose another"), "collate", i, "name")
+			return nil, nil, j.reservedName(i, field.Name)
 		}
 		known = append(known, field.Name)
 	}
@@ -107,10 +77,30 @@ func (j *Job) Compile(inputs []featurize.Column) (*featurize.Pipeline, *featuriz
 		}
 	}
 	collator, err := pipeline.Collator(featurize.CollateOptions{Fields: fields, FloatType: j.DType, Only: j.Fields, Transcripts: j.transcriptFields()})
+	if j.Collate == nil {
+		return pipeline, collator, withoutPosition(err, len(fields))
+	}
 	return pipeline, collator, strict.At(err, "collate")
 }
 
-// transcriptFields lists the fields that the data's entries name as their text. Kept under that name, they are still transcripts.
+// withoutPosition takes the place among so many fields off an error, where the job has not listed them.
+func withoutPosition(err error, fields int) error {
+	for position := range fields {
+		if own := strict.Under(err, position); own != nil {
+			return own
+		}
+	}
+	return err
+}
+
+func (j *Job) reservedName(position int, name string) error {
+	if j.Collate == nil {
+		return fmt.Errorf("every batch has a field %q: keep that column, or make that value, under another name", name)
+	}
+	return strict.At(errors.New("every batch has a field of this name: choose another"), "collate", position, "name")
+}
+
+// transcriptFields lists the fields that the data's entries name as their text. Kept under any name, they are still transcripts.
 func (j *Job) transcriptFields() (names []string) {
 	for _, data := range j.Data {
 		columns, _ := data.Options["columns"].(map[string]any)
@@ -118,39 +108,55 @@ func (j *Job) transcriptFields() (names []string) {
 			names = append(names, fmt.Sprint(name))
 		}
 	}
+	for _, data := range j.Data {
+		for _, kept := range data.Keep {
+			if slices.Contains(names, kept.From) || featurize.NamesTranscript(kept.From) {
+				names = append(names, kept.Name)
+			}
+		}
+	}
 	return names
 }
 
-// defaultFields delivers the features, or else the audio, the tokens with their text,
-// and the columns that the data keeps. A job that lists its fields may also pick the others.
-func (j *Job) defaultFields(pipeline *featurize.Pipeline) []featurize.Field {
-	listed := j.Fields
+// lengthStems has the values whose lengths and rows are not named as they are.
+var lengthStems = map[string]string{FeaturesValue: "feature", TokensValue: "token"}
+
+// defaultFields delivers the features, or else the audio, the tokens with their text, the columns that
+// the data keeps and what the stages make for the batch. A job that lists its fields may pick any other value too.
+func (j *Job) defaultFields(pipeline *featurize.Pipeline) (fields []featurize.Field) {
+	add := func(name, stem string) {
+		for _, field := range pipeline.UsualFields(name, stem) {
+			if !slices.Contains(fields, field) {
+				fields = append(fields, field)
+			}
+		}
+	}
 	has := func(name string) bool {
 		_, err := pipeline.Index(name)
 		return err == nil
 	}
-	var fields []featurize.Field
-	add := func(value, lengths string) {
-		fields = append(fields, featurize.Field{Name: value}, featurize.Field{Name: lengths, From: value, Take: featurize.Length})
+	add(FeaturesValue, lengthStems[FeaturesValue])
+	if !has(FeaturesValue) || j.Fields != nil {
+		add(AudioValue, AudioValue)
 	}
-	if has(FeaturesValue) {
-		add(FeaturesValue, "feature_lengths")
+	add(TokensValue, lengthStems[TokensValue])
+	if has(TokensValue) || j.Fields != nil {
+		add(TextValue, TextValue)
 	}
-	if has(AudioValue) && (!has(FeaturesValue) || listed != nil) {
-		add(AudioValue, "audio_lengths")
+	for _, kept := range j.KeptColumns() {
+		add(kept.Name, kept.Name)
 	}
-	if has(TokensValue) {
-		add(TokensValue, "token_lengths")
+	for _, name := range pipeline.Offered() {
+		add(name, name)
 	}
-	if has(TextValue) && (has(TokensValue) || listed != nil) {
-		fields = append(fields, featurize.Field{Name: TextValue})
-	}
-	for _, data := range j.Data {
-		for _, kept := range data.Keep {
-			if field := (featurize.Field{Name: kept.Name}); !slices.Contains(fields, field) {
-				fields = append(fields, field)
-			}
+	for _, name := range j.Fields {
+		if slices.ContainsFunc(fields, func(f featurize.Field) bool { return f.Name == name }) {
+			continue
 		}
+		if !has(name) {
+			name = strings.TrimSuffix(strings.TrimSuffix(name, "_lengths"), "_rows")
+		}
+		add(name, name)
 	}
 	return fields
 }

@@ -16,6 +16,7 @@ func (j *Job) ReduceForStats() {
 	stages := j.Stages[:1+slices.IndexFunc(j.Stages, func(s Stage) bool { return slices.Contains(spectralStages, s.Name) })]
 	for _, stage := range stages {
 		delete(stage.Options, "dither_in_eval")
+		delete(stage.Options, "in_eval")
 	}
 	if len(stages) > 0 {
 		delete(stages[len(stages)-1].Options, "to") // Whatever the job calls its features, they get the usual name.

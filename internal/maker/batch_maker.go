@@ -101,14 +101,14 @@ func (b *batchMaker) confirmDeclared(ctx context.Context) (err error) {
 // allocate lays the batch out from the predicted shapes, so that rows can be written to it side by side.
 func (b *batchMaker) allocate(memory recycle.Memory) (payload []byte, err error) {
 	made, rows := b.header, b.rows
-	shapes, keys := make([][]featurize.Shape, len(rows)), make([]string, len(rows))
+	outlines, keys := make([][]featurize.Outline, len(rows)), make([]string, len(rows))
 	for i, row := range rows {
-		shapes[i], keys[i] = row.Shapes, row.Key
+		outlines[i], keys[i] = row.Outlines, row.Name()
 		if row.Valid {
 			made.Seconds += row.secondsRead()
 		}
 	}
-	if b.tensors, made.Strings, err = b.Collator.Layout(shapes); err != nil {
+	if b.tensors, made.Strings, err = b.Collator.Layout(outlines); err != nil {
 		return nil, err
 	}
 	made.Strings[job.KeysField] = keys
@@ -141,12 +141,12 @@ func (b *batchMaker) setTotals() {
 	planned := b.order.Totals
 	// A maker knows only the values that it makes. The others count as they were planned.
 	known := func(index int) bool {
-		return index >= 0 && index < len(b.Values) && b.Values[index].Kind != featurize.Text && b.Collator.Uses(index)
+		return index >= 0 && index < len(b.Values) && b.Values[index].Kind.HasSteps() && b.Collator.Uses(index)
 	}
 	lengths := func(index int) (sum order.LengthSum) {
 		for _, row := range b.rows {
 			if row.Valid && known(index) {
-				sum.Add(int64(row.Shapes[index].Length))
+				sum.Add(int64(row.Outlines[index].Length))
 			} else if row.Valid {
 				sum.Add(0)
 			}
@@ -220,7 +220,7 @@ func (b *batchMaker) makeRemoteRows(ctx context.Context) error {
 			row.err = b.fetchAndMake(ctx, i)
 			if Retryable(row.err) {
 				// The batch is lost with this row, so the others need not wait out the same fault.
-				fail(fmt.Errorf("utterance %q: %w", row.Key, row.err))
+				fail(fmt.Errorf("utterance %q: %w", row.Name(), row.err))
 			}
 		})
 	}
@@ -261,7 +261,7 @@ func (b *batchMaker) replaceDamaged() (replaced bool, err error) {
 		case row.err == nil && !row.Zeros && (good == nil || row.Seconds() < good.Seconds()):
 			good = row
 		case row.err != nil && (!isDamage(row.err) || !b.Job.ReplacesDamagedRows()):
-			return false, fmt.Errorf("utterance %q: %w", row.Key, row.err)
+			return false, fmt.Errorf("utterance %q: %w", row.Name(), row.err)
 		}
 	}
 	for i := range rows {

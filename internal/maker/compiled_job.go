@@ -23,7 +23,7 @@ type compiledJob struct {
 
 func newCompiledJob(p *order.Program, store *storage.Store, cpus *CPUs) *compiledJob {
 	c := &compiledJob{Program: p, tokenValues: p.Collator.Tokens(), store: store, cpus: cpus}
-	c.fetcher = newFetcher(store, cpus, &c.recordings, p.Job.Batch.ShardWindow > 0)
+	c.fetcher = newFetcher(store, cpus, &c.recordings, p)
 	c.rowMakers.New = func() any { return newRowMaker(c) }
 	return c
 }

@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
+	"github.com/speechfeed/speechfeed/internal/order"
 	"github.com/speechfeed/speechfeed/internal/storage"
-	"github.com/speechfeed/speechfeed/internal/storage/pathname"
 )
 
 const (
@@ -29,6 +29,8 @@ type fetcher struct {
 	store      *storage.Store
 	cpus       *CPUs
 	recordings *recordingCache
+	// columns counts the values that come from a row's own columns.
+	columns int
 	// memory counts the bytes of the rows from their first request until they are made.
 	// Each job has its own, so that a server that is down holds up no other job.
 	memory *semaphore.Weighted
@@ -38,9 +40,9 @@ type fetcher struct {
 }
 
 // newFetcher keeps blocks in the disk cache only under a window of shards. In a global shuffle they would not be read again.
-func newFetcher(store *storage.Store, cpus *CPUs, recordings *recordingCache, hasWindow bool) *fetcher {
-	f := &fetcher{store: store, cpus: cpus, recordings: recordings, memory: semaphore.NewWeighted(fetchBytesPerCPU * int64(cpus.count()))}
-	if hasWindow {
+func newFetcher(store *storage.Store, cpus *CPUs, recordings *recordingCache, p *order.Program) *fetcher {
+	f := &fetcher{store: store, cpus: cpus, recordings: recordings, columns: len(p.Columns), memory: semaphore.NewWeighted(fetchBytesPerCPU * int64(cpus.count()))}
+	if p.Job.Batch.ShardWindow > 0 {
 		f.cacheID = rand.Uint64() | 1
 	}
 	return f
@@ -50,7 +52,7 @@ func newFetcher(store *storage.Store, cpus *CPUs, recordings *recordingCache, ha
 func (f *fetcher) reserve(ctx context.Context, row *Row) (release func(), err error) {
 	var bytes int64
 	for k := range row.Reads {
-		if source := &row.Reads[k]; pathname.IsURL(source.Path) {
+		if source := &row.Reads[k].Source; isRemote(row.Reads[k]) {
 			size, whole := FirstRead(source)
 			bytes += size
 			if !whole {
@@ -73,15 +75,15 @@ func (f *fetcher) fetch(ctx context.Context, row *Row, check *fileCheck, slot *c
 	f.cpus.idle.change(0, 1)
 	defer f.cpus.idle.change(0, -1)
 	for k := range row.Reads {
-		source := &row.Reads[k]
-		if !pathname.IsURL(source.Path) || source.Parts != "" || f.recordings.serves(row, k) {
+		read, source := &row.Reads[k], &row.Reads[k].Source
+		if !isRemote(*read) || source.Parts != "" || f.recordings.serves(row, read) {
 			continue
 		}
 		// The request starts at a tar member's header, which is checked along with its content.
 		size, _ := FirstRead(source)
 		want := storage.Want{Path: source.Path, Offset: source.CheckedFrom(), Size: source.Offset - source.CheckedFrom() + size, Wait: slot.readWithoutCPU}
-		// Recordings are drawn from anywhere, so their blocks would only push the shards' out of the disk cache.
-		if isCell := k < len(row.Cells); isCell && f.cacheID != 0 {
+		// Recordings and partners are drawn from anywhere, so their blocks would only push the shards' out of the disk cache.
+		if isOwn := read.Value != order.Absent && read.Value < f.columns; isOwn && f.cacheID != 0 {
 			// Feeds of one job may read different versions of a file, and each needs blocks of its own. The shift keeps the result odd, and so not 0.
 			want.Share = f.cacheID ^ uint64(source.Modified+source.FileSize)<<1
 		}
@@ -99,11 +101,13 @@ func FirstRead(source *catalog.Source) (size int64, whole bool) {
 	sampleBytes := int64(4)
 	if source.PCM16 == 1 {
 		sampleBytes = 2
+	} else if isArray := source.Encoding != 0; isArray {
+		sampleBytes = 8
 	}
 	// No codec needs more for the row's samples than they take uncompressed.
 	uncompressed := int64(source.Length) * int64(source.Width) * sampleBytes
-	switch isArray := source.Encoding != 0; {
-	case isArray || source.Size <= uncompressed+tagBytes:
+	switch {
+	case source.Size <= uncompressed+tagBytes:
 		size = source.Size
 	case source.Start == 0:
 		size = uncompressed + headerBytes

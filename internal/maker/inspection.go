@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/speechfeed/speechfeed/internal/batch"
-	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/order"
 	"github.com/speechfeed/speechfeed/pkg/featurize"
 )
@@ -17,10 +16,10 @@ type Inspection struct {
 	Program *order.Program
 	// Rows are in the order of the batch's.
 	Rows []Row
+	// Tensors describes those of the batch that are made from fields, in their order.
+	Tensors []featurize.Tensor
 
 	made *batchMaker
-	// oneRow has room for one row of each tensor. It takes a row that is made again.
-	oneRow []featurize.Tensor
 }
 
 // Inspect makes an order's batch as [Maker.Make] does.
@@ -33,11 +32,7 @@ func (m *Maker) Inspect(ctx context.Context, o order.Order) (*Inspection, error)
 	if err != nil {
 		return nil, err
 	}
-	in := &Inspection{Program: b.Program, Rows: b.rows, made: b, oneRow: slices.Clone(b.tensors)}
-	for i := range in.oneRow {
-		t := &in.oneRow[i]
-		t.Data, t.Shape = make([]byte, len(t.Data)/len(b.rows)), []int{1}
-	}
+	in := &Inspection{Program: b.Program, Rows: b.rows, Tensors: b.tensors, made: b}
 	in.Batch, err = batch.Decode(payload)
 	return in, err
 }
@@ -61,21 +56,21 @@ type Draw struct {
 	Stage, Note string
 }
 
-// Trace makes the row at a position again, and records its audio and its draws.
+// Trace makes the row at a position again, which writes the same bytes into the batch, and records its audio and its draws.
 func (in *Inspection) Trace(ctx context.Context, position int) (trace Trace, err error) {
 	p, row := in.Program, &in.Rows[position]
 	r := newRowMaker(in.made.compiledJob) // It is not from the pool, since the trace keeps its samples.
 	task := in.made.task(position, in.made.cpus.newSlot(func() {}))
-	task.tensors, task.position = in.oneRow, 0
 	if err := task.slot.take(ctx); err != nil {
 		return trace, err
 	}
 	defer task.slot.release()
 	r.input.Drew = func(stage, note string) { trace.Draws = append(trace.Draws, Draw{stage, note}) }
 	task.onLoaded = func() {
-		for k, column := range p.Loaded {
-			if value := &r.input.Values[column]; p.Columns[column].Kind == catalog.Audio && !row.Zeros {
-				trace.Stored = append(trace.Stored, Audio{p.Columns[column].Name, value.Rate, slices.Clone(value.Floats[:row.Reads[k].Length])})
+		trace = Trace{} // A redraw starts over.
+		for k := range row.Reads {
+			if read := &row.Reads[k]; read.Value != order.Absent && p.Values[read.Value].Kind == featurize.Audio && !row.Zeros {
+				trace.Stored = appendAudio(trace.Stored, p.Values[read.Value], read.Item, r.valueOf(read))
 			}
 		}
 	}
@@ -85,8 +80,33 @@ func (in *Inspection) Trace(ctx context.Context, position int) (trace Trace, err
 	for i, value := range p.Values {
 		// A stage may give its result the name of an earlier value, and the name then stands for the later one.
 		if made := &r.input.Values[i]; value.Kind == featurize.Audio && p.Collator.Uses(i) && p.FirstValue(value.Name) == i {
-			trace.Staged = append(trace.Staged, Audio{value.Name, made.Rate, made.Floats[:made.Length]})
+			for item := range made.Items {
+				trace.Staged = appendAudio(trace.Staged, value, item, &made.Items[item])
+			}
+			if !value.List {
+				trace.Staged = appendAudio(trace.Staged, value, 0, made)
+			}
 		}
 	}
 	return trace, nil
+}
+
+// appendAudio appends a copy of each channel of a value, or of an item of a list.
+func appendAudio(audios []Audio, column featurize.Column, item int, value *featurize.Value) []Audio {
+	for channel := range value.Width {
+		audios = append(audios, Audio{PartName(column, item, channel), value.Rate, slices.Clone(value.Channel(channel))})
+	}
+	return audios
+}
+
+// PartName names one channel of one item of a value, as far as it has those.
+func PartName(column featurize.Column, item, channel int) string {
+	name := column.Name
+	if column.List {
+		name += fmt.Sprintf(" %d", item)
+	}
+	if column.Channels {
+		name += fmt.Sprintf(", channel %d", channel)
+	}
+	return name
 }

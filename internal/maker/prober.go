@@ -83,7 +83,7 @@ func (p *prober) confirmRow(ctx context.Context, row *Row) (excess int64, err er
 	}
 	r := p.job.takeRowMaker()
 	defer p.job.putRowMaker(r)
-	again, err := r.input.PredictRow(p.epoch, &confirmed)
+	again, err := r.input.PredictRow(p.epoch, &confirmed, 0)
 	if err != nil {
 		return 0, &DamageError{path, fmt.Errorf("at its true length the stages cannot use it: %w", err)}
 	}

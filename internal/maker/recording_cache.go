@@ -53,9 +53,8 @@ func (c *recordingCache) finish(source catalog.Source, samples []float32, err er
 }
 
 // serves reports whether one of a row's reads will need no file.
-func (c *recordingCache) serves(row *Row, read int) bool {
-	i := read - len(row.Cells)
-	return i >= 0 && cacheable(&row.Recordings[i], &row.Reads[read]) && c.get(row.Recordings[i].Source) != nil
+func (c *recordingCache) serves(row *Row, read *order.Read) bool {
+	return read.Value == order.Absent && cacheable(&row.Recordings[read.Item], &read.Source) && c.get(*read.Whole) != nil
 }
 
 // cacheable reports whether a part of a recording may come from the cache. A span of

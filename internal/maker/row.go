@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/speechfeed/speechfeed/internal/batch"
-	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/order"
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
 )
@@ -36,7 +35,12 @@ type Row struct {
 
 // remote reports whether the row reads from a server.
 func (r Row) remote() bool {
-	return slices.ContainsFunc(r.Reads, func(source catalog.Source) bool { return pathname.IsURL(source.Path) })
+	return slices.ContainsFunc(r.Reads, isRemote)
+}
+
+// isRemote reports whether a read needs a server. An inline array needs no file at all.
+func isRemote(read order.Read) bool {
+	return read.Inline == "" && read.Length > 0 && pathname.IsURL(read.Path)
 }
 
 // declared reports whether the row reads a file that only its manifest vouches for.
@@ -44,12 +48,14 @@ func (r Row) declared() bool {
 	return !r.Blank() && slices.ContainsFunc(r.Cells, func(cell order.Cell) bool { return cell.Source.Declared() })
 }
 
-// secondsRead returns how much of its stored audio the row reads, which under a chunk is not all.
+// secondsRead returns how much the row reads of its first column of audio, which under a chunk is not all.
 func (r *Row) secondsRead() float64 {
-	for _, source := range r.Reads[:len(r.Cells)] {
-		if source.Rate > 0 {
-			return source.Seconds()
+	var seconds float64
+	first := slices.IndexFunc(r.Reads, func(read order.Read) bool { return read.Value != order.Absent && read.Rate > 0 })
+	for _, read := range r.Reads[max(first, 0):] {
+		if first >= 0 && read.Value == r.Reads[first].Value {
+			seconds += read.Seconds()
 		}
 	}
-	return 0
+	return seconds
 }

@@ -1,7 +1,9 @@
 package maker
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -57,20 +59,15 @@ func newRowMaker(c *compiledJob) *rowMaker {
 func (r *rowMaker) make(ctx context.Context, task *rowTask) (err error) {
 	defer panicToError(&err)
 	r.reader.slot, r.reader.check = task.slot, task.check
-	r.input.Set(task.epoch, task.row.Row)
-	if err := r.loadCells(ctx, task); err != nil {
+	err = r.loadAndApply(ctx, task)
+	for errors.Is(err, featurize.ErrRedraw) {
+		r.redraw(task)
+		err = r.loadAndApply(ctx, task)
+	}
+	if err != nil {
 		return err
 	}
-	if err := r.loadRecordings(ctx, task); err != nil {
-		return err
-	}
-	if task.onLoaded != nil {
-		task.onLoaded()
-	}
-	if err := r.job.Pipeline.Apply(r.input.Row); err != nil {
-		return err
-	}
-	if err := r.checkShapes(task.row.Shapes); err != nil {
+	if err := r.checkShapes(task.row.Outlines); err != nil {
 		return err
 	}
 	r.noteFindings(task.row)
@@ -78,69 +75,98 @@ func (r *rowMaker) make(ctx context.Context, task *rowTask) (err error) {
 	return nil
 }
 
-// loadCells gives the input the numbers of the row's own audio and arrays.
-func (r *rowMaker) loadCells(ctx context.Context, task *rowTask) (err error) {
-	for k, column := range r.job.Loaded {
-		value, source := &r.input.Values[column], &task.row.Reads[k]
-		switch kind := r.job.Columns[column].Kind; {
-		case kind == catalog.Text: // The input has it from the order.
-		case task.row.Zeros:
-			clear(floatsFor(value, source))
-			if kind == catalog.Integers {
-				clear(value.SizeInts())
-			}
-		case source.Encoding == 0:
-			err = r.reader.readAudio(ctx, source, task.fetchedFile(k), r.job.Job.Channel, floatsFor(value, source))
-		default:
-			err = r.reader.readArray(ctx, source, task.fetchedFile(k), kind, value)
+// redraw gives the row the reads of its next excerpt. One that the stages cannot use is passed over; in the end the first comes again.
+func (r *rowMaker) redraw(task *rowTask) {
+	task.fetched = nil
+	for redraws := task.row.Redraws + 1; ; redraws++ {
+		if again, err := r.input.PredictRow(task.epoch, task.row.Row, redraws); err == nil {
+			task.row.Prediction = again
+			return
 		}
-		if err != nil {
+	}
+}
+
+func (r *rowMaker) loadAndApply(ctx context.Context, task *rowTask) error {
+	row := task.row
+	r.input.Set(task.epoch, row.Row)
+	r.input.Redraws, row.badRecordings = row.Redraws, nil
+	r.recordings = slices.Grow(r.recordings[:0], len(row.Recordings))[:len(row.Recordings)]
+	for k := range row.Reads {
+		load := r.loadValue
+		if row.Reads[k].Value == order.Absent {
+			load = r.loadRecording
+		}
+		if err := load(ctx, task, &row.Reads[k], task.fetchedFile(k)); err != nil {
 			return err
 		}
 	}
-	return nil
+	if task.onLoaded != nil {
+		task.onLoaded()
+	}
+	return r.job.Pipeline.Apply(r.input.Row)
 }
 
-// floatsFor gives a value room for the part of it that is read. The value keeps the shape of the whole, as the stages expect.
-func floatsFor(value *featurize.Value, part *catalog.Source) []float32 {
-	size := int(part.Length) * value.Width
-	value.Floats = slices.Grow(value.Floats[:0], size)[:size]
-	return value.Floats
+// valueOf returns the value, or the item of a list, that a read fills.
+func (r *rowMaker) valueOf(read *order.Read) *featurize.Value {
+	if r.job.Values[read.Value].List {
+		return &r.input.Values[read.Value].Items[read.Item]
+	}
+	return &r.input.Values[read.Value]
 }
 
-// loadRecordings gives the input the samples of what it drew. A damaged recording
+// loadValue gives a value the numbers of the part that is read. It keeps the shape of the whole, as the stages expect.
+func (r *rowMaker) loadValue(ctx context.Context, task *rowTask, read *order.Read, fetched storage.File) (err error) {
+	value, column := r.valueOf(read), r.job.Values[read.Value]
+	floats, ints := int(read.Length)*value.Width, 0
+	if column.Kind == featurize.Integers {
+		floats, ints = 0, floats
+	}
+	value.First, value.Floats, value.Ints = read.First, slices.Grow(value.Floats[:0], floats)[:floats], slices.Grow(value.Ints[:0], ints)[:ints]
+	switch {
+	case task.row.Zeros || read.Length == 0:
+		clear(value.Floats)
+		clear(value.Ints)
+	case read.Encoding != 0:
+		err = r.reader.readArray(ctx, read, fetched, value)
+	case value.Width > 1:
+		err = r.reader.readChannels(ctx, &read.Source, fetched, value)
+	default:
+		err = r.reader.readAudio(ctx, &read.Source, fetched, r.job.Job.Channel, value.Floats)
+	}
+	if err != nil && column.Name != job.AudioValue {
+		return fmt.Errorf("its %s: %w", column.Name, err)
+	}
+	return err
+}
+
+// loadRecording gives the input the samples of what it drew. A damaged recording
 // is no fault of the utterance, which goes without it: the same on every worker.
-func (r *rowMaker) loadRecordings(ctx context.Context, task *rowTask) error {
+func (r *rowMaker) loadRecording(ctx context.Context, task *rowTask, read *order.Read, fetched storage.File) error {
 	row := task.row
-	row.badRecordings = nil
-	r.recordings = slices.Grow(r.recordings[:0], len(row.Recordings))[:len(row.Recordings)]
-	for i := range row.Recordings {
-		drawn := &row.Recordings[i]
-		if row.Zeros || drawn.Source.Length == 0 {
-			continue
-		}
-		samples, err := r.loadRecording(ctx, task, i)
-		switch {
-		case isDamage(err):
-			row.badRecordings = append(row.badRecordings, batch.BadRow{Key: drawn.Key, Reason: pathname.Redact(err.Error())})
-		case err != nil:
-			return fmt.Errorf("the recording %q that was drawn for it: %w", drawn.Key, err)
-		default:
-			r.input.Recordings[i].Samples = samples
-		}
+	drawn := &row.Recordings[read.Item]
+	if row.Zeros || drawn.Source.Length == 0 {
+		return nil
+	}
+	samples, err := r.recordingSamples(ctx, drawn, read, fetched)
+	switch {
+	case isDamage(err):
+		row.badRecordings = append(row.badRecordings, batch.BadRow{Key: drawn.Key, Reason: pathname.Redact(err.Error())})
+	case err != nil:
+		return fmt.Errorf("the recording %q that was drawn for it: %w", drawn.Key, err)
+	default:
+		r.input.Recordings[read.Item].Samples = samples
 	}
 	return nil
 }
 
-// loadRecording returns the part of a drawn recording that its stage needs. The caller must not change it.
-func (r *rowMaker) loadRecording(ctx context.Context, task *rowTask, i int) ([]float32, error) {
-	read, cache := len(task.row.Cells)+i, &r.job.recordings
-	drawn, part := &task.row.Recordings[i], &task.row.Reads[read]
+// recordingSamples returns the part of a drawn recording that its stage needs. The caller must not change it.
+func (r *rowMaker) recordingSamples(ctx context.Context, drawn *order.Recording, part *order.Read, fetched storage.File) ([]float32, error) {
+	cache := &r.job.recordings
 	// The job's channel is that of its speech. Of a recording whose manifest names none, the first is taken.
 	decode := func(source *catalog.Source, into []float32) error {
-		return r.reader.readAudio(ctx, source, task.fetchedFile(read), job.Channel{First: true}, into)
+		return r.reader.readAudio(ctx, source, fetched, job.Channel{First: true}, into)
 	}
-	if cacheable(drawn, part) {
+	if cacheable(drawn, &part.Source) {
 		if cache.claim(drawn.Source) {
 			whole := make([]float32, drawn.Source.Length)
 			err := decode(&drawn.Source, whole)
@@ -150,23 +176,41 @@ func (r *rowMaker) loadRecording(ctx context.Context, task *rowTask, i int) ([]f
 			}
 		}
 		if whole := cache.get(drawn.Source); whole != nil {
-			return whole[part.Start-drawn.Source.Start:][:part.Length], nil
+			return whole[part.First:][:part.Length], nil
 		}
 		// Another row is decoding it, and waiting for that would idle a CPU. Or it is damaged, perhaps only outside this part.
 	}
-	r.recordings[i] = slices.Grow(r.recordings[i][:0], int(part.Length))[:part.Length]
-	return r.recordings[i], decode(part, r.recordings[i])
+	samples := &r.recordings[part.Item]
+	*samples = slices.Grow((*samples)[:0], int(part.Length))[:part.Length]
+	return *samples, decode(&part.Source, *samples)
 }
 
 // checkShapes holds the stages to their predictions, for which the batch was laid out.
-func (r *rowMaker) checkShapes(predicted []featurize.Shape) error {
+func (r *rowMaker) checkShapes(predicted []featurize.Outline) error {
+	check := func(index int, made *featurize.Value, want featurize.Shape) error {
+		column, size := r.job.Values[index], len(made.Floats)
+		if column.Kind == featurize.Integers {
+			size = len(made.Ints)
+		}
+		if !column.Kind.HasSteps() || made.Length == want.Length && made.Width == want.Width && size >= want.Length*want.Width {
+			return nil
+		}
+		return fmt.Errorf("a bug in a stage: %s is %d x %d with %d numbers, but was predicted as %d x %d",
+			column.Name, made.Length, made.Width, size, want.Length, want.Width)
+	}
+	var err error
 	for i, want := range predicted {
-		if made := &r.input.Values[i]; r.job.Collator.Uses(i) && (made.Length != want.Length || made.Width != want.Width) {
-			return fmt.Errorf("a bug in speechfeed: %s is %d x %d, but was planned as %d x %d",
-				r.job.Values[i].Name, made.Length, made.Width, want.Length, want.Width)
+		switch made := &r.input.Values[i]; {
+		case !r.job.Collator.Uses(i):
+		case r.job.Values[i].List:
+			for k := range want.Items {
+				err = cmp.Or(err, check(i, &made.Items[k], want.Items[k]))
+			}
+		default:
+			err = cmp.Or(err, check(i, made, want.Shape))
 		}
 	}
-	return nil
+	return err
 }
 
 func (r *rowMaker) noteFindings(row *Row) {

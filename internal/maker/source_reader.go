@@ -6,11 +6,13 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/speechfeed/speechfeed/internal/array"
 	"github.com/speechfeed/speechfeed/internal/audio"
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
+	"github.com/speechfeed/speechfeed/internal/index/probe"
 	"github.com/speechfeed/speechfeed/internal/job"
 	"github.com/speechfeed/speechfeed/internal/order"
 	"github.com/speechfeed/speechfeed/internal/storage"
@@ -35,15 +37,36 @@ type sourceReader struct {
 	part []float32
 }
 
-// readArray fills a value whose shape is set.
-func (r *sourceReader) readArray(ctx context.Context, source *catalog.Source, fetched storage.File, kind catalog.Kind, into *featurize.Value) error {
-	ref := array.Ref{Offset: source.Offset, Size: source.Size, Encoding: array.Encoding(source.Encoding), Rows: into.Length, Columns: into.Width}
-	return r.read(ctx, source, fetched, func(file io.ReaderAt) error {
-		if kind == catalog.Integers {
-			return r.arrays.Ints(file, ref, 0, into.SizeInts())
+// readArray fills a value's Floats or Ints, whichever has room.
+func (r *sourceReader) readArray(ctx context.Context, read *order.Read, fetched storage.File, into *featurize.Value) error {
+	decode := func(file io.ReaderAt, ref array.Ref, firstRow int) error {
+		if len(into.Ints) > 0 {
+			return r.arrays.Ints(file, ref, firstRow, into.Ints)
 		}
-		return r.arrays.Floats(file, ref, 0, into.SizeFloats())
+		return r.arrays.Floats(file, ref, firstRow, into.Floats)
+	}
+	if read.Inline != "" {
+		return decode(strings.NewReader(read.Inline), probe.RefOf(&read.Source), 0)
+	}
+	return r.read(ctx, &read.Source, fetched, func(file io.ReaderAt) error { return decode(file, probe.RefOf(read.Whole), int(read.Start)) })
+}
+
+// readChannels fills each channel of a value with that of the source.
+func (r *sourceReader) readChannels(ctx context.Context, source *catalog.Source, fetched storage.File, into *featurize.Value) error {
+	return r.read(ctx, source, fetched, func(file io.ReaderAt) (err error) {
+		for c := 0; c < into.Width && err == nil; c++ {
+			r.channels = append(r.channels[:0], c)
+			err = r.decode(file, source, into.Channel(c))
+		}
+		return err
 	})
+}
+
+// decode averages r.channels.
+func (r *sourceReader) decode(file io.ReaderAt, source *catalog.Source, into []float32) error {
+	span := audio.Span{Start: source.Start, Frames: int64(source.Length), Channels: r.channels}
+	err := r.decoder.Decode(io.NewSectionReader(file, source.Offset, source.Size), source.Size, span, into)
+	return cmp.Or(checkHeader(r.decoder.Header(), source), err)
 }
 
 // readAudio averages the channels that the source names or, if it names none, those of defaultChannel.
@@ -52,11 +75,7 @@ func (r *sourceReader) readAudio(ctx context.Context, source *catalog.Source, fe
 		return r.readAverage(ctx, source.Averaged(), into)
 	}
 	r.channels = order.AppendChannels(r.channels[:0], source.Extent, defaultChannel)
-	span := audio.Span{Start: source.Start, Frames: int64(source.Length), Channels: r.channels}
-	return r.read(ctx, source, fetched, func(file io.ReaderAt) error {
-		err := r.decoder.Decode(io.NewSectionReader(file, source.Offset, source.Size), source.Size, span, into)
-		return cmp.Or(checkHeader(r.decoder.Header(), source), err)
-	})
+	return r.read(ctx, source, fetched, func(file io.ReaderAt) error { return r.decode(file, source, into) })
 }
 
 // readAverage reads a recording whose channels lie in several files, and gives each channel the same weight.

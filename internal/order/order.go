@@ -12,12 +12,13 @@
 //	p, err := order.Compile(j, o.Columns)
 //	predictions, err := p.NewInput().Predict(&o)
 //
-// Three kinds of index meet here. A column is a [catalog.ColumnID]. A value is an index into
-// the pipeline's values, and [ValueOf] gives that of a column. A cell is an index into [Program.Loaded], since a
-// row carries only the columns that its job reads. [Prediction.Reads] has the cells, and then the recordings.
+// Three kinds of index meet here. A column is a [catalog.ColumnID]. A value is an index into the pipeline's values, and
+// [ValueOf] gives that of a column. A cell is an index into [Program.Supplied], since a row carries only what its job reads.
 package order
 
 import (
+	"strings"
+
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
 )
@@ -40,10 +41,13 @@ type Order struct {
 
 // Row is one utterance of an order.
 type Row struct {
-	Key string
+	// Key is that of the data's row. A window has a Suffix behind it in the batch.
+	Key, Suffix string
+	// Piece numbers the windows or chunks that the plan makes of one row.
+	Piece int
 	// Occurrence tells the row from the others of its epoch that have its key, so that each has draws of its own.
 	Occurrence int
-	// Cells has an entry for each of [Program.Loaded].
+	// Cells has an entry for each of [Program.Supplied].
 	Cells []Cell
 	// Recordings has one entry for each stage that draws from a corpus.
 	Recordings []Recording
@@ -51,6 +55,9 @@ type Row struct {
 	// Where it is the row's own key, the row is made from zeros and no file is read.
 	Replaces string
 }
+
+// Name returns the key that the batch has for the row.
+func (r *Row) Name() string { return r.Key + r.Suffix }
 
 // Blank reports whether the row is made from zeros, so that no file is read.
 func (r *Row) Blank() bool { return r.Replaces != "" && r.Replaces == r.Key }
@@ -65,10 +72,24 @@ func (r *Row) Seconds() float64 {
 	return 0
 }
 
-// Cell is a text or a source, by the kind of its column. The other is zero.
+// Cell is what a row holds of one value: a text, a source, the items of a list or ids, by the value's kind. The rest is zero.
 type Cell struct {
 	Text   string
 	Source catalog.Source
+	// Cut says that the source's Inline holds only the part that the stages need.
+	Cut   bool
+	Items []catalog.Source
+	// IDs are those of a table that only the planner has, which has so many Classes.
+	IDs     []int64
+	Classes int
+}
+
+// Detach clones the cell's strings, so that it stays valid after their catalog is closed.
+func (c *Cell) Detach() {
+	c.Text, c.Source = strings.Clone(c.Text), c.Source.Clone()
+	for i := range c.Items {
+		c.Items[i] = c.Items[i].Clone()
+	}
 }
 
 // Recording is what a stage drew for a row. It is zero where the stage passes the row by.
@@ -91,7 +112,7 @@ func (r *Recording) name() string {
 func (o Order) Keys() []string {
 	keys := make([]string, len(o.Rows))
 	for i, row := range o.Rows {
-		keys[i] = row.Key
+		keys[i] = row.Name()
 	}
 	return keys
 }

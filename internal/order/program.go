@@ -26,21 +26,40 @@ type Program struct {
 	Collator *featurize.Collator
 	// Values lists the columns, and then what the stages make of them.
 	Values []featurize.Column
-	// Loaded lists the columns that making a batch needs. A [Row] has a cell for each.
+	// Loaded lists the columns that making a batch needs.
 	Loaded []catalog.ColumnID
+	// Supplied lists the values that a [Row] has a cell for: those of Loaded, those of each of
+	// the pipeline's partners, and then those of its automatic tables.
+	Supplied []int
+	// Alignment finds the rows whose columns cannot belong together.
+	Alignment featurize.AlignmentCheck
 	// SortRows is the value by whose length a batch's rows are sorted. It may be absent.
 	SortRows int
 }
 
 var valueKinds = map[catalog.Kind]featurize.Kind{
-	catalog.Audio: featurize.Audio, catalog.Frames: featurize.Frames, catalog.Integers: featurize.Integers, catalog.Text: featurize.Text,
+	catalog.Audio: featurize.Audio, catalog.AudioList: featurize.Audio, catalog.Frames: featurize.Frames, catalog.Integers: featurize.Integers,
+	catalog.Text: featurize.Text, catalog.Number: featurize.Number, catalog.Integer: featurize.Integer,
+	catalog.Segments: featurize.Segments, catalog.Chat: featurize.Text,
+}
+
+// inputOf describes a column to the stages. Beside the audio, only the columns that the job keeps can lie on the timeline.
+func inputOf(j *job.Job, column catalog.Column) featurize.Column {
+	input := featurize.Column{
+		Name: column.Name, Kind: valueKinds[column.Kind], List: column.Kind == catalog.AudioList, Axes: column.Axes, Apart: column.Name != job.AudioValue,
+	}
+	input.Channels = input.Kind == featurize.Audio && j.Channel.Apart
+	if kept := job.Keep(j.KeptColumns()).Named(column.Name); kept != nil {
+		input.FrameRate, input.Apart = kept.Rate, !kept.OnTimeline()
+	}
+	return input
 }
 
 // Compile fits a checked job to the columns of its catalog.
 func Compile(j *job.Job, columns []catalog.Column) (*Program, error) {
 	inputs, names := make([]featurize.Column, len(columns)), columnNames(columns)
 	for i, column := range columns {
-		inputs[i] = featurize.Column{Name: column.Name, Kind: valueKinds[column.Kind]}
+		inputs[i] = inputOf(j, column)
 	}
 	p := &Program{Job: j, Columns: columns}
 	var err error
@@ -59,9 +78,18 @@ func Compile(j *job.Job, columns []catalog.Column) (*Program, error) {
 	}
 	for column := range catalog.EachColumn(columns) {
 		if value := ValueOf(column); p.Collator.Uses(value) || value == p.SortRows {
-			p.Loaded = append(p.Loaded, column)
+			p.Loaded, p.Supplied = append(p.Loaded, column), append(p.Supplied, value)
 		}
 	}
+	for _, partner := range p.Pipeline.Partners() {
+		for _, taken := range partner.Values {
+			p.Supplied = append(p.Supplied, taken.Value)
+		}
+	}
+	for _, table := range p.Pipeline.AutoTables() {
+		p.Supplied = append(p.Supplied, table.Value)
+	}
+	p.Alignment = p.Collator.AlignmentCheck()
 	return p, nil
 }
 
@@ -86,7 +114,7 @@ func (p *Program) FirstValue(names ...string) int {
 // FirstMeasurable is FirstValue among audio and arrays: a manifest may keep a text under any name.
 func (p *Program) FirstMeasurable(names ...string) int {
 	for _, name := range names {
-		if index := p.FirstValue(name); index != Absent && p.Values[index].Kind != featurize.Text {
+		if index := p.FirstValue(name); index != Absent && p.Values[index].Kind.HasSteps() {
 			return index
 		}
 	}
@@ -119,14 +147,18 @@ func columnNames(columns []catalog.Column) []string {
 	return names
 }
 
-// shapeOf returns the shape in which a source enters the pipeline. Its width is 0 if the file lacks the job's channel.
-func (p *Program) shapeOf(extent catalog.Extent) featurize.Shape {
-	shape := featurize.Shape{Length: int(extent.Length), Width: int(extent.Width), Rate: int(extent.Rate)}
-	if isAudio := extent.Encoding == 0; isAudio && extent.Width > 0 {
-		// The picked channels are averaged into one, which holds 16-bit values only if it is one of the file's own.
+// shapeOf returns the shape in which a source enters the pipeline as a value. Its width is 0 if the file lacks the job's channel.
+func (p *Program) shapeOf(value int, extent catalog.Extent) featurize.Shape {
+	shape := featurize.Shape{Length: int(extent.Length), Width: int(extent.Width), Rate: int(extent.Rate), FrameRate: p.Values[value].FrameRate}
+	if isAudio := extent.Encoding == 0 && p.Values[value].Kind == featurize.Audio; isAudio && extent.Width > 0 {
 		var room [8]int
 		channels := len(AppendChannels(room[:0], extent, p.Job.Channel))
-		shape.Width, shape.PCM16 = min(channels, 1), channels == 1 && extent.PCM16 == 1
+		shape.Width = min(channels, 1)
+		if p.Job.Channel.Apart && extent.Channel == 0 {
+			shape.Width = channels
+		}
+		// An average of channels does not hold 16-bit values.
+		shape.PCM16 = channels == shape.Width && channels > 0 && extent.PCM16 == 1
 	}
 	return shape
 }
@@ -144,8 +176,8 @@ func AppendChannels(picked []int, extent catalog.Extent, defaultChannel job.Chan
 }
 
 // Address points the stages' draws at one utterance. Evaluation draws alike in every epoch.
-func (p *Program) Address(r *featurize.Row, key string, epoch, occurrence int) {
-	r.Key, r.Seed, r.Epoch, r.Occurrence = key, uint64(p.Job.Seed), epoch, occurrence
+func (p *Program) Address(r *featurize.Row, key string, epoch, occurrence, piece int) {
+	r.Key, r.Seed, r.Epoch, r.Occurrence, r.Piece = key, uint64(p.Job.Seed), epoch, occurrence, piece
 	if !p.Job.Training() {
 		r.Epoch = 0
 	}

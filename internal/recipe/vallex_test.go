@@ -95,7 +95,7 @@ func TestValleXRefusals(t *testing.T) {
 	f.Refuses("{recipe: valle-x, data: corpus, config: {max_duration: 19.9}}", "config.max_duration", "from 20")
 	f.Refuses("{recipe: valle-x, data: corpus, config: {num_buckets: 0}}", "config.num_buckets")
 	f.Refuses("{recipe: valle-x, data: elsewhere}", "elsewhere/bpe_69.json")
-	f.WriteLines("other/bpe_69.json", `{"normalizer": {"type": "NFC"}, `+valleTokenizer[1:])
+	f.WriteLines("other/bpe_69.json", `{"normalizer": {"type": "Unheard"}, `+valleTokenizer[1:])
 	f.Refuses("{recipe: valle-x, data: other}", "normalizer")
 	f.Refuses("{recipe: valle-x, data: [corpus, other]}", "the same tokenizer")
 }

@@ -204,22 +204,38 @@ var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
 // Encode appends the ids of s to dst, and counts the tokens that the vocabulary lacked.
 func (e *Encoder) Encode(dst []int64, s string) ([]int64, Coverage, error) {
-	s, err := Normalize(s, e.options.Normalize, e.options.LegacyEnglish)
-	if err != nil {
-		return dst, Coverage{}, err
-	}
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
-	w.tokens, w.err, w.legacyTies, w.prefixSpace = w.tokens[:0], nil, e.options.LegacyTies, e.options.PrefixSpace
-	e.split(w, s)
-	if w.err != nil {
-		return dst, Coverage{}, w.err
+	if err := e.splitInto(w, s); err != nil {
+		return dst, Coverage{}, err
 	}
 	if e.options.Units == IDs {
 		ids, err := appendIntegers(dst, w.tokens)
 		return ids, Coverage{Total: len(w.tokens)}, err
 	}
 	return e.appendIDs(dst, w.tokens)
+}
+
+// AddUnits adds to a set the symbols that Encode would look up for s, which may be views of s. It adds none if Encode would refuse s.
+func (e *Encoder) AddUnits(s string, units map[string]bool) {
+	w := workspaces.Get().(*workspace)
+	defer workspaces.Put(w)
+	if e.splitInto(w, s) == nil {
+		for _, t := range w.tokens {
+			units[t.symbol] = true
+		}
+	}
+}
+
+// splitInto normalises s, and leaves its tokens in w.
+func (e *Encoder) splitInto(w *workspace, s string) error {
+	s, err := Normalize(s, e.options.Normalize, e.options.LegacyEnglish)
+	if err != nil {
+		return err
+	}
+	w.tokens, w.err, w.legacyTies, w.prefixSpace = w.tokens[:0], nil, e.options.LegacyTies, e.options.PrefixSpace
+	e.split(w, s)
+	return w.err
 }
 
 // Revised reports whether ids, which Encode made of s, differ from those of the legacy rules:

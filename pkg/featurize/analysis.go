@@ -13,11 +13,13 @@ const (
 	minLogFloor, maxLogFloor = 1e-37, 1e37
 )
 
-var errShorterThanFrame = &Unusable{Reason: "shorter than one frame"}
+// ErrShorterThanFrame leaves out audio that gives no features.
+var ErrShorterThanFrame = &Unusable{Reason: "shorter than one frame"}
 
 // An analyser holds the tables that turn audio at one rate into frames.
 type analyser interface {
 	Frames(samples int) int
+	Hop() int
 	Width() int
 	EmptyFilters() int
 }
@@ -36,7 +38,7 @@ type builtTables[A analyser] struct {
 
 func (a *analysis[A]) bindValues(b *Binder, from, to string) {
 	a.audio = b.Read("from", from, Audio)
-	a.features = b.Write(to, Frames)
+	a.features = b.WriteAligned(to, Frames, a.audio)
 }
 
 // bindTables says how tables are built. If the options name the rate, its tables are checked at once.
@@ -58,15 +60,16 @@ func (a *analysis[A]) bindTables(b *Binder, knownRate int, build func(rate int) 
 
 // shapeFor gives the features the shape that this many samples make, and returns the tables for the row's rate.
 func (a *analysis[A]) shapeFor(r *Row, samples int) (A, error) {
-	built := a.tables.Get(a.audio.In(r).Rate, a.build)
+	rate := a.audio.In(r).Rate
+	built := a.tables.Get(rate, a.build)
 	if built.err != nil {
 		return built.analyser, built.err
 	}
 	frames := built.analyser.Frames(samples)
 	if frames == 0 {
-		return built.analyser, errShorterThanFrame
+		return built.analyser, ErrShorterThanFrame
 	}
-	a.features.In(r).Shape = Shape{Length: frames, Width: built.analyser.Width()}
+	a.features.In(r).Shape = Shape{Length: frames, Width: built.analyser.Width(), FrameRate: float64(rate) / float64(built.analyser.Hop())}
 	return built.analyser, nil
 }
 

@@ -14,11 +14,12 @@ func defaultAsFrames() Stage { return &asFrames{From: audioValue, To: featuresVa
 
 func (s *asFrames) Setup(b *Binder) {
 	s.audio = b.Read("from", s.From, Audio)
-	s.features = b.Write(s.To, Frames)
+	s.features = b.WriteAligned(s.To, Frames, s.audio)
 }
 
 func (s *asFrames) Predict(r *Row, _ Draws) error {
-	s.features.In(r).Shape = Shape{Length: s.audio.In(r).Length, Width: 1}
+	audio := s.audio.In(r)
+	s.features.In(r).Shape = Shape{Length: audio.Length, Width: 1, FrameRate: float64(audio.Rate)}
 	return nil
 }
 

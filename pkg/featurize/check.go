@@ -19,7 +19,7 @@ func overflowsFloat16(x float64) bool { return math.Abs(x) > maxFloat16 && !math
 // something wrong. Call it before any row is predicted: where only some rows would be wrong,
 // it has [Pipeline.Predict] refuse those.
 func (c *Collator) CheckStages() error {
-	return cmp.Or(c.checkIdleStages(), c.checkCuts(), c.checkTimestamps(), c.checkDecoderInputs(), c.checkFloat16())
+	return cmp.Or(c.checkIdleStages(), c.checkCuts(), c.checkCrops(), c.checkTimestamps(), c.checkDecoderInputs(), c.checkFloat16())
 }
 
 // reached returns the values that hold something of what a step wrote, once all stages have run.
@@ -62,47 +62,61 @@ func (c *Collator) fieldOf(values []Slot) *field {
 // a filter or a budget may measure it, and Only may leave its field out on purpose.
 func (c *Collator) checkIdleStages() error {
 	p := c.pipeline
-	// A value is visible unless a later one has its name.
-	isVisible := func(value Slot) bool {
-		index, _ := p.Index(p.values[value].Name)
-		return Slot(index) == value
-	}
-	isFrames := func(value Slot) bool { return p.values[value].Kind == Frames }
 	for i, s := range p.steps {
+		if err := c.checkTooLate(s, p.steps[:i]); err != nil {
+			return err
+		}
 		reached, written := p.reached(s, nil), p.values[s.writes[0]]
-		if c.fieldOf(reached) != nil {
-			continue
-		}
-		isListed := slices.ContainsFunc(reached, func(value Slot) bool { return slices.Contains(c.listed, value) })
-		// Audio under a name of its own, which a field lists, is a branch that Only has left out.
-		isBranch := isListed && written.Name != audioValue
-		if written.Kind == Audio && !isBranch && !slices.ContainsFunc(reached, isFrames) {
-			if err := c.checkLate(s, p.steps[:i]); err != nil {
-				return err
-			}
-		}
 		switch {
-		case !slices.ContainsFunc(reached, isVisible):
+		case c.fieldOf(reached) != nil:
+		case !slices.ContainsFunc(reached, p.visible):
 			return fmt.Errorf("the stage %s changes no field, as a later stage replaces the %s: remove one of them, or give one another name with to",
 				s.name, written.Name)
-		case s.augments && !isListed:
+		case s.augments && !c.listsAny(reached):
 			return fmt.Errorf("the stage %s changes no field, as none is made from the %s: deliver that, or remove the stage", s.name, written.Name)
 		}
 	}
 	return nil
 }
 
+func (c *Collator) listsAny(values []Slot) bool {
+	return slices.ContainsFunc(values, func(value Slot) bool { return slices.Contains(c.listed, value) })
+}
+
+const tooLate = "the stage %s comes too late to change any field, as "
+
+// checkTooLate refuses a stage that changes audio only after what is delivered has been made from it.
+func (c *Collator) checkTooLate(s *step, earlier []*step) error {
+	p := c.pipeline
+	own, later := s.writes, p.steps[len(earlier)+1:]
+	if s.hasFollowers {
+		own = own[:1]
+	}
+	reached, written := spread(own, later, nil), p.values[s.writes[0]]
+	// Audio under a name of its own, which a field lists, is a branch that Only has left out.
+	isBranch := c.listsAny(reached) && written.Name != audioValue
+	makesFrames := slices.ContainsFunc(reached, func(value Slot) bool { return p.values[value].Kind == Frames })
+	if written.Kind == Audio && s.reads != nil && c.fieldOf(reached) == nil && !isBranch && !makesFrames {
+		if err := c.checkLate(s, earlier); err != nil {
+			return err
+		}
+	}
+	if f := c.fieldOf(spread(s.leftBehind, later, nil)); f != nil && s.changesTempo {
+		return fmt.Errorf("the stage %s changes the tempo, but not that of the field %s, whose frames are made before it: put it first", s.name, f.Name)
+	}
+	return nil
+}
+
 // checkLate refuses an idle audio stage if what is delivered was made before it, by an earlier stage or when the data was stored.
 func (c *Collator) checkLate(idle *step, earlier []*step) error {
-	const tooLate = "the stage %s comes too late to change any field, as "
 	p := c.pipeline
 	for _, s := range earlier {
-		if slices.ContainsFunc(idle.reads, s.derivesFrom) && c.fieldOf(p.reached(s, nil)) != nil {
+		if s.derivesFrom(idle.reads[0]) && c.fieldOf(p.reached(s, nil)) != nil {
 			return fmt.Errorf(tooLate+"%s has already read the %s: put it before %[2]s, or remove it", idle.name, s.name, p.values[idle.reads[0]].Name)
 		}
 	}
 	for i, input := range p.values[:p.inputs] {
-		if input.Kind == Frames && c.Delivers(i) {
+		if input.Kind == Frames && input.Axes == 0 && c.Delivers(i) {
 			return fmt.Errorf(tooLate+"the data has stored %s: make them anew after it, with a stage such as fbank, or remove it", idle.name, input.Name)
 		}
 	}
@@ -144,6 +158,19 @@ func (c *Collator) checkCuts() error {
 	return nil
 }
 
+// checkCrops refuses to crop some of the timeline, and deliver another column of it whole.
+func (c *Collator) checkCrops() error {
+	for _, f := range c.tensors {
+		value := c.pipeline.values[f.value]
+		isWhole := f.Take == Padded && value.aligned && !c.takes(f.value, Cropped)
+		if isWhole && c.cropped.members != nil && value.Name != audioValue && (value.supplied || value.offered) {
+			return fmt.Errorf("the field %s is padded, but %s, with which it shares the timeline, is cropped: give both take: cropped, or cut with the stage chunk",
+				f.Name, c.pipeline.values[c.cropped.members[0].Slot].Name)
+		}
+	}
+	return nil
+}
+
 // transcripts returns the values that tell what is said in the whole utterance: the columns that are
 // named so, those that a stage splits into words or less, and what is made from them, bar labels.
 func (c *Collator) transcripts() []Slot {
@@ -152,8 +179,9 @@ func (c *Collator) transcripts() []Slot {
 	for i, input := range p.values[:p.inputs] {
 		versions := spread([]Slot{Slot(i)}, p.steps, func(s *step) bool { return s.makesLabel })
 		split := slices.ContainsFunc(p.steps, func(s *step) bool { return s.splitsText && slices.Contains(versions, s.reads[0]) })
-		named := slices.Contains(c.transcriptNames, input.Name) || namesTranscript(input.Name)
-		if split || named && (input.Kind == Text || input.Kind == Integers) {
+		named := slices.Contains(c.transcriptNames, input.Name) || NamesTranscript(input.Name)
+		// Labels on the timeline follow a cut.
+		if split || named && (input.Kind == Text || input.Kind == Integers && !input.aligned) {
 			sources = append(sources, Slot(i))
 		}
 	}
@@ -168,8 +196,8 @@ var (
 	attributeWords = strings.Fields("id index number count len length domain type source lang language path file")
 )
 
-// namesTranscript judges a column by the words of its name, such as normalized_text. One such as num_words only counts.
-func namesTranscript(name string) bool {
+// NamesTranscript judges a column by the words of its name, such as normalized_text. One such as num_words only counts.
+func NamesTranscript(name string) bool {
 	words := wordPattern.FindAllString(name, -1)
 	for i, word := range words {
 		words[i] = strings.ToLower(word)

@@ -13,9 +13,9 @@ import (
 // checked fits stages, written as "name {options}" and parted by semicolons, and fields to a corpus of many columns.
 func checked(t *testing.T, train bool, stages, fields string, only ...string) (*Collator, error) {
 	t.Helper()
-	options := Options{Inputs: []Column{{audioValue, Audio}, {"stored", Frames}}, Train: train, ReadFile: func(path string) ([]byte, error) { return []byte(tokenizeFiles[path]), nil }}
+	options := Options{Inputs: []Column{{Name: audioValue, Kind: Audio}, {Name: "stored", Kind: Frames}}, Train: train, ReadFile: func(path string) ([]byte, error) { return []byte(tokenizeFiles[path]), nil }}
 	for _, name := range []string{"text", "sentence", "normalizedText", "said", "col3", "speaker", "sentence_id", "num_words"} {
-		options.Inputs = append(options.Inputs, Column{name, Text})
+		options.Inputs = append(options.Inputs, Column{Name: name, Kind: Text})
 	}
 	for line := range strings.FieldsFuncSeq(strings.TrimSpace(stages), func(r rune) bool { return r == ';' }) {
 		name, written, _ := strings.Cut(strings.TrimSpace(line), " ")
@@ -110,7 +110,10 @@ func TestAStageWhoseWorkIsLostIsRefused(t *testing.T) {
 	runCheckCases(t, []checkCase{
 		{"fbank; gain", "features", "the stage gain comes too late to change any field, as fbank has already read the audio"},
 		{"fbank; resample", "features", "resample comes too late"},
-		{"fbank; chunk {seconds: 1}", "features", "chunk comes too late"},
+		{"fbank; chunk {seconds: 1, value: audio}", "features", "chunk comes too late"},
+		{"fbank; chunk {seconds: 1}", "features", ""},
+		{"fbank; speed", "features; audio", "but not that of the field features"},
+		{"copy {to: clean}; fbank; gain", "features; clean", "gain comes too late"},
 		{"fbank; trim {margin: 1}", "features", "trim comes too late"},
 		{"mel; clip {frames: 8, features: ''}", "features", "clip comes too late"},
 		{"resample", "stored", "resample comes too late to change any field, as the data has stored"},

@@ -2,98 +2,79 @@ package featurize
 
 import (
 	"math"
-	"slices"
-	"sync"
+
+	"github.com/speechfeed/speechfeed/internal/dsp"
 )
 
-const (
-	minChunkSeconds, maxChunkSeconds = 0.001, 86400.0
-	// wastefulRatio is from how many chunks on a recording should not be decoded whole for one of them.
-	wastefulRatio = 10
-)
+// chunkDraws is how many excerpts are tried under min_lufs. If all are too quiet, the first is kept.
+const chunkDraws = 8
 
-// chunk keeps a stretch of a long recording, from a start that is drawn anew in each
-// epoch. Shorter recordings stay whole. Outside training it keeps the middle.
-// As the first stage on its audio, it has only that stretch read and decoded.
+// chunk keeps a stretch of everything on the timeline, from a start that is drawn anew in each epoch. Outside training
+// it keeps the middle. A shorter row stays as long as its shortest value. Only that stretch is read and decoded,
+// unless another stage than `resample` comes first.
 type chunk struct {
-	// Value names the audio to cut.
-	Value string `yaml:"value"`
-	// Seconds is the length of a chunk.
-	Seconds float64 `yaml:"seconds" required:"true"`
+	excerpt
 	// WholeInEval leaves recordings whole outside training.
 	WholeInEval bool `yaml:"whole_in_eval"`
-	// KeepText says that an utterance's text holds for any part of it, as a label does.
-	// Without it, a job that cuts chunks and delivers text or tokens is refused.
-	KeepText bool `yaml:"keep_text"`
+	// MinLUFS draws again, up to 8 times, while the audio of the chunk is no louder than this. It applies in training.
+	MinLUFS *float64 `yaml:"min_lufs"`
+	// PerSeconds gives a training epoch a chunk for every so many stored seconds of a recording, rounded, and at least one.
+	PerSeconds float64 `yaml:"per_seconds"`
 
-	audio Slot
-	train bool
-	// first says that the audio is an input, which no earlier stage reads.
-	first       bool
-	warnOfWaste func()
+	train  bool
+	meters dsp.Cache[int, *dsp.LoudnessMeter]
 }
 
-func defaultChunk() Stage { return &chunk{Value: audioValue} }
+func defaultChunk() Stage { return &chunk{} }
 
 func (s *chunk) Setup(b *Binder) {
-	s.audio, s.train = b.Edit(s.Value, Audio), b.train
-	b.keepsSamples()
-	b.cuts(s.KeepText, "list segments with their own transcripts")
+	s.train = b.Training()
 	if s.WholeInEval {
-		b.augments()
+		b.step.augments, b.runs = true, b.runs && s.train
 	}
-	b.Require(s.Seconds != 0, "seconds", "give the length of a chunk")
-	requireWithin(b, "seconds", s.Seconds, minChunkSeconds, maxChunkSeconds)
-	s.first = !slices.ContainsFunc(b.pipeline.steps, func(earlier *step) bool {
-		return slices.Contains(earlier.reads, s.audio) || slices.Contains(earlier.writes, s.audio)
-	})
-	s.warnOfWaste = sync.OnceFunc(func() {
-		b.Warn("it follows other stages, so long recordings are decoded whole: put it first to read only the chunk")
-	})
-}
-
-func (s *chunk) lengthIn(v *Value) int {
-	return min(v.Length, max(1, int(math.Round(s.Seconds*float64(v.Rate)))))
-}
-
-func (s *chunk) spanIn(v *Value, draw Draws) Span {
-	length := s.lengthIn(v)
-	if s.train {
-		return Span{draw.Between(0, v.Length-length), length}
+	s.bind(b)
+	lead := b.info(s.timeline.members[0].Slot)
+	if s.MinLUFS != nil {
+		requireWithin(b, "min_lufs", *s.MinLUFS, minLUFS, maxLUFS)
+		b.Require(lead.Kind == Audio && !lead.List || b.builder.AnyInputs, "min_lufs", "measures one audio, but %q is none", lead.Name)
+		b.pipeline.redraws = b.pipeline.redraws || s.train
 	}
-	return Span{(v.Length - length) / 2, length}
-}
-
-func (s *chunk) Predict(r *Row, _ Draws) error {
-	v := s.audio.In(r)
-	length := s.lengthIn(v)
-	if !s.first && v.Length > wastefulRatio*length {
-		s.warnOfWaste()
-	}
-	v.Length = length
-	return nil
-}
-
-func (s *chunk) Apply(r *Row, draw Draws) error {
-	v := s.audio.In(r)
-	span := s.spanIn(v, draw)
-	r.drewSpan("samples", span.Start, span.Start+span.Length)
-	v.Length = span.Length
-	// If the caller has read only the chunk, it is in place already. See Pipeline.Needs.
-	if len(v.Floats) > span.Length {
-		keepFrom(v, span.Start)
-	}
-	return nil
-}
-
-// Needs returns the part of an input that the stages use, given its shape as it is before
-// [Pipeline.Predict]. For [Pipeline.Apply] the input keeps that shape, but its Floats may hold only this part.
-func (p *Pipeline) Needs(r *Row, input int) Span {
-	v := &r.Values[input]
-	for _, s := range p.signalSteps {
-		if c, cuts := s.Stage.(*chunk); cuts && c.first && c.audio == Slot(input) {
-			return c.spanIn(v, r.draws().Fork(s.drawKey))
+	if s.PerSeconds != 0 {
+		requireWithin(b, "per_seconds", s.PerSeconds, minExcerptSeconds, maxExcerptSeconds)
+		isStored := int(s.timeline.members[0].Slot) < b.pipeline.inputs && !lead.List
+		b.Require(isStored || b.builder.AnyInputs, "per_seconds", "counts the stored seconds of one column, but %q is none", lead.Name)
+		if s.train {
+			b.splits("per_seconds")
 		}
 	}
-	return Span{Length: v.Length}
+}
+
+func (s *chunk) pieces(r *Row, _ []*step) int {
+	return int(math.Round(s.timeline.Lead(r).Seconds() / s.PerSeconds))
+}
+
+func (s *chunk) Predict(r *Row, draw Draws) error { return s.Apply(r, draw) }
+
+func (s *chunk) Apply(r *Row, draw Draws) error {
+	last := s.timeline.LastStart(r, s.duration(r))
+	edge := last / 2
+	if s.train {
+		if s.MinLUFS != nil && r.Redraws%chunkDraws > 0 {
+			draw = draw.Fork(uint64(r.Redraws))
+		}
+		edge = draw.Between(0, last)
+	}
+	if err := s.cut(r, float64(edge)/s.timeline.Edges(r)); err != nil {
+		return err
+	}
+	if r.applying && s.train && s.MinLUFS != nil && last > 0 && r.Redraws < chunkDraws && s.isQuiet(r) {
+		return ErrRedraw
+	}
+	return nil
+}
+
+func (s *chunk) isQuiet(r *Row) bool {
+	audio := s.timeline.Lead(r)
+	lufs, _ := loudnessOf(r, audio, s.meters.Get(audio.Rate, dsp.NewLoudnessMeter))
+	return lufs <= *s.MinLUFS
 }

@@ -1,6 +1,10 @@
 package featurize
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/speechfeed/speechfeed/pkg/example"
+)
 
 const (
 	maxClipSamples = 1 << 28
@@ -10,7 +14,7 @@ const (
 
 // clip cuts a run of frames, and the samples that belong to them, from a random start. Shorter utterances are left out. The last
 // possible start is never drawn, as in the loaders that vocoders were trained with. Outside training rows stay whole, and the
-// start is 0.
+// start is 0. The rest of the timeline follows the cut.
 type clip struct {
 	// Frames is the clip's length.
 	Frames int `yaml:"frames" required:"true"`
@@ -30,7 +34,9 @@ type clip struct {
 
 	train                  bool
 	audio, features, start Slot
-	tooShort               error
+	// followers is the rest of the timeline.
+	followers Timeline
+	tooShort  error
 }
 
 func defaultClip() Stage {
@@ -45,16 +51,44 @@ func (s *clip) Setup(b *Binder) {
 	if s.Features != "" {
 		s.features = b.editAs("features", s.Features, Frames)
 	}
+	if b.Training() && b.err == nil && !b.builder.AnyInputs {
+		s.bindFollowers(b)
+	}
 	s.start = b.Write(s.Start, Integers)
 	requireWithin(b, "hop_length", s.Hop, 1, maxHop)
 	if b.err == nil {
 		requireWithin(b, "frames", s.Frames, 1, maxClipSamples/s.Hop)
 	}
 	requireWithin(b, "margin", s.Margin, 0, maxHop)
-	if b.train {
-		b.cuts(s.KeepText, "list segments with their own transcripts")
+	if b.Training() {
+		b.LosesSpeech(s.KeepText)
 	}
-	s.train, s.tooShort = b.train, &Unusable{Reason: fmt.Sprintf("shorter than a clip of %d frames", s.Frames)}
+	s.train, s.tooShort = b.Training(), &Unusable{Reason: fmt.Sprintf("shorter than a clip of %d frames", s.Frames)}
+}
+
+// bindFollowers takes all on the timeline but the audio and the features, which only the options decide on.
+func (s *clip) bindFollowers(b *Binder) {
+	p, lead := b.pipeline, b.info(b.step.writes[0])
+	for slot := range Slot(len(p.values)) {
+		value := &p.values[slot]
+		if !lead.aligned || !value.aligned || !p.visible(slot) || b.step.touches(slot) || value.Name == audioValue || value.Name == featuresValue {
+			continue
+		}
+		if s.Margin > 0 || value.shiftedBy != lead.shiftedBy {
+			b.Require(!value.supplied && !value.offered, "audio", "%s is on the timeline, but is not padded as the clip is: cut with chunk, or give it aligned: false", value.Name)
+			continue
+		}
+		s.followers.members = append(s.followers.members, member{Slot: b.Edit(value.Name, value.Kind), kind: value.Kind})
+	}
+	b.shiftsUnlessAll()
+}
+
+// frameRate returns the frames a second, if the clip is on the timeline.
+func (s *clip) frameRate(r *Row) float64 {
+	if s.Audio == "" {
+		return s.features.In(r).FrameRate
+	}
+	return float64(s.audio.In(r).Rate) / float64(s.Hop)
 }
 
 // framesOf counts the frames that a clip can be cut from.
@@ -74,44 +108,34 @@ func (s *clip) framesOf(r *Row) (int, error) {
 	return min(frames, hops), nil
 }
 
-func (s *clip) Predict(r *Row, _ Draws) error {
-	s.start.In(r).Shape = Shape{Length: 1, Width: 1}
+func (s *clip) Predict(r *Row, draw Draws) error { return s.Apply(r, draw) }
+
+func (s *clip) Apply(r *Row, draw Draws) error {
+	start := s.start.In(r)
+	start.Shape = Shape{Length: 1, Width: 1}
+	start.SizeInts()[0] = 0
 	frames, err := s.framesOf(r)
 	if err != nil || !s.train {
 		return err
 	}
+	rate := s.frameRate(r)
+	if s.followers.members != nil {
+		frames = int(min(float64(frames), (s.followers.Seconds(r)+instant)*rate))
+	}
 	if frames < s.Frames {
 		return s.tooShort
 	}
+	first := draw.Below(frames - s.Frames)
+	if r.applying && frames > s.Frames {
+		r.NoteSpan("frames", first, first+s.Frames)
+	}
+	start.Ints[0] = int64(first)
 	if s.Audio != "" {
-		s.audio.In(r).Length = s.Frames*s.Hop + 2*s.Margin
+		member{Slot: s.audio, kind: Audio}.keep(r, Span{first * s.Hop, s.Frames*s.Hop + 2*s.Margin})
 	}
 	if s.Features != "" {
-		s.features.In(r).Length = s.Frames
+		member{Slot: s.features, kind: Frames}.keep(r, Span{first, s.Frames})
 	}
+	s.followers.Move(r, example.TimeMap{Start: float64(first) / rate, Duration: float64(s.Frames) / rate})
 	return nil
-}
-
-func (s *clip) Apply(r *Row, draw Draws) error {
-	first := 0
-	if frames, _ := s.framesOf(r); s.train && frames > s.Frames { // predict reports the error.
-		first = draw.Below(frames - s.Frames)
-		r.drewSpan("frames", first, first+s.Frames)
-	}
-	if err := s.Predict(r, draw); err != nil {
-		return err
-	}
-	s.start.In(r).SizeInts()[0] = int64(first)
-	if s.train && s.Audio != "" {
-		keepFrom(s.audio.In(r), first*s.Hop)
-	}
-	if s.train && s.Features != "" {
-		keepFrom(s.features.In(r), first)
-	}
-	return nil
-}
-
-// keepFrom keeps as many steps as the value's shape has, from the given one on.
-func keepFrom(v *Value, step int) {
-	v.Floats = v.Floats[:copy(v.Floats, v.Floats[step*v.Width:][:v.Length*v.Width])]
 }

@@ -1,11 +1,14 @@
 package featurize
 
 import (
+	"math"
+	"strconv"
 	"unsafe"
 
 	"github.com/speechfeed/speechfeed/internal/base/rng"
 	"github.com/speechfeed/speechfeed/internal/batch"
 	"github.com/speechfeed/speechfeed/internal/dsp"
+	"github.com/speechfeed/speechfeed/pkg/example"
 )
 
 var cropDrawKey = rng.Hash("crop")
@@ -20,37 +23,93 @@ type collateScratch struct {
 // Write puts an applied row at the given position of each tensor. Different
 // positions may be written at the same time.
 func (c *Collator) Write(tensors []Tensor, position int, r *Row) {
+	r.stage = "collate"
 	for i := range tensors {
 		t := &tensors[i]
-		if t.SameAs != "" {
-			continue
-		}
-		rowSize := len(t.Data) / t.Shape[0]
-		out := t.Data[position*rowSize:][:rowSize]
-		value := t.field.value.In(r)
-		switch {
-		case t.field.Take == Length:
-			storeInts(out, t.DType, []int64{int64(value.Length)})
-		case t.field.Take == Shortest:
-			storeInts(out, t.DType, []int64{int64(t.length)})
-		case t.field.kind == Integers:
-			scratch := ScratchOf[collateScratch](r)
-			scratch.ints = resize(scratch.ints, rowSize/batch.ElementSize(t.DType))
-			arrange(scratch.ints, keptPart(t, r, value.Ints), []int64{int64(t.field.Pad)}, t.length, t.field.TimeLast)
-			storeInts(out, t.DType, scratch.ints)
-		default:
-			t.writeFloats(out, r, value)
+		places := t.Places(position)
+		for k := 0; k < places.Length && t.SameAs == ""; k++ {
+			value := t.field.value.In(r)
+			if t.field.column.List {
+				value = &value.Items[k]
+			}
+			kept := Span{Length: value.Length}
+			switch t.field.Take {
+			case First:
+				kept.Length = min(1, value.Length)
+			case Cropped:
+				kept = Span{c.cropStart(tensors, t, r, value), t.length}
+				r.NoteSpan(t.Name, kept.Start, kept.Start+kept.Length)
+			}
+			t.write(channelOf(t.Data, places.Start+k, t.Shape[0]), position, r, value, kept)
 		}
 	}
 }
 
-func (t *Tensor) writeFloats(out []byte, r *Row, value *Value) {
-	steps, padding := keptPart(t, r, value.Floats), value.padding
+// cropStart draws where a cropped field starts. The last start is never drawn, as in the loader that wav2vec2 models were trained with.
+func (c *Collator) cropStart(tensors []Tensor, t *Tensor, r *Row, value *Value) int {
+	draw := r.draws(false).Fork(cropDrawKey)
+	isAligned := func(t *Tensor) bool { return t.field.Take == Cropped && c.pipeline.values[t.field.value].aligned }
+	if !isAligned(t) {
+		return draw.Below(value.Length - t.length)
+	}
+	spare := math.Inf(1)
+	for i := range tensors {
+		if other := &tensors[i]; isAligned(other) {
+			v := other.field.value.In(r)
+			spare = min(spare, float64(v.Length-other.length)/v.StepsPerSecond())
+		}
+	}
+	edges := c.cropped.Edges(r)
+	return example.Steps(float64(draw.Below(int((spare+instant)*edges)))/edges, value.StepsPerSecond())
+}
+
+// write fills one place of the tensor from the kept steps of a value.
+func (t *Tensor) write(out []byte, position int, r *Row, value *Value, kept Span) {
+	scratch := ScratchOf[collateScratch](r)
+	switch kind := t.field.column.Kind; {
+	case t.field.Take == Length:
+		storeInts(out, t.DType, []int64{int64(value.Length)})
+	case t.field.Take == Shortest:
+		storeInts(out, t.DType, []int64{int64(t.length)})
+	case t.field.Take == Rows:
+		storeInts(out, t.DType, []int64{int64(position)})
+	case kind == Integer:
+		number, _ := strconv.ParseInt(value.Text, 10, 64) // Whoever spelled it has checked it.
+		storeInts(out, t.DType, []int64{number})
+	case kind == Number:
+		number, _ := strconv.ParseFloat(value.Text, 64)
+		scratch.scaled = append(scratch.scaled[:0], float32(number))
+		t.writeFloats(out, scratch, scratch.scaled, nil)
+	case t.field.Take == MultiHot:
+		scratch.ints = resize(scratch.ints, t.Shape[1])
+		clear(scratch.ints)
+		for _, id := range value.Ints[:value.Length] {
+			scratch.ints[id] = 1
+		}
+		storeInts(out, t.DType, scratch.ints)
+	case kind == Integers:
+		scratch.ints = resize(scratch.ints, len(out)/batch.ElementSize(t.DType))
+		arrange(scratch.ints, stepsOf(value.Ints, kept, value.Width), []int64{int64(t.field.Pad)}, t.length, t.field.TimeLast)
+		storeInts(out, t.DType, scratch.ints)
+	case t.field.column.Channels && t.field.Take != First:
+		for c := range value.Width {
+			t.writeFloats(channelOf(out, c, value.Width), scratch, stepsOf(value.Channel(c), kept, 1), nil)
+		}
+	default:
+		t.writeFloats(out, scratch, stepsOf(value.Floats, kept, value.Width), value.padding)
+	}
+}
+
+func stepsOf[T any](numbers []T, span Span, width int) []T {
+	return numbers[span.Start*width:][:span.Length*width]
+}
+
+// writeFloats fills out with steps, and then with padding or, if that is nil, with the field's own.
+func (t *Tensor) writeFloats(out []byte, scratch *collateScratch, steps, padding []float32) {
 	if padding == nil {
 		padding = []float32{float32(t.field.Pad)}
 	}
-	if t.field.kind == Audio && t.field.SampleScale != 0 {
-		scratch := ScratchOf[collateScratch](r)
+	if t.field.column.Kind == Audio && t.field.SampleScale != 0 {
 		scratch.scaled = resize(scratch.scaled, len(steps))
 		for i, sample := range steps {
 			scratch.scaled[i] = sample * float32(t.field.SampleScale)
@@ -65,7 +124,7 @@ func (t *Tensor) writeFloats(out []byte, r *Row, value *Value) {
 	case t.DType == batch.Float32:
 		arrange(view[float32](out), steps, padding, t.length, t.field.TimeLast)
 	default:
-		halves, scratch := view[uint16](out), ScratchOf[collateScratch](r)
+		halves := view[uint16](out)
 		scratch.floats = resize(scratch.floats, len(halves))
 		arrange(scratch.floats, steps, padding, t.length, t.field.TimeLast)
 		if t.DType == batch.Float16 {
@@ -76,29 +135,10 @@ func (t *Tensor) writeFloats(out []byte, r *Row, value *Value) {
 	}
 }
 
-// keptPart returns the part of the row's numbers that the tensor keeps.
-func keptPart[T any](t *Tensor, r *Row, numbers []T) []T {
-	value := t.field.value.In(r)
-	numbers = numbers[:value.Length*value.Width]
-	switch t.field.Take {
-	case First:
-		return numbers[:min(1, len(numbers))]
-	case Cropped:
-		// The last offset is never drawn, as in the loader that wav2vec2 models were trained with.
-		draw := r.draws().Fork(cropDrawKey)
-		start := draw.Below(value.Length - t.length)
-		r.stage = "collate"
-		r.drewSpan(t.Name, start, start+t.length)
-		return numbers[start*value.Width:][:t.length*value.Width]
-	default:
-		return numbers
-	}
-}
-
 // arrange fills out, which is length steps long, with numbers and then with padding over and over.
 // With timeLast it transposes, so that each column of numbers becomes a line of out.
 func arrange[T float32 | int64](out, numbers, padding []T, length int, timeLast bool) {
-	if timeLast && length > 0 {
+	if timeLast && length > 0 && len(out) > length {
 		width := len(out) / length
 		for column := range width {
 			line := out[column*length:][:length]

@@ -19,7 +19,7 @@ func collateRamps(t *testing.T, options CollateOptions) ([]Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	shapes := [][]Shape{{{Length: 2, Width: 2}, {}}, {{Length: 1, Width: 2}, {}}}
+	shapes := [][]Outline{{{Shape: Shape{Length: 2, Width: 2}}, {}}, {{Shape: Shape{Length: 1, Width: 2}}, {}}}
 	if _, _, err := c.Layout(nil); err == nil {
 		t.Error("a batch of no rows has a layout")
 	}
@@ -33,7 +33,7 @@ func collateRamps(t *testing.T, options CollateOptions) ([]Tensor, error) {
 	}
 	r := p.NewRow()
 	for position := range shapes {
-		r.Values[0] = Value{Shape: shapes[position][0], Floats: []float32{1, 2, 3, 4}}
+		r.Values[0] = Value{Shape: shapes[position][0].Shape, Floats: []float32{1, 2, 3, 4}}
 		c.Write(tensors, position, r)
 	}
 	return tensors, err

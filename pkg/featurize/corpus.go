@@ -28,10 +28,7 @@ type Recording struct {
 	Silent bool
 }
 
-// Span is a run of samples.
-type Span struct{ Start, Length int }
-
-// Corpora lists what the stages draw from, in the order of [Row.Recordings]. Outside training there is none.
+// Corpora lists what the stages draw from, in the order of [Row.Recordings].
 func (p *Pipeline) Corpora() []Corpus {
 	corpora := make([]Corpus, len(p.corpora))
 	for i, d := range p.corpora {
@@ -44,12 +41,11 @@ func (p *Pipeline) Corpora() []Corpus {
 // It reports false if the stage leaves the row alone.
 func (p *Pipeline) Pick(r *Row, corpus int) (place float64, needed bool) {
 	s := p.corpora[corpus].step
-	draw := r.draws().Fork(s.drawKey)
-	pick := draw.Fork(recordingDraw)
-	return pick.Float(), !s.skipper.Skips(r, draw)
+	pick := s.drawsFor(r).Fork(recordingDraw)
+	return pick.Float(), s.reaches(r)
 }
 
-// A corpusBinding is embedded by a stage that takes a recording from a corpus. The stage must be a [skipper].
+// A corpusBinding is embedded by a stage that takes a recording from a corpus.
 type corpusBinding struct {
 	corpus Corpus
 	step   *step
@@ -60,7 +56,7 @@ type corpusBinding struct {
 func (d *corpusBinding) bindCorpus(b *Binder, data []any, maxSeconds float64) {
 	b.Require(len(data) > 0, "data", "name a manifest or a folder of audio")
 	*d = corpusBinding{Corpus{Stage: b.step.name, Data: slices.Clone(data), MaxSeconds: maxSeconds}, b.step, len(b.pipeline.corpora)}
-	if b.train {
+	if b.runs {
 		b.pipeline.corpora = append(b.pipeline.corpora, d)
 	}
 }
@@ -77,29 +73,29 @@ func (rec *Recording) checkRate(rate int) error {
 func (d *corpusBinding) recordingIn(r *Row) *Recording {
 	rec := &r.Recordings[d.index]
 	if len(rec.Samples) == 0 {
-		r.drewName("could not read", rec.Name)
+		r.NoteName("could not read", rec.Name)
 		return nil
 	}
-	r.drewName("recording", rec.Name)
+	r.NoteName("recording", rec.Name)
 	return rec
 }
 
 // skipForSilence notes that silence leaves the stage nothing to do.
 func (rec *Recording) skipForSilence(r *Row) {
 	rec.Silent = true
-	r.drewName("leaves", "it as it is: it or the recording is silent")
+	r.NoteName("leaves", "it as it is: it or the recording is silent")
 }
 
 // recordingScratch holds a recording once it is brought to the audio's rate, and to its length.
 type recordingScratch struct{ resampled, looped []float32 }
 
-// samplesAt returns the needed samples at a rate, and no fewer than least.
-func (rec *Recording) samplesAt(r *Row, rate, least int) []float32 {
+// samplesAt returns some of the recording's samples at a rate, and no fewer than least.
+func (rec *Recording) samplesAt(r *Row, samples []float32, rate, least int) []float32 {
 	if rec.Rate == rate {
-		return rec.Samples
+		return samples
 	}
 	s := ScratchOf[recordingScratch](r)
-	s.resampled = resize(s.resampled, max(least, dsp.ResampledLength(len(rec.Samples), rec.Rate, rate)))
-	dsp.Resample(s.resampled, rec.Samples, rec.Rate, rate)
+	s.resampled = resize(s.resampled, max(least, dsp.ResampledLength(len(samples), rec.Rate, rate)))
+	dsp.Resample(s.resampled, samples, rec.Rate, rate)
 	return s.resampled
 }

@@ -16,6 +16,7 @@ func defaultEdgeFrames() Stage { return &edgeFrames{Value: featuresValue} }
 
 func (s *edgeFrames) Setup(b *Binder) {
 	s.features = b.Edit(s.Value, Frames)
+	b.Shifts(s.features)
 	if overflowsFloat16(float64(s.First)) || overflowsFloat16(float64(s.Last)) {
 		b.step.pastFloat16 = "first or last"
 	}

@@ -36,13 +36,11 @@ func Example() {
 		return &row.Values[0]
 	}
 
-	shapes := make([][]featurize.Shape, len(samples))
+	shapes := make([][]featurize.Outline, len(samples))
 	for position := range samples {
 		begin(position)
 		check(pipeline.Predict(row))
-		for _, value := range row.Values {
-			shapes[position] = append(shapes[position], value.Shape)
-		}
+		shapes[position] = row.Outlines()
 	}
 	tensors, _, err := collator.Layout(shapes)
 	check(err)

@@ -142,7 +142,7 @@ func (s *kaldiFrames) bind(b *Binder) dsp.FbankOptions {
 	requireWithin(b, "energy_floor", s.EnergyFloor, 0, maxLogFloor)
 
 	dither := s.Dither
-	if !b.train && !s.DitherInEval {
+	if !b.Training() && !s.DitherInEval {
 		dither = 0
 	}
 	s.dithers = dither > 0
@@ -201,8 +201,8 @@ func (s *kaldiFrames) Apply(r *Row, draw Draws) error {
 	}
 	key := draw.Uint64()
 	if s.dithers {
-		r.drew("dither", s.Dither)
-		r.drewKey("from the stream", key)
+		r.Note("dither", s.Dither)
+		r.NoteKey("from the stream", key)
 	}
 	tables.Compute(s.features.In(r).SizeFloats(), s.audio.In(r).Floats, key)
 	return nil

@@ -14,7 +14,10 @@ type toInt16 struct {
 
 func defaultInt16() Stage { return &toInt16{Value: audioValue} }
 
-func (s *toInt16) Setup(b *Binder) { s.audio = b.Edit(s.Value, Audio) }
+func (s *toInt16) Setup(b *Binder) {
+	s.audio = b.Edit(s.Value, Audio)
+	b.TakesChannels()
+}
 
 func (s *toInt16) Skips(r *Row, _ Draws) bool { return s.audio.In(r).PCM16 }
 

@@ -15,7 +15,7 @@ const (
 	decibelsDraw
 )
 
-// isLeftAlone reports whether a stage of that probability leaves the row as it is.
+// isLeftAlone reports whether something of that probability does not happen.
 func isLeftAlone(probability float64, draw Draws) bool { return draw.Float() >= probability }
 
 func requireDecibels(b *Binder, option string, bounds []float64) {
@@ -30,17 +30,45 @@ func drawDecibels(bounds []float64, draw Draws) float64 {
 	return bounds[0] + float64((bounds[len(bounds)-1]-bounds[0])*draw.Float())
 }
 
-// amplify multiplies samples that have the given peak by factor or, with the guard, by as much of it as keeps them within [-1, 1].
-func amplify(r *Row, samples []float32, peak float32, factor float64, guard bool) {
+// amplify multiplies samples that have the given peak by factor or, with the guard,
+// by as much of it as keeps them within [-1, 1]. It returns what it has multiplied them by.
+func amplify(r *Row, samples []float32, peak float32, factor float64, guard bool) float64 {
 	limit := float32(math.MaxFloat32)
 	if guard {
 		limit = 1
 		if reached := float64(peak) * factor; reached > 1 {
-			r.drew("lowered from a peak of", reached)
+			r.Note("lowered from a peak of", reached)
 			factor = 1 / float64(peak)
 		}
 	}
 	if factor != 1 {
 		dsp.Scale(samples, float32(factor), limit)
+	}
+	return factor
+}
+
+func scale(samples []float32, factor float64) {
+	if factor != 1 {
+		dsp.Scale(samples, float32(factor), math.MaxFloat32)
+	}
+}
+
+// scaleAll keeps audios in proportion with the one that a factor was measured on.
+func scaleAll(r *Row, audios []Slot, factor float64) {
+	for _, audio := range audios {
+		scale(audio.In(r).Floats, factor)
+	}
+}
+
+// guardedAudios binds the audio that a stage changes and then, if its guard against clipping applies to the timeline, the others there.
+func (b *Binder) guardedAudios(name string, guard bool) []Slot {
+	b.step.forksDraws = true
+	switch {
+	case name != "":
+		return b.Audios([]string{name})
+	case guard:
+		return b.Audios(nil)
+	default:
+		return b.Audios([]string{audioValue})
 	}
 }

@@ -13,6 +13,7 @@ type mask struct {
 	Limit int `yaml:"limit"`
 	// Fill is what a run becomes. The mean is that of all the utterance's values, earlier masks included.
 	Fill string `yaml:"fill" choices:"zero,mean"`
+	Augments
 
 	inTime   bool
 	features Slot
@@ -25,7 +26,6 @@ func defaultTimeMask() Stage {
 }
 
 func (s *mask) Setup(b *Binder) {
-	b.augments()
 	s.features = b.Edit(s.Value, Frames)
 	requireWithin(b, "count", s.Count, 0, maxMasks)
 	requireWithin(b, "limit", s.Limit, 0, maxHop)
@@ -47,7 +47,7 @@ func (s *mask) Apply(r *Row, draw Draws) error {
 	}
 	for left := s.Count; left > 0; left-- {
 		start, end := s.drawRun(&draw, size)
-		r.drewSpan(axis, start, end)
+		r.NoteSpan(axis, start, end)
 		fill := float32(total / float64(len(values)))
 		for at := 0; at < len(values) && start < end; at += period {
 			run := values[at+start*unit : at+end*unit]

@@ -110,7 +110,7 @@ func (s *mel) Setup(b *Binder) {
 	if s.LogFloor != 0 || s.LogOffset < minLogFloor {
 		requireWithin(b, "log_floor", s.LogFloor, minLogFloor, maxLogFloor)
 	}
-	s.dithers = b.train && s.Dither > 0
+	s.dithers = b.Training() && s.Dither > 0
 	s.bindTables(b, s.Rate, func(rate int) (*dsp.Mel, error) {
 		return dsp.NewMel(dsp.MelOptions{
 			Rate: rate, Preemphasis: s.Preemphasis, FFTSize: s.FFTSize, WindowLength: window, Hop: s.Hop,
@@ -143,8 +143,8 @@ func (s *mel) Apply(r *Row, draw Draws) error {
 	samples := audio.Floats
 	if s.dithers {
 		key, dithered := draw.Uint64(), ScratchOf[ditheredSamples](r)
-		r.drew("dither", s.Dither)
-		r.drewKey("from the stream", key)
+		r.Note("dither", s.Dither)
+		r.NoteKey("from the stream", key)
 		*dithered = resize(*dithered, len(samples))
 		dsp.Dither(*dithered, samples, float32(s.Dither), key)
 		samples = *dithered

@@ -18,6 +18,7 @@ func defaultPadToHop() Stage { return &padToHop{Value: audioValue, Hop: 256} }
 
 func (s *padToHop) Setup(b *Binder) {
 	s.audio = b.Edit(s.Value, Audio)
+	b.Shifts(s.audio)
 	requireWithin(b, "hop_length", s.Hop, 1, maxHop)
 	requireWithin(b, "margin", s.Margin, 0, maxHop)
 }

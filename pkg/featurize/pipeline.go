@@ -1,136 +1,55 @@
 package featurize
 
 import (
-	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
-	"github.com/speechfeed/speechfeed/internal/base/rng"
 	"github.com/speechfeed/speechfeed/internal/base/strict"
 )
-
-const maxStages = 64
-
-// Options describe a pipeline.
-type Options struct {
-	// Inputs are the values that the caller puts in each row.
-	Inputs []Column
-	// AnyInputs takes every unknown value for an input, so that the stages' options
-	// can be checked before the data is known. Such a pipeline is not for running.
-	AnyInputs bool
-	Stages    []StageSpec
-	// Train turns on augmentation and dither.
-	Train bool
-	// ReadFile returns a file that a stage's options name, such as a tokenizer.
-	ReadFile func(path string) ([]byte, error)
-}
-
-// Column names a value and its kind.
-type Column struct {
-	Name string
-	Kind Kind
-}
-
-// StageSpec is a stage's name and options, as a job file gives them.
-type StageSpec struct {
-	Name    string
-	Options map[string]any
-	// When, if set, leaves the stage out unless there is a value of this name.
-	When string
-}
 
 // Pipeline is a checked list of stages. It is safe for concurrent use.
 type Pipeline struct {
 	// values describes each slot of a row. The first inputs of them are the caller's, and stages
 	// add the rest. If several have one name, the last hides the others.
-	values []Column
+	values []slotInfo
 	inputs int
-	// used marks the values that some stage reads.
-	used map[Slot]bool
-	// steps are the stages that run in this mode, in order. Each is also in textSteps,
-	// if it reads nothing but text, or else in signalSteps.
-	steps, textSteps, signalSteps []*step
+	// presets has the text of each integer that a stage may leave as it is.
+	presets map[Slot]string
+	// segments lists the values of that kind, and narrowed those of which a cut needs only a part.
+	segments, narrowed []Slot
+
+	// steps are the stages that may run in this mode, in order, with those of a one_of in its place.
+	steps []*step
+	// outerSteps have the one_of instead. Each is also in textSteps, if it reads nothing but text, or else in signalSteps.
+	outerSteps, textSteps, signalSteps []*step
+	drawsLengths, redraws              bool
+	// splitter is the step that makes several rows of one, or nil.
+	splitter *step
 	// corpora is in the order of [Row.Recordings].
-	corpora      []*corpusBinding
-	vocabularies map[Slot]int
+	corpora    []*corpusBinding
+	partners   []*partner
+	autoTables []*AutoTable
 
 	// mu guards warnings. Nothing else changes once rows are predicted.
 	mu       sync.Mutex
 	warnings []string
 }
 
-// A step is a stage in a pipeline, with what its setup has told the binder.
-type step struct {
-	Stage
-	name string
-	// drawKey comes from the name and from how many stages of that name came before. It does not
-	// depend on the position, so adding another stage leaves this one's draws alone.
-	drawKey uint64
-	// A value that the stage changes in place is in both reads and writes. writes is never empty.
-	reads, writes []Slot
-	// readsSignal says that the stage reads something other than text.
-	readsSignal bool
-	// These are set by the binder's methods of the same names.
-	keepsSamples, augments, drawsLength bool
-	// skipper is the stage itself if that is one, and else nil.
-	skipper skipper
-	traits
-}
-
-// derivesFrom reports whether the step makes another value from this one.
-func (s *step) derivesFrom(value Slot) bool {
-	return slices.Contains(s.reads, value) && !slices.Contains(s.writes, value)
-}
-
-// New checks the stages against the inputs. An error starts with the stage's position and name.
-func New(options Options) (*Pipeline, error) {
-	if len(options.Stages) > maxStages {
-		return nil, fmt.Errorf("%d stages are over the limit of %d", len(options.Stages), maxStages)
-	}
-	if options.ReadFile == nil {
-		options.ReadFile = func(string) ([]byte, error) { return nil, errors.New("this pipeline has no ReadFile") }
-	}
-	p := &Pipeline{values: slices.Clone(options.Inputs), inputs: len(options.Inputs), used: map[Slot]bool{}, vocabularies: map[Slot]int{}}
-	seen := map[string]uint64{}
-	for i, config := range options.Stages {
-		defaults, known := stageDefaults[config.Name]
-		if !known {
-			return nil, strict.At(strict.Unknown("stage", config.Name, slices.Sorted(maps.Keys(stageDefaults))), i)
-		}
-		if !options.AnyInputs && p.lacks(config.When) {
-			continue
-		}
-		s := &step{Stage: defaults(), name: config.Name, drawKey: rng.Hash(config.Name) + seen[config.Name]}
-		seen[config.Name]++
-		b := &Binder{train: options.Train, pipeline: p, step: s, readFile: options.ReadFile, anyInputs: options.AnyInputs}
-		b.err = strict.Decode(config.WithPreset().Options, s.Stage)
-		if b.err == nil {
-			s.Setup(b)
-		}
-		if b.err != nil {
-			return nil, strict.At(b.err, i, config.Name)
-		}
-		if options.Train || !s.augments {
-			p.add(s)
-		}
-	}
-	return p, nil
-}
-
 func (p *Pipeline) add(s *step) {
-	s.skipper, _ = s.Stage.(skipper)
-	p.steps = append(p.steps, s)
-	if s.readsSignal {
-		p.signalSteps = append(p.signalSteps, s)
-	} else {
-		p.textSteps = append(p.textSteps, s)
+	p.drawsLengths = p.drawsLengths || s.drawsLength
+	if _, isOneOf := s.Stage.(*oneOf); !isOneOf {
+		p.steps = append(p.steps, s)
 	}
 }
 
 // Values lists a row's values: the inputs, then what the stages add.
-func (p *Pipeline) Values() []Column { return slices.Clone(p.values) }
+func (p *Pipeline) Values() []Column {
+	columns := make([]Column, len(p.values))
+	for i, value := range p.values {
+		columns[i] = value.Column
+	}
+	return columns
+}
 
 // Index returns the place in [Row.Values] of the last value with that name.
 func (p *Pipeline) Index(name string) (int, error) {
@@ -147,11 +66,20 @@ func (p *Pipeline) Index(name string) (int, error) {
 
 // lacks reports whether a name is given and no value has it.
 func (p *Pipeline) lacks(name string) bool {
-	return name != "" && !slices.ContainsFunc(p.values, func(value Column) bool { return value.Name == name })
+	return name != "" && !slices.ContainsFunc(p.values, func(value slotInfo) bool { return value.Name == name })
 }
 
+// visible reports whether no later value has this one's name.
+func (p *Pipeline) visible(value Slot) bool {
+	index, _ := p.Index(p.values[value].Name)
+	return Slot(index) == value
+}
+
+// Aligned reports whether the value at index lies on the timeline, after all stages.
+func (p *Pipeline) Aligned(index int) bool { return p.values[index].aligned }
+
 // Vocabulary returns how many different ids the value at index can hold, or 0 if that is unknown.
-func (p *Pipeline) Vocabulary(index int) int { return p.vocabularies[Slot(index)] }
+func (p *Pipeline) Vocabulary(index int) int { return p.values[index].vocabulary }
 
 // tokenizerOf returns the stage that made the value at index from a text, or nil.
 func (p *Pipeline) tokenizerOf(index int) *tokenize {
@@ -181,9 +109,12 @@ func (p *Pipeline) Revised(r *Row) bool {
 	return false
 }
 
-// DrawsLengths reports whether a row's shapes can differ from epoch to epoch.
-func (p *Pipeline) DrawsLengths() bool {
-	return slices.ContainsFunc(p.steps, func(s *step) bool { return s.drawsLength })
+// DrawsLengths reports whether a row's shapes, or whether it is left out, can differ from epoch to epoch.
+func (p *Pipeline) DrawsLengths() bool { return p.drawsLengths }
+
+// Narrows reports whether [Row.Needs] names only a part of the value at index, and the same part however the row is then made.
+func (p *Pipeline) Narrows(index int) bool {
+	return !p.redraws && slices.Contains(p.narrowed, Slot(index))
 }
 
 // Warnings lists the doubtful options found so far. Some show only once a row has been predicted.
@@ -209,80 +140,82 @@ func (p *Pipeline) NewRow() *Row {
 // Predict turns the inputs' shapes into the shapes that [Pipeline.Apply] will
 // make. The error is an [*Unusable] if the row should be left out.
 func (p *Pipeline) Predict(r *Row) error {
-	return p.run(r, Stage.Predict, p.steps)
+	p.begin(r, false)
+	return runSteps(r, p.outerSteps)
 }
 
 // PredictText is the part of Predict that reads only text. Its results are the same in every epoch.
 func (p *Pipeline) PredictText(r *Row) error {
-	return p.run(r, Stage.Predict, p.textSteps)
+	r.applying = false
+	return runUndrawn(r, p.textSteps)
 }
 
-// PredictSignals is the rest of Predict.
+// PredictSignals is the rest of Predict. It gets the lengths right, but not what only a draw decides, such as [Row.Needs]'s start.
 func (p *Pipeline) PredictSignals(r *Row) error {
-	// Planning calls this for every row, and addressing the draws costs more than most predictions.
-	var draws Draws
-	for _, s := range p.signalSteps {
-		var draw Draws
-		if s.drawsLength || s.augments && s.skipper != nil {
-			if draws == (Draws{}) {
-				draws = r.draws()
-			}
-			draw = draws.Fork(s.drawKey)
-		}
-		if err := s.run(r, Stage.Predict, draw); err != nil {
-			return err
-		}
+	p.begin(r, false)
+	if p.drawsLengths {
+		return runSteps(r, p.signalSteps)
 	}
-	return nil
+	// Planning calls this for every row, and addressing the draws costs more than most predictions.
+	return runUndrawn(r, p.signalSteps)
 }
 
 // FromText reports whether PredictText, rather than PredictSignals, gives the value at index its shape.
-func (p *Pipeline) FromText(index int) bool {
-	return slices.ContainsFunc(p.textSteps, func(s *step) bool { return slices.Contains(s.writes, Slot(index)) })
+func (p *Pipeline) FromText(index int) bool { return index >= p.inputs && p.values[index].fromText }
+
+// FeedsSignals reports whether PredictSignals needs the shape of the value at index.
+func (p *Pipeline) FeedsSignals(index int) bool {
+	return slices.ContainsFunc(p.steps, func(s *step) bool { return s.readsSignal && slices.Contains(s.reads, Slot(index)) })
 }
 
-// Apply runs the stages on a row that Predict accepts. The caller sets the
-// inputs' shapes and data first: Predict has changed the shapes.
+// Apply runs the stages on a row that Predict accepts. The caller sets the shapes
+// and the data of what it supplies first: Predict has changed the shapes.
 func (p *Pipeline) Apply(r *Row) error {
+	p.begin(r, true)
 	for i := range r.Values {
 		r.Values[i].padding = nil
 	}
 	for i := range r.Recordings {
 		r.Recordings[i].Silent = false
 	}
-	return p.run(r, Stage.Apply, p.steps)
+	for slot, preset := range p.presets {
+		slot.In(r).Text = preset
+	}
+	return runSteps(r, p.outerSteps)
 }
 
-func (p *Pipeline) run(r *Row, do func(Stage, *Row, Draws) error, steps []*step) error {
-	draws := r.draws()
+// begin clears what the row before has left in the values that the caller supplies.
+func (p *Pipeline) begin(r *Row, applying bool) {
+	r.applying = applying
+	for _, slot := range p.segments {
+		slot.In(r).unpacked = false
+	}
+	for _, slot := range p.narrowed {
+		v := slot.In(r)
+		v.stored.length, v.stored.rate, v.needed = v.Length, v.Rate, Span{}
+	}
+}
+
+func runSteps(r *Row, steps []*step) error {
+	own := r.draws(false)
 	for _, s := range steps {
-		r.stage = s.name
-		if err := s.run(r, do, draws.Fork(s.drawKey)); err != nil {
+		draw := own.Fork(s.drawKey)
+		if s.sharesDraws {
+			draw = s.drawsFor(r)
+		}
+		if err := s.run(r, draw); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// run calls do, which is predict or apply, unless the stage skips this row.
-func (s *step) run(r *Row, do func(Stage, *Row, Draws) error, draw Draws) error {
-	if s.skipper != nil && s.skipper.Skips(r, draw) {
-		if s.augments {
-			r.drewName("leaves", "it as it is")
+// runUndrawn is runSteps where no draw decides anything that the caller looks at.
+func runUndrawn(r *Row, steps []*step) error {
+	for _, s := range steps {
+		if err := s.run(r, Draws{}); err != nil {
+			return err
 		}
-		return nil
-	}
-	if err := do(s.Stage, r, draw); err != nil {
-		return fmt.Errorf("%s: %w", s.name, err)
-	}
-	for _, written := range s.writes {
-		v := written.In(r)
-		v.PCM16 = v.PCM16 && s.keepsSamples
 	}
 	return nil
-}
-
-// draws returns the stream from which each stage forks its own.
-func (r *Row) draws() Draws {
-	return rng.New(r.Seed, uint64(r.Epoch), rng.Hash(r.Key), uint64(r.Occurrence))
 }

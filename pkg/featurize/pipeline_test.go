@@ -65,7 +65,6 @@ func checkOddRow(p *Pipeline, r *Row, draw *rng.Stream) (used bool, err error) {
 		recordings[i] = oddSamples(draw)
 		r.Recordings[i] = Recording{Length: len(recordings[i]), Rate: 8000 << draw.Below(3)}
 	}
-	part := p.Needs(r, 0)
 	if err := p.Predict(r); err != nil {
 		if _, leftOut := errors.AsType[*Unusable](err); leftOut {
 			return false, nil
@@ -73,6 +72,11 @@ func checkOddRow(p *Pipeline, r *Row, draw *rng.Stream) (used bool, err error) {
 		return false, err
 	}
 	predicted := slices.Clone(r.Values)
+	part, isPart := r.Needs(0)
+	if !isPart {
+		part = Span{Length: len(x)}
+	}
+	r.Values[0].First = part.Start
 	r.Values[0].Shape, r.Values[0].Floats = input, x[part.Start:][:part.Length]
 	for i, samples := range recordings {
 		r.Recordings[i].Samples = samples[r.Recordings[i].Needed.Start:][:r.Recordings[i].Needed.Length]
@@ -100,7 +104,7 @@ func TestStagesInAnyOrderMakeFiniteValuesOfThePredictedShape(t *testing.T) {
 		}
 		p, err := pipelineOf(t, stages...)
 		if err != nil {
-			if !strings.Contains(err.Error(), `unknown value "features"`) {
+			if !strings.Contains(err.Error(), `unknown value "features"`) && !strings.Contains(err.Error(), "no longer fit together") {
 				t.Fatal(err)
 			}
 			continue

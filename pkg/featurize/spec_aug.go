@@ -51,6 +51,7 @@ type specAug struct {
 	TimeWarp int `yaml:"time_warp"`
 	// WarpProbability is the chance that an utterance is warped, whether or not it is masked.
 	WarpProbability float64 `yaml:"warp_probability"`
+	Augments
 
 	features Slot
 }
@@ -72,7 +73,6 @@ func (*specAug) presets() map[string]preset {
 }
 
 func (s *specAug) Setup(b *Binder) {
-	b.augments()
 	s.features = b.Edit(s.Value, Frames)
 	b.Require(0 <= s.TimeMasks && s.TimeMasks <= maxMasks, "time_masks", "must be from 0 to %d", maxMasks)
 	b.Require(0 <= s.FreqMasks && s.FreqMasks <= maxMasks, "freq_masks", "must be from 0 to %d", maxMasks)
@@ -118,19 +118,19 @@ func (s *specAug) Apply(r *Row, draw Draws) error {
 		moveFrame(r, v, from, to, (*cubicTaps).centreAsTorch)
 	}
 	if isLeftAlone(s.MaskProbability, draw.Fork(maskChanceDraw)) {
-		r.drewName("masks", "nothing")
+		r.NoteName("masks", "nothing")
 		return nil
 	}
 	values, fill := v.Floats[:v.Length*v.Width], s.fillFor(v)
 	frames, bins := s.frameRuns(v.Length), s.binRuns()
 	for range frames.count {
 		start, end := frames.draw(&draw, v.Length)
-		r.drewSpan("frames", start, end)
+		r.NoteSpan("frames", start, end)
 		fillRuns(values[start*v.Width:end*v.Width], v.Width, 0, v.Width, fill)
 	}
 	for range bins.count {
 		start, end := bins.draw(&draw, v.Width)
-		r.drewSpan("bins", start, end)
+		r.NoteSpan("bins", start, end)
 		fillRuns(values, v.Width, start, end, fill)
 	}
 	return nil

@@ -9,6 +9,7 @@ type specSub struct {
 	Count int `yaml:"count"`
 	// MaxFrames is the longest run.
 	MaxFrames int `yaml:"max_frames"`
+	Augments
 
 	features Slot
 }
@@ -16,7 +17,6 @@ type specSub struct {
 func defaultSpecSub() Stage { return &specSub{Value: featuresValue, Count: 3, MaxFrames: 20} }
 
 func (s *specSub) Setup(b *Binder) {
-	b.augments()
 	s.features = b.Edit(s.Value, Frames)
 	b.Require(0 <= s.Count && s.Count <= maxMasks, "count", "must be from 0 to %d", maxMasks)
 	b.Require(s.MaxFrames >= 1, "max_frames", "must be at least 1")
@@ -29,8 +29,8 @@ func (s *specSub) Apply(r *Row, draw Draws) error {
 	for range s.Count {
 		start, end := drawSpan(&draw, v.Length, s.MaxFrames)
 		earlier := start - draw.Between(0, start)
-		r.drewSpan("frames", start, end)
-		r.drewCount("from frame", earlier)
+		r.NoteSpan("frames", start, end)
+		r.NoteCount("from frame", earlier)
 		copy(after[start*v.Width:end*v.Width], before[earlier*v.Width:])
 	}
 	return nil

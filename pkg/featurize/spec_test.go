@@ -36,13 +36,18 @@ func drawOnRamp(t *testing.T, name string, options map[string]any, length, width
 // requireShares allows each outcome 4.5 standard deviations, and no outcome beside those wanted.
 func requireShares[K comparable](t *testing.T, counts map[K]int, want map[K]float64) {
 	t.Helper()
-	for outcome := range counts {
+	draws := 0.0
+	for outcome, count := range counts {
+		draws += float64(count)
 		if want[outcome] == 0 {
 			t.Errorf("%v was drawn, but is out of range", outcome)
 		}
 	}
+	if draws < 1000 {
+		t.Fatalf("%g draws are too few to tell their shares", draws)
+	}
 	for outcome, share := range want {
-		if mean := specDraws * share; math.Abs(float64(counts[outcome])-mean) > 4.5*math.Sqrt(mean)+1e-6 {
+		if mean := draws * share; math.Abs(float64(counts[outcome])-mean) > 4.5*math.Sqrt(mean)+1e-6 {
 			t.Errorf("%v was drawn %d times, want about %.0f", outcome, counts[outcome], mean)
 		}
 	}

@@ -6,6 +6,7 @@ type specTrim struct {
 	Value string `yaml:"value"`
 	// MaxFrames is the most that it drops.
 	MaxFrames int `yaml:"max_frames"`
+	Augments
 
 	features Slot
 }
@@ -13,7 +14,6 @@ type specTrim struct {
 func defaultSpecTrim() Stage { return &specTrim{Value: featuresValue, MaxFrames: 20} }
 
 func (s *specTrim) Setup(b *Binder) {
-	b.augments()
 	b.DrawsLength()
 	s.features = b.Edit(s.Value, Frames)
 	b.Require(s.MaxFrames >= 1, "max_frames", "must be at least 1")
@@ -37,6 +37,6 @@ func (s *specTrim) Predict(r *Row, draw Draws) error {
 func (s *specTrim) Apply(r *Row, draw Draws) error {
 	err := s.Predict(r, draw)
 	s.features.In(r).SizeFloats()
-	r.drewCount("frames kept", s.features.In(r).Length)
+	r.NoteCount("frames kept", s.features.In(r).Length)
 	return err
 }

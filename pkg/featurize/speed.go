@@ -4,22 +4,23 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/speechfeed/speechfeed/internal/base/textfile"
 	"github.com/speechfeed/speechfeed/internal/dsp"
+	"github.com/speechfeed/speechfeed/pkg/example"
 )
 
 const minSpeed, maxSpeed = 0.1, 10.0
 
 // speed plays audio faster or slower, so that pitch and tempo change together.
 // Without options it draws 0.9, 1 or 1.1. A factor of 1 changes nothing.
+// The rest of the timeline follows: floats are interpolated linearly, and integers take the nearest label.
 type speed struct {
-	// Value names the audio.
-	Value string `yaml:"value"`
+	// Value names what to change. The default is everything on the timeline.
+	Value []string `yaml:"value"`
 	// Factors lists equally likely factors.
 	Factors []float64 `yaml:"factors"`
 	// Range is the lowest and the highest of a uniform factor.
@@ -33,19 +34,22 @@ type speed struct {
 	KeepLength bool `yaml:"keep_length"`
 	// KeepText allows a transcript, or its tokens, beside audio that `keep_length` crops. Without it such a job is refused.
 	KeepText bool `yaml:"keep_text" digest:"-"`
+	// Index names a further field: the place in `factors` of the one that was drawn, from 0. Where the stage does not run
+	// it is that of the factor 1, or -1 if that is not listed.
+	Index string `yaml:"index"`
+	Augments
 
-	audio  Slot
-	filter dsp.Filter
-	listed map[string]float64
+	timeline *Timeline
+	index    integerOutput
+	listed   map[string]float64
 }
 
-func defaultSpeed() Stage { return &speed{Value: audioValue, Filter: "sinc"} }
+func defaultSpeed() Stage { return &speed{Filter: "sinc"} }
 
 func (s *speed) Setup(b *Binder) {
-	b.augments()
-	s.audio = b.Edit(s.Value, Audio)
+	s.bindTimeline(b)
 	if s.Filter == "sox" {
-		s.filter = dsp.SoX
+		s.timeline.filter = dsp.SoX
 	}
 	if s.Factors == nil && s.Range == nil && s.File == "" {
 		s.Factors = []float64{0.9, 1, 1.1}
@@ -67,8 +71,21 @@ func (s *speed) Setup(b *Binder) {
 	if s.KeepLength && slices.ContainsFunc(possible, func(factor float64) bool { return factor < 1 }) {
 		b.cuts(s.KeepText, "remove keep_length")
 	}
-	if !s.KeepLength && (len(s.Factors) > 1 || s.Range != nil) {
+	if (!s.KeepLength || len(s.timeline.members) > 1) && (len(s.Factors) > 1 || s.Range != nil) {
 		b.DrawsLength()
+	}
+	b.Require(s.Index == "" || s.Factors != nil && s.File == "", "index", "is a place in factors: give those, and neither range nor file")
+	s.index = b.writeInteger(s.Index, slices.Index(s.Factors, 1))
+}
+
+// bindTimeline leaves out the frames that a stage has made, which would not be those of the faster audio if they were stretched.
+func (s *speed) bindTimeline(b *Binder) {
+	s.timeline = b.timelineOf(b.orAligned(s.Value, func(value *slotInfo) bool { return !value.computed }))
+	b.step.hasFollowers = len(s.Value) == 0
+	for slot, value := range b.pipeline.values {
+		if len(s.Value) == 0 && value.aligned && value.computed {
+			b.step.leftBehind = append(b.step.leftBehind, Slot(slot))
+		}
 	}
 }
 
@@ -111,41 +128,28 @@ func (s *speed) factor(r *Row, draw Draws) float64 {
 	}
 }
 
-func (s *speed) changedLength(n int, factor float64) int {
-	if s.filter == dsp.SoX {
-		return int(float64(n)/factor + 0.5)
-	}
-	return int(math.Ceil(float64(n) / factor))
-}
-
 func (s *speed) Skips(r *Row, draw Draws) bool { return s.factor(r, draw) == 1 }
 
-func (s *speed) Predict(r *Row, draw Draws) error {
+func (s *speed) Predict(r *Row, draw Draws) error { return s.Apply(r, draw) }
+
+func (s *speed) Apply(r *Row, draw Draws) error {
 	factor := s.factor(r, draw)
 	if factor == 0 {
 		return fmt.Errorf("%s has no line for %q: add one, or give factors or range for such utterances", s.File, r.Key)
 	}
-	if v := s.audio.In(r); !s.KeepLength {
-		v.Length = s.changedLength(v.Length, factor)
+	if r.applying {
+		r.Note("factor", factor)
+		s.index.set(r, slices.Index(s.Factors, factor))
 	}
-	return nil
-}
-
-func (s *speed) Apply(r *Row, draw Draws) error {
-	v, factor := s.audio.In(r), s.factor(r, draw)
-	r.drew("factor", factor)
-	old, changed := v.Length, s.changedLength(v.Length, factor)
-	if s.KeepLength && changed < old {
-		before, after := v.Rewrite(old)
-		clear(after)
-		dsp.ChangeSpeed(after[(old-changed)/2:][:changed], before, factor, s.filter)
-		return nil
-	}
-	before, after := v.Rewrite(changed)
-	dsp.ChangeSpeed(after, before, factor, s.filter)
-	if s.KeepLength {
-		copy(after, after[(changed-old)/2:])
-		v.Length, v.Floats = old, after[:old]
+	lead := s.timeline.Lead(r)
+	old, seconds, rate := lead.Length, lead.Seconds(), lead.StepsPerSecond()
+	s.timeline.Move(r, example.TimeMap{Speed: factor})
+	switch margin := float64(max(lead.Length-old, old-lead.Length)/2) / rate; {
+	case !s.KeepLength:
+	case lead.Length < old:
+		s.timeline.Move(r, example.TimeMap{Delay: margin, PadTo: seconds})
+	default:
+		s.timeline.Move(r, example.TimeMap{Start: margin, Duration: seconds})
 	}
 	return nil
 }

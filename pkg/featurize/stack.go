@@ -29,7 +29,7 @@ func (s *stack) Predict(r *Row, _ Draws) error {
 	if v.Length < s.Factor {
 		return errShorterThanStack
 	}
-	v.Length, v.Width = v.Length/s.Factor, v.Width*s.Factor
+	v.Length, v.Width, v.FrameRate = v.Length/s.Factor, v.Width*s.Factor, v.FrameRate/float64(s.Factor)
 	return nil
 }
 

@@ -1,31 +1,34 @@
 package featurize
 
 import (
-	"io/fs"
-	"maps"
+	"fmt"
 	"reflect"
-
-	"github.com/speechfeed/speechfeed/internal/base/strict"
 )
 
 // stageDefaults has, for each name in a job file, a function that returns that stage with its default options.
 var stageDefaults = map[string]func() Stage{
+	"activity":       defaultActivity,
+	"add":            defaultAdd,
 	"as_frames":      defaultAsFrames,
 	"chunk":          defaultChunk,
 	"clip":           defaultClip,
 	"cmvn":           defaultCMVN,
 	"constant":       defaultConstant,
+	"copy":           defaultCopy,
 	"edge_frames":    defaultEdgeFrames,
 	"fbank":          defaultFbank,
 	"freq_mask":      defaultFreqMask,
 	"gain":           defaultGain,
 	"int16":          defaultInt16,
 	"language":       defaultLanguage,
+	"loudness":       defaultLoudness,
 	"mel":            defaultMel,
 	"mfcc":           defaultMFCC,
 	"noise":          defaultNoise,
 	"normalize_text": defaultNormalizeText,
+	"one_of":         defaultOneOf,
 	"pad_to_hop":     defaultPadToHop,
+	"partner":        defaultPartner,
 	"peak_normalize": defaultPeakNormalize,
 	"resample":       defaultResample,
 	"reverb":         defaultReverb,
@@ -42,50 +45,27 @@ var stageDefaults = map[string]func() Stage{
 	"tokenize":       defaultTokenize,
 	"trim":           defaultTrim,
 	"whisper":        defaultWhisper,
+	"windows":        defaultWindows,
 }
 
-// Description is what a job's reference says of a stage.
-type Description struct {
-	// Defaults points to the struct that the stage's options decode into, with their defaults.
-	Defaults     any
-	TrainingOnly bool
+// Register lets jobs use a stage of the program's own, by that name. defaults returns a new one with its default options.
+//
+// Call it before any job is loaded, and in every program that a job passes through. It panics if the name is taken.
+func Register(name string, defaults func() Stage) {
+	if _, taken := stageDefaults[name]; taken {
+		panic(fmt.Sprintf("featurize: there is a stage %q already: register yours under another name", name))
+	}
+	if stage := reflect.TypeOf(defaults()); stage.Kind() != reflect.Pointer || stage.Elem().Kind() != reflect.Struct {
+		panic(fmt.Sprintf("featurize: the stage %q is a %v, but must be a pointer to a struct", name, stage))
+	}
+	stageDefaults[name] = defaults
 }
 
-// Describe returns all stages by name.
-func Describe() map[string]Description {
-	stages := map[string]Description{}
+// Describe returns all stages by name, each as the struct that its options decode into, with their defaults.
+func Describe() map[string]any {
+	stages := map[string]any{}
 	for name, defaults := range stageDefaults {
-		// Setting a stage up tells whether it augments, even if it then misses an option.
-		s := &step{Stage: defaults()}
-		s.Setup(&Binder{
-			pipeline: &Pipeline{used: map[Slot]bool{}}, step: s, anyInputs: true,
-			readFile: func(string) ([]byte, error) { return nil, fs.ErrNotExist },
-		})
-		stages[name] = Description{Defaults: defaults(), TrainingOnly: s.augments}
+		stages[name] = defaults()
 	}
 	return stages
-}
-
-// Essence returns the stage as a job's digest holds it: without the options that have the tag digest:"-".
-//
-// Such an option only decides whether a job is refused, or else changes nothing that
-// [Pipeline.Revised] does not report. A job can therefore add it and keep its checkpoints.
-func (s StageSpec) Essence() StageSpec {
-	defaults, known := stageDefaults[s.Name]
-	if !known {
-		return s
-	}
-	s.Options = maps.Clone(s.Options)
-	for _, field := range reflect.VisibleFields(reflect.TypeOf(defaults()).Elem()) {
-		if field.Tag.Get("digest") == "-" {
-			delete(s.Options, strict.Key(field))
-		}
-	}
-	return s
-}
-
-// Essence returns the field as a job's digest holds it: without what only decides whether the job is refused.
-func (f Field) Essence() Field {
-	f.KeepText = false
-	return f
 }

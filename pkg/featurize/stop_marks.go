@@ -18,11 +18,12 @@ func defaultStopMarks() Stage { return &stopMarks{From: featuresValue, To: "stop
 
 func (s *stopMarks) Setup(b *Binder) {
 	s.features = b.Read("from", s.From, Frames, Integers)
-	s.marks = b.Write(s.To, Integers)
+	s.marks = b.WriteAligned(s.To, Integers, s.features)
 }
 
 func (s *stopMarks) Predict(r *Row, _ Draws) error {
-	s.marks.In(r).Shape = Shape{Length: s.features.In(r).Length, Width: 1}
+	features := s.features.In(r)
+	s.marks.In(r).Shape = Shape{Length: features.Length, Width: 1, FrameRate: features.FrameRate}
 	return nil
 }
 

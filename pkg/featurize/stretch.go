@@ -15,8 +15,8 @@ type centring func(t *cubicTaps, i, inputs, outputs int) (first int)
 
 // moveFrame stretches the frames on each side of the frame from, so that it comes to lie at to.
 func moveFrame(r *Row, v *Value, from, to int, centre centring) {
-	r.drewCount("frame", from)
-	r.drewCount("moved to", to)
+	r.NoteCount("frame", from)
+	r.NoteCount("moved to", to)
 	taps := ScratchOf[cubicTaps](r)
 	before, after := v.Rewrite(v.Length)
 	taps.stretch(after[:to*v.Width], before[:from*v.Width], v.Width, centre)

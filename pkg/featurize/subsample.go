@@ -17,20 +17,17 @@ func (s *subsample) Setup(b *Binder) {
 	requireWithin(b, "factor", s.Factor, 1, maxHop)
 }
 
-func (s *subsample) kept(frames int) int { return (frames + s.Factor - 1) / s.Factor }
-
 func (s *subsample) Predict(r *Row, _ Draws) error {
 	v := s.features.In(r)
-	v.Length = s.kept(v.Length)
+	v.Length, v.FrameRate = (v.Length+s.Factor-1)/s.Factor, v.FrameRate/float64(s.Factor)
 	return nil
 }
 
-func (s *subsample) Apply(r *Row, _ Draws) error {
-	v := s.features.In(r)
-	v.Length = s.kept(v.Length)
+func (s *subsample) Apply(r *Row, draw Draws) error {
+	v, err := s.features.In(r), s.Predict(r, draw)
 	for frame := range v.Length {
 		copy(v.Floats[frame*v.Width:][:v.Width], v.Floats[frame*s.Factor*v.Width:])
 	}
 	v.Floats = v.Floats[:v.Length*v.Width]
-	return nil
+	return err
 }

@@ -64,7 +64,7 @@ func runCounting(t *testing.T, p *Pipeline, epoch, samples, frames int) ([]Value
 
 func countingPipeline(t *testing.T, train bool, stages ...StageSpec) *Pipeline {
 	t.Helper()
-	return signalPipeline(t, Options{Inputs: []Column{{audioValue, Audio}, {featuresValue, Frames}}, Stages: stages, Train: train})
+	return signalPipeline(t, Options{Inputs: []Column{{Name: audioValue, Kind: Audio}, {Name: featuresValue, Kind: Frames}}, Stages: stages, Train: train})
 }
 
 var clipOfThree = StageSpec{Name: "clip", Options: map[string]any{"frames": 3, "hop_length": 4}}

@@ -7,6 +7,7 @@ type timeWarp struct {
 	Value string `yaml:"value"`
 	// MaxFrames is the furthest that the frame moves.
 	MaxFrames int `yaml:"max_frames"`
+	Augments
 
 	features Slot
 }
@@ -14,7 +15,6 @@ type timeWarp struct {
 func defaultTimeWarp() Stage { return &timeWarp{Value: featuresValue, MaxFrames: 5} }
 
 func (s *timeWarp) Setup(b *Binder) {
-	b.augments()
 	s.features = b.Edit(s.Value, Frames)
 	requireWithin(b, "max_frames", s.MaxFrames, 0, maxHop)
 }

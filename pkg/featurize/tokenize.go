@@ -52,7 +52,8 @@ type tokenize struct {
 	// Separator lies between `fields`.
 	Separator string `yaml:"separator"`
 	// Table numbers the tokens: a file with a symbol and its id on each line, a vocab.json, a list of symbols, whose
-	// positions count from 0, or the keys below. With a tokenizer, its pieces are looked up here.
+	// positions count from 0, or the keys below. `auto` numbers the units that the data has, by code point.
+	// With a tokenizer, its pieces are looked up here.
 	Table *symbolTable `yaml:"table"`
 	// Special is a file of one symbol a line, or a list. The text is cut before and after each `[..]`, `<..>` and
 	// `{..}`, blank parts are dropped and, unless the units are pieces, the others are trimmed.
@@ -75,6 +76,8 @@ type tokenize struct {
 	// start and end hold the ids of Start and End, or nothing.
 	start, end []int64
 	canary     *canaryPrompt
+	// classes counts the different ids that it can make.
+	classes int
 }
 
 func defaultTokenize() Stage {
@@ -100,6 +103,10 @@ func (s *tokenize) Setup(b *Binder) {
 	b.Require(!s.LegacyEnglish || text.HasRule(options.Normalize, text.English), "legacy_english", "needs normalize: [english]")
 	if s.Lexicon != "" {
 		options.Lexicon = parseLines(b, "lexicon", s.Lexicon, text.ReadLexicon)
+	}
+	if s.Table.isAuto() {
+		s.bindAutoTable(b, options)
+		return
 	}
 	if s.Tokenizer != "" {
 		options.Model = parseFile(b, "tokenizer", s.Tokenizer, text.ParseModel)
@@ -156,8 +163,12 @@ func (s *tokenize) declareSize(b *Binder) {
 	}
 	b.Require(s.VocabSize == 0 || s.VocabSize == size, "vocab_size",
 		"the vocabulary has %d ids, not %d: name the file of the model that you train", size, s.VocabSize)
+	s.classes = size
 	b.vocabulary(s.to, size)
 }
+
+// Skips leaves the ids as the caller has supplied them, where only the planner has the table. See [AutoTable].
+func (s *tokenize) Skips(*Row, Draws) bool { return s.vocabularies == nil }
 
 func (s *tokenize) chooseUnits() {
 	switch {
@@ -218,7 +229,7 @@ func (s *tokenize) checkPrompts(b *Binder) {
 // includes a class that it names for all unlisted ones, as keyword spotting does.
 func (s *tokenize) limitsUnknown() bool {
 	hasOtherClass := s.Units == text.Whole && s.Unknown != ""
-	return !s.AllowUnknown && !s.vocabularies[0].Drops() && !hasOtherClass
+	return !s.Table.isAuto() && !s.AllowUnknown && !s.vocabularies[0].Drops() && !hasOtherClass
 }
 
 // Predict has to encode: nothing less tells the length.
@@ -263,7 +274,7 @@ func (s *tokenize) encode(r *Row) (own []int64, err error) {
 	default:
 		v.Ints = append(vocabulary.frame(append(v.Ints[:0], s.start...), own), s.end...)
 	}
-	v.Shape, v.Unknown, v.Counted = Shape{Length: len(v.Ints), Width: 1}, coverage.Unknown, coverage.Total
+	v.Shape, v.Unknown, v.Counted = Shape{Length: len(v.Ints), Width: 1, Classes: s.classes}, coverage.Unknown, coverage.Total
 	return own, err
 }
 

@@ -60,8 +60,11 @@ func (t *symbolTable) DecodeValue(value any) error {
 	}
 }
 
+func (t *symbolTable) isAuto() bool { return t != nil && t.fileWithIDs == "auto" }
+
+// load returns nil if the job has no table, or leaves it to the data.
 func (t *symbolTable) load(b *Binder, units text.Units) *text.Table {
-	if t == nil {
+	if t == nil || t.isAuto() {
 		return nil
 	}
 	numbered := t.numbered

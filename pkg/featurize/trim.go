@@ -18,10 +18,15 @@ func defaultTrim() Stage { return &trim{From: audioValue, To: audioValue} }
 
 func (s *trim) Setup(b *Binder) {
 	s.whole = b.Read("from", s.From, Audio)
-	s.trimmed = b.Write(s.To, Audio)
+	if s.To == s.From {
+		s.trimmed = b.WriteAligned(s.To, Audio, s.whole)
+		b.Shifts(s.trimmed)
+	} else {
+		s.trimmed = b.Write(s.To, Audio)
+	}
 	requireWithin(b, "margin", s.Margin, 0, maxHop)
 	if s.Margin > mirroredMargin(b.pipeline, s.whole) {
-		b.cuts(s.KeepText, "list segments with their own transcripts")
+		b.LosesSpeech(s.KeepText)
 	}
 }
 

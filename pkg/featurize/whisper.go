@@ -54,7 +54,7 @@ func (s *whisper) Setup(b *Binder) {
 	s.bindValues(b, s.From, s.To)
 	if s.Mask != "" {
 		b.Require(s.Mask != s.To, "mask", "would hide the features: give it another name than %q", s.To)
-		s.mask = b.Write(s.Mask, Integers)
+		s.mask = b.WriteAligned(s.Mask, Integers, s.audio)
 	}
 	requireWithin(b, "bins", s.Bins, 1, dsp.MaxBins)
 	requireWithin(b, "n_fft", s.FFTSize, 2, dsp.MaxFFT)
@@ -103,7 +103,8 @@ func (s *whisper) shape(r *Row) (tables *dsp.Whisper, samples int, err error) {
 	}
 	tables, err = s.shapeFor(r, samples)
 	if s.Mask != "" {
-		s.mask.In(r).Shape = Shape{Length: s.features.In(r).Length, Width: 1}
+		features := s.features.In(r)
+		s.mask.In(r).Shape = Shape{Length: features.Length, Width: 1, FrameRate: features.FrameRate}
 	}
 	return tables, samples, err
 }

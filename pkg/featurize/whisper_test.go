@@ -84,7 +84,7 @@ func BenchmarkWhisperInput(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	tensors, _, _ := c.Layout([][]Shape{{{}, {Length: 3000, Width: 80}}})
+	tensors, _, _ := c.Layout([][]Outline{{{}, {Shape: Shape{Length: 3000, Width: 80}}}})
 	tensors[0].Data = make([]byte, 4*3000*80)
 	for _, seconds := range []int{5, 30} {
 		r, n := p.NewRow(), seconds*16000

@@ -30,7 +30,7 @@ func TestChunksAreDrawnAnewAndShortRecordingsStayWhole(t *testing.T) {
 	f := corpus(t, 200000, 7000)
 	whole := audioRows(t, f.Open("{data: data.list, batch: {size: 2}}").Batches(0))
 	sought := f.Open("{data: data.list, stages: [chunk: {seconds: 0.5}], batch: {max_seconds: 1}}")
-	cut := f.Open("{data: data.list, stages: [resample, chunk: {seconds: 0.5}], batch: {max_seconds: 1}}")
+	cut := f.Open("{data: data.list, stages: [int16, chunk: {seconds: 0.5}], batch: {max_seconds: 1}}")
 	starts := map[int]bool{}
 	for epoch := range 5 {
 		batches := sought.Batches(epoch)

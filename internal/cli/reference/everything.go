@@ -29,16 +29,9 @@ type variant struct {
 func (d *describer) everything() *everything {
 	e := &everything{
 		native: d.objectOf(new(job.Job)), recipeFile: d.objectOf(d.recipes.File), dataEntry: d.objectOf(new(job.Data)),
-		formats: d.variants(format.Defaults()), recipes: d.variants(d.recipes.Configs), transforms: d.variants(d.recipes.Transforms),
+		formats: d.variants(format.Defaults()), stages: d.variants(featurize.Describe()),
+		recipes: d.variants(d.recipes.Configs), transforms: d.variants(d.recipes.Transforms),
 		when: key{name: "when", text: d.text(place{reflect.TypeFor[featurize.StageSpec]().PkgPath(), "StageSpec.When"}), form: &form{definition: textKind}},
-	}
-	stages := featurize.Describe()
-	for _, name := range slices.Sorted(maps.Keys(stages)) {
-		stage := d.variant(name, stages[name].Defaults)
-		if stages[name].TrainingOnly {
-			stage.text += " It runs in training only."
-		}
-		e.stages = append(e.stages, stage)
 	}
 	for i, recipe := range e.recipes {
 		if modes := d.recipes.Modes[recipe.name]; modes != nil {

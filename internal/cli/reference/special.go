@@ -35,12 +35,12 @@ func (d *describer) special(name string) *form {
 		return &form{entry: &form{either: []*form{{item: text}, {object: d.objectOf(new(job.Condition))}}}}
 	case "job.KeptColumn.Default":
 		return &form{definition: anyKind}
-	case "job.Stage":
+	case "featurize.StageSpec":
 		return &form{definition: stageEntry, label: "[stage](#stages)"}
 	case "job.Job.Text":
 		return &form{definition: textOptions, label: "[options](#tokenize)"}
 	case "job.Channel":
-		return &form{either: []*form{{item: &form{definition: countKind}}, oneOf("mix", "first")}}
+		return &form{either: []*form{{item: &form{definition: countKind}}, oneOf("mix", "first", "all")}}
 	case "job.Skip", "featurize.symbolList":
 		return &form{item: text, label: "file or list"}
 	case "featurize.symbolTable":
@@ -71,14 +71,14 @@ func fileOr(inline *object) *form {
 
 // ruleField returns one of the two things that a rule for texts decodes into.
 func ruleField(name string) reflect.Value {
-	rules, _ := reflect.TypeOf(featurize.Describe()["normalize_text"].Defaults).Elem().FieldByName("Rules")
+	rules, _ := reflect.TypeOf(featurize.Describe()["normalize_text"]).Elem().FieldByName("Rules")
 	field, _ := rules.Type.Elem().FieldByName(name)
 	return reflect.New(field.Type).Elem()
 }
 
 // numberedSymbols returns the struct that a table's keys decode into.
 func numberedSymbols() reflect.Value {
-	table, _ := reflect.TypeOf(featurize.Describe()["tokenize"].Defaults).Elem().FieldByName("Table")
+	table, _ := reflect.TypeOf(featurize.Describe()["tokenize"]).Elem().FieldByName("Table")
 	numbered, _ := table.Type.Elem().FieldByName("numbered")
 	return reflect.New(numbered.Type.Elem()).Elem()
 }
