@@ -42,7 +42,8 @@ func requireCopies(t *testing.T, f *jobtest.Folder, want ...string) {
 	t.Helper()
 	got, _ := filepath.Glob(filepath.Join(f.Cache, "unpacked", "*"))
 	got = slices.DeleteFunc(got, func(path string) bool { return strings.HasSuffix(path, ".name") })
-	if slices.Sort(want); !slices.Equal(got, want) {
+	slices.Sort(want)
+	if !slices.Equal(got, want) {
 		t.Fatalf("the copies are %q, want %q", got, want)
 	}
 }
@@ -136,7 +137,8 @@ func TestAnOpenCatalogKeepsANameWhenItIsReplaced(t *testing.T) {
 	if !running.Replaced() || !hasName() || running.Key(0) != "u0" {
 		t.Errorf("replaced is %v, and whether it has a name %v", running.Replaced(), hasName())
 	}
-	if running.Close(); hasName() {
+	running.Close()
+	if hasName() {
 		t.Error("a closed catalog still takes room")
 	}
 }

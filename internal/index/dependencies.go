@@ -49,9 +49,12 @@ func newRecordingStore(store *storage.Store) *recordingStore {
 	}
 }
 
-// Open opens one of the files that rows name.
-func (r *recordingStore) Open(ctx context.Context, path string) (storage.File, error) {
-	file, err := r.store.Open(ctx, path)
+// An opener is [storage.Store.Open] or its like.
+type opener func(ctx context.Context, path string) (storage.File, error)
+
+// open opens one of the files that rows name.
+func (r *recordingStore) open(ctx context.Context, path string, with opener) (storage.File, error) {
+	file, err := with(ctx, path)
 	var info storage.Info
 	switch {
 	case err == nil:
@@ -76,12 +79,6 @@ func (r *recordingStore) Stat(ctx context.Context, path string) (storage.Info, e
 func (r *recordingStore) List(ctx context.Context, folder string) ([]storage.Entry, error) {
 	r.watch(ctx, folder)
 	return r.store.List(ctx, folder)
-}
-
-// OpenWhole opens a file that many rows depend on.
-func (r *recordingStore) OpenWhole(ctx context.Context, path string) (storage.File, error) {
-	r.watch(ctx, path)
-	return r.store.Open(ctx, path)
 }
 
 // watch makes the catalog stale once path changes, appears or disappears.

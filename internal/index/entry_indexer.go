@@ -15,6 +15,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/manifest"
 	"github.com/speechfeed/speechfeed/internal/storage"
+	"github.com/speechfeed/speechfeed/internal/storage/pathname"
 )
 
 // An entryIndexer serves the readers of one entry of a job's data. It is a [manifest.Indexer].
@@ -60,6 +61,29 @@ func (b *builder) readEntry(ctx context.Context, entry *manifest.Entry, tasks ch
 		}
 	})
 	return err
+}
+
+// Open opens one of the files that rows name.
+func (e *entryIndexer) Open(ctx context.Context, path string) (storage.File, error) {
+	return e.open(ctx, path, e.openerOf(path))
+}
+
+// OpenWhole opens a file that many rows depend on.
+func (e *entryIndexer) OpenWhole(ctx context.Context, path string) (storage.File, error) {
+	e.watch(ctx, path)
+	return e.openerOf(path)(ctx, path)
+}
+
+// openerOf spares a server the bytes of a file that an earlier scan has opened, since the journal will mostly answer for it.
+func (e *entryIndexer) openerOf(path string) opener {
+	if pathname.IsURL(path) {
+		key := fingerprint(path)
+		if e.journal.Recall(key, func([]byte) bool { return true }) {
+			return e.store.OpenUnread
+		}
+		e.journal.Add(key, nil)
+	}
+	return e.store.Open
 }
 
 // Take queues rows for the builder.

@@ -81,7 +81,7 @@ func (f *fetcher) fetch(ctx context.Context, row *Row, check *fileCheck, slot *c
 		}
 		// The request starts at a tar member's header, which is checked along with its content.
 		size, _ := FirstRead(source)
-		want := storage.Want{Path: source.Path, Offset: source.CheckedFrom(), Size: source.Offset - source.CheckedFrom() + size, Wait: slot.readWithoutCPU}
+		want := storage.Want{Path: source.Path, Offset: source.CheckedFrom(), Size: source.Offset - source.CheckedFrom() + size, Version: source.Modified, Wait: slot.readWithoutCPU}
 		// Recordings and partners are drawn from anywhere, so their blocks would only push the shards' out of the disk cache.
 		if isOwn := read.Value != order.Absent && read.Value < f.columns; isOwn && f.cacheID != 0 {
 			// Feeds of one job may read different versions of a file, and each needs blocks of its own. The shift keeps the result odd, and so not 0.

@@ -122,9 +122,10 @@ var compressions = []struct {
 // stream returns a function that starts to read a file's content, unpacked if it is compressed.
 func stream(file storage.File) (start func() (io.Reader, error), compressed bool) {
 	stored := bufio.NewReader(io.NewSectionReader(file, 0, file.Info().Size))
-	head, _ := stored.Peek(16) // A read that fails here fails again for the caller.
+	head := make([]byte, 16)
+	n, _ := file.ReadAt(head, 0) // A read that fails here fails again for the caller.
 	for _, compression := range compressions {
-		if startsWith(head, compression.magic) {
+		if startsWith(head[:n], compression.magic) {
 			return func() (io.Reader, error) { return compression.unpack(stored) }, true
 		}
 	}

@@ -38,10 +38,18 @@ func (s *scan) isParquetNamedTar(file string) bool {
 	return path.Ext(name) == ".tar" && (file != s.path || strings.Contains(name, "parquet")) && s.isParquet(file)
 }
 
-func (s *scan) isParquet(file string) bool {
-	start := s.firstBytes(file)
+// isParquet is false of a file that cannot be read: whoever reads it in earnest says why.
+func (s *scan) isParquet(name string) bool {
+	file, err := s.open(name)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
 	// A tar starts with its first member's name, and a list with a file's, where Parquet goes on with a page's header.
-	return strings.HasPrefix(start, parquetMagic+"\x15")
+	const want = parquetMagic + "\x15"
+	start := make([]byte, len(want))
+	_, _ = file.ReadAt(start, 0)
+	return string(start) == want
 }
 
 var parquetSupport = formatSupport{
@@ -139,10 +147,13 @@ type parquetScan struct {
 func (r *parquetTable) readFile(s *scan) error {
 	return s.readEmbedding(r.AudioRoot, func(e *embeddingScan) (err error) {
 		p := &parquetScan{embeddingScan: e}
+		stored := &groupReader{File: e.file}
+		e.file = stored
 		p.table, err = parquet.OpenFile(e.file, e.file.Info().Size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.ReadBufferSize(1<<20))
 		if err != nil {
 			return err
 		}
+		stored.findGroups(p.table.Metadata().RowGroups)
 		for _, field := range p.table.Schema().Fields() {
 			p.leaves = appendLeaves(p.leaves, field, tableLeaf{steps: []string{field.Name()}})
 		}

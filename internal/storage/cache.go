@@ -186,7 +186,7 @@ func (r *remote) readBlocks(ctx context.Context, want Want, p []byte, offset int
 	for n < len(p) {
 		at := offset + int64(n)
 		part := p[n:min(len(p), n+int(BlockBytes-at%BlockBytes))]
-		got, version, err := r.readInBlock(ctx, blockKey{want.Share, want.Path, at / BlockBytes}, part, at%BlockBytes)
+		got, version, err := r.readInBlock(ctx, blockKey{want.Share, want.Path, at / BlockBytes}, want.Version, part, at%BlockBytes)
 		if err != nil {
 			return 0, Info{}, err
 		}
@@ -202,14 +202,14 @@ func (r *remote) readBlocks(ctx context.Context, want Want, p []byte, offset int
 }
 
 // readInBlock reads from the cache if it can. Otherwise it fetches the block, or waits for whoever does and looks again.
-func (r *remote) readInBlock(ctx context.Context, key blockKey, p []byte, within int64) (int, Info, error) {
+func (r *remote) readInBlock(ctx context.Context, key blockKey, version int64, p []byte, within int64) (int, Info, error) {
 	for !r.cache.broken.Load() {
 		if n, info, ok := r.cache.read(key, p, within); ok {
 			return n, info, nil
 		}
 		f, mine := r.cache.startOrFindFetch(key)
 		if mine {
-			n, info, err := r.fetchBlock(ctx, key, p, within)
+			n, info, err := r.fetchBlock(ctx, key, version, p, within)
 			r.cache.finishFetch(key, f, err)
 			return n, info, err
 		}
@@ -223,10 +223,10 @@ func (r *remote) readInBlock(ctx context.Context, key blockKey, p []byte, within
 			return 0, Info{}, f.err
 		}
 	}
-	return r.readAt(ctx, key.path, p, key.index*BlockBytes+within)
+	return r.readAt(ctx, key.path, version, p, key.index*BlockBytes+within)
 }
 
-func (r *remote) fetchBlock(ctx context.Context, key blockKey, p []byte, within int64) (int, Info, error) {
+func (r *remote) fetchBlock(ctx context.Context, key blockKey, version int64, p []byte, within int64) (int, Info, error) {
 	// Another fetch may have ended since this reader looked.
 	if n, info, ok := r.cache.read(key, p, within); ok {
 		return n, info, nil
@@ -239,7 +239,7 @@ func (r *remote) fetchBlock(ctx context.Context, key blockKey, p []byte, within 
 	}
 	buffer := getBuffer(BlockBytes)
 	defer putBuffer(buffer)
-	n, info, err := r.readAt(ctx, key.path, *buffer, key.index*BlockBytes)
+	n, info, err := r.readAt(ctx, key.path, version, *buffer, key.index*BlockBytes)
 	if err != nil {
 		return 0, Info{}, err
 	}

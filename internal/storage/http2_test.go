@@ -49,7 +49,7 @@ func TestALostHTTP2ConnectionIsReplaced(t *testing.T) {
 	store := Unrestricted()
 	store.limits.idleTimeout, store.limits.retryFor = 200*time.Millisecond, 2*time.Minute
 	store.remote = newRemote(store, nil)
-	store.remote.httpProtocol.client.Transport.(*http.Transport).TLSClientConfig = server.Client().Transport.(*http.Transport).TLSClientConfig
+	store.remote.client.transport.TLSClientConfig = server.Client().Transport.(*http.Transport).TLSClientConfig
 	requireContent(t, store, server.URL+"/a", content)
 	losses.Add(1)
 	requireContent(t, store, server.URL+"/a", content)

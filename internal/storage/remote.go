@@ -6,54 +6,63 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
 )
 
-// A protocol is one kind of server. Each call is one attempt, whose error is
-// tried again unless it is [permanent].
-type protocol interface {
-	// get asks for length bytes from offset.
-	get(ctx context.Context, address string, at remotePath, offset, length int64) (*rangeResponse, error)
-	// list adds a folder's members to what earlier attempts found, and calls onData as they arrive.
-	list(ctx context.Context, at remotePath, found *listing, onData func()) error
+// A service is one kind of server. It says where a request goes and signs it, and all else is common to all.
+// Each call is one attempt, whose error is tried again unless it is [permanent].
+type service interface {
+	// get returns the reply to a ranged request, if that is a success.
+	get(ctx context.Context, part filePart) (*http.Response, error)
+	// listPage returns some of a folder's members, from a cursor that is empty at first.
+	listPage(ctx context.Context, folder remotePath, cursor string) (page, error)
 }
 
-// A listing is what has arrived of a folder's members.
-type listing struct {
-	members []Entry
-	// version is a hash of the members' versions.
+// A filePart is some bytes of a remote file.
+type filePart struct {
+	remotePath
+	offset, length int64
+	// version is the [Info.Modified] that the reader expects, or 0 if it wants the latest.
 	version int64
-	// keys holds all that the server has named, as some come again after a fault.
-	keys map[string]bool
-	// lastFile is the key after which another attempt goes on.
-	lastFile string
 }
 
-// idleConnections is enough for all the reads that a large worker has in flight.
-const idleConnections = 4096
+// header returns the headers that ask for the part.
+func (p filePart) header() http.Header {
+	// Ranges count the bytes as they are stored.
+	return http.Header{"Range": {fmt.Sprintf("bytes=%d-%d", p.offset, p.offset+p.length-1)}, "Accept-Encoding": {"identity"}}
+}
+
+// A page is part of a listing. next is empty on the last.
+type page struct {
+	members []member
+	next    string
+}
+
+// A member's name is relative to its folder, and ends in a slash if it is a folder itself.
+type member struct{ name, version string }
 
 // remote is the backend of URLs.
 type remote struct {
 	store *Store
 	// allowed has the only remote folders that a restricted store reads.
-	allowed      []remotePath
-	httpProtocol *httpProtocol
-	// s3 makes its client on first use, so that no credentials are looked for without need.
-	s3    func() (*s3, error)
-	cache *diskCache // nil if there is none
+	allowed []remotePath
+	client  *client
+	// services makes each scheme's on first use, so that no credentials are looked for without need.
+	services map[string]func() (service, error)
+	cache    *diskCache // nil if there is none
 }
 
 func newRemote(store *Store, allowed []remotePath) *remote {
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = idleConnections, idleConnections
-	transport.DisableCompression = true // Ranges count the stored bytes.
-	// HTTP/2 would send every further attempt down a connection that a gateway has lost.
-	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: store.limits.idleTimeout, PingTimeout: store.limits.idleTimeout}
-	r := &remote{store: store, allowed: allowed, s3: sync.OnceValues(func() (*s3, error) { return newS3(transport) })}
-	r.httpProtocol = newHTTPProtocol(transport, r.parseAllowed)
+	r := &remote{store: store, allowed: allowed, client: newClient(&store.monitor.requests, store.limits.idleTimeout)}
+	lazily := func(newService func(*client) (service, error)) func() (service, error) {
+		return sync.OnceValues(func() (service, error) { return newService(r.client) })
+	}
+	web := lazily(func(c *client) (service, error) { return newWeb(c, r.parseAllowed), nil })
+	r.services = map[string]func() (service, error){
+		"http": web, "https": web, "s3": lazily(newS3), "gs": lazily(newGCS), "az": lazily(newAzure), "hf": lazily(newHub),
+	}
 	return r
 }
 
@@ -66,31 +75,34 @@ func (r *remote) parseAllowed(address string) (remotePath, error) {
 	return at, err
 }
 
-func (r *remote) route(address string) (protocol, remotePath, error) {
+func (r *remote) route(address string) (service, remotePath, error) {
 	at, err := r.parseAllowed(address)
-	if err != nil || at.scheme != "s3" {
-		return r.httpProtocol, at, err
+	if err != nil {
+		return nil, at, err
 	}
-	client, err := r.s3()
-	return client, at, err
+	server, err := r.services[at.scheme]()
+	return server, at, err
 }
 
 // readAt fills p from offset, or with as much as the file has there, in one request if all goes well.
-func (r *remote) readAt(ctx context.Context, address string, p []byte, offset int64) (n int, info Info, err error) {
+// The version that it expects may be 0. Whether the file has that one is for the caller to check.
+func (r *remote) readAt(ctx context.Context, address string, version int64, p []byte, offset int64) (n int, info Info, err error) {
 	server, at, err := r.route(address)
 	if err != nil {
 		return 0, Info{}, err
 	}
-	err = r.store.retry(ctx, address, func(ctx context.Context, onData func()) error {
-		a, err := server.get(ctx, address, at, offset, int64(len(p)))
-		if err != nil {
-			return err
+	if !at.isHTTP() && at.key == at.prefix() {
+		return 0, Info{}, errFolder
+	}
+	err = r.store.retry(ctx, address, func(ctx context.Context, onData func(bytes int)) error {
+		got, now, err := readPart(ctx, server, filePart{at, offset + int64(n), int64(len(p) - n), version}, p[n:], onData)
+		if n > 0 && (got > 0 || err == nil) && now != info {
+			return permanent{ErrChanged}
 		}
-		defer a.body.Close()
-		n, info, err = a.read(p, offset, func(bytes int) {
-			r.store.monitor.bytes.Add(int64(bytes))
-			onData()
-		})
+		// What a slow reply has brought is kept, or a crowded link would never get to the end.
+		if err == nil || got > 0 && ctx.Err() != nil {
+			n, info = n+got, now
+		}
 		return err
 	})
 	if !errors.Is(err, errPastEnd) {
@@ -100,88 +112,74 @@ func (r *remote) readAt(ctx context.Context, address string, p []byte, offset in
 	if offset == 0 {
 		return 0, Info{}, nil
 	}
-	_, info, err = r.readAt(ctx, address, make([]byte, 1), 0)
+	_, info, err = r.readAt(ctx, address, version, make([]byte, 1), 0)
 	return 0, info, err
 }
 
+var errFolder = permanent{fmt.Errorf("it names a folder: %w", fs.ErrNotExist)}
+
 func (r *remote) open(ctx context.Context, address string) (File, error) {
-	return r.fetch(ctx, Want{Path: address, Size: minReadAhead}, maxReadAhead)
+	return r.fetch(ctx, Want{Path: address, Size: minReadAhead}, minReadAhead, maxReadAhead)
 }
 
 // stat reads a byte, since a signed URL is signed for GET alone.
 func (r *remote) stat(ctx context.Context, address string) (Info, error) {
-	_, info, err := r.readAt(ctx, address, make([]byte, 1), 0)
-	// Some S3 servers show a folder as an empty object.
-	if at, _ := parseRemotePath(address); at.scheme != "s3" || !errors.Is(err, fs.ErrNotExist) && (err != nil || info.Size > 0) {
+	_, info, err := r.readAt(ctx, address, 0, make([]byte, 1), 0)
+	// Some servers show a folder as an empty object, and a policy for a folder's members does not cover its own name.
+	_, isDenied := errors.AsType[denial](err)
+	mayBeFolder := errors.Is(err, fs.ErrNotExist) || isDenied || err == nil && info.Size == 0
+	if at, _ := parseRemotePath(address); at.isHTTP() || !mayBeFolder {
 		return info, err
 	}
 	_, version, listErr := r.members(ctx, address)
-	if errors.Is(listErr, fs.ErrNotExist) {
+	_, listIsDenied := errors.AsType[denial](listErr)
+	switch {
+	case errors.Is(listErr, fs.ErrNotExist), listIsDenied && (isDenied || err == nil):
 		return info, err
+	case listIsDenied:
+		return Info{}, fmt.Errorf("no file has that name, and it cannot be listed as a folder: %w", listErr)
+	default:
+		return Info{Modified: version, Folder: true}, listErr
 	}
-	return Info{Modified: version, Folder: true}, listErr
 }
 
 func (r *remote) list(ctx context.Context, folder string) ([]Entry, error) {
-	members, _, err := r.members(ctx, folder)
-	slices.SortStableFunc(members, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
-	return members, err
+	entries, _, err := r.members(ctx, folder)
+	slices.SortStableFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	return entries, err
 }
 
-func (r *remote) members(ctx context.Context, folder string) (members []Entry, version int64, err error) {
+// members also returns a hash of the members' versions. Each page has its own time for retries, as a large folder has thousands.
+func (r *remote) members(ctx context.Context, folder string) (entries []Entry, version int64, err error) {
 	server, at, err := r.route(folder)
 	if err != nil {
 		return nil, 0, err
 	}
-	found := &listing{keys: map[string]bool{}}
-	// A large folder takes thousands of requests and many minutes, so each advance renews the time for retries.
-	for complete := false; !complete && err == nil; {
-		before := len(found.keys)
-		err = r.store.retry(ctx, folder, func(ctx context.Context, onData func()) error {
-			err := server.list(ctx, at, found, onData)
-			complete = err == nil
-			if len(found.keys) > before && !isPermanent(err) {
-				return nil
-			}
+	// Some servers name a folder again on each page that it reaches into.
+	seen := map[string]bool{}
+	for cursors, cursor := map[string]bool{}, ""; !cursors[cursor]; {
+		cursors[cursor] = true
+		var got page
+		err := r.store.retry(ctx, folder, func(ctx context.Context, _ func(int)) (err error) {
+			got, err = server.listPage(ctx, at, cursor)
 			return err
 		})
-	}
-	if err != nil {
-		return nil, 0, err
-	}
-	return found.members, found.version, nil
-}
-
-// A remotePath is a URL as it is compared and sent: host is a bucket in S3, and key has no escapes.
-type remotePath struct {
-	scheme, host, key string
-}
-
-func parseRemotePath(address string) (remotePath, error) {
-	scheme, rest, _ := strings.Cut(address, "://")
-	switch scheme = strings.ToLower(scheme); scheme {
-	case "s3":
-		bucket, key, _ := strings.Cut(rest, "/")
-		if bucket == "" || strings.Contains(bucket, "@") {
-			return remotePath{}, errors.New("write it as s3://bucket/key, with credentials in the AWS variables")
+		if err != nil {
+			return nil, 0, err
 		}
-		return remotePath{scheme, bucket, key}, nil
-	case "http", "https":
-		u, err := url.Parse(address)
-		if err != nil || u.Host == "" {
-			return remotePath{}, errors.New("it is not a valid URL: it needs a host, and a % in a name is written %25")
+		for _, m := range got.members {
+			if name, isFolder := strings.CutSuffix(m.name, "/"); name != "" && !seen[m.name] {
+				entries, version = append(entries, Entry{Name: name, Folder: isFolder}), version+versionOf(m.name, m.version)
+			}
+			seen[m.name] = true
 		}
-		usualPort := map[string]string{"http": ":80", "https": ":443"}[scheme]
-		return remotePath{scheme, strings.TrimSuffix(strings.ToLower(u.Host), usualPort), strings.TrimPrefix(u.Path, "/")}, nil
-	default:
-		return remotePath{}, fmt.Errorf("%s:// is not supported: use s3://, https://, http:// or a path", scheme)
+		if got.next == "" && len(seen) == 0 && at.key != "" {
+			return nil, 0, fs.ErrNotExist
+		}
+		if got.next == "" {
+			return entries, version, nil
+		}
+		cursor = got.next
 	}
-}
-
-// holds reports whether p lies at or under the folder. A server may resolve "..", so no key with one does.
-func (folder remotePath) holds(p remotePath) bool {
-	prefix := strings.TrimSuffix(folder.key, "/")
-	segments := strings.FieldsFunc(p.key, func(c rune) bool { return c == '/' || c == '\\' || c == ';' })
-	return p.scheme == folder.scheme && p.host == folder.host && !slices.Contains(segments, "..") &&
-		(prefix == "" || strings.HasPrefix(p.key+"/", prefix+"/"))
+	return nil, 0, errors.New("the server's listing goes round in a circle")
 }

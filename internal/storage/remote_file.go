@@ -24,6 +24,8 @@ const (
 type Want struct {
 	Path         string
 	Offset, Size int64
+	// Version is the [Info.Modified] that the reader expects, if it knows. It spares the request a redirect that was followed before.
+	Version int64
 	// Share, if it is not 0, reads whole blocks through the disk cache. Readers
 	// with the same number share them, and so must expect one version of the file.
 	Share uint64
@@ -33,7 +35,7 @@ type Want struct {
 
 // Fetch opens a remote file and reads the wanted bytes, with one request. The rest is read on demand.
 func (s *Store) Fetch(ctx context.Context, want Want) (File, error) {
-	file, err := s.remote.fetch(ctx, want, maxFetchedReadAhead)
+	file, err := s.remote.fetch(ctx, want, minReadAhead, maxFetchedReadAhead)
 	if err != nil {
 		return nil, storageError(want.Path, err)
 	}
@@ -77,14 +79,15 @@ type remoteFile struct {
 	ahead int64
 }
 
-func (r *remote) fetch(ctx context.Context, want Want, maxAhead int64) (File, error) {
-	f := &remoteFile{ctx: ctx, remote: r, want: want, maxAhead: maxAhead, ahead: minReadAhead, buffer: getBuffer(max(want.Size, 1))}
+func (r *remote) fetch(ctx context.Context, want Want, ahead, maxAhead int64) (File, error) {
+	f := &remoteFile{ctx: ctx, remote: r, want: want, maxAhead: maxAhead, ahead: ahead, buffer: getBuffer(max(want.Size, 1))}
 	n, info, err := f.request(*f.buffer, want.Offset)
 	if err != nil {
 		f.Close()
 		return nil, err
 	}
 	f.info, f.wanted = info, heldRange{want.Offset, (*f.buffer)[:n]}
+	f.want.Version = info.Modified
 	return f, nil
 }
 
@@ -92,7 +95,7 @@ func (f *remoteFile) request(p []byte, offset int64) (int, Info, error) {
 	if f.want.Share != 0 && f.remote.cache != nil {
 		return f.remote.readBlocks(f.ctx, f.want, p, offset)
 	}
-	return f.remote.readAt(f.ctx, f.want.Path, p, offset)
+	return f.remote.readAt(f.ctx, f.want.Path, f.want.Version, p, offset)
 }
 
 func (f *remoteFile) Info() Info { return f.info }
@@ -175,9 +178,11 @@ func (f *remoteFile) span(offset, length int64) (start, end int64) {
 	if gap := offset - last.end(); gap >= 0 && gap < f.maxAhead/2 {
 		start, f.ahead = offset, min(4*f.ahead, f.maxAhead)
 	} else {
-		start, f.ahead = max(0, offset-lookBehind), minReadAhead
+		start, f.ahead = max(0, offset-min(lookBehind, f.ahead)), min(4*f.ahead, minReadAhead)
 	}
-	return start, min(offset+max(min(length, BlockBytes), f.ahead), f.info.Size)
+	length = min(length, BlockBytes)
+	f.ahead = max(f.ahead, min(length, minReadAhead))
+	return start, min(offset+max(length, f.ahead), f.info.Size)
 }
 
 // keep holds a new range, and drops the oldest ones that no longer fit.

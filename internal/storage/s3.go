@@ -3,154 +3,173 @@ package storage
 import (
 	"cmp"
 	"context"
+	"encoding/xml"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
-	"strconv"
+	"regexp"
 	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
 
-	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
-	"github.com/minio/minio-go/v7/pkg/s3utils"
-
-	"github.com/speechfeed/speechfeed/internal/base/textfile"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 )
 
-const instanceRoleVariable = "SPEECHFEED_S3_INSTANCE_ROLE"
+// emptyBodyHash is the SHA-256 of no bytes, which a signature covers.
+const emptyBodyHash = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
-// s3 is the protocol of s3://.
+// s3 is the service of s3://.
 type s3 struct {
-	core       minio.Core
-	whenDenied string
+	client *client
+	signer *v4.Signer
+	// settings is read again when its keys have expired, since some tools renew them by writing the profile.
+	settings atomic.Pointer[s3Settings]
+	// regions has the region of each bucket that has said that it lies in another.
+	regions sync.Map
 }
 
-func newS3(transport http.RoundTripper) (*s3, error) {
-	keys, whenDenied, err := findCredentials()
+func newS3(c *client) (service, error) {
+	settings, err := loadS3Settings()
 	if err != nil {
 		return nil, err
 	}
-	host := "s3.amazonaws.com"
-	options := minio.Options{
-		Creds: keys, Secure: true, Transport: transport, MaxRetries: 1,
-		Region: cmp.Or(variable("AWS_REGION"), variable("AWS_DEFAULT_REGION")),
+	if settings.authorities != nil {
+		c = c.trusting(settings.authorities)
 	}
-	if endpoint := cmp.Or(variable("AWS_ENDPOINT_URL_S3"), variable("AWS_ENDPOINT_URL")); endpoint != "" {
-		u, err := url.Parse(endpoint)
-		if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || strings.Trim(u.Path, "/") != "" {
-			return nil, errors.New("AWS_ENDPOINT_URL must be a scheme and a host, such as http://127.0.0.1:9000")
+	s := &s3{client: c, signer: v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true })}
+	s.settings.Store(settings)
+	return s, nil
+}
+
+func (s *s3) get(ctx context.Context, part filePart) (*http.Response, error) {
+	response, err := s.send(ctx, part.host, escapeKey(part.key), part.header())
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.code() == "AccessDenied" {
+		// S3 denies a missing key unless the whole bucket may be listed, so under a policy for a prefix only a listing can tell.
+		found, listErr := s.list(ctx, part.host, url.Values{"prefix": {part.key}, "max-keys": {"1"}})
+		if listErr == nil && (len(found.Contents) == 0 || found.decoded(found.Contents[0].Key) != part.key) {
+			return nil, permanent{fs.ErrNotExist}
 		}
-		host, options.Secure = u.Host, u.Scheme == "https"
-		options.Region = cmp.Or(options.Region, s3utils.GetRegionFromURL(*u), "us-east-1")
 	}
-	client, err := minio.New(host, &options)
-	return &s3{minio.Core{Client: client}, whenDenied}, err
+	return response, explain(err, s.settings.Load().whenDenied)
 }
 
-// variable drops the byte order mark and the line end that a variable has if it was made of a file.
-func variable(name string) string {
-	return strings.TrimSpace(strings.TrimPrefix(os.Getenv(name), "\ufeff"))
-}
-
-// sharedFileIsUTF8 is also true if there is no credentials file.
-func sharedFileIsUTF8() bool {
-	home, _ := os.UserHomeDir()
-	content, _ := os.ReadFile(cmp.Or(variable("AWS_SHARED_CREDENTIALS_FILE"), filepath.Join(home, ".aws", "credentials")))
-	return textfile.Check(string(content)) == nil
-}
-
-// findCredentials takes the first of the variables, the instance's role if that was asked for, and the profile.
-func findCredentials() (keys *credentials.Credentials, whenDenied string, err error) {
-	if id := variable("AWS_ACCESS_KEY_ID"); id != "" {
-		secret := variable("AWS_SECRET_ACCESS_KEY")
-		if secret == "" {
-			return nil, "", errors.New("AWS_ACCESS_KEY_ID is set, but AWS_SECRET_ACCESS_KEY is not")
-		}
-		return credentials.NewStaticV4(id, secret, variable("AWS_SESSION_TOKEN")), "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION", nil
+func (s *s3) listPage(ctx context.Context, folder remotePath, cursor string) (listed page, err error) {
+	query := url.Values{"prefix": {folder.prefix()}, "delimiter": {"/"}}
+	if cursor != "" {
+		query.Set("continuation-token", cursor)
 	}
-	useRole, err := strconv.ParseBool(cmp.Or(variable(instanceRoleVariable), "false"))
+	found, err := s.list(ctx, folder.host, query)
 	if err != nil {
-		return nil, "", errors.New(instanceRoleVariable + " must be true or false")
+		return page{}, explain(err, s.settings.Load().whenDenied)
 	}
-	if useRole {
-		return credentials.NewIAM(""), "check the rights of this machine's role", nil
+	if found.IsTruncated && found.NextContinuationToken == "" {
+		return page{}, permanent{errors.New("the server cuts its listing short, and does not say how it goes on: name the files in a manifest")}
 	}
-	keys = credentials.NewFileAWSCredentials("", "")
-	found, err := keys.GetWithContext(nil)
-	switch profile := variable("AWS_PROFILE"); {
-	case err == nil && found.AccessKeyID != "":
-		return keys, "check the AWS profile " + cmp.Or(profile, "default"), nil
-	case !sharedFileIsUTF8():
-		return nil, "", errors.New("the AWS credentials file is not UTF-8 text, which alone AWS's tools read: save it as UTF-8")
-	case profile != "":
-		// The parser's error may quote a line of the file.
-		return nil, "", fmt.Errorf("the AWS profile %q gives no credentials: check AWS_PROFILE and ~/.aws/credentials", profile)
-	default:
-		return credentials.NewStatic("", "", "", credentials.SignatureAnonymous),
-			"no credentials were found: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, AWS_PROFILE, or " + instanceRoleVariable + "=true", nil
+	for _, object := range append(found.Contents, found.CommonPrefixes...) {
+		key := found.decoded(cmp.Or(object.Key, object.Prefix))
+		listed.members = append(listed.members, member{strings.TrimPrefix(key, folder.prefix()), object.ETag})
 	}
+	if found.IsTruncated {
+		listed.next = found.NextContinuationToken
+	}
+	return listed, nil
 }
 
-func (s *s3) get(ctx context.Context, _ string, at remotePath, offset, length int64) (*rangeResponse, error) {
-	if at.key == "" || strings.HasSuffix(at.key, "/") {
-		return nil, permanent{fmt.Errorf("it names a folder: %w", fs.ErrNotExist)}
+type s3Listing struct {
+	XMLName                             xml.Name
+	Contents, CommonPrefixes            []struct{ Key, Prefix, ETag string }
+	EncodingType, NextContinuationToken string
+	IsTruncated                         bool
+}
+
+// decoded undoes the escapes with which a listing carries keys that XML cannot.
+func (l *s3Listing) decoded(key string) string {
+	if plain, err := url.QueryUnescape(key); err == nil && l.EncodingType == "url" {
+		return plain
 	}
-	var options minio.GetObjectOptions
-	if err := options.SetRange(offset, offset+length-1); err != nil {
-		return nil, permanent{err}
-	}
-	body, _, header, err := s.core.GetObject(ctx, at.host, at.key, options)
+	return key
+}
+
+func (s *s3) list(ctx context.Context, bucket string, query url.Values) (*s3Listing, error) {
+	query.Set("list-type", "2")
+	query.Set("encoding-type", "url")
+	response, err := s.send(ctx, bucket, "?"+encodeQuery(query), http.Header{})
 	if err != nil {
-		return nil, s.explain(err)
+		return nil, err
 	}
-	return &rangeResponse{header, body}, nil
+	var found s3Listing
+	if err := decodePage(response, xml.Unmarshal, &found); err != nil {
+		return nil, err
+	}
+	if !strings.HasPrefix(found.XMLName.Local, "List") {
+		return nil, permanent{errors.New("the server's reply is no listing, so check its address")}
+	}
+	return &found, nil
 }
 
-func (s *s3) list(ctx context.Context, at remotePath, found *listing, onData func()) error {
-	if err := s3utils.CheckValidBucketName(at.host); err != nil {
-		return permanent{err}
+// send asks a bucket for an escaped key or a query. It asks once more if the refusal was for the region, or for keys that have been renewed.
+func (s *s3) send(ctx context.Context, bucket, rest string, header http.Header) (*http.Response, error) {
+	settings := s.settings.Load()
+	known, _ := s.regions.Load(bucket)
+	region, _ := known.(string)
+	region = cmp.Or(region, settings.region)
+	response, err := s.sendTo(ctx, settings, region, settings.bucketURL(bucket, region)+rest, header.Clone())
+	refused, ok := errors.AsType[*refusal](err)
+	if !ok {
+		return response, err
 	}
-	prefix := at.key
-	if prefix != "" && !strings.HasSuffix(prefix, "/") {
-		prefix += "/"
-	}
-	for object := range s.core.ListObjectsIter(ctx, at.host, minio.ListObjectsOptions{Prefix: prefix, StartAfter: found.lastFile}) {
-		if object.Err != nil {
-			return s.explain(object.Err)
+	switch named := regionIn(refused); {
+	case named != "" && named != region:
+		region = named
+		s.regions.Store(bucket, region)
+	case refused.code() == "ExpiredToken":
+		if settings, err = loadS3Settings(); err != nil {
+			return nil, err
 		}
-		onData()
-		name, folder := strings.CutSuffix(strings.TrimPrefix(object.Key, prefix), "/")
-		if name != "" && !found.keys[object.Key] {
-			found.members = append(found.members, Entry{Name: name, Folder: folder})
-			found.version += versionOf(object.Key, object.ETag)
-		}
-		found.keys[object.Key] = true
-		if name != "" && !folder { // Servers disagree on where a folder sorts.
-			found.lastFile = object.Key
-		}
-	}
-	if err := ctx.Err(); err != nil { // The listing ends without an error of its own.
-		return err
-	}
-	if prefix != "" && len(found.keys) == 0 {
-		return permanent{fs.ErrNotExist}
-	}
-	return nil
-}
-
-// explain keeps only a refusal's code, since its message may quote the access key.
-func (s *s3) explain(err error) error {
-	switch response := minio.ToErrorResponse(err); {
-	case response.StatusCode == 0 || response.Code == "RequestTimeout":
-		return err
-	case response.Region != "" && (response.StatusCode == http.StatusMovedPermanently || response.Code == "AuthorizationHeaderMalformed"):
-		return permanent{fmt.Errorf("the bucket is in another region: set AWS_REGION=%.40s", response.Region)}
+		s.settings.Store(settings)
 	default:
-		// Without a body, the code is the whole status line.
-		code := strings.TrimPrefix(response.Code, strconv.Itoa(response.StatusCode)+" ")
-		return statusError(response.StatusCode, fmt.Sprintf("%.60s", code), s.whenDenied)
+		return nil, err
 	}
+	return s.sendTo(ctx, settings, region, settings.bucketURL(bucket, region)+rest, header)
+}
+
+var (
+	regionName  = regexp.MustCompile(`^[\w-]{1,40}$`)
+	regionInXML = regexp.MustCompile(`<Region>([^<]*)</Region>`)
+)
+
+// regionIn returns the region in which a refusal says that its bucket lies. That becomes part of a host's name, and so is checked.
+func regionIn(refused *refusal) string {
+	region := refused.header.Get("X-Amz-Bucket-Region")
+	if found := regionInXML.FindSubmatch(refused.body); region == "" && found != nil {
+		region = string(found[1])
+	}
+	return regionName.FindString(region)
+}
+
+func (s *s3) sendTo(ctx context.Context, settings *s3Settings, region, address string, header http.Header) (*http.Response, error) {
+	// A proxy may change this header, so it is left out of the signature.
+	header.Del("Accept-Encoding")
+	request, err := newGet(ctx, address, header)
+	if err != nil {
+		return nil, err
+	}
+	if settings.requesterPays {
+		header.Set("X-Amz-Request-Payer", "requester")
+	}
+	if settings.credentials == nil {
+		return s.client.send(request)
+	}
+	keys, err := settings.credentials.Retrieve(ctx)
+	if err != nil {
+		return nil, credentialsError(err, awsFaultPasses(err), settings.whenUnsigned)
+	}
+	header.Set("X-Amz-Content-Sha256", emptyBodyHash)
+	if err := s.signer.SignHTTP(ctx, keys, request, emptyBodyHash, "s3", region, time.Now()); err != nil {
+		return nil, permanent{fmt.Errorf("cannot sign the request: %w", err)}
+	}
+	return s.client.send(request)
 }

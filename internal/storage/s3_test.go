@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
@@ -61,8 +63,20 @@ func TestS3(t *testing.T) {
 				t.Errorf("%s: got %v; %v; %v", path, openErr, statErr, listErr)
 			}
 		}
-		_, err := Unrestricted().Open(t.Context(), "s3://x/a")
-		requireError(t, err, "InvalidBucketName")
+	})
+
+	t.Run("a profile asks for the bucket in the host's name", func(t *testing.T) {
+		useProfile(t, "[profile other]\n[profile lab]\ns3 =\n  addressing_style = virtual\n")
+		t.Setenv("AWS_ENDPOINT_URL", "http://"+storagetest.Domain)
+		t.Setenv("AWS_ACCESS_KEY_ID", storagetest.AccessKey)
+		store, proxy := Unrestricted(), storagetest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Host != storagetest.Bucket+"."+storagetest.Domain {
+				t.Errorf("the request went to %s", r.Host)
+			}
+			storagetest.ProxyTo(strings.TrimPrefix(server.Endpoint, "http://")).ServeHTTP(w, r)
+		}))
+		store.remote.client.transport.Proxy = func(*http.Request) (*url.URL, error) { return url.Parse(proxy.URL) }
+		requireContent(t, store, root+"/sub.txt", noise(1))
 	})
 
 	t.Run("credentials", func(t *testing.T) {
@@ -87,7 +101,7 @@ func TestS3(t *testing.T) {
 	})
 }
 
-// checkLongListing fails every request for a second page, and a page has 1,000 keys.
+// checkLongListing cuts the second page short once, and a page has 1,000 keys.
 func checkLongListing(t *testing.T, server *storagetest.S3) {
 	many := map[string][]byte{"0500/x": nil, "0998/x": nil, "0998/y": nil, "z/x": nil}
 	for i := range 1003 {
@@ -101,11 +115,10 @@ func checkLongListing(t *testing.T, server *storagetest.S3) {
 	if err != nil || len(want) != 1005 {
 		t.Fatalf("%d members, %v", len(want), err)
 	}
-	store.limits.retryFor = 0
+	var failed atomic.Bool
 	server.Proxy.Inject(func(w http.ResponseWriter, r *http.Request, serve http.Handler) {
-		if r.URL.Query().Has("continuation-token") {
-			w.WriteHeader(http.StatusServiceUnavailable)
-			return
+		if r.URL.Query().Has("continuation-token") && !failed.Swap(true) {
+			storagetest.CutShort(w, r, serve)
 		}
 		serve.ServeHTTP(w, r)
 	})
@@ -116,6 +129,7 @@ func checkLongListing(t *testing.T, server *storagetest.S3) {
 	if info, err := store.Stat(t.Context(), folder); err != nil || info != wantInfo {
 		t.Errorf("got %+v, want %+v: %v", info, wantInfo, err)
 	}
+	store.limits.retryFor = 0
 	server.Proxy.Inject(storagetest.Status(http.StatusServiceUnavailable))
 	_, err = store.List(t.Context(), folder)
 	requireError(t, err, "answered 503 Service Unavailable")

@@ -1,5 +1,5 @@
 // Package storage reads manifests and audio where they lie: in local files, on
-// HTTP(S) servers and in S3.
+// HTTP(S) servers, in S3, Google Cloud Storage and Azure, and on the Hugging Face Hub.
 //
 // Make a store with [Open] or [Unrestricted], and call [Store.Open], [Store.Stat]
 // or [Store.List] with an absolute path or a URL. A reader that knows which bytes
@@ -91,8 +91,8 @@ type limits struct {
 	slow time.Duration
 	// idleTimeout ends an attempt. It doubles each time, so that a slow server is read in the end.
 	idleTimeout time.Duration
-	// retryFor is how long after its first attempt a read may start another.
-	retryFor time.Duration
+	// retryFor is how long a read may go on failing, and holdFor how long it may wait on top of that because a server asks it to.
+	retryFor, holdFor time.Duration
 }
 
 // Store opens files by absolute path or URL. It is safe for concurrent use.
@@ -105,7 +105,7 @@ type Store struct {
 }
 
 func newStore(files *local, allowed []remotePath) *Store {
-	s := &Store{local: files, log: hclog.NewNullLogger(), limits: limits{slow: 5 * time.Second, idleTimeout: 15 * time.Second, retryFor: time.Minute}}
+	s := &Store{local: files, log: hclog.NewNullLogger(), limits: limits{slow: 5 * time.Second, idleTimeout: 15 * time.Second, retryFor: time.Minute, holdFor: 10 * time.Minute}}
 	files.store, s.remote = s, newRemote(s, allowed)
 	return s
 }
@@ -158,6 +158,18 @@ func withBackend[T any](ctx context.Context, s *Store, path string, do func(back
 // Open opens a file for ranged reads. A remote file reads ahead, and stops when ctx ends.
 func (s *Store) Open(ctx context.Context, path string) (File, error) {
 	return withBackend(ctx, s, path, backend.open)
+}
+
+// OpenUnread is Open for a file that may well not be read. Of a remote one it asks for one byte, and then at first for little more than is read.
+func (s *Store) OpenUnread(ctx context.Context, path string) (File, error) {
+	if !pathname.IsURL(path) {
+		return s.Open(ctx, path)
+	}
+	file, err := s.remote.fetch(ctx, Want{Path: path}, 0, maxReadAhead)
+	if err != nil {
+		return nil, storageError(path, err)
+	}
+	return file, nil
 }
 
 // Stat describes a file or folder.

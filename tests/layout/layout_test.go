@@ -37,7 +37,9 @@ var keepers = map[string][]string{
 	"github.com/nats-io/nats-server/": {"internal/daemon/broker", "internal/daemon/embedded"},
 	"github.com/spf13/viper":          {"internal/daemon"},
 	"github.com/parquet-go/":          {"internal/manifest"},
-	"github.com/minio/":               {"internal/storage"},
+	"github.com/aws/":                 {"internal/storage"},
+	"github.com/Azure/":               {"internal/storage"},
+	"golang.org/x/oauth2":             {"internal/storage"},
 }
 
 // place returns the nearest listed folder at or above a package, and its layer. The layer is -1 if there is none.
@@ -88,7 +90,7 @@ func TestImportsPointDownwards(t *testing.T) {
 func TestEachDaemonLinksOnlyItsOwnWork(t *testing.T) {
 	const (
 		parquet    = "github.com/parquet-go/parquet-go"
-		s3         = "github.com/minio/minio-go/v7"
+		s3         = "github.com/aws/aws-sdk-go-v2/config"
 		etcdServer = "go.etcd.io/etcd/server/v3/embed"
 		natsServer = "github.com/nats-io/nats-server/v2/server"
 	)

@@ -1,4 +1,4 @@
-// Package storage_test runs jobs on data that lies on HTTP and S3 servers.
+// Package storage_test runs jobs on data that lies on servers.
 package storage_test
 
 import (

@@ -73,6 +73,28 @@ func TestBatchesFromS3EqualTheLocalOnes(t *testing.T) {
 	requireSame(t, f, server.Proxy, server.Upload(f.Path, "my set"), jobs)
 }
 
+func TestBatchesFromTheOtherStoresEqualTheLocalOnes(t *testing.T) {
+	f, all := mixedCorpus(t)
+	jobs := map[string]string{"window": all["window"], "folder": stages + "data: audio\nbatch: {size: 3}"}
+	hub := storagetest.ServeHub(t, f.Path, "")
+	requireSame(t, f, hub.Files, hub.Root, jobs)
+	for _, serve := range []func(testing.TB, string) (*storagetest.Server, string){storagetest.ServeGCS, storagetest.ServeAzure} {
+		server, root := serve(t, f.Path)
+		requireSame(t, f, server, root, jobs)
+	}
+}
+
+func TestAWorkerAsksTheHubOnceForEachShard(t *testing.T) {
+	f, jobs := mixedCorpus(t)
+	hub := storagetest.ServeHub(t, f.Path, "")
+	run := f.Open(under(hub.Root, jobs["shards"]))
+	hub.Signature.Add(1)
+	hub.Reset()
+	if keys := jobtest.ValidKeys(t, run.Batches(0)); len(keys) != 20 || hub.Requests.Load() != 4 {
+		t.Errorf("%d rows of 4 shards took %d requests", len(keys), hub.Requests.Load())
+	}
+}
+
 func TestARowCostsOneRequestAndASegmentLittleMoreThanItsBytes(t *testing.T) {
 	f, jobs := mixedCorpus(t)
 	server := storagetest.ServeFolder(t, f.Path)

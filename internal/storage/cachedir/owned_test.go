@@ -44,7 +44,8 @@ func TestOnlyThePartialFilesOfEndedProcessesAreSwept(t *testing.T) {
 	} {
 		whole, err := Sweep(folder, time.Now().Add(step.after))
 		left, _ := filepath.Glob(filepath.Join(folder, partialPrefix+"*"))
-		if slices.Sort(step.stay); err != nil || !slices.Equal(left, step.stay) || !slices.Equal(whole, []string{"whole"}) {
+		slices.Sort(step.stay)
+		if err != nil || !slices.Equal(left, step.stay) || !slices.Equal(whole, []string{"whole"}) {
 			t.Errorf("after %v, %q and %q are left, want %q: %v", step.after, whole, left, step.stay, err)
 		}
 	}

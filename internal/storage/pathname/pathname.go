@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -16,6 +17,12 @@ import (
 func IsURL(path string) bool {
 	scheme, _, found := strings.Cut(path, "://")
 	return found && !strings.Contains(scheme, "/")
+}
+
+// hasPlainKey reports whether a URL is a store's, which has no escapes and no query, so that its key may hold any character.
+func hasPlainKey(address string) bool {
+	scheme, _, _ := strings.Cut(address, "://")
+	return slices.Contains([]string{"s3", "gs", "az", "hf"}, strings.ToLower(scheme))
 }
 
 // Resolve makes name absolute, starting at the folder base if it is relative.
@@ -29,7 +36,7 @@ func Resolve(base, name string) string {
 	}
 	scheme, rest, _ := strings.Cut(base, "://")
 	query := ""
-	if !strings.EqualFold(scheme, "s3") {
+	if !hasPlainKey(base) {
 		name = (&url.URL{Path: name}).EscapedPath()
 		if i := strings.IndexByte(rest, '?'); i >= 0 {
 			rest, query = rest[:i], rest[i:]

@@ -69,7 +69,7 @@ func PublicName(path string) string {
 		path = userInURL.ReplaceAllString(path, "$1")
 	}
 	name, query, found := strings.Cut(path, "?")
-	if !found || strings.EqualFold(path[:3], "s3:") { // An S3 key may hold a question mark.
+	if !found || hasPlainKey(path) {
 		return path
 	}
 	others := strings.Join(slices.DeleteFunc(strings.Split(query, "&"), func(parameter string) bool {

@@ -14,11 +14,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 
-	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+	"github.com/aws/smithy-go/encoding/httpbinding"
 
 	"github.com/speechfeed/speechfeed/internal/base/processtest"
 )
@@ -28,6 +31,8 @@ const (
 	AccessKey = "test-access-key"
 	SecretKey = "test-secret-key"
 	Bucket    = "corpus"
+	// Domain is the name under which the server takes a bucket as a subdomain.
+	Domain = "s3.test"
 )
 
 const startLimit = time.Minute
@@ -38,8 +43,7 @@ type S3 struct {
 	// Endpoint is the server's own URL.
 	Endpoint string
 
-	t      testing.TB
-	client *minio.Client
+	t testing.TB
 }
 
 // StartS3 runs weed from PATH until the test ends. Without it the test is skipped, or fails in CI.
@@ -54,10 +58,6 @@ func StartS3(t testing.TB) *S3 {
 	}
 	host, logFile := runWeed(t, program)
 	s := &S3{t: t, Endpoint: "http://" + host}
-	s.client, err = minio.New(host, &minio.Options{Creds: credentials.NewStaticV4(AccessKey, SecretKey, ""), Region: "us-east-1", MaxRetries: 1})
-	if err != nil {
-		t.Fatal(err)
-	}
 	t.Cleanup(func() {
 		if output, _ := os.ReadFile(logFile); t.Failed() {
 			t.Logf("the end of weed's log:\n%s", output[max(0, len(output)-2000):])
@@ -68,7 +68,7 @@ func StartS3(t testing.TB) *S3 {
 			t.Fatalf("weed did not start: %v", s.ready())
 		}
 	}
-	s.Proxy = serve(t, ProxyTo(host))
+	s.Proxy = Serve(t, ProxyTo(host))
 	UseEndpoint(t, s.Proxy.URL)
 	return s
 }
@@ -80,18 +80,33 @@ func ProxyTo(host string) *httputil.ReverseProxy {
 	return proxy
 }
 
-// UseEndpoint points the AWS variables at a test server, and away from the user's own settings.
+// UseEndpoint points the AWS variables at a test server.
 func UseEndpoint(t testing.TB, endpoint string) {
+	WithoutSettings(t)
+	// The SDK's logins pass over the common variable.
+	for _, service := range []string{"", "_STS", "_SSO", "_SSO_OIDC"} {
+		t.Setenv("AWS_ENDPOINT_URL"+service, endpoint)
+	}
+	t.Setenv("AWS_ACCESS_KEY_ID", AccessKey)
+	t.Setenv("AWS_SECRET_ACCESS_KEY", SecretKey)
+}
+
+// WithoutSettings hides the user's own variables and logins of every store.
+func WithoutSettings(t testing.TB) {
+	for _, setting := range os.Environ() {
+		name, _, _ := strings.Cut(setting, "=")
+		if storeVariable.MatchString(name) {
+			t.Setenv(name, "")
+			os.Unsetenv(name)
+		}
+	}
 	none := filepath.Join(t.TempDir(), "none")
-	for name, value := range map[string]string{
-		"AWS_ENDPOINT_URL": endpoint, "AWS_ACCESS_KEY_ID": AccessKey, "AWS_SECRET_ACCESS_KEY": SecretKey,
-		"AWS_SHARED_CREDENTIALS_FILE": none, "AWS_CONFIG_FILE": none,
-		"AWS_ENDPOINT_URL_S3": "", "AWS_SESSION_TOKEN": "", "AWS_PROFILE": "", "AWS_REGION": "", "AWS_DEFAULT_REGION": "",
-		"SPEECHFEED_S3_INSTANCE_ROLE": "",
-	} {
-		t.Setenv(name, value)
+	for _, name := range []string{"AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "CLOUDSDK_CONFIG", "AZURE_CONFIG_DIR", "HF_HOME"} {
+		t.Setenv(name, none)
 	}
 }
+
+var storeVariable = regexp.MustCompile(`^(?:AWS|AZURE|GOOGLE|HF|HUGGING_FACE|STORAGE_EMULATOR|SPEECHFEED_(?:S3|GS|AZ))_`)
 
 func runWeed(t testing.TB, program string) (host, logFile string) {
 	folder := t.TempDir()
@@ -105,7 +120,7 @@ func runWeed(t testing.TB, program string) (host, logFile string) {
 	args := []string{
 		"-logtostderr", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none",
 		"-master.electionTimeout=100ms", "-master.heartbeatInterval=20ms", "-master.volumeSizeLimitMB=1024", "-volume.minFreeSpace=0", "-volume.max=64", "-filer.localSocket=filer.sock",
-		"-s3", "-s3.ip.bind=127.0.0.1", "-s3.config=users.json", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock",
+		"-s3", "-s3.domainName=" + Domain, "-s3.ip.bind=127.0.0.1", "-s3.config=users.json", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock",
 	}
 	ports := freePorts(t, 8)
 	for i, part := range []string{"s3", "master", "volume", "filer"} {
@@ -134,13 +149,31 @@ func freePorts(t testing.TB, count int) (ports []string) {
 }
 
 func (s *S3) ready() error {
-	_ = s.client.MakeBucket(s.t.Context(), Bucket, minio.MakeBucketOptions{}) // It may exist from an earlier try.
-	return s.put("ready", []byte("ready"))
+	_ = s.put("", nil) // The bucket may exist from an earlier try.
+	return s.put("/ready", []byte("ready"))
 }
 
-func (s *S3) put(key string, content []byte) error {
-	_, err := s.client.PutObject(s.t.Context(), Bucket, key, bytes.NewReader(content), int64(len(content)), minio.PutObjectOptions{DisableContentSha256: true})
-	return err
+// put writes to a path in the bucket, or with an empty one makes the bucket.
+func (s *S3) put(path string, content []byte) error {
+	const unsigned = "UNSIGNED-PAYLOAD"
+	request, err := http.NewRequest(http.MethodPut, s.Endpoint+"/"+Bucket+httpbinding.EscapePath(path, false), bytes.NewReader(content))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("X-Amz-Content-Sha256", unsigned)
+	signer := v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true })
+	if err := signer.SignHTTP(s.t.Context(), aws.Credentials{AccessKeyID: AccessKey, SecretAccessKey: SecretKey}, request, unsigned, "s3", "us-east-1", time.Now()); err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("writing %s: %s", path, response.Status)
+	}
+	return nil
 }
 
 // Upload copies a folder's files to a prefix, and returns its URL.
@@ -154,7 +187,7 @@ func (s *S3) Upload(folder, prefix string) string {
 		if err != nil {
 			return err
 		}
-		return s.put(prefix+"/"+name, content)
+		return s.put("/"+prefix+"/"+name, content)
 	})
 	if err != nil {
 		s.t.Fatal(err)

@@ -1,4 +1,4 @@
-// Package storagetest runs HTTP and S3 servers on loopback for tests.
+// Package storagetest runs servers on loopback for tests: HTTP, a real S3, and imitations of the other stores.
 package storagetest
 
 import (
@@ -22,10 +22,11 @@ type Server struct {
 
 // ServeFolder serves a folder over HTTP, with ranges, until the test ends.
 func ServeFolder(t testing.TB, folder string) *Server {
-	return serve(t, http.FileServer(http.Dir(folder)))
+	return Serve(t, http.FileServer(http.Dir(folder)))
 }
 
-func serve(t testing.TB, handler http.Handler) *Server {
+// Serve serves a handler until the test ends.
+func Serve(t testing.TB, handler http.Handler) *Server {
 	s := new(Server)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.Requests.Add(1)
