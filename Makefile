@@ -13,7 +13,7 @@ GOLANGCI_LINT ?= .tools/$(GOLANGCI_LINT_VERSION)/golangci-lint
 CONDA_TOOLS := kubernetes-helm=4 kubernetes-server=1.34 kubernetes-client=1.34 docker-compose=5 seaweedfs=4
 export PATH := $(CURDIR)/.tools/conda/bin:$(PATH)
 
-.PHONY: build wheel demo deploy-tools test test-go test-python test-race test-training test-arm64 cross lint bench bench-other bench-gpu performance clean
+.PHONY: build wheel demo deploy-tools test test-go test-python test-race test-training test-oldest test-arm64 cross lint bench bench-other bench-gpu performance clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -45,6 +45,13 @@ test-race:
 # Real trainings and installations, which take minutes.
 test-training: build $(VENV)/.with-test
 	$(VENV)/bin/python -m pytest tests/training
+
+# The adapters on the oldest trainers that they accept. These go in front of the environment's own, with
+# the versions of other packages that they need. Plugins that the hidden versions declare would not load.
+OLDEST := accelerate==1.10.0 lightning==2.4.0 transformers==4.57.1 datasets==4.0.0 huggingface-hub==0.36.2 tokenizers==0.22.2
+test-oldest: build .tools/oldest/.installed
+	PYTHONPATH=$(CURDIR)/.tools/oldest PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
+		$(VENV)/bin/python -m pytest tests/python/test_huggingface.py tests/python/test_lightning.py
 
 test-arm64:
 	GOARCH=arm64 go test -short -exec $(QEMU_ARM64) ./internal/dsp ./internal/array ./tests/batches \
@@ -101,6 +108,11 @@ $(VENV)/.with-numpy: pyproject.toml
 $(VENV)/.with-%: $(VENV)/.with-numpy
 	$(VENV)/bin/pip install --quiet uv
 	$(VENV)/bin/uv pip install --quiet --python $(VENV) --editable ".[$*]"
+	touch $@
+
+.tools/oldest/.installed: Makefile | $(VENV)/.with-test
+	rm -rf $(@D)
+	$(VENV)/bin/uv pip install --quiet --python $(VENV) --target $(@D) --no-deps $(OLDEST)
 	touch $@
 
 .tools/conda/.installed: Makefile

@@ -1,7 +1,7 @@
 """What the adapters for Lightning and Hugging Face share.
 
-They rely on the inner workings of their trainers, so they check the version. And they must tell
-those trainers where a loader's epochs begin and end, as these differ in length.
+They check their trainer's version. And they must tell those trainers where a loader's epochs
+begin and end, as these differ in length.
 """
 
 import re
@@ -11,20 +11,35 @@ from types import ModuleType
 from speechfeed._loader import Loader
 from speechfeed._log import logger
 
-# pyproject.toml holds the tests to these.
+# The Makefile holds the adapters' tests to the first, and pyproject.toml to the second.
+OLDEST = {"accelerate": (1, 10), "lightning": (2, 4), "transformers": (4, 57)}
 TESTED = {"accelerate": (1, 16), "lightning": (2, 6), "transformers": (5, 27)}
 
 
+def version_of(package: ModuleType) -> tuple[int, ...]:
+    """Return the major and the minor version."""
+    return tuple(map(int, re.findall(r"\d+", package.__version__)[:2]))
+
+
 def check_version(package: ModuleType) -> None:
-    """Refuse an older version and another major one, and warn of a newer minor one."""
-    name, version = package.__name__, package.__version__
-    found, tested = tuple(map(int, re.findall(r"\d+", version)[:2])), TESTED[name]
-    if found < tested or found[0] > tested[0]:
-        raise ImportError(f"speechfeed cannot work with {name} {version}: {install_command(name)}")
-    if found > tested:
+    """Refuse a version that is too old, and warn of a major one that is newer than the tested."""
+    name, version, found = package.__name__, package.__version__, version_of(package)
+    if found < OLDEST[name]:
+        major, minor = OLDEST[name]
+        raise ImportError(
+            f"speechfeed cannot work with {name} {version}: pip install '{name}>={major}.{minor}'"
+        )
+    if found[0] > TESTED[name][0]:
         logger.warning(
             "speechfeed: %s %s is untested: to be safe, %s", name, version, install_command(name)
         )
+
+
+def check_hooks(name: str, owner: type, hooks: Iterable[str]) -> None:
+    """Refuse a class that has lost a method, since an override of it would go unnoticed."""
+    for hook in hooks:
+        if not hasattr(owner, hook):
+            raise ImportError(f"{name}.{owner.__name__} has no {hook}: {install_command(name)}")
 
 
 def install_command(name: str) -> str:

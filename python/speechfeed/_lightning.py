@@ -177,6 +177,7 @@ class _PositionCallback(pl.Callback):
         self._step_start = _StepStart()
         self._started = False  # Before on_fit_start, only an estimate of the steps wants an epoch.
         self._resumed_at = (0, 0)  # The epoch and the batch before which no pass may start.
+        self._muted_limit: int | float | None = None
 
     def epoch(self) -> Iterable[Batch]:
         """Return what is left of the Trainer's epoch."""
@@ -190,6 +191,18 @@ class _PositionCallback(pl.Callback):
         self._started = True
         # An estimate of the steps has set up the data before the counters were restored.
         trainer.fit_loop._combined_loader = None
+
+    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        # Before a resumed run's first batch, some versions repeat the latest validation, which
+        # would count twice for a scheduler or for early stopping.
+        if self._resumed_at != (0, 0):
+            self._muted_limit, trainer.limit_val_batches = trainer.limit_val_batches, 0
+
+    def _allow_validation(self, trainer: pl.Trainer, *_: Any, **__: Any) -> None:
+        if self._muted_limit is not None:
+            trainer.limit_val_batches, self._muted_limit = self._muted_limit, None
+
+    on_train_batch_start = on_train_end = on_exception = _allow_validation
 
     def on_save_checkpoint(
         self, trainer: pl.Trainer, pl_module: pl.LightningModule, checkpoint: dict[str, Any]
@@ -221,6 +234,7 @@ class _PositionCallback(pl.Callback):
         self._step_start, self._resumed_at = _StepStart(), (epoch, step)
         steps = checkpoint["global_step"] if pl_module.automatic_optimization else batches
         _set_counters(loop, epoch, step, batches, steps)
+        trainer.fit_loop._combined_loader = None  # A search for the rate has begun a pass.
 
     def _state(self) -> dict[str, Any]:
         progress = self._trainer.fit_loop.epoch_loop.batch_progress
@@ -315,18 +329,18 @@ class _TrainingEpoch:
 
 
 def _set_counters(loop: dict[str, Any], epoch: int, step: int, batches: int, steps: int) -> None:
-    """Make a fit loop's state that of a checkpoint between epochs, or at a batch's end."""
+    """Make a fit loop's state that of a checkpoint between epochs, or between two batches."""
     within = int(step > 0)
     epochs = {"ready": epoch + within, "started": epoch + within}
     epochs |= {"processed": epoch, "completed": epoch}
     loop["epoch_progress"] = {"total": epochs, "current": epochs}
 
     def counts(n: int) -> dict[str, int]:
-        return {"ready": n, "started": n, "processed": n, "completed": n - within}
+        return {"ready": n, "started": n, "processed": n, "completed": n}
 
     progress = {"total": counts(batches), "current": counts(step), "is_last_batch": False}
     loop["epoch_loop.batch_progress"] = progress
-    loop["epoch_loop.state_dict"]["_batches_that_stepped"] = steps - within
+    loop["epoch_loop.state_dict"]["_batches_that_stepped"] = steps
     # A validation that was cut short is not taken up halfway.
     none = dict.fromkeys(epochs, 0)
     progress = {"total": none, "current": none, "is_last_batch": False}

@@ -17,7 +17,7 @@ import speechfeed
 import toy
 from conftest import write_job
 from launch import fork_ranks, python
-from speechfeed.huggingface import Trainer, gather_for_metrics, prepare
+from speechfeed.huggingface import Seq2SeqTrainer, Trainer, gather_for_metrics, prepare
 
 
 def trainer_for(out, train=None, valid=None, model=None, kind=Trainer, more=None, **options):
@@ -80,6 +80,38 @@ def test_training_ends_where_it_is_told(folder, tmp_path, options, steps):
     assert trainer.model.seen == planned(folder / "train.yaml", 4)[:steps]
 
 
+def test_an_epoch_that_a_callback_ends_is_followed_by_the_next(folder, tmp_path):
+    class Impatient(transformers.TrainerCallback):
+        def on_step_end(self, args, state, control, **_):
+            control.should_epoch_stop |= state.global_step % 2 == 0
+
+    job = folder / "train.yaml"
+    trainer = trainer_for(tmp_path, job, more={"callbacks": [Impatient]}, num_train_epochs=3)
+    trainer.train()
+    want = [toy.real_keys(batch) for epoch in toy.batches(job, 3) for batch in epoch[:2]]
+    assert trainer.model.seen == want
+    assert not trainer.args.ignore_data_skip
+
+
+def test_whisper_trains_and_generates(folder, tmp_path):
+    sizes = {"d_model": 4, "num_mel_bins": 8, "max_source_positions": 50, "vocab_size": 30}
+    for part in ("encoder", "decoder"):
+        sizes |= {f"{part}_layers": 1, f"{part}_attention_heads": 1, f"{part}_ffn_dim": 4}
+    ids = {f"{name}_token_id": 29 for name in ("pad", "bos", "eos", "decoder_start")}
+    config = transformers.WhisperConfig(**sizes, **ids, begin_suppress_tokens=None)
+    job = json.loads((folder / "train.yaml").read_text()) | {"root": str(folder)}
+    job["stages"] = [{"whisper": {"bins": 8, "pad_to_seconds": 1}}]
+    job["collate"][0] = {"name": "input_features", "from": "features", "time_last": True}
+    job["batch"] = {"size": 16}
+    options = {"use_cpu": True, "report_to": [], "predict_with_generate": True}
+    args = transformers.Seq2SeqTrainingArguments(
+        str(tmp_path), **options, max_steps=1, generation_max_length=3, save_strategy="no"
+    )
+    trainer = Seq2SeqTrainer(transformers.WhisperForConditionalGeneration(config), args, None, job)
+    assert trainer.train().training_loss == pytest.approx(np.log(30), rel=0.05)
+    assert len(trainer.predict(job).predictions) == len(set(trainer.eval_keys)) == 30
+
+
 def test_other_data_is_refused_unless_the_position_is_given_up(folder, tmp_path):
     saving = {"save_strategy": "steps", "save_steps": 3}
     trainer_for(tmp_path, folder / "train.yaml", max_steps=3, **saving).train()
@@ -105,9 +137,8 @@ def test_a_state_saved_by_hand_holds_the_latest_position(folder, tmp_path):
 @pytest.mark.parametrize("step", [3, 14])
 def test_a_base_class_that_goes_its_own_way_is_noticed(folder, tmp_path, step):
     class Drifted(Trainer):
-        def _init_training_state(self, *args):
-            super()._init_training_state(*args)
-            return 0, 0
+        def get_batch_samples(self, batches, *args):
+            return super().get_batch_samples(islice(batches, 1, None), *args)
 
     job, saving = folder / "train.yaml", {"save_strategy": "steps", "save_steps": step}
     trainer_for(tmp_path, job, max_steps=step, **saving).train()

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import lightning
 import lightning.pytorch as pl
 import pytest
 import torch
@@ -21,6 +22,7 @@ import speechfeed
 import toy
 from conftest import write_job
 from launch import fork_ranks, python
+from speechfeed._adapters import version_of
 from speechfeed.lightning import DataModule
 
 pytestmark = [
@@ -35,12 +37,14 @@ class Module(pl.LightningModule):
         self.model, self.loss = toy.Toy(), MeanMetric()
         self.estimates, self.cycles, self.fail_at = estimates, cycles, fail_at
         self.trained, self.validations, self.epochs_begun = [], [], []
+        self.validated_at, self.logged_steps = [], []
 
     def training_step(self, batch, index):
         assert (self.current_epoch, index) == (batch["epoch"], batch["step"])
         if len(self.trained) == self.fail_at:
             raise OSError("the disk is full")
         self.trained.append([batch["epoch"], batch["step"], toy.real_keys(batch)])
+        self.logged_steps.append(self.trainer.fit_loop.epoch_loop._batches_that_stepped)
         total, _ = toy.label_losses(self.model, batch)
         batches = self.trainer.world_size * self.trainer.accumulate_grad_batches
         return total * batches / batch["step_tokens"]
@@ -50,6 +54,7 @@ class Module(pl.LightningModule):
 
     def on_validation_start(self):
         self.validations.append([])
+        self.validated_at.append(self.trainer.fit_loop.total_batch_idx + 1)
 
     def validation_step(self, batch):
         self.validations[-1] += toy.real_keys(batch)
@@ -172,7 +177,12 @@ def test_checkpoints_about_an_epochs_edge_lead_to_equal_weights(folder, tmp_path
     for step in nearest:
         resumed, done = run(saved[step]), step * accumulate
         assert resumed.trained == whole.trained[done:], f"from step {step}"
-        assert resumed.epochs_begun == [epoch for epoch, at, _ in resumed.trained if at == 0]
+        begun = {epoch for epoch, at, _ in resumed.trained if at == 0}
+        if version_of(lightning) < (2, 5):  # It announces an epoch that it resumes, too.
+            begun = {epoch for epoch, *_ in resumed.trained}
+        assert resumed.epochs_begun == sorted(begun)
+        assert resumed.validated_at == [at for at in whole.validated_at if at > done]
+        assert resumed.logged_steps == whole.logged_steps[done:]
         assert torch.equal(resumed.model.weights, whole.model.weights), f"from step {step}"
 
 
