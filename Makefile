@@ -97,7 +97,7 @@ performance: bench
 deploy-tools: .tools/conda/.installed
 
 clean:
-	rm -rf bin dist .tools .venv examples/corpus
+	rm -rf bin dist .tools .venv examples/corpus examples/tasks/data
 
 $(VENV)/.with-numpy: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -64,7 +64,7 @@ def _batch_lengths(loader: speechfeed.Loader, utterances: int, kind: Features) -
         rows = 0
         for batch in loader:
             rows += int(batch["valid"].sum())
-            yield int(batch["feature_lengths"].sum()) / kind.frames_per_second
+            yield int(batch[kind.lengths].sum()) / kind.frames_per_second
         if rows != utterances:
             raise SystemExit(f"speechfeed delivered {rows} of {utterances} utterances")
 

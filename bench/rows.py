@@ -15,6 +15,7 @@ import corpus
 import cpu_profile
 import faults
 import ours
+import pairs
 import peer_steps
 import peers
 import planning
@@ -23,7 +24,15 @@ import speechfeed
 from corpus import Corpus, Encoding, Speech, Utterance
 from processes import Service, Variables
 from report import OURS, OURS_AVX2
-from settings import FBANK_FEATURES, ROUND_SECONDS, VOCOS_FEATURES, WITHOUT_AVX512, Features, Round
+from settings import (
+    FBANK_FEATURES,
+    PAIR_SAMPLES,
+    ROUND_SECONDS,
+    VOCOS_FEATURES,
+    WITHOUT_AVX512,
+    Features,
+    Round,
+)
 
 Result = dict[str, Any]
 
@@ -154,6 +163,14 @@ def _vocoder(context: Context) -> Result:
     return _to_trainer(replace(context, also_avx2=False), audio, job, others, kind=VOCOS_FEATURES)
 
 
+def _pairs(peer: str, context: Context) -> Result:
+    clean = context.corpus(corpus.FLAC)
+    files = pairs.write_noisy(clean, context.scratch)
+    job = pairs.write_job(files, context.scratch)
+    others = {peer: {"Lhotse": pairs.lhotse, "libsndfile": pairs.by_hand}[peer](files)}
+    return _to_trainer(replace(context, also_avx2=False), clean, job, others, kind=PAIR_SAMPLES)
+
+
 def _segments(context: Context) -> Result:
     """Load the same minute of speech as files of 5 s, and as segments of an hour of it."""
     seconds, hour = 5, context.scratch / "hour.m4a"
@@ -228,6 +245,8 @@ ROWS = {
         "augmentation", "reverberation and noise", partial(_augmented, augment.reverb_and_noise)
     ),
     "vocoder": Row("tasks", "a Vocos mel, 24 kHz", _vocoder),
+    "pair": Row("tasks", "a chunk of a noisy and clean pair", partial(_pairs, "Lhotse")),
+    "pair-seek": Row("tasks", "the same, read by hand", partial(_pairs, "libsndfile")),
     "segments": Row("segments", "segments of an hour's M4A", _segments),
     "fbank": _step("fbank", "fbank", peer_steps.fbank),
     "dither": _step("fbank with dither", "dither", partial(peer_steps.fbank, dither=True)),

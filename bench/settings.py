@@ -29,7 +29,13 @@ class Features:
     rate: int
     bins: int
     frames_per_second: float
+    # This is our field that counts the frames.
+    lengths: str = "feature_lengths"
 
 
 FBANK_FEATURES = Features(RATE, BINS, FRAMES_PER_SECOND)
 VOCOS_FEATURES = Features(24000, 100, 24000 / 256)
+
+# A pair is delivered as a chunk of each of its two audios, and a second of it is a second of both.
+PAIR_SECONDS = 4
+PAIR_SAMPLES = Features(RATE, 2, RATE, "audio_lengths")

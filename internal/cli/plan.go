@@ -5,11 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
+	"github.com/speechfeed/speechfeed/internal/base/plural"
 	"github.com/speechfeed/speechfeed/internal/daemon/terminal"
 	"github.com/speechfeed/speechfeed/internal/explain"
 	"github.com/speechfeed/speechfeed/internal/explain/page"
@@ -84,6 +87,14 @@ func reportFacts(r explain.Report) (facts []page.Fact) {
 			hours = fmt.Sprintf("%.3f hours, ", source.Hours)
 		}
 		add("mix", "%.2f%% from %s: %seach utterance %.2f times", 100*source.Share, source.Manifest, hours, source.Repeats)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Tables)) {
+		const shown = 12
+		symbols, more := r.Tables[name], ""
+		if len(symbols) > shown {
+			more = " and more, which --json lists"
+		}
+		add("table", "%s has %s: %q%s", name, plural.Count(len(symbols), "id"), symbols[:min(len(symbols), shown)], more)
 	}
 	for _, unknown := range r.Unknown {
 		add("unknown tokens", "%.2f%% in %s", 100*unknown.Share, unknown.Manifest)

@@ -12,6 +12,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/order"
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
 	"github.com/speechfeed/speechfeed/pkg/plan"
 )
 
@@ -51,9 +52,18 @@ func (l *ItemList) Occurrence(item Item) int {
 // Piece returns which of its row's windows or chunks an item is.
 func (l *ItemList) Piece(item Item) int { return pieceAt(l.measured.pieces, item) }
 
-// Skips reports whether an item is on the skip list.
+// Skips reports whether an item is on the skip list, or has drawn a partner that is.
 func (l *ItemList) Skips(item Item) bool {
-	return len(l.skipped.rows) > 0 && l.skipped.rows[l.measured.rows[item]]
+	if len(l.skipped.rows) == 0 {
+		return false
+	}
+	m, row := l.measured, l.measured.rows[item]
+	return l.skipped.rows[row] || slices.ContainsFunc(m.partners, func(pool *partnerPool) bool {
+		var r featurize.Row
+		m.Address(&r, m.catalog.Key(row), l.epoch, l.Occurrence(item), l.Piece(item))
+		partner, _ := pool.draw(&r, row)
+		return l.skipped.rows[partner]
+	})
 }
 
 // standIn returns the item to repeat in the place of a batch's skipped ones. It is the
@@ -163,13 +173,20 @@ func (l *ItemList) Find(name string) (Item, error) {
 	case first < 0:
 		why = l.WhyNoItem(match.Rows[0])
 	case l.Skips(Item(first)):
-		why = "it is on the job's skip list"
+		why = "it is on the job's skip list" + l.orItsPartner()
 	case l.measured.omits(Item(first)):
 		why = omittedReason
 	default:
 		return Item(first), nil
 	}
 	return 0, fmt.Errorf("%s is left out of epoch %d: %s", indexed.Describe(match.Rows[0]), l.epoch, why)
+}
+
+func (l *ItemList) orItsPartner() string {
+	if l.measured.partners == nil {
+		return ""
+	}
+	return ", or its partner is"
 }
 
 // WhyNoItem says why the list has no item of a row.

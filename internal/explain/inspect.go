@@ -33,7 +33,7 @@ type InspectedRow struct {
 	Manifest   string
 	// Line counts from 1. It is 0 for a file found in a folder.
 	Line int
-	// Seconds is the length of the stored audio, if there is any.
+	// Seconds is how much the row reads of its stored audio, if there is any.
 	Seconds float64
 	// UnknownTokens counts those of the row's Tokens that the vocabulary lacks. Both include dropped ones, and no special ones.
 	Tokens, UnknownTokens int
@@ -99,7 +99,7 @@ type identity struct {
 func (in *Inspection) describe(indexed *catalog.Catalog, position int, listed catalog.RowID, filler bool) InspectedRow {
 	p, row, origin := in.made.Program, &in.made.Rows[position], indexed.Origin(listed)
 	described := InspectedRow{
-		Key: row.Name(), WhyInvalid: in.whyInvalid(row, filler), Seconds: row.Seconds(),
+		Key: row.Name(), WhyInvalid: in.whyInvalid(row, filler), Seconds: row.SecondsRead(),
 		Manifest: indexed.Manifests[origin.Manifest], Line: int(origin.Line),
 		Tokens: row.Tokens, UnknownTokens: row.UnknownTokens,
 	}
@@ -107,7 +107,7 @@ func (in *Inspection) describe(indexed *catalog.Catalog, position int, listed ca
 		if read.Value != order.Absent {
 			column := p.Values[read.Value]
 			column.Channels = false // One source holds them all.
-			described.Sources = append(described.Sources, InspectedSource{maker.PartName(column, read.Item, 0), read.Path, describePart(&read.Source, p.Job.Channel)})
+			described.Sources = append(described.Sources, InspectedSource{maker.PartName(column, read.Item, 0), read.Path, describePart(&read, p.Job.Channel)})
 		}
 	}
 	for name, texts := range in.Batch.Strings {
@@ -142,8 +142,9 @@ func (in *Inspection) whyInvalid(row *maker.Row, filler bool) string {
 	}
 }
 
-func describePart(source *catalog.Source, defaultChannel job.Channel) string {
+func describePart(read *order.Read, defaultChannel job.Channel) string {
 	var parts []string
+	source := &read.Source
 	if rate := float64(source.Rate); source.Encoding == 0 {
 		end := source.Start + int64(source.Length)
 		parts = append(parts, fmt.Sprintf("%.3f to %.3f s, samples [%d, %d) at %d Hz", float64(source.Start)/rate, float64(end)/rate, source.Start, end, source.Rate))
@@ -151,7 +152,10 @@ func describePart(source *catalog.Source, defaultChannel job.Channel) string {
 			parts = append(parts, fmt.Sprintf("channel %v of %d", order.AppendChannels(nil, source.Extent, defaultChannel), source.Width))
 		}
 	} else {
-		parts = append(parts, fmt.Sprintf("an array of %d × %d", source.Length, source.Width))
+		parts = append(parts, fmt.Sprintf("an array of %d × %d", read.Whole.Length, source.Width))
+		if source.Length < read.Whole.Length {
+			parts = append(parts, fmt.Sprintf("its rows [%d, %d)", read.First, read.First+int(source.Length)))
+		}
 	}
 	if !source.Declared() && source.Size != source.FileSize {
 		parts = append(parts, fmt.Sprintf("bytes [%d, %d)", source.Offset, source.Offset+source.Size))
@@ -199,6 +203,8 @@ func (in *Inspection) interpret(s Series, t *featurize.Tensor, position, item in
 		s.Floats, s.Ints = timeFirst(s.Floats, steps), timeFirst(s.Ints, steps)
 	}
 	s.Kind, s.Length, s.Width, s.Rate, s.sampleScale = column.Kind, min(shape.Length, steps), shape.Width, shape.Rate, float32(field.SampleScale)
+	s.StepsPerSecond = shape.StepsPerSecond()
+	s.Aligned = s.StepsPerSecond > 0 && in.made.Program.Pipeline.Aligned(index)
 	for channel := range count {
 		part, named := s, column
 		named.Name = s.Name

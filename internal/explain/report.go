@@ -40,9 +40,11 @@ type Report struct {
 	Unreadable []string           `json:"unreadable"`
 	Unknown    []UnknownShare     `json:"unknown_tokens"`
 	// Mix is empty unless the job weighs its sources.
-	Mix        []SourceShare `json:"mix,omitempty"`
-	PlanDigest string        `json:"plan_digest"`
-	Requests   Requests      `json:"requests_per_step"`
+	Mix []SourceShare `json:"mix,omitempty"`
+	// Tables has the symbols of each table: auto, in the order of their ids, by the name of the value that holds those.
+	Tables     map[string][]string `json:"tables,omitempty"`
+	PlanDigest string              `json:"plan_digest"`
+	Requests   Requests            `json:"requests_per_step"`
 	overview.Summary
 }
 
@@ -78,6 +80,10 @@ func NewReport(e *dataset.Epoch) (Report, error) {
 		if all, unknown := d.Tokens(i); all > 0 {
 			report.Unknown = append(report.Unknown, UnknownShare{pathname.Redact(name), float64(unknown) / float64(all)})
 		}
+	}
+	report.Tables = map[string][]string{}
+	for _, table := range d.Program().Pipeline.AutoTables() {
+		report.Tables[d.Program().Values[table.Value].Name] = table.Symbols()
 	}
 	var err error
 	report.BatchBytes, err = meanBatchBytes(e)

@@ -21,12 +21,18 @@ type Series struct {
 	Single bool
 	// Length counts the steps of Width numbers that come before the padding.
 	Length, Width, Rate int
+	// StepsPerSecond is 0 if the series has no place in time, and Aligned says that it lies on the row's timeline.
+	StepsPerSecond float64
+	Aligned        bool
 	// One of Floats and Ints holds the numbers, with the padding.
 	Floats []float32
 	Ints   []int64
 
 	sampleScale float32
 }
+
+// Steps counts the steps with the padding.
+func (s *Series) Steps() int { return (len(s.Floats) + len(s.Ints)) / max(s.Width, 1) }
 
 // Unscaled returns audio without its field's sample_scale.
 func (s *Series) Unscaled() *Series {
@@ -81,7 +87,10 @@ func decodeEach[T any](data []byte, size int, decode func([]byte) T) []T {
 
 func audioSeries(values []maker.Audio) (series []Series) {
 	for _, v := range values {
-		series = append(series, Series{Name: v.Name, Value: v.Name, Kind: featurize.Audio, Length: len(v.Samples), Width: 1, Rate: v.Rate, Floats: v.Samples})
+		series = append(series, Series{
+			Name: v.Name, Value: v.Name, Kind: featurize.Audio, Length: len(v.Samples), Width: 1, Rate: v.Rate, Floats: v.Samples,
+			StepsPerSecond: float64(v.Rate), Aligned: v.Aligned,
+		})
 	}
 	return series
 }

@@ -105,7 +105,7 @@ func (b *batchMaker) allocate(memory recycle.Memory) (payload []byte, err error)
 	for i, row := range rows {
 		outlines[i], keys[i] = row.Outlines, row.Name()
 		if row.Valid {
-			made.Seconds += row.secondsRead()
+			made.Seconds += row.SecondsRead()
 		}
 	}
 	if b.tensors, made.Strings, err = b.Collator.Layout(outlines); err != nil {

@@ -49,6 +49,8 @@ type Audio struct {
 	Name    string
 	Rate    int
 	Samples []float32
+	// Aligned says that the audio lies on the timeline, after all stages.
+	Aligned bool
 }
 
 // Draw is what a stage drew, in words.
@@ -70,7 +72,7 @@ func (in *Inspection) Trace(ctx context.Context, position int) (trace Trace, err
 		trace = Trace{} // A redraw starts over.
 		for k := range row.Reads {
 			if read := &row.Reads[k]; read.Value != order.Absent && p.Values[read.Value].Kind == featurize.Audio && !row.Zeros {
-				trace.Stored = appendAudio(trace.Stored, p.Values[read.Value], read.Item, r.valueOf(read))
+				trace.Stored = appendAudio(trace.Stored, p.Values[read.Value], read.Item, r.valueOf(read), false)
 			}
 		}
 	}
@@ -81,10 +83,10 @@ func (in *Inspection) Trace(ctx context.Context, position int) (trace Trace, err
 		// A stage may give its result the name of an earlier value, and the name then stands for the later one.
 		if made := &r.input.Values[i]; value.Kind == featurize.Audio && p.Collator.Uses(i) && p.FirstValue(value.Name) == i {
 			for item := range made.Items {
-				trace.Staged = appendAudio(trace.Staged, value, item, &made.Items[item])
+				trace.Staged = appendAudio(trace.Staged, value, item, &made.Items[item], false)
 			}
 			if !value.List {
-				trace.Staged = appendAudio(trace.Staged, value, 0, made)
+				trace.Staged = appendAudio(trace.Staged, value, 0, made, p.Pipeline.Aligned(i))
 			}
 		}
 	}
@@ -92,9 +94,9 @@ func (in *Inspection) Trace(ctx context.Context, position int) (trace Trace, err
 }
 
 // appendAudio appends a copy of each channel of a value, or of an item of a list.
-func appendAudio(audios []Audio, column featurize.Column, item int, value *featurize.Value) []Audio {
+func appendAudio(audios []Audio, column featurize.Column, item int, value *featurize.Value, aligned bool) []Audio {
 	for channel := range value.Width {
-		audios = append(audios, Audio{PartName(column, item, channel), value.Rate, slices.Clone(value.Channel(channel))})
+		audios = append(audios, Audio{PartName(column, item, channel), value.Rate, slices.Clone(value.Channel(channel)), aligned})
 	}
 	return audios
 }

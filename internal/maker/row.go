@@ -48,8 +48,8 @@ func (r Row) declared() bool {
 	return !r.Blank() && slices.ContainsFunc(r.Cells, func(cell order.Cell) bool { return cell.Source.Declared() })
 }
 
-// secondsRead returns how much the row reads of its first column of audio, which under a chunk is not all.
-func (r *Row) secondsRead() float64 {
+// SecondsRead returns how much the row reads of its first column of audio, which under a chunk is not all.
+func (r *Row) SecondsRead() float64 {
 	var seconds float64
 	first := slices.IndexFunc(r.Reads, func(read order.Read) bool { return read.Value != order.Absent && read.Rate > 0 })
 	for _, read := range r.Reads[max(first, 0):] {

@@ -100,11 +100,14 @@ func (in *Input) reads(row *Row) []Read {
 
 // narrow makes the read of a whole source that of a part. isCut says that its Inline is that of the part already.
 func (r *Read) narrow(part featurize.Span, isCut bool) {
-	if r.Inline != "" && !isCut {
+	switch {
+	case r.Inline == "":
+		r.Start += int64(part.Start)
+	case !isCut:
 		rowSize := len(r.Inline) / int(r.Length)
 		r.Inline = r.Inline[part.Start*rowSize:][:part.Length*rowSize]
 	}
-	r.First, r.Start, r.Length = part.Start, r.Start+int64(part.Start), uint32(part.Length)
+	r.First, r.Length = part.Start, uint32(part.Length)
 }
 
 // CutCells leaves in a row only the stretch of its inline arrays and its segments that the stages need.

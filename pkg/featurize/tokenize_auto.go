@@ -32,7 +32,7 @@ func (s *tokenize) bindAutoTable(b *Binder, options text.Options) {
 	b.Require(b.info(s.from).fromText || b.builder.AnyInputs, "table", "auto numbers what the data has, but %q is drawn: give a table", s.From)
 	if !b.Training() {
 		b.Warn("table: auto numbers the units of this job's data, so the ids of %s are those of training only if both have the same units; "+
-			"speechfeed plan lists them for a table of your own", s.To)
+			"speechfeed plan --json lists them for a table of your own", s.To)
 	}
 	b.Require(s.Unknown+s.Start+s.End == "" && s.VocabSize == 0, "table", "auto has only the data's units: remove unknown, start, end and vocab_size, or give a table")
 	splitter, err := text.NewEncoder(options)

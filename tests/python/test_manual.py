@@ -31,6 +31,7 @@ import tokenizers
 import torch
 import yaml
 
+import launch
 import speechfeed
 from conftest import BINARY, ROOT, voice, write_corpus, write_wav
 
@@ -152,6 +153,7 @@ def corpus(tmp_path_factory, speechfeed_bin):
     write_manifests(folder, rows)
     write_vocabularies(folder)
     write_toolkits_data(folder, rows)
+    launch.python(ROOT / "examples/make_task_data.py", folder / "data")
     job = {"stages": ["fbank"], "text": {"tokenizer": "bpe.model"}, "batch": {"size": 2}}
     write(folder / "job.yaml", job | {"data": "train.list"})
     write(folder / "dev.yaml", job | {"data": "dev.list"})
@@ -224,6 +226,11 @@ def test_the_examples_run(page, folder):
     for value in run_page(page, folder).values():
         if isinstance(value, speechfeed.Loader):
             value.close()
+
+
+def test_the_page_of_tasks_shows_each_job_of_the_examples():
+    named = [b.text for b in examples(ROOT / "docs/tasks.md") if b.text.startswith("# ")]
+    assert sorted(named) == sorted(job.read_text() for job in ROOT.glob("examples/tasks/*.yaml"))
 
 
 def test_few_examples_are_not_run():

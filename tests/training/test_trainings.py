@@ -175,3 +175,11 @@ def test_wav2vec2_scores_as_through_its_processor(speech, tmp_path):
     raw = list(zip(batch["keys"], batch["text"], row_logits(model, batch), strict=True))
     print(f"without standardize: logits within {largest_difference(raw)}")
     assert largest_difference(raw) > 0.1
+
+
+@pytest.mark.parametrize(("task", "share"), [("enhancement", 0.35), ("diarization", 0.5)])
+def test_a_small_model_learns_a_task(examples, task, share):
+    launch.python(examples / "make_task_data.py")
+    losses = losses_in(launch.python(examples / f"tasks/train_{task}.py"))
+    print(f"{task}: the loss goes from {losses[0]} to {losses[-1]}")
+    assert losses[-1] < share * losses[0]

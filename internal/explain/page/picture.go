@@ -82,16 +82,16 @@ func faults(s *explain.Series) (count, first int) {
 	return count, first
 }
 
-// draw makes a picture of at most about the given number of pixels. The series is not empty.
-func draw(s *explain.Series, pixels int) picture {
-	values := s.Floats
-	for _, n := range s.Ints {
-		values = append(values, float32(n))
+// draw makes a picture of at most about the given number of pixels, on an axis of so many steps. The series is not empty, and fits that.
+func draw(s *explain.Series, steps, pixels int) picture {
+	values := make([]float32, steps*s.Width)
+	copy(values, s.Floats)
+	for i, n := range s.Ints {
+		values[i] = float32(n)
 	}
-	steps := len(values) / s.Width
 	low, high := extremes(values[:s.Length*s.Width])
-	p := picture{Name: s.Name, Caption: fmt.Sprintf("%s · values from %.4g to %.4g", describe(s, steps), low, high)}
-	p.X = timeTicks(s)
+	p := picture{Name: s.Name, Caption: fmt.Sprintf("%s · values from %.4g to %.4g", describe(s, s.Steps()), low, high)}
+	p.X = timeTicks(steps, s.StepsPerSecond)
 	var canvas *image.Paletted
 	if s.Width == 1 {
 		p.Class, canvas = "wave", newCanvas(steps, waveLines, pixels)
@@ -118,13 +118,13 @@ func draw(s *explain.Series, pixels int) picture {
 	return p
 }
 
-// timeTicks divides the padded length of a series: in seconds if it has a rate, and else in frames.
-func timeTicks(s *explain.Series) (ticks []tick) {
-	end, format := float64((len(s.Floats)+len(s.Ints))/s.Width), "frame %s"
-	if s.Rate > 0 {
-		end, format = end/float64(s.Rate), "%s s"
+// timeTicks divides an axis of so many steps: in seconds if they have a rate, and else in frames.
+func timeTicks(steps int, rate float64) (ticks []tick) {
+	end, format := float64(steps), "frame %s"
+	if rate > 0 {
+		end, format = end/rate, "%s s"
 	}
-	for _, value := range multiples(0, end, tickInterval(end, s.Rate == 0)) {
+	for _, value := range multiples(0, end, tickInterval(end, rate == 0)) {
 		ticks = append(ticks, tick{percent(value, end), fmt.Sprintf(format, short(value))})
 	}
 	return ticks
@@ -229,6 +229,7 @@ func spectrogram(audio *explain.Series) *explain.Series {
 		return nil
 	}
 	frames := &explain.Series{Name: audio.Name, Kind: featurize.Frames, Length: mel.Frames(audio.Length), Width: bins}
+	frames.StepsPerSecond, frames.Aligned = float64(audio.Rate)/float64(hop), audio.Aligned
 	frames.Floats = make([]float32, mel.Frames(len(audio.Floats))*bins)
 	mel.Compute(frames.Floats, audio.Floats)
 	return frames

@@ -17,6 +17,8 @@ import (
 const (
 	maxIDs  = 2000
 	longRun = 10
+	// leastSpectrumBins tells a spectrum from narrower frames, such as those of who speaks.
+	leastSpectrumBins = 13
 )
 
 // A row is what a page shows of one row of a batch.
@@ -107,6 +109,9 @@ func (r *row) addFields(fields []explain.Series) (drawn []*explain.Series) {
 			r.Numbers = append(r.Numbers, Fact{s.Name, fmt.Sprint(s.Floats[0])})
 		case s.Kind == featurize.Integers && s.Width == 1:
 			r.Lists = append(r.Lists, newList(&s))
+			if s.Aligned && s.Steps() > 0 {
+				drawn = append(drawn, &s)
+			}
 		case len(s.Floats)+len(s.Ints) > 0:
 			drawn = append(drawn, &s)
 		}
@@ -144,20 +149,31 @@ func formatIDs[T int64 | float32](ids []T) string {
 	return strings.Join(words, " ")
 }
 
-// addPictures computes spectrograms of the audio where no field is one.
+// addPictures draws the series. It computes spectrograms of the audio where no field is one. All on the timeline share one axis of time.
 func (r *row) addPictures(drawn, audio []*explain.Series, room int) {
 	var origins, computed []*explain.Series
-	if !slices.ContainsFunc(drawn, func(s *explain.Series) bool { return s.Width > 1 }) {
+	if !slices.ContainsFunc(drawn, func(s *explain.Series) bool { return s.Width >= leastSpectrumBins }) {
 		for _, s := range audio {
 			if frames := spectrogram(s); frames != nil {
 				origins, computed = append(origins, s), append(computed, frames)
 			}
 		}
 	}
-	for i, s := range slices.Concat(computed, drawn) {
-		p := draw(s, embedded(room)/(len(computed)+len(drawn)))
+	all := slices.Concat(computed, drawn)
+	var seconds float64
+	for _, s := range all {
+		if s.Aligned {
+			seconds = max(seconds, float64(s.Steps())/s.StepsPerSecond)
+		}
+	}
+	for i, s := range all {
+		steps := s.Steps()
+		if s.Aligned {
+			steps = max(steps, int(seconds*s.StepsPerSecond))
+		}
+		p := draw(s, steps, embedded(room)/len(all))
 		if i < len(computed) {
-			p.Caption, p.X, p.Y = "log-mel spectrogram, computed for this page", timeTicks(origins[i]), hertzTicks(origins[i].Rate)
+			p.Caption, p.Y = "log-mel spectrogram, computed for this page", hertzTicks(origins[i].Rate)
 		}
 		r.Pictures = append(r.Pictures, p)
 	}
