@@ -14,7 +14,7 @@ import (
 type Data struct {
 	// Path names a manifest, a folder or an audio file, or is a pattern for several.
 	Path string `yaml:"path" required:"true"`
-	// Format is recognised from the content by default. A format's own options, but for `columns` and `audio_root`, need it.
+	// Format is recognised from the content by default. A format's own options, but for `columns`, `audio_root` and `split`, need it.
 	Format string `yaml:"format,omitempty"`
 	// Keep lists further fields of the manifest, which are delivered: a column, a JSON key, a supervision's or custom field, a tar
 	// member's suffix, or a Kaldi file such as `utt2lang`. A list of names keeps them as text, and a map gives each
@@ -69,8 +69,8 @@ func (d *Data) AudioField() string {
 }
 
 func (d *Data) checkOptions(ownKeys []string) error {
-	// The options of a table serve every list of named fields, so they may come without their format.
-	options, err := format.Options(cmp.Or(d.Format, "table"), nil)
+	// The options of Parquet serve many formats with named fields, so they may come without their format.
+	options, err := format.Options(cmp.Or(d.Format, "parquet"), nil)
 	if err != nil {
 		return err
 	}

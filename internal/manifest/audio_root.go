@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path"
@@ -47,6 +48,10 @@ func (s *scan) newAudioRoot(given string) *audioRoot {
 
 // enqueue queues a row's work as [scan.enqueue] does. listed is the path of the row's audio, or "" if it has none. The caller ends with flush.
 func (a *audioRoot) enqueue(listed string, fields record, work func(t *task, folder string) error) error {
+	// A row without fields is one that cannot be parsed, and its work says so.
+	if split := a.scan.onlyUnder; split != "" && fields != nil && !strings.Contains("/"+cmp.Or(listed, fields[audioFolderField]), "/"+split+"/") {
+		return nil
+	}
 	a.rows++
 	if !a.settled {
 		listed = a.scan.pathToLookFor(listed, fields)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/gob"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"path"
@@ -30,6 +31,11 @@ type tableLeaf struct {
 	steps []string
 	// listed says that it lies in a list, and binary that it holds raw bytes or, as a list of such, one byte.
 	listed, binary bool
+}
+
+// member describes what a struct holds under a name.
+func (l tableLeaf) member(name string) tableLeaf {
+	return tableLeaf{steps: append(slices.Clip(l.steps), name), listed: l.listed}
 }
 
 // An embeddingRow is a row without the bytes of the files that it embeds. Its fields are exported for the journal.
@@ -91,7 +97,7 @@ type embeddingScan struct {
 	rows int
 }
 
-// readEmbedding opens s.path for read. The files' readers check little, so a panic is taken for damage.
+// readEmbedding opens s.path for read. The Parquet library panics at some damage, which becomes an error.
 func (s *scan) readEmbedding(audioRoot string, read func(*embeddingScan) error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -198,6 +204,27 @@ func (r record) setJSON(name, value string) {
 	if value != "null" {
 		r[name] = unquoteJSON(value)
 	}
+}
+
+// appendJSONComma parts what comes next from an earlier item or member, if there is one.
+func appendJSONComma(text []byte) []byte {
+	if last := text[len(text)-1]; last != '[' && last != '{' {
+		return append(text, ',')
+	}
+	return text
+}
+
+func appendJSONString(text []byte, value string) []byte {
+	text, _ = jsontext.AppendQuote(text, value) // Bytes that are not UTF-8 are replaced.
+	return text
+}
+
+// appendJSONNumber appends a number or a truth value. JSON has NaN and the infinities only as strings.
+func appendJSONNumber(text []byte, value string) []byte {
+	if value == "NaN" || strings.HasSuffix(value, "Inf") {
+		return appendJSONString(text, value)
+	}
+	return append(text, value...)
 }
 
 // rememberedRows returns what describe makes of one part of the file, since finding its audio means reading all of it.

@@ -227,6 +227,18 @@ func (s *scan) wholeText(path string) (string, error) {
 	return whole.String(), nil
 }
 
+// decodeFile stores a file of JSON in what into points to.
+func (s *scan) decodeFile(path string, into any) error {
+	text, err := s.wholeText(path)
+	if err != nil {
+		return err
+	}
+	if err := decodeJSON(text, into); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
 type numberedLine struct {
 	number int
 	text   string

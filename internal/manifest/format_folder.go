@@ -3,6 +3,7 @@ package manifest
 import (
 	"fmt"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,6 +16,8 @@ import (
 const (
 	folderFormat   = "folder"
 	maxFolderDepth = 32
+	// classField holds the name of the folder that a file lies in, as in an AudioFolder without metadata.
+	classField = "label"
 )
 
 // commonAudio has the extensions whose file stands for a namesake of any other kind, as a.wav does for the a.mp4 that it was taken from.
@@ -119,9 +122,10 @@ func (s *scan) isAudioFile(data job.Data, path string, alone bool) bool {
 func (s *scan) queueFile(path, key string) error {
 	return s.enqueue(func(t *task) error {
 		t.emit(0, key, func(row *catalog.Row) error {
-			source, err := t.audio(path)
-			row.SetSource(audioColumn, catalog.Audio, source)
-			return err
+			clear(t.spareFields)
+			t.spareFields[classField] = filepath.Base(filepath.Dir(withoutQuery(path)))
+			t.offer.fields = t.spareFields
+			return t.setAudio(row, path, part{seconds: untilFileEnd})
 		})
 		return nil
 	})

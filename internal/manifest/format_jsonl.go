@@ -41,12 +41,12 @@ func readJSONLines(s *scan, options format.ListOptions, d *dialect, emit func(ro
 		var listed string
 		var fields record
 		// Until the folder is known, the row's path is needed here. Afterwards only the task parses the line.
-		if !root.settled {
+		if !root.settled || s.onlyUnder != "" {
 			// A bad line is reported below, in its turn.
 			if row, err := finder.parseRow(number, line, record{}); err == nil {
 				listed, fields = row.pathToLookFor(), row.fields
 				// The paths of WeNet's list start where its tools are run, never beside the list.
-				root.settled = root.rows == 0 && d == &jsonlDialect && finder.hasAudio() && row.of[audioRole].native && !row.of[audioRole].named
+				root.settled = root.settled || root.rows == 0 && d == &jsonlDialect && finder.hasAudio() && row.of[audioRole].native && !row.of[audioRole].named
 			}
 		}
 		return root.enqueue(listed, fields, func(t *task, folder string) error {

@@ -8,7 +8,6 @@ import (
 	"io"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -18,7 +17,6 @@ import (
 	"github.com/speechfeed/speechfeed/internal/index/probe"
 	"github.com/speechfeed/speechfeed/internal/job/format"
 	"github.com/speechfeed/speechfeed/internal/storage"
-	"github.com/speechfeed/speechfeed/internal/storage/pathname"
 )
 
 const (
@@ -73,7 +71,7 @@ func (r *parquetTable) read(s *scan) error {
 	var paths []string
 	switch {
 	case info.Folder:
-		paths, err = listSplit(s)
+		paths, err = s.filesOfSplit(r.Split, parquetFormat, isParquetName)
 	case isParquetName(s.path) || s.isParquet(s.path):
 		return r.readFile(s)
 	default:
@@ -85,52 +83,7 @@ func (r *parquetTable) read(s *scan) error {
 	if err != nil {
 		return err
 	}
-	for _, file := range paths {
-		if err := s.within(file, r.readFile); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// listSplit lists a folder's Parquet files. It refuses several splits, lest test data be trained on.
-func listSplit(s *scan) (paths []string, err error) {
-	members, err := s.list(s.path)
-	if err != nil {
-		return nil, err
-	}
-	for _, member := range members {
-		if !isParquetName(member.Name) || strings.HasPrefix(member.Name, ".") {
-			continue
-		}
-		if len(paths) > 0 && splitOf(member.Name) != splitOf(path.Base(paths[0])) {
-			return nil, fmt.Errorf("%s holds more than one split, such as %s and %s: pick one with a pattern, such as train-*.parquet",
-				s.path, path.Base(paths[0]), member.Name)
-		}
-		paths = append(paths, pathname.Resolve(s.path, member.Name))
-	}
-	if paths == nil {
-		return nil, fmt.Errorf("%s holds no file that ends in .parquet", s.path)
-	}
-	return paths, nil
-}
-
-var (
-	letters    = regexp.MustCompile(`[a-z]+`)
-	splitNames = strings.Fields("train training test testing dev devel development val valid validation eval evaluation validated invalidated")
-)
-
-// splitOf returns what the files of one split share: the start of a name such as
-// train-00001-of-00008.parquet or train1.parquet, and each word that names a split, as in cv-test-0.parquet.
-func splitOf(name string) string {
-	split, _, _ := strings.Cut(strings.TrimSuffix(name, path.Ext(name)), "-")
-	split = strings.TrimRight(split, "0123456789.")
-	for _, word := range letters.FindAllString(strings.ToLower(name), -1) {
-		if slices.Contains(splitNames, word) {
-			split += " " + word
-		}
-	}
-	return split
+	return s.withinEach(paths, r.readFile)
 }
 
 // parquetScan is one pass over one file.

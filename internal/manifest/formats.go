@@ -29,6 +29,8 @@ type formatSupport struct {
 
 // formats has every format by the name that jobs give it. It never changes.
 var formats = map[string]formatSupport{
+	arrowFormat:       arrowSupport,
+	audioFolderFormat: audioFolderSupport,
 	"fairseq":         fairseqSupport,
 	folderFormat:      folderSupport,
 	jsonlFormat:       jsonlSupport,
@@ -129,6 +131,9 @@ func (s *scan) formatOf(data job.Data) (string, error) {
 
 // generalFormat names the format of a file or folder that no toolkit's format claims.
 func (s *scan) generalFormat(head fileHead, audio string) (string, error) {
+	if head.firstLine == "" && s.isAudioFolder(head.members) {
+		return audioFolderFormat, nil
+	}
 	if head.firstLine == "" {
 		return folderFormat, nil
 	}

@@ -2,9 +2,7 @@ package manifest
 
 import (
 	"encoding/binary"
-	"encoding/json/jsontext"
 	"fmt"
-	"math"
 	"math/big"
 	"slices"
 	"strconv"
@@ -28,7 +26,7 @@ type parquetCell struct {
 // A parquetLevel has the levels of a node that is there.
 type parquetLevel struct{ definition, repetition int }
 
-// write appends a node, given the values of each of its leaves. A null is written only where it holds a place in a list.
+// write appends a node, given the values of each of its leaves. A struct leaves its null members out.
 func (c *parquetCell) write(node parquet.Node, leaves [][]parquet.Value, at parquetLevel) {
 	if !node.Required() {
 		at.definition++
@@ -51,12 +49,13 @@ func (c *parquetCell) writeList(node parquet.Node, leaves [][]parquet.Value, at 
 		for i, value := range leaves[0] {
 			content[i] = byte(value.Int32())
 		}
-		c.writeString(c.embed(leaves[0][0].Column(), content))
+		c.text = appendJSONString(c.text, c.embed(leaves[0][0].Column(), content))
 		return
 	}
 	c.text = append(c.text, '[')
 	rest, item := slices.Clone(leaves), make([][]parquet.Value, len(leaves))
 	for hasItems {
+		c.text = appendJSONComma(c.text)
 		for i, values := range rest {
 			end := 1
 			for end < len(values) && values[end].RepetitionLevel() > at.repetition {
@@ -70,9 +69,6 @@ func (c *parquetCell) writeList(node parquet.Node, leaves [][]parquet.Value, at 
 			c.writeItem(node, item, at)
 		}
 		hasItems = len(rest[0]) > 0
-		if hasItems {
-			c.text = append(c.text, ',')
-		}
 	}
 	c.text = append(c.text, ']')
 }
@@ -90,11 +86,7 @@ func (c *parquetCell) writeItem(node parquet.Node, leaves [][]parquet.Value, at 
 	c.text = append(c.text, '{')
 	for _, field := range node.Fields() {
 		before, count := len(c.text), countLeaves(field)
-		if c.text[before-1] != '{' {
-			c.text = append(c.text, ',')
-		}
-		c.writeString(field.Name())
-		c.text = append(c.text, ':')
+		c.text = append(appendJSONString(appendJSONComma(c.text), field.Name()), ':')
 		start := len(c.text)
 		c.write(field, leaves[:count], at)
 		if string(c.text[start:]) == "null" {
@@ -108,21 +100,13 @@ func (c *parquetCell) writeItem(node parquet.Node, leaves [][]parquet.Value, at 
 func (c *parquetCell) writeValue(node parquet.Node, value parquet.Value) {
 	switch kind := value.Kind(); {
 	case c.embed != nil && holdsRawBytes(node):
-		c.writeString(c.embed(value.Column(), slices.Clone(value.ByteArray())))
-	case kind == parquet.Float && !isFinite(float64(value.Float())), kind == parquet.Double && !isFinite(value.Double()):
-		c.writeString(parquetText(node, value))
+		c.text = appendJSONString(c.text, c.embed(value.Column(), slices.Clone(value.ByteArray())))
 	case kind == parquet.ByteArray, kind == parquet.Int96, kind == parquet.FixedLenByteArray:
-		c.writeString(parquetText(node, value))
+		c.text = appendJSONString(c.text, parquetText(node, value))
 	default:
-		c.text = append(c.text, parquetText(node, value)...)
+		c.text = appendJSONNumber(c.text, parquetText(node, value))
 	}
 }
-
-func (c *parquetCell) writeString(text string) {
-	c.text, _ = jsontext.AppendQuote(c.text, text) // Bytes that are not UTF-8 are replaced.
-}
-
-func isFinite(number float64) bool { return !math.IsNaN(number) && !math.IsInf(number, 0) }
 
 // isParquetList reports whether a group only wraps a repeated node.
 func isParquetList(node parquet.Node) bool {
@@ -180,7 +164,7 @@ func appendLeaves(leaves []tableLeaf, node parquet.Node, above tableLeaf) []tabl
 		return appendLeaves(leaves, node.Fields()[0], above)
 	}
 	for _, field := range node.Fields() {
-		leaves = appendLeaves(leaves, field, tableLeaf{steps: append(slices.Clip(above.steps), field.Name()), listed: above.listed})
+		leaves = appendLeaves(leaves, field, above.member(field.Name()))
 	}
 	return leaves
 }

@@ -31,6 +31,8 @@ type scan struct {
 	path, root string
 	// listing is the file whose lines the rows are numbered by.
 	listing string
+	// onlyUnder, if set, names the folder of a split. The rows whose files lie in no such folder are of other splits.
+	onlyUnder string
 	// uniqueKeys, set before the first row, makes a repeated key an error.
 	uniqueKeys bool
 	// clips is used only by [task.wait], and so by one goroutine, in the rows' order.
@@ -99,11 +101,31 @@ func (s *scan) within(path string, read func(*scan) error) error {
 	return read(&inner)
 }
 
+// withinEach reads each of the files, in order.
+func (s *scan) withinEach(paths []string, read func(*scan) error) error {
+	for _, path := range paths {
+		if err := s.within(path, read); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // read hands s.path to the reader of its format.
 func (s *scan) read(data job.Data) (err error) {
+	switch folder, inner, err := s.folderOfSplit(data); {
+	case err != nil:
+		return err
+	case folder != "":
+		return s.within(folder, func(split *scan) error { return split.read(inner) })
+	}
 	if data.Format == "" {
 		if data.Format, err = s.formatOf(data); err != nil {
 			return err
+		}
+		if split, named := data.Options[splitOption]; named && !slices.Contains(formatsWithSplits, data.Format) {
+			folders, _ := s.subfolders(s.path) // It has just been listed.
+			return errChooseSplit(s.path, fmt.Sprint(split), folders)
 		}
 	}
 	options, err := format.Options(data.Format, data.Options)

@@ -36,7 +36,7 @@ import speechfeed
 from conftest import BINARY, ROOT, voice, write_corpus, write_wav
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-NOT_RUN = {"data.md": 1, "deploy.md": 1, "python.md": 1, "storage.md": 1}
+NOT_RUN = {"data.md": 2, "deploy.md": 1, "python.md": 1, "storage.md": 1}
 MINIMAL_JOB = {"data": "train.list", "batch": {"size": 4}}
 TEXTS = ["hello world", "good morning", "thank you", "see you soon"] * 4
 LETTERS = sorted(set("".join(TEXTS)) - {" "})

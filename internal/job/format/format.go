@@ -15,6 +15,8 @@ import (
 
 // defaults has, for each format's name, a function that returns its default options.
 var defaults = map[string]func() any{
+	"arrow":        func() any { return new(Arrow) },
+	"audiofolder":  func() any { return new(AudioFolder) },
 	"fairseq":      func() any { return new(Fairseq) },
 	"folder":       func() any { return new(Folder) },
 	"jsonl":        func() any { return new(JSONL) },
@@ -110,6 +112,23 @@ type ListOptions struct {
 	AudioRoot string `yaml:"audio_root"`
 }
 
+// DatasetOptions are those of the formats in which Hugging Face keeps a dataset.
+type DatasetOptions struct {
+	ListOptions `yaml:",inline"`
+	// Split names the one to read, of a folder that holds [several](data.md#hugging-face-datasets). It needs no `format`.
+	Split string `yaml:"split"`
+}
+
+// Arrow is a folder that Hugging Face's `save_to_disk` wrote, or an Arrow file. Its columns are found as in `parquet`.
+type Arrow struct {
+	DatasetOptions `yaml:",inline"`
+}
+
+// AudioFolder is a folder whose `metadata.csv` or `metadata.jsonl` lists its files under `file_name`, as Hugging Face's does.
+type AudioFolder struct {
+	DatasetOptions `yaml:",inline"`
+}
+
 // Fairseq is a wav2vec manifest: a folder on the first line, and then a path and its number of samples on each. The text comes from the
 // `.wrd` file of the same name, or else from the `.ltr`. `keep` and `columns` name other such files by their extensions, such as `km`.
 type Fairseq struct {
@@ -118,7 +137,8 @@ type Fairseq struct {
 	AudioRoot string `yaml:"audio_root"`
 }
 
-// Folder is every audio file under a folder. A key is the file's path from there, without its extension.
+// Folder is every audio file under a folder. A key is the file's path from there, without its extension. Its only field, `label`,
+// is the name of the folder that it lies in.
 type Folder struct{}
 
 // JSONL has one JSON object a line, such as WeNet's raw list or an AudioFolder's `metadata.jsonl`.
@@ -188,9 +208,9 @@ type PaddleSpeech struct {
 }
 
 // Parquet is a Parquet file, or a folder or a list of them, whose audio column holds
-// bytes and a path, as Hugging Face's datasets writes it, or only one of the two.
+// bytes and a path, as Hugging Face's datasets writes it, or only one of the two. The bytes may be a list.
 type Parquet struct {
-	ListOptions `yaml:",inline"`
+	DatasetOptions `yaml:",inline"`
 }
 
 // Shar is a folder in Lhotse's Shar form: cuts.N.jsonl.gz, each with its cuts' audio in recording.N.tar. The N may be absent.
