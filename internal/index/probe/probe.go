@@ -126,7 +126,7 @@ func Array(file storage.File, path string, ref array.Ref) catalog.Source {
 func RefOf(source *catalog.Source) array.Ref {
 	ref := array.Ref{Offset: source.Offset, Size: source.Size, Encoding: array.Encoding(source.Encoding), Rows: int(source.Start) + int(source.Length), Columns: int(source.Width)}
 	if source.Inline != "" {
-		ref.Size = int64(len(source.Inline))
+		ref.Size, ref.Rows = int64(len(source.Inline)), int(source.Length)
 	}
 	return ref.Grown()
 }
