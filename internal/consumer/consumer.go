@@ -7,6 +7,8 @@
 // A feed waits out any outage of etcd, NATS, coordinators or workers, and can
 // say which one it waits for. It gives the right batch or an error, never a short
 // epoch. Prefetch is bounded for each feed and for all together.
+//
+// Package cursor takes all decisions. This one carries the messages of each run (group.go) and the batches of each feed (feed.go).
 package consumer
 
 import (
@@ -14,14 +16,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/nats-io/nats.go"
 
+	"github.com/speechfeed/speechfeed/internal/base/recycle"
+	"github.com/speechfeed/speechfeed/internal/base/refcount"
+	"github.com/speechfeed/speechfeed/internal/base/wake"
+	"github.com/speechfeed/speechfeed/internal/consumer/cursor"
 	"github.com/speechfeed/speechfeed/internal/control"
 	"github.com/speechfeed/speechfeed/internal/control/lease"
+	"github.com/speechfeed/speechfeed/internal/control/message"
 	"github.com/speechfeed/speechfeed/internal/control/status"
 	"github.com/speechfeed/speechfeed/internal/dataset/overview"
 	"github.com/speechfeed/speechfeed/internal/job"
@@ -33,54 +43,69 @@ import (
 const (
 	// MaxFeeds is how many feeds one consumer keeps open.
 	MaxFeeds = 4096
+	// DefaultPrefetch is that of [Options.Prefetch], and feedPrefetch the most that one feed gets of it.
+	DefaultPrefetch = 1 << 30
+	feedPrefetch    = 64 << 20
+	// feedSlots is how many batches a feed fetches ahead. With those in its socket, that makes at most 32.
+	feedSlots = 26
 
-	// maxName is the most bytes of a run id, an owner or a loader's id, which etcd holds.
+	// maxName is the most bytes of a run id, an owner or a loader's id.
 	maxName = 1024
+
+	// Batches arrive on leastConns connections, or on more if one would carry over feedsPerConn feeds.
+	leastConns   = 8
+	feedsPerConn = 32
+	// wantsConn is the connection that carries all wants and hellos, where no batch delays them.
+	wantsConn = -1
+	// bytesInFlight, for one connection, is well below the 64 MiB by which a broker lets it
+	// fall behind, because chunks that are sent twice count there too.
+	bytesInFlight = 24 << 20
 )
 
 // ErrClosed is returned by a feed that was closed, or whose consumer was.
 var ErrClosed = errors.New("the feed is closed")
 
 // ErrClash ends a feed whose rank another process has.
-var ErrClash = errors.New("two processes clash")
+var ErrClash = cursor.ErrClash
+
+// BadRows counts distinct damaged utterances.
+type BadRows = cursor.BadRows
 
 // Options configures a consumer. Those up to Log are required.
 type Options struct {
 	Etcd *lease.Client
-	// NATS carries reports and jobs, and Dialer gives each feed a connection for its batches.
-	NATS   *nats.Conn
+	Bus  *control.Bus
+	// Dialer reaches the server that carries the batches.
 	Dialer control.Dialer
 	Log    hclog.Logger
-	// Broker is the server that Dialer reaches, as workers reach it.
-	Broker control.Broker
+	// Broker is that server as workers reach it, unless it is the pool's.
+	Broker message.Broker
 	// Shortcut reaches a worker in this process.
 	Shortcut *transport.Shortcut
-	// FeedPrefetch and Prefetch are the bytes to fetch ahead for one feed and for
-	// all; 64 MiB and 1 GiB if zero.
-	FeedPrefetch, Prefetch int
+	// Prefetch is the bytes to fetch ahead for all feeds together.
+	Prefetch int
 }
 
 // Consumer is the trainers' end of a pool. It is safe for concurrent use.
 type Consumer struct {
-	opts Options
-	// life ends with Close, and every feed with it. tasks has the goroutines that Close waits for.
+	opts     Options
+	id       string
+	registry *lease.Registry
+	conns    refcount.Map[int, *nats.Conn]
+	// life ends with Close. tasks has the goroutines that Close waits for.
 	life  context.Context
-	end   context.CancelCauseFunc
+	end   context.CancelFunc
 	tasks sync.WaitGroup
+	// open is the number of feeds.
+	open atomic.Int64
 
+	// mu guards what follows. It is taken before a group's lock.
 	mu sync.Mutex
-	// Each feed that was ever opened is either in feeds or summed up in endedFeeds.
-	feeds      map[*Feed]struct{}
+	// Each feed that was ever opened is either at its seat in feeds or summed up in endedFeeds.
+	feeds      []*Feed
 	endedFeeds status.Pace
-	// session is the latest, and nil before the first. renewed is closed when it is replaced.
-	session *session
-	renewed chan struct{}
-}
-
-// session is a lease in etcd, with a context that ends when the lease does.
-type session struct {
-	*lease.Session
-	alive context.Context
+	// groups has those with a feed, by their records without the key of their orders.
+	groups map[message.Group]*group
 }
 
 // Request says which batches a feed delivers.
@@ -110,37 +135,31 @@ type Request struct {
 	Memory transport.Memory
 }
 
-// BadRows counts distinct damaged utterances.
-type BadRows struct {
-	Count int `json:"count"`
-	// Keys names some or all of them, so that they do not count again when they come again.
-	Keys []string `json:"keys"`
-}
-
 // Start returns a consumer that runs until Close.
 func Start(opts Options) *Consumer {
-	opts.FeedPrefetch, opts.Prefetch = cmp.Or(opts.FeedPrefetch, 64<<20), cmp.Or(opts.Prefetch, 1<<30)
-	c := &Consumer{opts: opts, feeds: map[*Feed]struct{}{}, renewed: make(chan struct{})}
-	c.life, c.end = context.WithCancelCause(context.Background())
-	context.AfterFunc(c.life, control.AnswerSurveys(opts.NATS, c.samples))
-	c.tasks.Go(func() {
-		opts.Etcd.Keep(c.life, func(alive context.Context, s *lease.Session) {
-			c.mu.Lock()
-			close(c.renewed)
-			c.session, c.renewed = &session{s, alive}, make(chan struct{})
-			c.mu.Unlock()
-			<-alive.Done()
-		})
-	})
+	opts.Prefetch = cmp.Or(opts.Prefetch, DefaultPrefetch)
+	c := &Consumer{opts: opts, id: lease.NewID(), groups: map[message.Group]*group{}}
+	c.registry, c.conns.Close = opts.Etcd.ConsumerRegistry(c.id), (*nats.Conn).Close
+	c.life, c.end = context.WithCancel(context.Background())
+	context.AfterFunc(c.life, opts.Bus.AnswerSurveys(c.samples))
+	c.tasks.Go(func() { c.registry.Run(c.life, func() {}) })
 	return c
 }
 
 // Close ends all feeds and removes them from etcd.
 func (c *Consumer) Close() {
-	c.mu.Lock()
-	c.end(ErrClosed)
-	c.mu.Unlock()
+	c.end()
+	for _, f := range c.openFeeds() {
+		f.Close()
+	}
 	c.tasks.Wait()
+	c.conns.Wait()
+}
+
+func (c *Consumer) openFeeds() []*Feed {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(c.feeds), func(f *Feed) bool { return f == nil })
 }
 
 // Open checks the request and returns without waiting for any server. All that
@@ -153,30 +172,52 @@ func (c *Consumer) Open(_ context.Context, req Request) (*Feed, error) {
 	if len(encoded) > control.MaxJob {
 		return nil, fmt.Errorf("the job and its side files have %d bytes, and the limit is %d", len(encoded), control.MaxJob)
 	}
-	f := newFeed(c, lease.Feed{
-		ID: lease.NewID(), Job: control.Digest(encoded), Version: order.OutputVersion,
+	record := message.Group{
+		Host: c.id, Job: control.Digest(encoded), JobKey: control.JobKey(encoded), OutputVersion: strconv.Itoa(order.OutputVersion), Broker: c.opts.Broker,
 		Layout: plan.Layout{WorldSize: max(1, req.Layout.WorldSize), Accumulate: max(1, req.Layout.Accumulate)},
-		Rank:   req.Rank, From: req.From, Epochs: req.Epochs, Run: req.RunID, Owner: req.Owner, Loader: req.Loader, Worst: req.Worst,
-		NATS: c.opts.Broker.URL, NATSToken: c.opts.Broker.Token, NATSCertificate: c.opts.Broker.Certificate,
-		JobKey: control.JobKey(encoded), OrderKey: control.NewOrderKey(),
-	})
+	}
+	if req.RunID != "" {
+		record.Run = control.Digest([]byte(req.RunID))
+	}
+	if req.Memory == nil {
+		req.Memory = recycle.Mapped{}
+	}
+	req.Job = nil // Its side files may be large, and the group has them.
+
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.life.Err() != nil {
+	switch {
+	case c.life.Err() != nil:
 		return nil, ErrClosed
-	}
-	if len(c.feeds) >= MaxFeeds {
-		f.end(ErrClosed)
+	case c.open.Load() >= MaxFeeds:
 		return nil, fmt.Errorf("this consumer has %d open feeds, which is its limit: close some loaders", MaxFeeds)
 	}
-	f.name, f.pace.opened = req.Name, time.Now()
-	f.progress.carried, f.progress.fingerprint = req.BadRows, req.Fingerprint
-	if req.Memory != nil {
-		f.memory = req.Memory
+	f := &Feed{consumer: c, group: c.groupOf(record, encoded), request: req, seat: slices.Index(c.feeds, nil), changed: wake.New()}
+	if f.seat < 0 {
+		f.seat, c.feeds = len(c.feeds), append(c.feeds, nil)
 	}
-	c.feeds[f] = struct{}{}
-	c.tasks.Go(func() { f.run(encoded) })
+	f.life, f.end = context.WithCancel(context.Background())
+	c.feeds[f.seat], f.pace.opened = f, time.Now()
+	c.open.Add(1)
+	f.group.feeds++
+	f.group.locked(func() {
+		described := message.Feed{Rank: req.Rank, From: req.From, Owner: req.Owner, Loader: req.Loader, Worst: req.Worst, Fingerprint: req.Fingerprint}
+		f.cursor = f.group.logic.Add(cursor.Start{Feed: described, Epochs: req.Epochs, RunID: req.RunID, BadRows: req.BadRows}, c.limits(), req.Memory)
+		f.cursor.OnChange = f.changed.Notify
+	})
 	return f, nil
+}
+
+// groupOf returns the group with a record, which it starts if there is none.
+func (c *Consumer) groupOf(key message.Group, encodedJob []byte) *group {
+	if c.groups[key] == nil {
+		record := key
+		record.OrderKey = control.NewOrderKey()
+		g := newGroup(c, c.id+"-"+lease.NewID()[:8], record)
+		c.groups[key] = g
+		c.tasks.Go(func() { g.run(encodedJob) })
+	}
+	return c.groups[key]
 }
 
 func (r Request) check() error {
@@ -196,51 +237,64 @@ func (r Request) check() error {
 	return nil
 }
 
-// prefetchPerFeed returns the bytes that each open feed may fetch ahead.
-func (c *Consumer) prefetchPerFeed() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return max(1, min(c.opts.FeedPrefetch, c.opts.Prefetch/max(1, len(c.feeds))))
+// limits returns those of each open feed.
+func (c *Consumer) limits() transport.Limits {
+	feeds := max(1, int(c.open.Load()))
+	return transport.Limits{
+		Credit: max(1, min(feedPrefetch, c.opts.Prefetch/feeds)), Slots: feedSlots, ChunkSize: transport.ChunkSize,
+		InFlight: bytesInFlight / min((feeds+leastConns-1)/leastConns, feedsPerConn),
+	}
+}
+
+// Patience is how long a trainer may wait before it is told why. It grows with
+// the feeds, so that the telling adds little to the load of a host that has thousands.
+func (c *Consumer) Patience() time.Duration {
+	const least, most, feedsAtLeast = 250 * time.Millisecond, 2 * time.Second, 32
+	return min(most, max(least, least*time.Duration(c.open.Load())/feedsAtLeast))
+}
+
+func connOfSeat(seat int) int { return seat/(leastConns*feedsPerConn)*leastConns + seat%leastConns }
+
+// acquireConn returns one of the connections to the server of the batches. Its feeds ask again for what an outage has lost.
+func (c *Consumer) acquireConn(number int) *refcount.Ref[*nats.Conn] {
+	askAgain := func(*nats.Conn) {
+		for _, f := range c.openFeeds() {
+			if number == wantsConn || number == connOfSeat(f.seat) {
+				f.alter((*transport.Window).AskAgain)
+			}
+		}
+	}
+	return c.conns.Acquire(number, func(context.Context) (*nats.Conn, error) {
+		return c.opts.Bus.Dial(c.opts.Dialer, nats.ReconnectHandler(askAgain))
+	})
 }
 
 func (c *Consumer) forget(f *Feed) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.endedFeeds.Add(f.pace.sample(time.Now()).Pace)
-	delete(c.feeds, f)
-}
-
-// currentSession returns the live session, or nil and a channel that is closed by the next.
-func (c *Consumer) currentSession() (*session, <-chan struct{}) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.session == nil || c.session.alive.Err() != nil {
-		return nil, c.renewed
+	c.feeds[f.seat] = nil
+	c.open.Add(-1)
+	f.group.feeds--
+	if f.group.feeds == 0 {
+		key := f.group.logic.Record
+		key.OrderKey = ""
+		delete(c.groups, key)
+		close(f.group.ended)
 	}
-	return c.session, nil
 }
 
 // Agree proposes value for a topic, and returns the value of the first proposal
 // in the pool that still stands. This one stands until ctx ends. It lets the
 // ranks of a run compare what they do without waiting for each other.
 func (c *Consumer) Agree(ctx context.Context, topic, value string) (string, error) {
-	s, renewed := c.currentSession()
-	for s == nil {
-		select {
-		case <-renewed:
-			s, renewed = c.currentSession()
-		case <-ctx.Done():
-			return "", ctx.Err()
-		case <-c.life.Done():
-			return "", ErrClosed
-		}
+	// The consumer's own context lets a proposal end before it is withdrawn, whenever ctx ends.
+	first, withdraw, err := c.registry.Propose(c.life, topic, value)
+	if err != nil {
+		return "", ErrClosed
 	}
-	// The session's context lets a proposal end before it is withdrawn, whenever ctx ends.
-	first, err := s.Propose(s.alive, topic, value)
-	if err == nil && first == value {
-		context.AfterFunc(ctx, func() {
-			_ = s.Withdraw(s.alive, topic, value) // It fails only when the lease, and so the key, is going.
-		})
+	if first == value {
+		context.AfterFunc(ctx, withdraw)
 	}
-	return first, err
+	return first, nil
 }

@@ -2,98 +2,134 @@ package control
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
-	"github.com/speechfeed/speechfeed/internal/control/controltest"
-	"github.com/speechfeed/speechfeed/internal/control/lease"
+	"github.com/speechfeed/speechfeed/internal/control/message"
+	"github.com/speechfeed/speechfeed/internal/order"
 )
 
-var testFeed = lease.Feed{Job: "00", JobKey: JobKey(nil), OrderKey: NewOrderKey()}
+// patient is a count of failures that gives a request the longest timeout.
+const patient = 16
 
-func TestADocumentLargerThanAMessageIsFetchedOnceItIsServed(t *testing.T) {
-	conn := controltest.Connect(t)
-	fetcher := NewFetcher(conn)
-	doc := make([]byte, 5*pageSize+1)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(doc)
-	time.AfterFunc(retryPause/2, func() {
-		if _, err := ServeJob(conn, testFeed, doc); err != nil {
-			t.Error(err)
-		}
-	})
-	if got, err := fetch(t.Context(), fetcher, jobPrefix+"00", testFeed.JobKey, struct{}{}, MaxJob, nil); err != nil || !bytes.Equal(got, doc) {
-		t.Errorf("got %d of %d bytes, %v", len(got), len(doc), err)
+var testGroup = message.Group{Job: "00", JobKey: JobKey(nil), OrderKey: NewOrderKey()}
+
+// startServer returns a dialer for a new server in this process.
+func startServer(t *testing.T, options *server.Options) Dialer {
+	options.DontListen, options.NoSigs, options.NoLog = true, true, true
+	s, err := server.NewServer(options)
+	if err != nil {
+		t.Fatal(err)
 	}
-	if _, err := fetch(t.Context(), fetcher, jobPrefix+"00", testFeed.JobKey, struct{}{}, pageSize, nil); err == nil || !strings.Contains(err.Error(), "limit") {
+	s.Start()
+	t.Cleanup(s.Shutdown)
+	if !s.ReadyForConnections(time.Minute) {
+		t.Fatal("NATS did not start")
+	}
+	return Dialer{Options: []nats.Option{nats.InProcessServer(s), nats.Timeout(time.Minute)}}
+}
+
+func connect(t *testing.T, d Dialer) *Bus {
+	b, err := d.Connect(t.Context(), "test", hclog.NewNullLogger())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(b.Conn.Close)
+	return b
+}
+
+func TestADocumentLargerThanAMessageIsBuiltOnce(t *testing.T) {
+	b, doc := connect(t, startServer(t, &server.Options{})), make([]byte, 5*pageSize+1)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(doc)
+	var builds atomic.Int64
+	Subscribe(b.Conn, "doc", serve(func(struct{}) ([]byte, string) {
+		builds.Add(1)
+		return doc, testGroup.JobKey
+	}))
+	if got, err := b.fetch(t.Context(), "doc", testGroup.JobKey, struct{}{}, MaxJob, patient); err != nil || !bytes.Equal(got, doc) || builds.Load() != 1 {
+		t.Errorf("got %d of %d bytes from %d builds, %v", len(got), len(doc), builds.Load(), err)
+	}
+	if _, err := b.fetch(t.Context(), "doc", testGroup.JobKey, struct{}{}, pageSize, patient); err == nil || !strings.Contains(err.Error(), "limit") {
 		t.Errorf("past the limit: %v", err)
 	}
-	if _, err := fetcher.Job(t.Context(), testFeed); err == nil || !strings.Contains(err.Error(), "SHA-256") {
+}
+
+func TestAJobIsAwaitedAndChecked(t *testing.T) {
+	b := connect(t, startServer(t, &server.Options{}))
+	time.AfterFunc(retries.First/2, func() { b.ServeJob(testGroup, []byte("a job")) })
+	if _, err := b.FetchJob(t.Context(), testGroup); err == nil || !strings.Contains(err.Error(), "SHA-256") {
 		t.Errorf("under a wrong digest: %v", err)
 	}
 	for _, key := range []string{"", NewOrderKey(), Digest(nil)} {
-		if _, err := fetcher.Job(t.Context(), lease.Feed{Job: "00", JobKey: key}); !errors.Is(err, errSeal) {
+		if _, err := b.FetchJob(t.Context(), message.Group{Job: "00", JobKey: key}); !errors.Is(err, errSeal) {
 			t.Errorf("with the key %q: %v", key, err)
 		}
 	}
 }
 
 func TestPagesOfTwoLeadersAreNotJoined(t *testing.T) {
-	for _, size := range []int{pageSize / 2, 2*pageSize + 1} {
-		conn := controltest.Connect(t)
-		fetcher := NewFetcher(conn)
-		next, later := bytes.Repeat([]byte("a"), 2*pageSize), bytes.Repeat([]byte("b"), size)
-		if _, err := conn.Subscribe(orderSubject, serve(func(struct{}) (doc []byte, key string, ok bool) {
-			doc, next = next, later
-			return doc, testFeed.OrderKey, true
-		})); err != nil {
-			t.Fatal(err)
-		}
-		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-		if got, err := fetch(ctx, fetcher, orderSubject, testFeed.OrderKey, struct{}{}, maxOrders, nil); err != nil || !bytes.Equal(got, later) {
-			t.Errorf("got %d bytes that are not the later leader's %d, %v", len(got), size, err)
-		}
-		cancel()
+	b := connect(t, startServer(t, &server.Options{}))
+	leader := func(content string) nats.MsgHandler {
+		return serve(func(struct{}) ([]byte, string) { return bytes.Repeat([]byte(content), 2*pageSize), testGroup.OrderKey })
+	}
+	next, later := leader("a"), leader("b")
+	Subscribe(b.Conn, "doc", func(msg *nats.Msg) {
+		next(msg)
+		next = later
+	})
+	if got, err := b.fetch(t.Context(), "doc", testGroup.OrderKey, struct{}{}, maxOrders, patient); !errors.Is(err, ErrNoAnswer) {
+		t.Errorf("got %d bytes, %v", len(got), err)
 	}
 }
 
-func TestWhatATrainerAwaitsPassesAFullQueue(t *testing.T) {
-	conn := controltest.Connect(t)
-	fetcher := NewFetcher(conn)
-	if _, err := ServeJob(conn, testFeed, []byte("a")); err != nil {
-		t.Fatal(err)
-	}
-	for range cap(fetcher.slots) {
-		fetcher.slots <- struct{}{}
-		defer func() { <-fetcher.slots }()
-	}
-	fetchWithin := func(limit time.Duration, awaited chan struct{}) error {
-		ctx, cancel := context.WithTimeout(t.Context(), limit)
-		defer cancel()
-		_, err := fetch(ctx, fetcher, jobPrefix+"00", testFeed.JobKey, struct{}{}, MaxJob, awaited)
-		return err
-	}
-	awaited := make(chan struct{}, 1)
-	if fetchWithin(retryPause, awaited) == nil {
-		t.Error("a request that nobody awaits got past the bound")
-	}
-	for range cap(fetcher.urgentSlots) + 1 {
-		awaited <- struct{}{}
-		if err := fetchWithin(time.Minute, awaited); err != nil {
-			t.Fatal(err)
+func TestOnlyTheOrdersThatFitInAnAnswerAreCut(t *testing.T) {
+	b, cuts := connect(t, startServer(t, &server.Options{})), atomic.Int64{}
+	b.ServeOrders(func(q message.OrderQuery) (string, []func() order.Order, func()) {
+		cutters := make([]func() order.Order, len(q.Places))
+		for i := 1; i < len(cutters); i++ {
+			cutters[i] = func() order.Order {
+				cuts.Add(1)
+				return order.Order{Step: i, Rows: []order.Row{{Key: strings.Repeat("k", 3*pageSize)}}}
+			}
 		}
+		return testGroup.OrderKey, cutters, func() {}
+	})
+	orders, _, err := b.FetchOrders(t.Context(), testGroup.OrderKey, message.OrderQuery{Places: make([]message.Place, 3)}, patient)
+	if err != nil || orders[0] != nil || orders[1].Step != 1 || orders[2] != nil || cuts.Load() != 1 {
+		t.Errorf("%d orders were cut, %v", cuts.Load(), err)
 	}
 }
 
 func TestABrokerThatCannotCarryAChunkIsRefused(t *testing.T) {
-	dialer := Dialer{Options: []nats.Option{controltest.Start(t, 64<<10)}}
-	if _, err := dialer.Connect(t.Context(), hclog.NewNullLogger()); err == nil || !strings.Contains(err.Error(), "max_payload") {
+	_, err := startServer(t, &server.Options{MaxPayload: 64 << 10}).Connect(t.Context(), "test", hclog.NewNullLogger())
+	if err == nil || !strings.Contains(err.Error(), "max_payload") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestDroppedMessagesAreATrouble(t *testing.T) {
+	b := connect(t, startServer(t, &server.Options{}))
+	sub, err := b.Conn.SubscribeSync("flood")
+	if err := errors.Join(err, sub.SetPendingLimits(1, -1), b.Conn.Publish("flood", nil), b.Conn.Publish("flood", nil)); err != nil {
+		t.Fatal(err)
+	}
+	for deadline := time.Now().Add(time.Minute); !strings.Contains(b.Trouble(), "too slowly"); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("the trouble is %q", b.Trouble())
+		}
+	}
+}
+
+func TestALongReasonFitsInAStatus(t *testing.T) {
+	if got := FitText("the read of " + strings.Repeat("&", 1<<18) + " is slow"); len(got) > 2*maxText || !strings.HasSuffix(got, "is slow") {
+		t.Errorf("%d bytes are left", len(got))
 	}
 }

@@ -11,13 +11,13 @@ import (
 )
 
 // Jobs and work orders hold URLs with their passwords and signatures. So they
-// cross NATS sealed, under keys that lie only in the feed's record in etcd.
+// cross NATS sealed, under keys that lie only in the group's record in etcd.
 
 const keyBytes = 32
 
-var errSeal = errors.New("it is not sealed with the feed's key: run one release on all daemons")
+var errSeal = errors.New("it is not sealed with the group's key: run one release on all daemons")
 
-// NewOrderKey returns a key for one feed's work orders.
+// NewOrderKey returns a key for one group's work orders.
 func NewOrderKey() string {
 	key := make([]byte, keyBytes)
 	rand.Read(key)

@@ -17,27 +17,23 @@ const (
 )
 
 // AnswerSurveys replies to each survey with the samples, one message each, until stop is called.
-func AnswerSurveys(conn *nats.Conn, samples func() []status.Sample) (stop func()) {
-	sub, err := conn.Subscribe(surveySubject, func(msg *nats.Msg) {
+func (b *Bus) AnswerSurveys(samples func() []status.Sample) (stop func()) {
+	return Subscribe(b.Conn, b.subject("survey", "all"), func(msg *nats.Msg) {
 		for _, sample := range samples() {
-			_ = send(conn, msg.Reply, sample) // The survey counts who is missing.
+			Topic[status.Sample]{b.Conn, msg.Reply}.Send(sample) // The survey counts who is missing.
 		}
 	})
-	if err != nil {
-		return func() {} // The connection is closed, so nobody can ask.
-	}
-	return func() { _ = sub.Unsubscribe() }
 }
 
 // Survey asks all daemons to describe themselves, and returns the samples of those that answer soon.
-func Survey(ctx context.Context, conn *nats.Conn) ([]status.Sample, error) {
-	inbox := prefix + "answers." + nats.NewInbox()
+func (b *Bus) Survey(ctx context.Context) ([]status.Sample, error) {
+	conn, inbox := b.Conn, b.subject("answers", nats.NewInbox())
 	answers, err := conn.SubscribeSync(inbox)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = answers.Unsubscribe() }()
-	if err := conn.PublishRequest(surveySubject, inbox, nil); err != nil {
+	if err := conn.PublishRequest(b.subject("survey", "all"), inbox, nil); err != nil {
 		return nil, err
 	}
 	var round []status.Sample

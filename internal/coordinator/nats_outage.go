@@ -15,11 +15,12 @@ var errNATSIsLost = errors.New("NATS is unreachable, and a standby may reach it"
 
 // awaitNATS reports false if ctx ends before conn is connected.
 func awaitNATS(ctx context.Context, conn *nats.Conn) bool {
+	const poll = 100 * time.Millisecond
 	for !conn.IsConnected() {
 		select {
 		case <-ctx.Done():
 			return false
-		case <-time.After(retryPause):
+		case <-time.After(poll):
 		}
 	}
 	return true

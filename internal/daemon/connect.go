@@ -14,9 +14,8 @@ import (
 
 // Servers are a daemon's connections.
 type Servers struct {
-	Etcd   *lease.Client
-	NATS   *nats.Conn
-	Dialer control.Dialer
+	Etcd *lease.Client
+	Bus  *control.Bus
 }
 
 // Connect reaches etcd and NATS, or says in one line why it cannot.
@@ -26,25 +25,25 @@ func (p *Process) Connect(ctx context.Context) (*Servers, error) {
 	if err != nil {
 		return nil, err
 	}
-	servers.Dialer, err = p.nats.dialer()
+	dialer, err := p.nats.dialer()
 	if err != nil {
 		return nil, err
 	}
 	etcdCtx, cancel := context.WithTimeout(ctx, p.connectTimeout)
 	defer cancel()
-	target := lease.Target{Endpoints: p.etcd.urls, TLS: etcdTLS, User: p.etcd.user, Password: p.etcd.password}
+	target := lease.Target{Pool: p.pool, Endpoints: p.etcd.urls, TLS: etcdTLS, User: p.etcd.user, Password: p.etcd.password}
 	servers.Etcd, err = lease.Dial(etcdCtx, target, p.Log)
 	if err != nil {
 		return nil, p.connectError("etcd", p.etcd, err)
 	}
 	natsCtx, cancel := context.WithTimeout(ctx, p.connectTimeout)
 	defer cancel()
-	servers.NATS, err = servers.Dialer.Connect(natsCtx, p.Log)
+	servers.Bus, err = dialer.Connect(natsCtx, p.pool, p.Log)
 	if err != nil {
 		servers.Etcd.Close()
 		return nil, p.connectError("NATS", p.nats, err)
 	}
-	p.Metrics.WatchNATS(servers.NATS)
+	p.Metrics.WatchNATS(servers.Bus.Conn)
 	return servers, nil
 }
 
@@ -79,6 +78,6 @@ func (p *Process) connectError(server string, a serverAccess, cause error) error
 
 // Close drops both connections.
 func (s *Servers) Close() {
-	s.NATS.Close()
+	s.Bus.Conn.Close()
 	s.Etcd.Close()
 }

@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
@@ -51,6 +52,8 @@ func (p *Process) MarkReady(servers *Servers) { p.serving.Store(servers) }
 func (r Role) Main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // The next signal has its default effect.
+	// In a container, garbage is then collected before the limit is reached. GOMEMLIMIT still wins.
+	_, _ = memlimit.Set() // Without a cgroup there is no limit to keep to.
 	os.Exit(r.Run(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 

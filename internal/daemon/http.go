@@ -48,8 +48,10 @@ func (p *Process) ready(request, life context.Context) error {
 		return errors.New("draining")
 	case servers == nil:
 		return errors.New("starting")
-	case !servers.NATS.IsConnected():
-		return errors.New("NATS is unreachable")
+	case servers.Bus.Trouble() != "":
+		return errors.New(servers.Bus.Trouble())
+	case servers.Etcd.Trouble() != "":
+		return errors.New(servers.Etcd.Trouble())
 	case servers.Etcd.Ping(ctx) != nil:
 		return errors.New("etcd is unreachable")
 	}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +16,12 @@ import (
 
 	"github.com/speechfeed/speechfeed/internal/storage/cachedir"
 )
+
+// DefaultPool is the name of a pool that has been given none.
+const DefaultPool = "default"
+
+// poolName keeps a name from changing the meaning of a key or a subject, and two from differing only in case.
+var poolName = regexp.MustCompile(`^[0-9a-z_-]{1,63}$`)
 
 // setting describes one flag, which is a variable and a key of the config file too.
 type setting struct {
@@ -36,6 +43,8 @@ var allSettings = map[string]setting{
 	"cache":           {usage: "`DIR` for catalogs (default: speechfeed in the user's cache folder)", path: true},
 	"disk-cache":      {usage: "`DIR` for the remote shards of a batch.shard_window (default: the cache folder)", path: true},
 	"disk-cache-size": {usage: "the most `BYTES` kept there, such as 20GB, or 0", fallback: cachedir.DefaultDiskCacheSize},
+	"plan-memory":     {usage: "the most `BYTES` that the plans of all jobs may take, such as 16GB (default: half of the memory)"},
+	"pool":            {usage: "`NAME` of the pool, by which several can share an etcd and a NATS", fallback: DefaultPool},
 	"log-level":       {usage: "`LEVEL`: trace, debug, info, warn, error or off", fallback: "info"},
 	"connect-timeout": {usage: "`TIME` to wait for each of etcd and NATS at the start", fallback: "10s"},
 	"config":          {usage: "YAML, JSON or TOML `FILE` whose keys are these flags' names", path: true},
@@ -62,19 +71,19 @@ var allSettings = map[string]setting{
 var commonSettings = []string{
 	"etcd", "etcd-ca", "etcd-cert", "etcd-key", "etcd-user", "etcd-password",
 	"nats", "nats-ca", "nats-cert", "nats-key", "nats-user", "nats-password", "nats-token", "nats-creds",
-	"http", "log-level", "connect-timeout", "config",
+	"pool", "http", "log-level", "connect-timeout", "config",
 }
 
 // Settings are what a daemon's flags, variables and config file say. Those of other roles are empty.
 type Settings struct {
 	Allow                     []string
-	Cache                     string
+	Cache, PlanMemory         string
 	DiskCache, DiskCacheSize  string
 	Socket, SocketGroup       string
 	NATSListen, NATSAdvertise string
 
 	etcd, nats     serverAccess
-	http           string
+	pool, http     string
 	logLevel       hclog.Level
 	connectTimeout time.Duration
 }
@@ -120,6 +129,7 @@ func readSettings(flags *pflag.FlagSet) (s Settings, err error) {
 		Allow: listSetting(v, "allow"), Cache: textSetting(v, "cache"), http: textSetting(v, "http"),
 		Socket: textSetting(v, "socket"), SocketGroup: textSetting(v, "socket-group"),
 		NATSListen: textSetting(v, "nats-listen"), NATSAdvertise: textSetting(v, "nats-advertise"),
+		PlanMemory: textSetting(v, "plan-memory"), pool: textSetting(v, "pool"),
 		logLevel: hclog.LevelFromString(textSetting(v, "log-level")),
 	}
 	s.etcd, err = readAccess(v, "etcd")
@@ -132,6 +142,9 @@ func readSettings(flags *pflag.FlagSet) (s Settings, err error) {
 	}
 	if flags.Lookup("disk-cache") != nil { // The other roles may share the worker's config file, but not its disk.
 		s.DiskCache, s.DiskCacheSize = textSetting(v, "disk-cache"), textSetting(v, "disk-cache-size")
+	}
+	if !poolName.MatchString(s.pool) {
+		return s, fmt.Errorf("pool is %q: give up to 63 lower-case letters, digits, - and _", s.pool)
 	}
 	if s.logLevel == hclog.NoLevel {
 		return s, fmt.Errorf("log-level is %q: use trace, debug, info, warn, error or off", textSetting(v, "log-level"))

@@ -39,7 +39,7 @@ func TestAFlagBeatsAVariableBeatsTheFile(t *testing.T) {
 	}
 	want := Settings{
 		etcd: serverAccess{flag: "etcd", urls: []string{"x", "y", "z"}}, nats: serverAccess{flag: "nats", urls: []string{"a", "b"}},
-		Allow: []string{"/my data", "/more"}, Socket: "s", Cache: "c", logLevel: hclog.Debug, connectTimeout: 10 * time.Second,
+		Allow: []string{"/my data", "/more"}, Socket: "s", Cache: "c", logLevel: hclog.Debug, connectTimeout: 10 * time.Second, pool: DefaultPool,
 	}
 	if got, err := readSettings(flags); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v, want %+v", got, err, want)
@@ -62,7 +62,7 @@ func TestAConfigMeansTheSameHoweverItIsSaved(t *testing.T) {
 	t.Setenv("SPEECHFEED_HTTP", ":80\r")
 	want := Settings{
 		etcd: serverAccess{flag: "etcd", urls: []string{"a"}}, nats: serverAccess{flag: "nats", urls: []string{"b"}, user: "me", password: "0123"},
-		Allow: []string{"/é", "1.10"}, Cache: "/home/me/c", SocketGroup: "750", http: ":80", logLevel: hclog.Info, connectTimeout: 10 * time.Second,
+		Allow: []string{"/é", "1.10"}, Cache: "/home/me/c", SocketGroup: "750", http: ":80", logLevel: hclog.Info, connectTimeout: 10 * time.Second, pool: DefaultPool,
 	}
 	for name, text := range map[string]string{
 		"a.YML":  "etcd: a\nNATS: b\nallow: |\n  /é\n  1.10\nlog-level:\n---\nnats-password: 0123\ncache: ~/c\nsocket-group: 750\n",

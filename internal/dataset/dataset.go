@@ -63,6 +63,8 @@ type Options struct {
 	Indexed func()
 	// Unreadable, if set, hears of each utterance, noise or impulse response that cannot be read, even if they are too many for the job to open.
 	Unreadable func(message string)
+	// Admit, if set, is told how many utterances an epoch has before any is planned, and may refuse the job.
+	Admit func(utterances int) error
 }
 
 // Dataset is a job with its catalogs. It is safe for concurrent use.
@@ -157,7 +159,10 @@ func (d *Dataset) selectRows(j *job.Job, indexed *catalog.Catalog) (err error) {
 	}
 	d.measurer.selected = selected
 	d.measurer.mix, err = newMix(selected)
-	return err
+	if err != nil || d.options.Admit == nil {
+		return err
+	}
+	return d.options.Admit(d.measurer.turns())
 }
 
 // summarize measures the first epoch, and refuses a job that it or a later one would fail.

@@ -77,6 +77,19 @@ func (e *Epoch) deal(packing *plan.Packing, from plan.Checkpoint) (err error) {
 	return err
 }
 
+// Resume is [Dataset.Epoch] for a checkpoint whose [plan.Checkpoint.SegmentStart] this epoch was planned from. The two share their plan.
+func (e *Epoch) Resume(from plan.Checkpoint) (*Epoch, error) {
+	schedule, ok := e.schedule.Seek(from)
+	if !ok || from.Validate() != nil || !from.Fits(e.start) {
+		return e.dataset.Epoch(from, e.layout) // It knows what to make of a checkpoint that does not fit.
+	}
+	resumed := *e
+	resumed.schedule = schedule
+	resumed.start.Segments, resumed.start.MicroStep, resumed.start.Layout = from.Segments, from.MicroStep, from.Layout
+	resumed.skipped = resumed.countSkipped()
+	return &resumed, nil
+}
+
 func (e *Epoch) countSkipped() (count int) {
 	if len(e.items.skipped.rows) == 0 {
 		return 0

@@ -23,6 +23,17 @@ func (m *measurer) epochsDiffer() bool {
 	return m.mix != nil || m.selected.Pipeline.DrawsLengths() && m.selected.Job.Training()
 }
 
+// turns returns how many each epoch has.
+func (m *measurer) turns() (count int) {
+	if m.mix == nil {
+		return max(m.selected.Job.Cycle, 1) * len(m.selected.rows)
+	}
+	for _, source := range m.mix.sources {
+		count += source.taken
+	}
+	return count
+}
+
 // measurementOf lists and measures the turns of an epoch.
 func (m *measurer) measurementOf(epoch int) (*measurement, error) {
 	m.mu.Lock()

@@ -4,21 +4,19 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync/atomic"
 	"time"
 
-	"github.com/speechfeed/speechfeed/internal/control"
-	"github.com/speechfeed/speechfeed/internal/control/lease"
+	"github.com/speechfeed/speechfeed/internal/control/message"
 	"github.com/speechfeed/speechfeed/internal/control/status"
 )
 
 // counters are the worker's own part of its sample. They are safe for concurrent use.
 type counters struct {
-	self                     atomic.Pointer[lease.Worker] // nil until it has joined
+	draining                 atomic.Bool
 	batches, bytes, failures atomic.Int64
 }
-
-func (c *counters) setSelf(self lease.Worker) { c.self.Store(&self) }
 
 func (c *counters) made(bytes int) {
 	c.batches.Add(1)
@@ -30,31 +28,25 @@ func (w *worker) expose() (stop func()) {
 	if w.Expose != nil {
 		w.Expose(w.sample)
 	}
-	return control.AnswerSurveys(w.NATS, func() []status.Sample {
-		if s := w.sample(); s.ID != "" {
-			return []status.Sample{{Worker: &s}}
-		}
-		return nil
+	return w.Bus.AnswerSurveys(func() []status.Sample {
+		return append(status.Troubles("worker "+w.id, w.Etcd.Trouble(), w.Bus.Trouble()), status.Sample{Worker: new(w.sample())})
 	})
 }
 
 func (w *worker) sample() status.Worker {
 	usage, reads := w.CPUs.Usage(), w.Store.Activity()
 	s := status.Worker{
+		ID: w.id, Cores: runtime.GOMAXPROCS(0), Draining: w.counters.draining.Load(),
 		Age: time.Since(w.started), Batches: w.counters.batches.Load(), Bytes: w.counters.bytes.Load(), Failures: w.counters.failures.Load(),
 		Computing: usage.Computing, AwaitingStorage: usage.AwaitingStorage, ReadBytes: reads.Bytes,
 		OldestRead: status.Clip(reads.Oldest), OldestReadAge: reads.OldestAge, Unconfirmed: map[string]int{},
 		AwaitingCPU: awaitedCPU(), FFmpeg: status.Clip(w.FFmpeg),
 	}
-	if self := w.counters.self.Load(); self != nil {
-		s.ID, s.Cores, s.Draining = self.ID, self.Cores, self.Draining
-	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for id, f := range w.feeds {
-		s.Unconfirmed[id] = 0
-		if f.sender != nil {
-			s.Unconfirmed[id] = f.sender.Held()
+	for _, g := range w.queue.Groups() {
+		for feed, bytes := range g.Unconfirmed {
+			s.Unconfirmed[message.FeedID(g.ID, feed)] = bytes
 		}
 	}
 	return s

@@ -1,21 +1,21 @@
-// Package worker makes the batches of the ranges that are leased to it.
+// Package worker makes the batches of the lanes that are leased to it.
 //
-// Call [Run] in each worker. It makes only what a consumer wants, the step that
-// is needed soonest first, and holds a bounded number of bytes. It goes on with
-// the ranges that it has while etcd or the coordinator is away.
+// Call [Run] in each worker. It makes only what a consumer wants, and holds a bounded number
+// of bytes. It goes on with the leases and orders that it has while etcd or the coordinator is away.
 //
-// One goroutine follows the grants in etcd (worker.go). Each feed has one that
-// fetches its job and connects to its consumer (feed.go), and each range one that
-// fetches its work orders (lane.go). About one for each core claims the steps that
-// are both wanted and ready, and makes them (produce.go).
+// Package queue takes all decisions. This one follows the leases in etcd and sends heartbeats (worker.go),
+// links each group to its consumer and to the leader (link.go), and makes the batches (produce.go).
 package worker
 
 import (
 	"cmp"
 	"context"
+	"math/rand/v2"
 	"os"
 	"regexp"
 	"runtime"
+	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -24,32 +24,34 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/speechfeed/speechfeed/internal/base/refcount"
+	"github.com/speechfeed/speechfeed/internal/base/wake"
 	"github.com/speechfeed/speechfeed/internal/control"
 	"github.com/speechfeed/speechfeed/internal/control/lease"
+	"github.com/speechfeed/speechfeed/internal/control/message"
 	"github.com/speechfeed/speechfeed/internal/control/status"
 	"github.com/speechfeed/speechfeed/internal/maker"
 	"github.com/speechfeed/speechfeed/internal/order"
-	"github.com/speechfeed/speechfeed/internal/sched"
 	"github.com/speechfeed/speechfeed/internal/storage"
+	"github.com/speechfeed/speechfeed/internal/worker/queue"
 	"github.com/speechfeed/speechfeed/pkg/transport"
 )
 
+// DefaultMemory is that of [Options.Memory].
+const DefaultMemory = 1 << 30
+
 // Options configures a worker. Those up to Log are required.
 type Options struct {
-	Etcd *lease.Client
-	// NATS carries jobs and orders, and Dialer connects to the same server for batches.
-	NATS   *nats.Conn
-	Dialer control.Dialer
-	Store  *storage.Store
-	Log    hclog.Logger
+	Etcd  *lease.Client
+	Bus   *control.Bus
+	Store *storage.Store
+	Log   hclog.Logger
 	// CPUs is shared by the makers of all jobs. If it is nil, the worker has one for each core.
 	CPUs *maker.CPUs
 	// Shortcut reaches a consumer in this process.
 	Shortcut *transport.Shortcut
-	// Memory bounds the batches that wait to be sent or confirmed, beyond one for
-	// each feed and core. It is 1 GiB if zero.
+	// Memory bounds the batches that wait to be sent or confirmed, beyond one for each feed and core.
 	Memory int
-	// FFmpeg is the version of ffmpeg, for the pool to compare.
+	// FFmpeg is the version of ffmpeg, if it has one.
 	FFmpeg string
 	// Drain is the longest wait, once Run's context ends, for other workers to take over.
 	Drain time.Duration
@@ -57,41 +59,49 @@ type Options struct {
 	Expose func(func() status.Worker)
 }
 
+// abilities returns what the worker can make. A job's needs are matched against them.
+func (o Options) abilities() message.Abilities {
+	return message.Abilities{message.OutputVersion: strconv.Itoa(order.OutputVersion), message.FFmpeg: o.FFmpeg}
+}
+
 type worker struct {
 	Options
+	// id lasts as long as the process.
+	id      string
 	started time.Time
-	fetcher *control.Fetcher
-	// Feeds share one maker for each job digest, and one connection for each server.
+	// Groups share one maker for each job digest, and one connection for each server.
 	makers refcount.Map[string, *maker.Maker]
-	conns  refcount.Map[control.Broker, *nats.Conn]
+	conns  refcount.Map[message.Broker, *nats.Conn]
 	// mayHaveWork wakes one idle goroutine of produce, which wakes the next if it finds a step.
-	mayHaveWork chan struct{}
+	mayHaveWork wake.Signal
 	// tasks has the goroutines that Run waits for.
 	tasks    sync.WaitGroup
 	counters counters
 	// overlapped counts the bytes of the batches that wait for storage.
 	overlapped *semaphore.Weighted
 
-	// mu guards what follows, and all feeds and lanes. It is taken before any sender's lock.
-	mu sync.Mutex
-	// feeds has, by id, those with a lane or with a batch that is still being made or sent.
-	feeds map[string]*feed
-	// claims counts all steps that were ever claimed, and making those whose batch is not finished.
-	claims, making int
-	// makingAlone means that a step is claimed which must be made alone, so no other may be.
-	makingAlone bool
+	// mu guards the queue, with its groups and tasks, and links.
+	mu    sync.Mutex
+	queue *queue.Queue
+	links map[*queue.Group]*link
 }
+
+var unsafeInName = regexp.MustCompile(`[^0-9A-Za-z-]`)
 
 // Run works until ctx ends and the worker has drained.
 func Run(ctx context.Context, opts Options) {
-	opts.Memory, opts.CPUs = cmp.Or(opts.Memory, 1<<30), cmp.Or(opts.CPUs, maker.NewCPUs(runtime.GOMAXPROCS(0)))
-	w := &worker{Options: opts, started: time.Now(), mayHaveWork: make(chan struct{}, 1), feeds: map[string]*feed{}}
-	w.fetcher = control.NewFetcher(opts.NATS)
-	w.overlapped = semaphore.NewWeighted(int64(opts.Memory / 2))
+	opts.Memory, opts.CPUs = cmp.Or(opts.Memory, DefaultMemory), cmp.Or(opts.CPUs, maker.NewCPUs(runtime.GOMAXPROCS(0)))
+	host, _ := os.Hostname() // It only helps a reader to find the machine.
+	w := &worker{
+		Options: opts, id: unsafeInName.ReplaceAllString(host, "-") + "-" + lease.NewID()[:8], started: time.Now(),
+		mayHaveWork: wake.New(), overlapped: semaphore.NewWeighted(int64(opts.Memory / 2)), links: map[*queue.Group]*link{},
+	}
+	w.queue = queue.New(w.id, opts.Memory, transport.ChunkSize, rand.New(rand.NewPCG(rand.Uint64(), 0)))
 	w.conns.Close = (*nats.Conn).Close
 	defer w.expose()()
+	defer w.Bus.ShowLife(w.id)()
 
-	// Work goes on after ctx has ended, until the ranges are handed over or Drain is up.
+	// Work goes on after ctx has ended, until the lanes are handed over or Drain is up.
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(opts.Drain, end) })()
@@ -99,93 +109,63 @@ func Run(ctx context.Context, opts Options) {
 	for range max(2, runtime.GOMAXPROCS(0)) {
 		w.tasks.Go(func() { w.produce(life) })
 	}
-	opts.Etcd.Keep(life, func(alive context.Context, session *lease.Session) {
-		w.serveSession(alive, session, ctx.Done())
-		if ctx.Err() != nil {
+	record := message.Worker{Cores: runtime.GOMAXPROCS(0), Abilities: opts.abilities()}
+	registry := w.Etcd.WorkerRegistry(w.id)
+	registry.PutWorker(record)
+	w.tasks.Go(func() { registry.Run(life, func() { w.Log.Info("joined", "worker", w.id, "cores", record.Cores) }) })
+	w.tasks.Go(func() {
+		w.Etcd.WatchLeases(life, w.id, w.takeLeases)
+		w.update(w.queue.Close)
+	})
+	for ticks, drain := time.Tick(message.HeartbeatInterval), ctx.Done(); life.Err() == nil; {
+		select {
+		case <-life.Done():
+		case <-ticks:
+		case <-drain:
+			drain, record.Draining = nil, true
+			w.counters.draining.Store(true)
+			w.Log.Info("draining")
+			registry.PutWorker(record)
+		}
+		groups := w.tick()
+		if record.Draining && groups == 0 {
 			end()
 		}
-	})
+	}
 	w.tasks.Wait()
 	w.makers.Wait()
 	w.conns.Wait()
 }
 
-var unsafeInName = regexp.MustCompile(`[^0-9A-Za-z.-]`)
+// tick sends a heartbeat, and returns the number of groups that the worker serves.
+func (w *worker) tick() (groups int) {
+	w.mu.Lock()
+	beat, groups := w.queue.Tick(time.Now()), len(w.queue.Groups())
+	w.mu.Unlock()
+	w.Bus.Heartbeats().Send(beat)
+	return groups
+}
 
-// serveSession follows one session's grants until it ends, or until none is left after drain.
-func (w *worker) serveSession(ctx context.Context, session *lease.Session, drain <-chan struct{}) {
-	host, _ := os.Hostname() // It only helps a reader to find the machine.
-	self := lease.Worker{FFmpeg: w.FFmpeg, Worker: sched.Worker{
-		ID:    unsafeInName.ReplaceAllString(host, "-") + "-" + lease.NewID()[:8],
-		Cores: runtime.GOMAXPROCS(0), Version: order.OutputVersion,
-	}}
-	if err := session.PutWorker(ctx, self); err != nil {
-		return
-	}
-	w.counters.setSelf(self)
-	w.Log.Info("joined", "worker", self.ID, "cores", self.Cores)
-	defer w.applyGrants(ctx, self.ID, nil)
-	updates := session.WatchGrants(ctx, self.ID)
-	for grants := []sched.Grant(nil); !self.Draining || len(grants) > 0; {
-		select {
-		case <-ctx.Done():
-			return
-		case grants = <-updates:
-			_ = control.SendAlive(w.NATS, control.Alive{Worker: self.ID}) // If it is lost, a step may be made alone.
-			w.applyGrants(ctx, self.ID, grants)
-		case <-drain:
-			drain, self.Draining = nil, true
-			w.counters.setSelf(self)
-			w.Log.Info("draining", "ranges", len(grants))
-			if err := session.PutWorker(ctx, self); err != nil {
-				return
+func (w *worker) takeLeases(r message.Records) {
+	w.update(func() {
+		for _, g := range slices.Clone(w.queue.Groups()) {
+			if r.Whole && r.Leases[message.LeaseKey{Worker: w.id, Group: g.ID}] == nil {
+				w.queue.SetLease(g.ID, "", nil)
 			}
 		}
-	}
-}
-
-// applyGrants starts and stops feeds and lanes to match the grants.
-func (w *worker) applyGrants(ctx context.Context, name string, grants []sched.Grant) {
-	granted := map[string][]sched.Range{}
-	for _, g := range grants {
-		granted[g.Feed] = append(granted[g.Feed], g.Range)
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for id, f := range w.feeds {
-		if granted[id] == nil || f.ctx.Err() != nil {
-			w.setLanes(f, nil)
-			w.stopIfIdle(f)
+		for key, held := range r.Leases {
+			added := w.queue.SetLease(key.Group, w.Bus.Name(key.Group), held)
+			if added != nil {
+				w.startLink(added)
+			}
 		}
-	}
-	for id, ranges := range granted {
-		if w.feeds[id] == nil {
-			w.feeds[id] = w.startFeed(ctx, name, id)
-		}
-		w.setLanes(w.feeds[id], ranges)
-	}
+	})
 }
 
-// stopIfIdle stops a feed without lanes, unless a batch of it is still being made: after
-// a slow read this worker is nearer to that batch than the one that took it over.
-func (w *worker) stopIfIdle(f *feed) {
-	if w.feeds[f.id] == f && (len(f.lanes) == 0 && f.making == 0 || f.ctx.Err() != nil) {
-		f.stop()
-		delete(w.feeds, f.id)
-	}
-}
-
-// update alters feeds or lanes under the lock, and then wakes a goroutine to look for work.
+// update alters the queue under the lock, and then wakes a goroutine to look for work.
 func (w *worker) update(alter func()) {
 	w.mu.Lock()
 	alter()
 	w.mu.Unlock()
-	w.wake()
-}
-
-func (w *worker) wake() {
-	select {
-	case w.mayHaveWork <- struct{}{}:
-	default:
-	}
+	w.mayHaveWork.Notify()
 }

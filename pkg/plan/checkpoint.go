@@ -117,6 +117,17 @@ func (c Checkpoint) Advance(l Layout) Checkpoint {
 	return next
 }
 
+// SegmentStart returns the position at which the epoch took on a layout's step size, or would if it did now.
+// All checkpoints of one epoch of an unbroken run have the same. See [Schedule.Seek].
+func (c Checkpoint) SegmentStart(l Layout) Checkpoint {
+	start := c.startOf(c.Epoch)
+	start.Segments = c.Segments
+	if n := len(c.Segments); n > 0 && c.Segments[n-1].Batches == l.withDefaults().stepBatches() {
+		start.Segments = c.Segments[:n-1]
+	}
+	return start
+}
+
 // NextEpoch returns the start of the following epoch.
 func (c Checkpoint) NextEpoch() Checkpoint {
 	return c.startOf(c.Epoch + 1)

@@ -52,6 +52,21 @@ func (b Batch) Bundles() iter.Seq[[]uint32] {
 // steps already taken × Accumulate + the micro-step.
 func (s *Schedule) First() int { return s.first }
 
+// Seek returns the schedule from a later position on, which shares this one's batches. It reports
+// false unless the position lies ahead, and differs only by steps that were taken with this layout.
+func (s *Schedule) Seek(to Checkpoint) (*Schedule, bool) {
+	stepsOf := func(segments []Segment) (steps int) {
+		for _, segment := range segments {
+			steps += segment.Steps * s.layout.Accumulate
+		}
+		return steps
+	}
+	later := *s
+	later.first = stepsOf(to.Segments) + to.MicroStep
+	isLater := stepsOf(to.SegmentStart(s.layout).Segments) == s.offset && s.first <= later.first && later.first <= s.steps
+	return &later, isLater && checkResume(s.packing, s.layout, to) == nil
+}
+
 // Steps returns the step at which the epoch ends, a multiple of Accumulate.
 func (s *Schedule) Steps() int { return s.steps }
 

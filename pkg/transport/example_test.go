@@ -1,7 +1,6 @@
 package transport_test
 
 import (
-	"context"
 	"fmt"
 	"log"
 	"time"
@@ -9,6 +8,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
+	"github.com/speechfeed/speechfeed/internal/base/recycle"
 	"github.com/speechfeed/speechfeed/pkg/transport"
 )
 
@@ -22,35 +22,43 @@ func Example() {
 	defer conn.Close()
 
 	for parity, name := range []string{"even", "odd"} {
-		mine := func(pos transport.Position) bool { return pos.Step%2 == parity }
-		sender := must(transport.NewSender(conn, transport.SenderOptions{
-			Feed: "demo", Name: name,
-			OnWant: func(s *transport.Sender, _ []transport.Position) {
-				for pos, _, ok := s.Urgent(mine); ok; pos, _, ok = s.Urgent(mine) {
-					if s.Begin(pos) {
-						s.Deliver(pos, []byte("made by "+name))
-					}
+		outbox := transport.NewOutbox(transport.ChunkSize)
+		must(conn.Subscribe(transport.WantSubject("demo"), func(msg *nats.Msg) {
+			for want := range transport.Wants(msg.Data) {
+				outbox.Update(want, func(pos transport.Position) bool { return pos.Step%2 == parity })
+				for pos := range outbox.Unmade() {
+					payload := []byte("made by " + name)
+					outbox.Begin(pos)
+					outbox.Deliver(pos, payload, transport.Checksum(payload))
 				}
-			},
+				for outbox.CanSend() {
+					_ = conn.Publish(transport.BatchSubject("demo", want.Feed, want.Rank), outbox.NextChunk(true))
+				}
+			}
 		}))
-		defer sender.Close()
 	}
 
-	receiver := must(transport.NewReceiver(conn, transport.ReceiverOptions{Feed: "demo"}))
-	defer receiver.Close()
-	receiver.Extend(transport.Position{Epoch: 7}, 3)
-	for range 3 {
-		pos, payload, err := receiver.Next(context.Background())
-		if err != nil {
-			log.Print(err)
-			return
+	batches := must(conn.SubscribeSync(transport.BatchSubject("demo", 0, 0)))
+	window := transport.NewWindow(transport.Limits{Credit: 1 << 20, Slots: 8, InFlight: 1 << 20, ChunkSize: transport.ChunkSize}, recycle.Heap{})
+	window.Extend(transport.Span{Count: 3})
+	for taken := 0; taken < 3; {
+		if window.WantChanged() {
+			_ = conn.Publish(transport.WantSubject("demo"), window.NextWant(0, 0).AppendTo(nil))
 		}
-		fmt.Printf("%v: %s\n", pos, payload)
+		if msg, err := batches.NextMsg(transport.TickInterval); err == nil {
+			window.Handle(msg.Data)
+		} else {
+			window.Tick(0)
+		}
+		for ; window.CanPop(); taken++ {
+			payload, _, _ := window.Pop()
+			fmt.Printf("step %d: %s\n", taken, payload)
+		}
 	}
 	// Output:
-	// step 0 of epoch 7: made by even
-	// step 1 of epoch 7: made by odd
-	// step 2 of epoch 7: made by even
+	// step 0: made by even
+	// step 1: made by odd
+	// step 2: made by even
 }
 
 func must[T any](value T, err error) T {

@@ -1,33 +1,35 @@
 package transport
 
 import (
+	"iter"
 	"math"
 	"slices"
 
 	"github.com/speechfeed/speechfeed/internal/base/recycle"
 )
 
-// An outbox is the sender's logic: what to make next, and which chunk to send.
-// It owns no clock, goroutine or socket, and is not safe for concurrent use.
+// An Outbox is a sender's side of one feed: what to make next, and which chunk to send.
 //
-// Its owner calls update with each want, picks what to make with firstUnmade, and reports
-// the outcome with changeState and finish. After any call, it publishes what nextChunk returns.
-type outbox struct {
-	// chunkSize must be the same as the receiver's.
+// Its owner calls Update with each want, claims what to make with Begin, and ends each claim with
+// Deliver, DeliverLocally, Fail or Abandon. After any call, it publishes what NextChunk returns.
+// An outbox needs no tick, since only the receiver retries.
+type Outbox struct {
+	// chunkSize is the same as the window's.
 	chunkSize int
-	// serial is that of the latest want.
-	serial int
-	// entries has one entry for each request of that want, in the order of delivery.
-	// That includes the payloads that other senders make, which stay unmade here.
-	entries []*entry
+	want      Want
+	// entries are the requests of that want which are this sender's, or which it has begun, in the order of delivery.
+	entries []entry
 }
+
+// NewOutbox returns one that has no want yet. chunkSize is usually [ChunkSize].
+func NewOutbox(chunkSize int) *Outbox { return &Outbox{chunkSize: chunkSize} }
 
 // An entryState says how far a sender has come with a payload.
 type entryState int
 
 const (
-	unmade entryState = iota // The caller may claim it.
-	making                   // The caller has claimed it.
+	unmade entryState = iota // The owner may claim it.
+	making                   // The owner has claimed it.
 	made                     // The payload is here, and stays after it is sent, in case a chunk is lost.
 	freed                    // It was sent whole and is no longer here. If it is lost, it becomes unmade.
 	failed                   // The notice says why.
@@ -41,38 +43,25 @@ type entry struct {
 	// payload is nil unless the state is made. sum is its checksum.
 	payload []byte
 	sum     uint32
-	// sentTo is the offset of the next chunk to send. It is never below request.from.
+	// sentTo is the next chunk to send. It is never below request.from.
 	sentTo int
 	// sentInAttempt is the request's attempt at the time when the payload was made or a chunk last left.
 	sentInAttempt int
 	// resendAfter is how far the attempt must rise beyond sentInAttempt before what was sent counts as lost.
 	resendAfter int
-	// notice is what the caller has announced during its claim, or why that failed. It has no Sender if there is none.
-	notice Notice
+	// notice is what the owner has announced during its claim, or why that failed. It may be nil.
+	notice *Notice
 }
 
 // firstResendAfter is above 1 because the attempt may rise just as a chunk leaves.
 const firstResendAfter = 2
 
-// hasUnsent reports whether a chunk is still to be sent. An empty payload has one chunk.
-func (e *entry) hasUnsent() bool { return e.state == made && e.sentTo < max(1, len(e.payload)) }
-
-// canSend reports whether the receiver has also granted that chunk.
-func (e *entry) canSend() bool { return e.hasUnsent() && e.sentTo < e.to }
-
-// dropPayload frees the payload, if there is one, and enters the given state.
-func (e *entry) dropPayload(next entryState) {
-	recycle.Put(e.payload)
-	e.payload, e.state = nil, next
-}
-
 // apply takes in a newer request, and goes back to the first missing chunk if that seems lost.
 func (e *entry) apply(r request) {
 	e.request = r
 	if e.sentTo > r.from && r.attempt-e.sentInAttempt >= e.resendAfter {
-		e.sentTo = r.from
-		// The wait doubles, or a congested link would fill with repeats.
-		e.resendAfter = min(2*e.resendAfter, maxResendAfter)
+		// The wait grows, or a congested link would fill with repeats.
+		e.sentTo, e.resendAfter = r.from, maxResendAfter
 		if e.state == freed {
 			e.state = unmade
 		}
@@ -81,70 +70,99 @@ func (e *entry) apply(r request) {
 	e.sentTo = max(e.sentTo, r.from)
 }
 
-// find returns the entry of a position, or nil if the receiver does not want it.
-func (o *outbox) find(pos Position) *entry {
-	i, ok := slices.BinarySearchFunc(o.entries, pos, func(e *entry, p Position) int { return e.Compare(p) })
-	if !ok {
+// find returns the entry of a position if that is in the given state, and else nil.
+func (o *Outbox) find(pos Position, state entryState) *entry {
+	i := slices.IndexFunc(o.entries, func(e entry) bool { return e.Position == pos && e.state == state })
+	if i < 0 {
 		return nil
 	}
-	return o.entries[i]
+	return &o.entries[i]
 }
 
-// update makes the entries match a want, unless a later one has come before it. It frees the
-// payloads that are no longer listed, and returns the positions whose attempt has risen.
-func (o *outbox) update(w want) (overdue []Position) {
-	if w.serial <= o.serial {
-		return nil
+// Want returns the latest.
+func (o *Outbox) Want() Want { return o.want }
+
+// Update takes in a want, unless a later one has come before it, and frees the payloads that it no longer lists.
+// mine tells this sender's positions. When those change, call Update again with the latest want: what
+// is begun is still finished and sent. Update returns the first position that is asked for again, if any is.
+func (o *Outbox) Update(w Want, mine func(Position) bool) (overdue Position, isOverdue bool) {
+	if w.serial < o.want.serial {
+		return overdue, false
 	}
-	entries := make([]*entry, len(w.requests))
-	for i, r := range w.requests {
-		e := o.find(r.Position)
-		if e == nil {
-			e = &entry{resendAfter: firstResendAfter}
+	old, entries := o.entries, make([]entry, 0, len(o.entries)+1)
+	for _, r := range w.requests {
+		for ; len(old) > 0 && old[0].Compare(r.Position) < 0; old = old[1:] {
+			recycle.Put(old[0].payload)
 		}
-		if r.attempt > e.attempt {
-			overdue = append(overdue, r.Position)
+		e := entry{resendAfter: firstResendAfter}
+		if len(old) > 0 && old[0].Position == r.Position {
+			e, old = old[0], old[1:]
+		}
+		if e.state != making && e.state != made && !mine(r.Position) {
+			continue
+		}
+		if r.attempt > e.attempt && !isOverdue {
+			overdue, isOverdue = r.Position, true
 		}
 		e.apply(r)
-		entries[i] = e
+		entries = append(entries, e)
 	}
-	for _, e := range o.entries {
-		if !slices.Contains(entries, e) {
-			e.dropPayload(freed)
+	for _, e := range old {
+		recycle.Put(e.payload)
+	}
+	o.want, o.entries = w, entries
+	return overdue, isOverdue
+}
+
+// Close frees all payloads, and has all later wants ignored.
+func (o *Outbox) Close() { o.Update(Want{serial: lastSerial}, nil) }
+
+// IsEmpty reports whether the receiver lacks nothing that this sender has, makes or is to make.
+func (o *Outbox) IsEmpty() bool { return len(o.entries) == 0 }
+
+// Unmade goes through the positions that may be claimed, each with the number of payloads that the receiver hands over before it.
+func (o *Outbox) Unmade() iter.Seq2[Position, int] {
+	return func(yield func(Position, int) bool) {
+		for i := range o.entries {
+			if e := &o.entries[i]; e.state == unmade && !yield(e.Position, e.ahead) {
+				return
+			}
 		}
 	}
-	o.serial, o.entries = w.serial, entries
-	return overdue
 }
 
-// close frees all payloads, and has all later wants ignored.
-func (o *outbox) close() { o.update(want{serial: math.MaxInt}) }
+// Begin claims a position that Unmade has just given. It returns how many senders have died while that was theirs.
+func (o *Outbox) Begin(pos Position) (losses int) {
+	e := o.find(pos, unmade)
+	e.state, e.notice = making, nil
+	return e.losses
+}
 
-// firstUnmade returns the earliest unmade entry that canMake accepts, or nil.
-func (o *outbox) firstUnmade(canMake func(Position) bool) *entry {
-	for _, e := range o.entries {
-		if e.state == unmade && canMake(e.Position) {
-			return e
-		}
+// Announce sets the notice that Explain gives while a claim lasts.
+func (o *Outbox) Announce(n Notice) {
+	if e := o.find(n.Position, making); e != nil {
+		e.notice = &n
 	}
-	return nil
 }
 
-// changeState gives an entry a new state and notice. It reports false, and
-// changes nothing, if the position is not wanted or not in the state from.
-func (o *outbox) changeState(pos Position, from, to entryState, n Notice) bool {
-	e := o.find(pos)
-	if e == nil || e.state != from {
-		return false
+// Abandon ends a claim, so that the position may be claimed again.
+func (o *Outbox) Abandon(pos Position) {
+	if e := o.find(pos, making); e != nil {
+		e.state = unmade
 	}
-	e.state, e.notice = to, n
-	return true
 }
 
-// finish ends a claim with its payload, whose memory it takes. If the receiver has stopped wanting that, it is freed.
-func (o *outbox) finish(pos Position, payload []byte, sum uint32) {
-	e := o.find(pos)
-	if e == nil || e.state != making {
+// Fail ends a claim with a notice, which Explain gives from then on.
+func (o *Outbox) Fail(n Notice) {
+	if e := o.find(n.Position, making); e != nil {
+		e.state, e.notice = failed, &n
+	}
+}
+
+// Deliver ends a claim with its payload, whose memory it takes, and with that payload's [Checksum].
+func (o *Outbox) Deliver(pos Position, payload []byte, sum uint32) {
+	e := o.find(pos, making)
+	if e == nil {
 		recycle.Put(payload)
 		return
 	}
@@ -152,72 +170,62 @@ func (o *outbox) finish(pos Position, payload []byte, sum uint32) {
 	e.sentTo, e.sentInAttempt = e.from, e.attempt
 }
 
-// finishByShortcut ends a claim whose payload goes through a [Shortcut]. That counts
+// DeliverLocally ends a claim whose payload goes to a [Local]. That counts
 // as sent whole, so it is made again if the receiver goes on asking for it.
-func (o *outbox) finishByShortcut(pos Position) {
-	if e := o.find(pos); e != nil && e.state == making {
+func (o *Outbox) DeliverLocally(pos Position) {
+	if e := o.find(pos, making); e != nil {
 		e.state, e.sentTo, e.sentInAttempt = freed, math.MaxInt, e.attempt
 	}
 }
 
-// canSend reports whether nextChunk has a chunk.
-func (o *outbox) canSend() bool { return slices.ContainsFunc(o.entries, (*entry).canSend) }
-
-// nextChunk returns the earliest chunk that is granted and unsent, and takes it for sent.
-// Its data is valid until the outbox next changes.
-func (o *outbox) nextChunk() (chunk, bool) {
-	i := slices.IndexFunc(o.entries, (*entry).canSend)
-	if i < 0 {
-		return chunk{}, false
-	}
-	e := o.entries[i]
-	data := e.payload[e.sentTo:min(e.sentTo+o.chunkSize, len(e.payload))]
-	c := chunk{Position: e.Position, size: len(e.payload), offset: e.sentTo, sum: e.sum, data: data}
-	e.sentTo, e.sentInAttempt = e.sentTo+o.chunkSize, e.attempt
-	return c, true
-}
-
-// explain returns the notice that says how a payload stands. The arguments are those of [Sender.Explain].
-func (o *outbox) explain(pos Position, sender, whyQueued, obstacle string) Notice {
-	if obstacle != "" {
-		obstacle = ": " + obstacle
-	}
-	n := Notice{Position: pos, Sender: sender, Verdict: Pending}
-	switch e := o.find(pos); {
-	case e == nil || e.state == unmade:
-		n.Detail = whyQueued + obstacle
-	case e.state == failed, e.state == making && e.notice.Sender != "":
-		return e.notice
-	case e.state == making:
-		n.Detail = "is making it" + obstacle
-	default:
-		n.Detail = "is sending it"
-	}
-	return n
-}
-
-// forget makes the entries that match unmade again, except those that are claimed.
-func (o *outbox) forget(match func(Position) bool) {
-	for _, e := range o.entries {
-		if e.state != making && match(e.Position) {
-			e.dropPayload(unmade)
+// sendable returns the first entry with a chunk that is granted and unsent, or nil.
+func (o *Outbox) sendable() *entry {
+	for i := range o.entries {
+		if e := &o.entries[i]; e.state == made && e.sentTo < min(e.to, chunkCount(len(e.payload), o.chunkSize)) {
+			return e
 		}
 	}
+	return nil
 }
 
-// freeSent frees the payloads that are kept only in case a chunk is lost.
-func (o *outbox) freeSent() {
-	for _, e := range o.entries {
-		if e.state == made && !e.hasUnsent() {
-			e.dropPayload(freed)
-		}
+// CanSend reports whether NextChunk has a chunk.
+func (o *Outbox) CanSend() bool { return o.sendable() != nil }
+
+// NextChunk returns the message of the earliest chunk that may leave, or nil, and takes it for sent.
+// Unless keep is set, a payload is freed with its last chunk, and must be made again if it is lost.
+func (o *Outbox) NextChunk(keep bool) []byte {
+	e := o.sendable()
+	if e == nil {
+		return nil
 	}
+	start := e.sentTo * o.chunkSize
+	c := chunk{Position: e.Position, size: len(e.payload), index: e.sentTo, sum: e.sum, data: e.payload[start:min(start+o.chunkSize, len(e.payload))]}
+	message := c.appendTo(recycle.Get(maxChunkHeader + len(c.data)))
+	e.sentTo, e.sentInAttempt = e.sentTo+1, e.attempt
+	if !keep && start+len(c.data) == len(e.payload) {
+		recycle.Put(e.payload)
+		e.state, e.payload = freed, nil
+	}
+	return message
 }
 
-// heldBytes is the memory of all payloads.
-func (o *outbox) heldBytes() (bytes int) {
-	for _, e := range o.entries {
-		bytes += cap(e.payload)
+// Explain returns the notice on an overdue position, given the reason for which it would not have been begun.
+func (o *Outbox) Explain(pos Position, sender, whyQueued string) Notice {
+	switch e := o.entries[slices.IndexFunc(o.entries, func(e entry) bool { return e.Position == pos })]; {
+	case e.state == unmade:
+		return Notice{pos, sender, Queued, whyQueued}
+	case e.state == made || e.state == freed:
+		return Notice{pos, sender, Begun, "is sending it"}
+	case e.notice != nil:
+		return *e.notice
+	}
+	return Notice{pos, sender, Begun, "is making it"}
+}
+
+// Held returns the memory of the payloads that the receiver has not yet confirmed.
+func (o *Outbox) Held() (bytes int) {
+	for i := range o.entries {
+		bytes += cap(o.entries[i].payload)
 	}
 	return bytes
 }

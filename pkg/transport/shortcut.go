@@ -2,32 +2,34 @@ package transport
 
 import "sync"
 
-// Shortcut hands payloads from senders to receivers in the same process
-// without a copy. Wants and notices still go through NATS. The zero value is
-// ready to use, and nil is no shortcut.
-type Shortcut struct {
-	// receivers maps the name of a feed to its open *Receiver.
-	receivers sync.Map
+// A Local is a receiver in the sender's own process, which takes payloads without a copy.
+// Its methods are safe for concurrent use.
+type Local interface {
+	// Memory is where its payloads are to be made.
+	Memory() Memory
+	// Receive passes a payload to [Window.ReceiveWhole].
+	Receive(pos Position, payload []byte)
 }
 
-func (s *Shortcut) attach(r *Receiver) {
-	if s != nil {
-		s.receivers.Store(r.opts.Feed, r)
+// A Shortcut lists the receivers in a process by their [BatchSubject]. Wants and notices still go
+// through NATS. The zero value is ready to use, and nil is no shortcut.
+type Shortcut struct{ receivers sync.Map }
+
+// Attach lists a receiver until detach is called.
+func (s *Shortcut) Attach(subject string, receiver Local) (detach func()) {
+	if s == nil {
+		return func() {}
 	}
+	s.receivers.Store(subject, receiver)
+	return func() { s.receivers.Delete(subject) }
 }
 
-func (s *Shortcut) detach(r *Receiver) {
-	if s != nil {
-		s.receivers.CompareAndDelete(r.opts.Feed, r)
-	}
-}
-
-// find returns nil if the feed's receiver is not in this process.
-func (s *Shortcut) find(feed string) *Receiver {
+// Find returns nil if the receiver is not in this process.
+func (s *Shortcut) Find(subject string) Local {
 	if s == nil {
 		return nil
 	}
-	found, _ := s.receivers.Load(feed)
-	r, _ := found.(*Receiver)
-	return r
+	found, _ := s.receivers.Load(subject)
+	receiver, _ := found.(Local)
+	return receiver
 }

@@ -2,184 +2,153 @@ package transport
 
 import (
 	"bytes"
-	"context"
-	"errors"
 	"math/rand/v2"
-	"strings"
+	"slices"
 	"testing"
-	"time"
-
-	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go"
 
 	"github.com/speechfeed/speechfeed/internal/base/recycle"
 )
 
-// broker starts a server with default limits and returns a way to connect.
-func broker(t testing.TB) func() *nats.Conn {
-	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true})
-	if err != nil {
-		t.Fatal(err)
+const smallChunk = 16
+
+func everything(Position) bool { return true }
+
+// A pair is a window and an outbox on a link that loses nothing.
+type pair struct {
+	*Window
+	outbox   *Outbox
+	payloads [][]byte
+	// made counts the payloads that the sender has made.
+	made int
+}
+
+func newPair(limits Limits, sizes ...int) *pair {
+	p := &pair{Window: NewWindow(limits, recycle.Heap{}), outbox: NewOutbox(limits.ChunkSize)}
+	for i, size := range sizes {
+		p.payloads = append(p.payloads, bytes.Repeat([]byte{byte(i)}, size))
 	}
-	s.Start()
-	t.Cleanup(s.Shutdown)
-	if !s.ReadyForConnections(time.Minute) {
-		t.Fatal("NATS did not start")
-	}
-	return func() *nats.Conn {
-		conn, err := nats.Connect(s.ClientURL(), nats.Timeout(time.Minute))
-		if err != nil {
-			t.Fatal(err)
+	p.Extend(Span{Count: len(sizes)})
+	return p
+}
+
+// settle exchanges messages until none is left.
+func (p *pair) settle() {
+	for p.WantChanged() {
+		for want := range Wants(p.NextWant(0, 0).AppendTo(nil)) {
+			p.outbox.Update(want, everything)
 		}
-		t.Cleanup(conn.Close)
-		return conn
+		for pos := range p.outbox.Unmade() {
+			p.outbox.Begin(pos)
+			p.outbox.Deliver(pos, slices.Clone(p.payloads[pos.Step]), Checksum(p.payloads[pos.Step]))
+			p.made++
+		}
+		for p.outbox.CanSend() {
+			p.Handle(p.outbox.NextChunk(true))
+		}
 	}
 }
 
-// pair returns a receiver of steps steps, whose sender answers with produce.
-func pair(t testing.TB, shortcut *Shortcut, steps int, produce func(*Sender, Position)) *Receiver {
-	connect := broker(t)
-	r, err := NewReceiver(connect(), ReceiverOptions{Feed: "f", Rank: 2, Shortcut: shortcut})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(r.Close)
-	r.Extend(Position{}, steps)
-	s, err := NewSender(connect(), SenderOptions{Feed: "f", Rank: 2, Name: "w", Shortcut: shortcut,
-		OnWant: func(s *Sender, overdue []Position) {
-			for {
-				pos, _, ok := s.Urgent(func(Position) bool { return true })
-				if !ok || !s.Begin(pos) {
-					break
-				}
-				produce(s, pos)
+func TestPayloadsOfAnySizeArriveWithinTheBoundsAndAreMadeOnce(t *testing.T) {
+	for seed := range uint64(300) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		limits := Limits{Credit: 1 + random.IntN(200), Slots: 1 + random.IntN(12), InFlight: smallChunk * (1 + random.IntN(8)), ChunkSize: smallChunk}
+		sizes := make([]int, 30)
+		for i := range sizes {
+			sizes[i] = []int{0, 1, smallChunk, smallChunk + 1, random.IntN(60), random.IntN(900)}[random.IntN(6)]
+		}
+		p, last := newPair(limits, sizes...), 0
+		for step := range sizes {
+			p.settle()
+			held := last
+			for _, s := range p.slots {
+				held += len(s.payload)
 			}
-			if len(overdue) > 0 {
-				s.Explain(overdue[0], "is busy", "")
+			if held > 2*limits.Credit+slices.Max(sizes) || len(p.slots) > limits.Slots {
+				t.Fatalf("seed %d: %d bytes in %d slots, with %+v", seed, held, len(p.slots), limits)
 			}
-		}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(s.Close)
-	return r
-}
-
-func TestPayloadsOfAnySizeArrive(t *testing.T) {
-	sizes := []int{0, 1, chunkSize, chunkSize + 1, 70 << 20, 5}
-	noise := make([]byte, 70<<20+len(sizes))
-	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-	for name, shortcut := range map[string]*Shortcut{"broker": nil, "shortcut": {}} {
-		t.Run(name, func(t *testing.T) {
-			r := pair(t, shortcut, len(sizes), func(s *Sender, pos Position) {
-				s.Deliver(pos, append(recycle.Get(sizes[pos.Step]), noise[pos.Step:][:sizes[pos.Step]]...))
-			})
-			for step, size := range sizes {
-				pos, payload, err := r.Next(t.Context())
-				if err != nil || pos.Step != step || !bytes.Equal(payload, noise[step:][:size]) {
-					t.Fatalf("step %d: got %v, %d bytes, %v", step, pos, len(payload), err)
-				}
-				recycle.Put(payload)
+			payload, ok, err := p.Pop()
+			if !ok {
+				p.settle()
+				payload, ok, err = p.Pop()
 			}
-			if carried := r.conn.Stats().InBytes; (carried > 70<<20) != (shortcut == nil) {
-				t.Errorf("the broker carried %d bytes", carried)
+			if !ok || err != nil || !bytes.Equal(payload, p.payloads[step]) {
+				t.Fatalf("seed %d: step %d has %d bytes, %v, %v", seed, step, len(payload), ok, err)
 			}
-		})
+			last = len(payload)
+		}
+		if p.settle(); p.made != len(sizes) || p.outbox.Held() > 0 || !p.IsIdle() {
+			t.Fatalf("seed %d: %d payloads were made, and %d bytes are left", seed, p.made, p.outbox.Held())
+		}
 	}
 }
 
 func TestAFailureWaitsItsTurnAndStays(t *testing.T) {
-	r := pair(t, nil, 3, func(s *Sender, pos Position) {
-		if pos.Step == 1 {
-			s.Fail(pos, Failed, "bad bytes")
-		} else {
-			s.Deliver(pos, []byte("fine"))
-		}
-	})
-	if _, payload, err := r.Next(t.Context()); string(payload) != "fine" {
+	p := newPair(Limits{1024, 8, 1024, smallChunk}, 4, 4, 4)
+	p.Handle(Notice{Position{Step: 1}, "w", Failed, "bad bytes"}.Encode())
+	p.settle()
+	if payload, _, err := p.Pop(); len(payload) != 4 {
 		t.Fatalf("step 0 = %q, %v", payload, err)
 	}
 	for range 2 {
-		if _, _, err := r.Next(t.Context()); err == nil || err.Error() != "bad bytes" {
+		if _, _, err := p.Pop(); err == nil || err.Error() != "bad bytes" {
 			t.Fatalf("step 1 gave the error %v", err)
 		}
 	}
 }
 
-func TestAStallNamesItsSender(t *testing.T) {
-	r := pair(t, nil, 1, func(*Sender, Position) {})
-	want := Notice{Sender: "w", Detail: "is making it"}
-	for stall, _ := r.Stall(); stall.Notice != want; stall, _ = r.Stall() {
-		if stall.Overdue > time.Minute {
-			t.Fatalf("stall = %+v", stall)
+func TestRetriesGrowRare(t *testing.T) {
+	w := NewWindow(Limits{1024, 8, 1024, smallChunk}, recycle.Heap{})
+	w.Extend(Span{Count: 1})
+	var ticks []int
+	for tick := range 40 {
+		if w.WantChanged() {
+			w.NextWant(0, 0)
+			ticks = append(ticks, tick)
 		}
-		time.Sleep(10 * time.Millisecond)
+		w.Tick(0)
 	}
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	if _, _, err := r.Next(ctx); !errors.Is(err, context.Canceled) {
-		t.Errorf("Next after cancel: %v", err)
-	}
-	r.Close()
-	if _, _, err := r.Next(t.Context()); !errors.Is(err, ErrClosed) {
-		t.Errorf("Next after Close: %v", err)
+	if want := []int{0, 2, 6, 14, 24, 34}; !slices.Equal(ticks, want) {
+		t.Errorf("wants left at the ticks %v, not %v", ticks, want)
 	}
 }
 
-func TestAFeedNameCannotAlterASubject(t *testing.T) {
-	for _, feed := range []string{"", "a.b", "*", ">", "a b", "a\r\nPUB"} {
-		_, receiverErr := NewReceiver(nil, ReceiverOptions{Feed: feed})
-		_, senderErr := NewSender(nil, SenderOptions{Feed: feed})
-		for _, err := range []error{receiverErr, senderErr} {
-			if err == nil || !strings.Contains(err.Error(), "feed name") {
-				t.Errorf("feed %q: %v", feed, err)
-			}
-		}
+func TestWhatIsMadeOutlastsItsLane(t *testing.T) {
+	p := newPair(Limits{1024, 8, 1024, smallChunk}, 4)
+	p.outbox.Update(p.NextWant(0, 0), everything)
+	p.outbox.Begin(Position{})
+	p.outbox.Update(p.outbox.Want(), func(Position) bool { return false })
+	p.outbox.Deliver(Position{}, []byte("kept"), Checksum([]byte("kept")))
+	p.Handle(p.outbox.NextChunk(true))
+	if payload, _, _ := p.Pop(); string(payload) != "kept" {
+		t.Errorf("got %q", payload)
 	}
 }
 
 func FuzzMessages(f *testing.F) {
-	f.Add(chunk{size: 20, offset: 16, data: []byte("tail")}.appendTo(nil))
-	f.Add(want{1, []request{{from: 16, to: 64}}}.encode())
-	f.Add(Notice{Verdict: Failed}.encode())
+	f.Add(chunk{size: 20, index: 1, data: []byte("tail")}.appendTo(nil))
+	f.Add(Want{requests: []request{{from: 1, to: 4}}}.AppendTo(nil))
+	f.Add(Notice{Verdict: Failed}.Encode())
 	f.Fuzz(func(t *testing.T, message []byte) {
-		_, body := splitMessage(message)
-		w := window{limits: limits{64, 4, 64, SmallChunk}, memory: recycle.Heap{}}
-		w.extend(Position{}, 4)
-		if c, ok := decodeChunk(body); ok && c.size < 1<<20 {
-			w.receiveChunk(c)
-			if s := w.pop(); s != nil && checksum(s.payload) != c.sum {
+		w := NewWindow(Limits{64, 4, 64, smallChunk}, recycle.Heap{})
+		w.Extend(Span{Count: 4})
+		if c, ok := decodeChunk(message[min(1, len(message)):]); !ok || c.size < 1<<20 {
+			w.Handle(message)
+			if payload, ok, err := w.Pop(); ok && err == nil && Checksum(payload) != c.sum {
 				t.Errorf("a payload with a wrong checksum was handed over")
 			}
 		}
-		if asked, ok := decodeWant(body); ok {
-			o := outbox{chunkSize: SmallChunk}
-			o.update(asked)
-			if e := o.firstUnmade(func(Position) bool { return true }); e != nil {
-				e.state = making
-				o.finish(e.Position, make([]byte, 40), 0)
+		for want := range Wants(message) {
+			o := NewOutbox(smallChunk)
+			o.Update(want, everything)
+			for pos := range o.Unmade() {
+				o.Begin(pos)
+				o.Deliver(pos, make([]byte, 40), 0)
 			}
-			if c, ok := o.nextChunk(); ok && c.offset+len(c.data) > 40 {
-				t.Errorf("a chunk reaches past its payload")
+			if sent := o.NextChunk(true); sent != nil {
+				if c, _ := decodeChunk(sent[1:]); c.index*smallChunk+len(c.data) > 40 {
+					t.Errorf("a chunk reaches past its payload")
+				}
 			}
 		}
 	})
-}
-
-func BenchmarkTransfer(b *testing.B) {
-	for name, size := range map[string]int{"4KB": 4 << 10, "4MB": 4 << 20} {
-		for way, shortcut := range map[string]*Shortcut{"broker": nil, "shortcut": {}} {
-			b.Run(name+"/"+way, func(b *testing.B) {
-				r := pair(b, shortcut, 1<<30, func(s *Sender, pos Position) { s.Deliver(pos, recycle.Get(size)[:size]) })
-				b.SetBytes(int64(size))
-				for b.Loop() {
-					_, payload, err := r.Next(b.Context())
-					if err != nil {
-						b.Fatal(err)
-					}
-					recycle.Put(payload)
-				}
-			})
-		}
-	}
 }

@@ -2,178 +2,154 @@ package transport
 
 import (
 	"errors"
+	"iter"
 	"slices"
-	"time"
 )
 
-// ticksPerAttempt is how many ticks may pass without a chunk of the awaited payload before it is asked for again.
-const ticksPerAttempt = 2
+// maxUpcoming bounds [Want.Upcoming].
+const maxUpcoming = 256
 
-// A window is the receiver's logic: what to ask for, and how chunks become payloads in order.
-// It owns no clock, goroutine or socket, and is not safe for concurrent use.
+// Memory is where payloads lie. It must be safe for concurrent use.
+type Memory interface {
+	// Get returns an empty slice with room for n bytes.
+	Get(n int) []byte
+	// Put takes a slice that nothing refers to any more. It may be nil, or come from elsewhere.
+	Put(b []byte)
+}
+
+// Limits are the bounds within which a window works. All are above 0.
+type Limits struct {
+	// Credit is how many bytes of payloads the window aims to fetch ahead. It bounds the receiver's memory.
+	Credit int
+	// Slots is how many payloads those may be. It is at most [MaxSlots].
+	Slots int
+	// InFlight is how many bytes may be granted but not yet here. It bounds what the broker must buffer.
+	InFlight int
+	// ChunkSize is the same as the senders'.
+	ChunkSize int
+}
+
+// A Window is the receiver's side of one feed: what to ask for, and how chunks become payloads in order.
 //
-// Its owner calls extend with the positions to come, handle with each message, and tick at a
-// steady pace while awaited is set. After any call, the owner publishes nextWant if wantChanged
-// is set, and may take payloads with pop.
+// Its owner calls Extend with the positions to come, Handle with each message, and Tick every
+// [TickInterval] unless IsIdle. After any call, the owner publishes NextWant if WantChanged,
+// and may take payloads with Pop.
 //
 // A position passes through these states:
 //
 //  1. It waits in upcoming until its expected size fits in the credit.
 //  2. It gets a slot, and wants list it, so that a sender starts to make it.
-//  3. grant lets senders send it, a range of bytes at a time.
-//  4. Its first chunk tells its true size. If that fits, its memory is reserved. If not,
-//     the slot is postponed: it leaves the wants until earlier payloads have made room.
-//  5. With all chunks present and the checksum right it is done, and pop hands it over in its turn.
-//
-// Two limits are at work, which are easily confused. The credit bounds the receiver's memory,
-// and decides steps 1 and 4. maxInFlight bounds what the broker must buffer, and decides step 3.
-type window struct {
-	limits
-	// memory holds the slots' payloads.
+//  3. grant lets senders send it, some chunks at a time.
+//  4. Its first chunk tells its true size. If that fits, its memory is reserved. If not, the
+//     slot is postponed: its sender keeps the payload until earlier ones have made room.
+//  5. With all chunks present and the checksum right it is done, and Pop hands it over in its turn.
+type Window struct {
+	limits Limits
 	memory Memory
-	// upcoming holds the positions that have no slot yet, in order. No range is empty.
-	upcoming []stepRange
+	// upcoming holds the positions that have no slot yet, in order. No span is empty.
+	upcoming []Span
 	// slots is in the order of delivery, and all of it comes before upcoming.
 	slots []*slot
 	// sizeEstimate is the expected size of a payload of which no chunk has come. It rises to
 	// a larger payload at once, and falls by an eighth at most. It is 0 until a size is known.
 	sizeEstimate int
+	// popped counts the payloads that were handed over. The owner is taken to hold the last until it calls Pop again.
+	popped    int
+	holdsLast bool
 
-	// serial is that of the last want.
-	serial int
-	// wantChanged is set while senders need a new want.
+	// serial is that of the last want, and wantChanged is set while senders need a new one.
+	serial      int
 	wantChanged bool
-
-	// awaited is the first slot that is wanted, or nil if none is. Only refill changes it.
+	// awaited is the first slot that is not done, or nil. Only refill changes it.
 	awaited *slot
-	// overdueTicks counts the ticks since awaited became that, or since a new chunk of it came.
-	overdueTicks int
-	// silentTicks is like overdueTicks, but a notice on awaited or a reconnection restarts it too.
-	silentTicks int
-	// idleTicks counts the ticks since a new chunk of any payload came.
-	idleTicks int
+	timer   retryTimer
 }
 
-// limits are the bounds within which a window works. All are above 0.
-type limits struct {
-	// credit is how many bytes of payloads the window aims to have slots for.
-	credit int
-	// maxSlots is at most [MaxSteps].
-	maxSlots int
-	// maxInFlight is how many bytes may be granted but not yet here. See grant for the one exception.
-	maxInFlight int
-	// chunkSize must be the same as the senders'.
-	chunkSize int
-}
+// NewWindow returns a window that asks for nothing before Extend.
+func NewWindow(limits Limits, memory Memory) *Window { return &Window{limits: limits, memory: memory} }
 
-// A stepRange is the steps of one epoch from next up to, but without, end.
-type stepRange struct {
-	next Position
-	end  int
-}
-
-// A slot is one payload of a window, from the first want that lists it until pop hands it over.
-// It is always exactly one of wanted, postponed and done.
-type slot struct {
-	pos Position
-	// attempt only rises. Senders take a rise for a sign that what they sent may be lost.
-	attempt int
-	// grantedTo is the offset before which senders may send. It is a multiple of the chunk size.
-	grantedTo int
-
-	// size is how much memory the payload takes, if sizeKnown.
-	size      int
-	sizeKnown bool
-	// reserved says that size counts against the credit. Only a reserved slot has a payload.
-	reserved bool
-
-	// payload has its full length from the first chunk on, and sum is the checksum that it must have.
-	payload []byte
-	sum     uint32
-	// hasChunk says which chunks payload holds. It is nil before the first.
-	hasChunk []bool
-	// leadingChunks counts the chunks that are present from the start without a gap.
-	leadingChunks int
-
-	// done says that payload is whole and right, or else that err says why it never will be.
-	done bool
-	err  error
-	// notice is the last one that a sender gave on this payload.
-	notice Notice
-}
-
-// postponed reports whether the payload turned out too large for the credit, and waits for room.
-func (s *slot) postponed() bool { return s.sizeKnown && !s.reserved && !s.done }
-
-// wanted reports whether wants list the payload.
-func (s *slot) wanted() bool { return !s.done && !s.postponed() }
-
-// dropChunks frees what has come so far.
-func (s *slot) dropChunks(memory Memory) {
-	memory.Put(s.payload)
-	s.payload, s.hasChunk, s.leadingChunks = nil, nil, 0
-}
-
-// store copies a chunk into a reserved slot, and reports whether it was new.
-func (s *slot) store(c chunk, chunkSize int, memory Memory) bool {
-	if s.hasChunk == nil {
-		s.payload, s.sum = memory.Get(c.size)[:c.size], c.sum
-		s.hasChunk = make([]bool, chunkCount(c.size, chunkSize))
-	}
-	i := c.offset / chunkSize
-	if i >= len(s.hasChunk) || s.hasChunk[i] {
-		return false
-	}
-	copy(s.payload[c.offset:], c.data)
-	s.hasChunk[i] = true
-	for s.leadingChunks < len(s.hasChunk) && s.hasChunk[s.leadingChunks] {
-		s.leadingChunks++
-	}
-	return true
-}
-
-// chunkCount is how many chunks carry a payload. An empty payload takes one.
-func chunkCount(size, chunkSize int) int { return max(1, (size+chunkSize-1)/chunkSize) }
-
-// extend appends the steps from first to end-1 of first's epoch to the order of delivery.
-func (w *window) extend(first Position, end int) {
-	if first.Step < end {
-		w.upcoming = append(w.upcoming, stepRange{first, end})
+// Extend appends steps to the order of delivery. They must come after those of all earlier calls.
+func (w *Window) Extend(steps Span) {
+	if steps.Count > 0 {
+		w.upcoming = append(w.upcoming, steps)
 	}
 	w.refill()
 }
 
-// pop returns the first slot once it is done, and else nil. A slot that has failed
-// stays in the window, so that every later call returns it again.
-func (w *window) pop() *slot {
-	if !w.canPop() {
-		return nil
+// SetLimits replaces the limits, all but the size of a chunk. What is here already stays.
+func (w *Window) SetLimits(limits Limits) {
+	if limits != w.limits {
+		w.limits = limits
+		w.refill()
+	}
+}
+
+// CanPop reports whether Pop has a payload or an error.
+func (w *Window) CanPop() bool { return len(w.slots) > 0 && w.slots[0].done }
+
+// Pop hands the next payload over, if it is here. One that has failed is an error on this and every later call.
+func (w *Window) Pop() (payload []byte, ok bool, err error) {
+	defer w.refill()
+	w.holdsLast = w.CanPop()
+	if !w.CanPop() {
+		return nil, false, nil
 	}
 	s := w.slots[0]
 	if s.err == nil {
-		w.slots = slices.Delete(w.slots, 0, 1)
-		w.refill()
+		w.slots, w.popped = slices.Delete(w.slots, 0, 1), w.popped+1
 	}
-	return s
+	return s.payload, true, s.err
 }
 
-func (w *window) canPop() bool { return len(w.slots) > 0 && w.slots[0].done }
+// Close frees what was fetched ahead. The next want tells senders that the feed has ended.
+func (w *Window) Close() {
+	for _, s := range w.slots {
+		s.dropChunks(w.memory)
+	}
+	*w = Window{limits: w.limits, memory: w.memory, serial: lastSerial - 1, wantChanged: true}
+}
 
-// nextWant returns the want to publish, and takes it for published.
-func (w *window) nextWant() want {
-	w.serial++
-	w.wantChanged = false
-	next := want{serial: w.serial}
+// WantChanged reports whether senders need a new want.
+func (w *Window) WantChanged() bool { return w.wantChanged }
+
+// NextWant returns the want to publish, under the feed's names, and takes it for published.
+func (w *Window) NextWant(feed, rank int) Want {
+	w.serial, w.wantChanged = min(w.serial, lastSerial-1)+1, false
+	next := Want{Feed: feed, Rank: rank, serial: w.serial, requests: make([]request, 0, len(w.slots))}
 	for i, s := range w.slots {
-		if s.wanted() {
-			next.requests = append(next.requests, request{Position: s.pos, ahead: i, attempt: s.attempt, from: w.receivedTo(s), to: s.grantedTo})
+		if !s.done {
+			next.requests = append(next.requests, request{s.pos, i, s.attempt, s.leadingChunks, s.grantedTo, s.losses})
 		}
+	}
+	if len(w.upcoming) > 0 {
+		// The span grows with the feed's progress, so that thousands of feeds which open together cost their senders little.
+		next.Upcoming = Span{w.upcoming[0].Position, min(w.upcoming[0].Count, 4*w.popped, maxUpcoming)}
 	}
 	return next
 }
 
+// CountLoss notes that the sender of the positions which match has died.
+func (w *Window) CountLoss(match func(Position) bool) {
+	for _, s := range w.slots {
+		if match(s.pos) {
+			s.losses++
+		}
+	}
+}
+
+// Notices goes through the payloads that are missing and have notices, with the last notice of each sender.
+func (w *Window) Notices() iter.Seq[[]Notice] {
+	return func(yield func([]Notice) bool) {
+		for _, s := range w.slots {
+			if !s.done && len(s.notices) > 0 && !yield(s.notices) {
+				return
+			}
+		}
+	}
+}
+
 // find returns the slot of a position and its index, or nil if it has none.
-func (w *window) find(pos Position) (int, *slot) {
+func (w *Window) find(pos Position) (int, *slot) {
 	i, ok := slices.BinarySearchFunc(w.slots, pos, func(s *slot, p Position) int { return s.pos.Compare(p) })
 	if !ok {
 		return 0, nil
@@ -181,26 +157,26 @@ func (w *window) find(pos Position) (int, *slot) {
 	return i, w.slots[i]
 }
 
-// handle takes in a sender's message. It ignores one that it cannot read, as if that were lost.
-func (w *window) handle(message []byte) {
-	switch kind, body := splitMessage(message); kind {
-	case kindChunk:
-		if c, ok := decodeChunk(body); ok {
+// Handle takes in a sender's message. It ignores one that it cannot read, as if that were lost.
+func (w *Window) Handle(message []byte) {
+	switch {
+	case len(message) == 0:
+	case message[0] == kindChunk:
+		if c, ok := decodeChunk(message[1:]); ok {
 			w.receiveChunk(c)
 		}
-	case kindNotice:
-		if n, ok := decodeNotice(body); ok {
+	case message[0] == kindNotice:
+		if n, ok := decodeNotice(message[1:]); ok {
 			w.receiveNotice(n)
 		}
-	case kindHello:
-		w.wantChanged = true
 	}
 }
 
-func (w *window) receiveChunk(c chunk) {
+func (w *Window) receiveChunk(c chunk) {
 	i, s := w.find(c.Position)
-	wellFormed := c.offset%w.chunkSize == 0 && len(c.data) == min(w.chunkSize, c.size-c.offset)
-	if s == nil || !s.wanted() || !wellFormed {
+	chunkSize := w.limits.ChunkSize
+	wellFormed := c.index < chunkCount(c.size, chunkSize) && len(c.data) == min(chunkSize, c.size-c.index*chunkSize)
+	if s == nil || !s.expected() || !wellFormed {
 		return
 	}
 	defer w.refill()
@@ -214,256 +190,191 @@ func (w *window) receiveChunk(c chunk) {
 	if s.postponed() {
 		return
 	}
-	isNew := s.store(c, w.chunkSize, w.memory)
+	isNew := s.store(c, chunkSize, w.memory)
 	if !isNew {
 		return
 	}
-	w.idleTicks = 0
-	if s == w.awaited {
-		w.restartOverdue()
-	}
-	if s.leadingChunks < len(s.hasChunk) {
-		return
-	}
-	s.done = checksum(s.payload) == s.sum
-	if !s.done {
-		w.startOver(s)
+	w.timer.noteChunk(s == w.awaited)
+	if s.leadingChunks == len(s.hasChunk) {
+		s.done = Checksum(s.payload) == s.sum
+		if !s.done {
+			w.startOver(s)
+		}
 	}
 }
 
-// receiveWhole takes a payload and its memory from a sender in this process. See [Shortcut].
-func (w *window) receiveWhole(pos Position, payload []byte) {
+// ReceiveWhole takes a payload and its memory from a sender in this process. See [Local].
+func (w *Window) ReceiveWhole(pos Position, payload []byte) {
 	i, s := w.find(pos)
-	if s == nil || !s.wanted() {
+	if s == nil || s.done {
 		w.memory.Put(payload)
 		return
 	}
 	s.dropChunks(w.memory)
-	// A later slot that is reserved already is not measured again, so what was made for it is not thrown away.
-	if i == 0 || !s.reserved {
+	// A slot that is reserved already is not measured again, and the first one is
+	// taken in any case, so that what was made for them is not thrown away.
+	if !s.reserved {
 		w.learnSize(i, cap(payload))
 	}
-	if s.postponed() {
-		w.memory.Put(payload)
+	if s.reserved || i == 0 {
+		s.payload, s.reserved, s.done = payload, true, true
+		w.timer.noteChunk(s == w.awaited)
 	} else {
-		s.payload, s.done, w.idleTicks = payload, true, 0
+		w.memory.Put(payload)
 	}
 	w.refill()
 }
 
-func (w *window) receiveNotice(n Notice) {
+func (w *Window) receiveNotice(n Notice) {
 	_, s := w.find(n.Position)
 	if s == nil || s.done {
 		return
 	}
-	s.notice = n
+	s.note(n)
 	if s == w.awaited {
-		w.silentTicks = 0
+		w.timer.noteNotice(n.Verdict)
 	}
 	if n.Verdict == Failed {
+		w.Fail(n.Position, n.Detail)
+	}
+}
+
+// Fail stops asking for a payload. Pop returns the reason when it gets there.
+func (w *Window) Fail(pos Position, reason string) {
+	if _, s := w.find(pos); s != nil && !s.done {
 		s.dropChunks(w.memory)
-		s.done, s.err = true, errors.New(n.Detail)
+		s.done, s.err, w.wantChanged = true, errors.New(reason), true
 		w.refill()
 	}
 }
 
 // learnSize records the size of slot i, which is then either reserved or postponed.
-func (w *window) learnSize(i, size int) {
+func (w *Window) learnSize(i, size int) {
 	w.sizeEstimate = max(1, size, w.sizeEstimate-w.sizeEstimate/8)
 	s := w.slots[i]
 	s.size, s.sizeKnown, s.reserved = size, true, false
-	if w.hasRoomFor(i) {
-		s.reserved = true
-	} else {
-		w.wantChanged = true // The next want leaves it out.
+	s.reserved = w.hasRoomFor(i, w.reservedBytes())
+	if !s.reserved {
+		s.grantedTo, w.wantChanged = 0, true
 	}
 }
 
-// hasRoomFor reports whether slot i, which is not reserved, may be. Slots are opened on estimates, so
-// the bound is twice the credit. The first slot always has room, or a large payload would never come.
-func (w *window) hasRoomFor(i int) bool {
-	total := w.slots[i].size
+func (w *Window) reservedBytes() (total int) {
 	for _, s := range w.slots {
 		if s.reserved {
 			total += s.size
 		}
 	}
-	return i == 0 || total <= 2*w.credit
+	return total
 }
 
-// expectedSize is a slot's size or, until that is known, an estimate.
-func (w *window) expectedSize(s *slot) int {
+// hasRoomFor reports whether slot i, which is not reserved, may be. Slots are opened on estimates, so the bound is twice
+// the credit. The first slot has room once the owner has done with the payload before it, or a large one would never come.
+func (w *Window) hasRoomFor(i, reserved int) bool {
+	return i == 0 && !w.holdsLast || reserved+w.expectedSize(w.slots[i]) <= 2*w.limits.Credit
+}
+
+// expectedSize is a slot's size or, until that is known, an estimate. It is at least 1.
+func (w *Window) expectedSize(s *slot) int {
 	switch {
 	case s.sizeKnown:
-		return s.size
+		return max(1, s.size)
 	case w.sizeEstimate == 0:
-		return max(1, w.credit/4) // With nothing to go by, four payloads start side by side.
+		return max(1, w.limits.Credit/4) // With nothing to go by, four payloads start side by side.
 	}
 	return w.sizeEstimate
 }
 
-// refill asks for as much as the limits allow. It must follow every change to the slots or the credit.
-func (w *window) refill() {
+// refill asks for as much as the limits allow. It must follow every change to the slots or the limits.
+func (w *Window) refill() {
+	expected := 0
 	for i, s := range w.slots {
-		if s.postponed() && w.hasRoomFor(i) {
+		expected += w.expectedSize(s)
+		if s.postponed() && w.hasRoomFor(i, w.reservedBytes()) {
 			s.reserved = true
 			w.startOver(s)
 		}
 	}
-	w.openSlots()
+	w.openSlots(expected)
 	var first *slot
-	if i := slices.IndexFunc(w.slots, (*slot).wanted); i >= 0 {
+	if i := slices.IndexFunc(w.slots, func(s *slot) bool { return !s.done }); i >= 0 {
 		first = w.slots[i]
 	}
 	if first != w.awaited {
 		w.awaited = first
-		w.restartOverdue()
-		if first == nil {
-			w.wantChanged = true // The empty want lets senders free what they kept.
-		}
+		w.timer.restart()
+		w.wantChanged = w.wantChanged || first == nil // The empty want lets senders free what they kept.
 	}
 	w.grant()
 }
 
-// openSlots gives upcoming positions slots while their expected sizes fit in the credit. One slot always fits.
-func (w *window) openSlots() {
-	expected := 0
-	for _, s := range w.slots {
-		expected += w.expectedSize(s)
-	}
-	for len(w.upcoming) > 0 && len(w.slots) < w.maxSlots {
+// openSlots gives upcoming positions slots while their sizes, on top of those expected, fit in the credit. One slot always fits.
+func (w *Window) openSlots(expected int) {
+	for len(w.upcoming) > 0 && len(w.slots) < w.limits.Slots {
 		steps := &w.upcoming[0]
-		s := &slot{pos: steps.next}
-		expected += w.expectedSize(s)
-		if expected > w.credit && len(w.slots) > 0 {
+		expected += w.expectedSize(&slot{})
+		if expected > w.limits.Credit && len(w.slots) > 0 {
 			return
 		}
-		w.slots, w.wantChanged = append(w.slots, s), true
-		steps.next.Step++
-		if steps.next.Step == steps.end {
+		w.slots, w.wantChanged = append(w.slots, &slot{pos: steps.Position}), true
+		steps.Step++
+		steps.Count--
+		if steps.Count == 0 {
 			w.upcoming = w.upcoming[1:]
 		}
 	}
 }
 
-// grant shares maxInFlight out among the wanted slots, earliest first.
+// grant shares the bytes in flight out among the slots that have room, earliest first.
 //
 // Later payloads must not starve the awaited one by holding all grants. So if that has nothing
-// on the way, it gets minGrant even where this exceeds maxInFlight.
-func (w *window) grant() {
+// on the way, it gets minGrant even where this exceeds the limit.
+func (w *Window) grant() {
 	// Each grant costs a want, so one smaller than this is given only if it completes a payload.
-	minGrant := max(w.chunkSize, w.maxInFlight/8)
-	room := w.maxInFlight
+	chunkSize, minGrant := w.limits.ChunkSize, max(w.limits.ChunkSize, w.limits.InFlight/8)
+	room, reserved := w.limits.InFlight, w.reservedBytes()
 	for _, s := range w.slots {
 		room -= w.inFlight(s)
 	}
-	for _, s := range w.slots {
-		if !s.wanted() {
+	for i, s := range w.slots {
+		start := max(s.grantedTo, s.leadingChunks)
+		rest := w.expectedSize(s) - start*chunkSize
+		if !s.expected() || rest <= 0 || !s.reserved && !w.hasRoomFor(i, reserved) {
 			continue
 		}
-		available := room
-		if s == w.awaited && w.inFlight(s) == 0 {
+		before, available := w.inFlight(s), room
+		if s == w.awaited && before == 0 {
 			available = max(room, minGrant)
 		}
-		start := max(s.grantedTo, w.receivedTo(s))
-		end := chunkCount(w.expectedSize(s), w.chunkSize) * w.chunkSize
-		if start < end && available >= min(minGrant, end-start) {
-			s.grantedTo = min(end, start+available/w.chunkSize*w.chunkSize)
-			room -= s.grantedTo - start
-			w.wantChanged = true
+		switch {
+		case available >= rest:
+			s.grantedTo, w.wantChanged = start+chunkCount(rest, chunkSize), true
+		case available >= minGrant:
+			s.grantedTo, w.wantChanged = start+available/chunkSize, true
 		}
+		room -= w.inFlight(s) - before
 	}
-	// When an earlier slot starts over it becomes the awaited one, and may exceed the limit a second time.
+	// When the estimate rises, or an earlier slot starts over, the limit may be exceeded by more.
 	// Grants are then taken back, latest first, until the excess is one minGrant at most.
 	for _, s := range slices.Backward(w.slots) {
 		if granted := w.inFlight(s); room < -minGrant && s != w.awaited && granted > 0 {
-			s.grantedTo -= granted
+			s.grantedTo, w.wantChanged = s.leadingChunks, true
 			room += granted
-			w.wantChanged = true
 		}
 	}
 }
-
-// receivedTo is the offset before which all of a slot's chunks are here.
-func (w *window) receivedTo(s *slot) int { return s.leadingChunks * w.chunkSize }
 
 // inFlight is how many bytes of a slot may be on the way.
-func (w *window) inFlight(s *slot) int {
-	if !s.wanted() {
+func (w *Window) inFlight(s *slot) int {
+	if !s.expected() {
 		return 0
 	}
-	return max(0, s.grantedTo-w.receivedTo(s))
-}
-
-// tick counts one interval, and reports whether the awaited payload was asked for again.
-func (w *window) tick() bool {
-	if w.awaited == nil {
-		return false
-	}
-	w.overdueTicks++
-	w.silentTicks++
-	w.idleTicks++
-	if w.overdueTicks%ticksPerAttempt != 0 {
-		return false
-	}
-	for _, s := range w.slots {
-		// While any chunks arrive, later payloads may only be queued behind them, and are left alone.
-		if s == w.awaited || w.idleTicks >= ticksPerAttempt {
-			s.attempt++
-		}
-	}
-	w.wantChanged = true
-	return true
+	return max(0, min(s.grantedTo*w.limits.ChunkSize, w.expectedSize(s))-s.leadingChunks*w.limits.ChunkSize)
 }
 
 // startOver drops a slot's chunks and its grant, and makes senders send it again without delay.
-func (w *window) startOver(s *slot) {
+func (w *Window) startOver(s *slot) {
 	s.dropChunks(w.memory)
 	s.attempt += maxResendAfter
-	s.grantedTo = 0
-	w.wantChanged = true
-}
-
-// askAgainForAll makes senders repeat, without delay, whatever a broken connection may have lost.
-func (w *window) askAgainForAll() {
-	for _, s := range w.slots {
-		s.attempt += maxResendAfter
-	}
-	w.wantChanged = true
-	w.restartSilence()
-}
-
-func (w *window) restartOverdue() {
-	w.overdueTicks = 0
-	w.restartSilence()
-}
-
-// restartSilence also drops a [Pending] notice. silentTicks is taken for its age, so an
-// old one would pass for a new sign that its sender lives.
-func (w *window) restartSilence() {
-	w.silentTicks = 0
-	if w.awaited != nil && w.awaited.notice.Verdict == Pending {
-		w.awaited.notice = Notice{}
-	}
-}
-
-// stall describes the awaited payload, if there is one.
-func (w *window) stall() (Stall, bool) {
-	if w.awaited == nil {
-		return Stall{}, false
-	}
-	s := Stall{
-		Position: w.awaited.pos,
-		Overdue:  time.Duration(w.overdueTicks) * tickInterval,
-		Silent:   time.Duration(w.silentTicks) * tickInterval,
-		Notice:   w.awaited.notice,
-	}
-	s.Ahead, _ = w.find(s.Position)
-	for i, later := range w.slots[s.Ahead+1:] {
-		if later.pos != (Position{s.Epoch, s.Step + 1 + i}) {
-			break
-		}
-		s.Missing = append(s.Missing, later.wanted())
-	}
-	return s, true
+	s.grantedTo, w.wantChanged = 0, true
 }

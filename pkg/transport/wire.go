@@ -3,43 +3,44 @@ package transport
 import (
 	"cmp"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"hash/crc32"
+	"iter"
 	"math"
-	"strconv"
 )
 
-// MaxSteps bounds how many payloads a receiver asks for at a time.
-const MaxSteps = 128
-
 const (
-	wireVersion = 1
-	maxPayload  = math.MaxInt32
-	// chunkSize keeps a message within the 1 MiB that a broker takes by default.
-	chunkSize = 512 << 10
+	// ChunkSize keeps a message within the 1 MiB that a broker takes by default.
+	ChunkSize = 512 << 10
+	// MaxPayload is the size of the largest payload.
+	MaxPayload = math.MaxInt32
+	// MaxSlots bounds how many payloads a window asks for at a time.
+	MaxSlots = 128
+
 	// maxChunkHeader is more than a chunk's message has beside its data.
 	maxChunkHeader = 64
 	// maxDetail bounds [Notice.Detail], in bytes.
 	maxDetail = 16 << 10
 	// maxResendAfter is a rise in a request's attempt that makes every sender send again.
-	maxResendAfter = 8
+	maxResendAfter = 4
 )
 
-// Every message starts with wireVersion and one of these. A later release may
-// add kinds, and bytes behind a want: both are ignored.
+// A sender's message starts with one of these.
 const (
-	kindWant byte = iota + 1
-	kindChunk
+	kindChunk byte = iota + 1
 	kindNotice
-	kindHello // A new sender asks for the current want.
 )
+
+// WantSubject carries a group's wants to all its senders. The group's name must be valid in a subject.
+func WantSubject(group string) string { return "speechfeed.want." + group }
+
+// BatchSubject carries the chunks and notices of one of a group's feeds.
+func BatchSubject(group string, feed, rank int) string {
+	return fmt.Sprintf("speechfeed.batch.%s.%d.%d", group, feed, rank)
+}
 
 // Position names a payload within a feed.
-type Position struct {
-	Epoch int `json:"epoch"`
-	Step  int `json:"step"`
-}
+type Position struct{ Epoch, Step int }
 
 // Compare orders positions as they are delivered.
 func (p Position) Compare(q Position) int {
@@ -48,36 +49,35 @@ func (p Position) Compare(q Position) int {
 
 func (p Position) String() string { return fmt.Sprintf("step %d of epoch %d", p.Step, p.Epoch) }
 
-// Verdict says how a payload stands with its sender.
-type Verdict int
-
-// The verdicts travel as these numbers.
-const (
-	// Pending means that the payload is still to come.
-	Pending Verdict = iota
-	// FailedHere means that another sender may succeed.
-	FailedHere
-	// Failed means that no sender can make the payload.
-	Failed
-	// Isolated means that the sender makes nothing else meanwhile. If it dies now, the payload is to blame.
-	Isolated
-)
-
-// Notice is what a sender says about a payload that has not arrived.
-type Notice struct {
+// A Span is Count steps of one epoch, from a position on.
+type Span struct {
 	Position
-	// Sender is its [SenderOptions.Name].
-	Sender  string  `json:"sender"`
-	Verdict Verdict `json:"verdict"`
-	// Detail is for people. Only its first 16 KiB travel.
-	Detail string `json:"detail"`
+	Count int
 }
 
-// A want lists all that a receiver lacks. It replaces every want with a lower serial.
-type want struct {
+// A Want lists all that one feed lacks. It replaces that feed's wants with a lower serial.
+type Want struct {
+	Feed, Rank int
+	// Upcoming are steps that will be asked for next, for a sender that must prepare.
+	Upcoming Span
+
 	serial int
-	// requests is in the order of delivery, and has at most [MaxSteps].
+	// requests is in the order of delivery, and has at most [MaxSlots].
 	requests []request
+}
+
+// lastSerial is that of the want of a closed window.
+const lastSerial = math.MaxInt
+
+// IsLast reports whether the feed has ended.
+func (w Want) IsLast() bool { return w.serial == lastSerial }
+
+// First returns the earliest position that the feed may still ask for.
+func (w Want) First() Position {
+	if len(w.requests) > 0 {
+		return w.requests[0].Position
+	}
+	return w.Upcoming.Position
 }
 
 // A request is what a want says about one payload.
@@ -87,42 +87,116 @@ type request struct {
 	ahead int
 	// attempt rises while the payload is overdue.
 	attempt int
-	// The receiver has the bytes before from, and those from there up to to may be sent now.
-	// Both are multiples of the chunk size. If to is not above from, the payload is to be made but not yet sent.
+	// The receiver has the chunks before from, and those from there up to to may be sent now.
+	// If to is not above from, the payload is to be made but not yet sent.
 	from, to int
+	// losses is how many senders have died while the payload was theirs.
+	losses int
 }
 
-// A chunk is the part of a payload that starts at offset. It carries the size and checksum
-// of the whole payload, so that chunks of senders that disagree are never joined.
+// AppendTo adds the want to a message.
+func (w Want) AppendTo(b []byte) []byte {
+	b = appendInts(b, w.Feed, w.Rank, w.serial, w.Upcoming.Epoch, w.Upcoming.Step, w.Upcoming.Count, len(w.requests))
+	for _, r := range w.requests {
+		b = appendInts(b, r.Epoch, r.Step, r.ahead, r.attempt, r.from, r.to, r.losses)
+	}
+	return b
+}
+
+// Wants goes through those of a message. It stops at one that it cannot read, as if the rest were lost.
+func Wants(message []byte) iter.Seq[Want] {
+	return func(yield func(Want) bool) {
+		for len(message) > 0 {
+			var w Want
+			var count int
+			rest, ok := readInts(message, &w.Feed, &w.Rank, &w.serial, &w.Upcoming.Epoch, &w.Upcoming.Step, &w.Upcoming.Count, &count)
+			if !ok || count > MaxSlots || w.Upcoming.Count > maxUpcoming {
+				return
+			}
+			w.requests = make([]request, count)
+			for i := 0; i < count && ok; i++ {
+				r := &w.requests[i]
+				rest, ok = readInts(rest, &r.Epoch, &r.Step, &r.ahead, &r.attempt, &r.from, &r.to, &r.losses)
+			}
+			if !ok || !yield(w) {
+				return
+			}
+			message = rest
+		}
+	}
+}
+
+// Verdict says how a payload stands with its sender.
+type Verdict int
+
+// The verdicts travel as these numbers.
+const (
+	// Queued means that the payload waits for its turn.
+	Queued Verdict = iota
+	// Begun means that the sender is at work on it.
+	Begun
+	// Isolated means that the sender computes it and nothing else. If the sender dies now, the payload is to blame.
+	Isolated
+	// FailedHere means that another sender may succeed.
+	FailedHere
+	// Failed means that no sender can make the payload.
+	Failed
+)
+
+// A Notice is what a sender says about a payload that has not arrived.
+type Notice struct {
+	Position
+	Sender  string
+	Verdict Verdict
+	// Detail is for people. Only its first 16 KiB travel.
+	Detail string
+}
+
+// Encode returns the notice as a message.
+func (n Notice) Encode() []byte {
+	b := appendInts([]byte{kindNotice}, n.Epoch, n.Step, int(n.Verdict), len(n.Sender))
+	return append(append(b, n.Sender...), n.Detail[:min(len(n.Detail), maxDetail)]...)
+}
+
+func decodeNotice(body []byte) (n Notice, ok bool) {
+	var senderBytes int
+	body, ok = readInts(body, &n.Epoch, &n.Step, (*int)(&n.Verdict), &senderBytes)
+	if !ok || senderBytes > len(body) {
+		return Notice{}, false
+	}
+	n.Sender, n.Detail = string(body[:senderBytes]), string(body[senderBytes:])
+	return n, true
+}
+
+// A chunk is one part of a payload. It carries the size and checksum of
+// the whole, so that chunks of senders that disagree are never joined.
 type chunk struct {
 	Position
-	size, offset int
-	sum          uint32
-	data         []byte
+	size, index int
+	sum         uint32
+	data        []byte
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-func checksum(payload []byte) uint32 { return crc32.Checksum(payload, castagnoli) }
+// Checksum returns what [Outbox.Deliver] needs beside a payload.
+func Checksum(payload []byte) uint32 { return crc32.Checksum(payload, castagnoli) }
 
-// wantSubject carries wants to all senders of a feed.
-func wantSubject(feed string) string { return "speechfeed.want." + feed }
+// chunkCount is how many chunks carry a payload. An empty payload takes one.
+func chunkCount(size, chunkSize int) int { return max(1, (size+chunkSize-1)/chunkSize) }
 
-// batchSubject carries all other messages, from the senders to the receiver.
-func batchSubject(feed string, rank int) string {
-	return "speechfeed.batch." + feed + "." + strconv.Itoa(rank)
+func (c chunk) appendTo(b []byte) []byte {
+	b = binary.LittleEndian.AppendUint32(append(b, kindChunk), c.sum)
+	return append(appendInts(b, c.Epoch, c.Step, c.size, c.index), c.data...)
 }
 
-// checkFeed keeps a feed's name from changing the meaning of a subject.
-func checkFeed(feed string) error {
-	ok := feed != ""
-	for _, c := range feed {
-		ok = ok && (c >= '0' && c <= '9' || c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z' || c == '-' || c == '_')
+func decodeChunk(body []byte) (c chunk, ok bool) {
+	if len(body) < 4 {
+		return chunk{}, false
 	}
-	if !ok {
-		return fmt.Errorf("the feed name %q must be letters, digits, - and _", feed)
-	}
-	return nil
+	c.sum = binary.LittleEndian.Uint32(body)
+	c.data, ok = readInts(body[4:], &c.Epoch, &c.Step, &c.size, &c.index)
+	return c, ok && c.size <= MaxPayload
 }
 
 func appendInts(b []byte, values ...int) []byte {
@@ -141,62 +215,4 @@ func readInts(b []byte, values ...*int) (rest []byte, ok bool) {
 		*v, b = int(u), b[n:]
 	}
 	return b, true
-}
-
-// splitMessage returns kind 0 for a message of another version.
-func splitMessage(message []byte) (kind byte, body []byte) {
-	if len(message) < 2 || message[0] != wireVersion {
-		return 0, nil
-	}
-	return message[1], message[2:]
-}
-
-func (w want) encode() []byte {
-	b := appendInts(append(make([]byte, 0, 16+16*len(w.requests)), wireVersion, kindWant), w.serial, len(w.requests))
-	for _, r := range w.requests {
-		b = appendInts(b, r.Epoch, r.Step, r.ahead, r.attempt, r.from, r.to)
-	}
-	return b
-}
-
-func decodeWant(body []byte) (w want, ok bool) {
-	var count int
-	body, ok = readInts(body, &w.serial, &count)
-	if !ok || count > MaxSteps {
-		return want{}, false
-	}
-	w.requests = make([]request, count)
-	for i := range w.requests {
-		r := &w.requests[i]
-		body, ok = readInts(body, &r.Epoch, &r.Step, &r.ahead, &r.attempt, &r.from, &r.to)
-		if !ok {
-			return want{}, false
-		}
-	}
-	return w, true
-}
-
-func (c chunk) appendTo(b []byte) []byte {
-	b = binary.LittleEndian.AppendUint32(append(b, wireVersion, kindChunk), c.sum)
-	return append(appendInts(b, c.Epoch, c.Step, c.size, c.offset), c.data...)
-}
-
-func decodeChunk(body []byte) (c chunk, ok bool) {
-	if len(body) < 4 {
-		return chunk{}, false
-	}
-	c.sum = binary.LittleEndian.Uint32(body)
-	c.data, ok = readInts(body[4:], &c.Epoch, &c.Step, &c.size, &c.offset)
-	return c, ok && c.size <= maxPayload
-}
-
-func (n Notice) encode() []byte {
-	n.Detail = n.Detail[:min(len(n.Detail), maxDetail)]
-	body, _ := json.Marshal(n) // Strings and integers always marshal.
-	return append([]byte{wireVersion, kindNotice}, body...)
-}
-
-func decodeNotice(body []byte) (n Notice, ok bool) {
-	err := json.Unmarshal(body, &n)
-	return n, err == nil
 }

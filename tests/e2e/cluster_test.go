@@ -48,7 +48,6 @@ type pool struct {
 
 func TestEveryRankGetsTheBytesOfDump(t *testing.T) {
 	folder, job := bulkyCorpus(t)
-	// Two epochs are leased before the fault, so only the third needs etcd and a leader.
 	dump := cluster.NewDump(t, job, 3, 3)
 	faults := map[string]func(*testing.T, pool, *cluster.Training){
 		"no fault":        func(*testing.T, pool, *cluster.Training) {},
@@ -77,7 +76,7 @@ func TestEveryRankGetsTheBytesOfDump(t *testing.T) {
 		},
 		"a restart of etcd": func(_ *testing.T, p pool, tr *cluster.Training) {
 			p.Etcd.Kill()
-			tr.Take(50) // Workers hold their ranges without it.
+			tr.Take(50) // Workers hold their leases without it.
 			p.Etcd.Start()
 		},
 		"leases that expire": func(_ *testing.T, p pool, _ *cluster.Training) {
@@ -100,7 +99,7 @@ func TestEveryRankGetsTheBytesOfDump(t *testing.T) {
 			p := pool{c, c.Coordinator(), c.Consumer(), workers}
 			tr := cluster.Train(t, c.Socket, dump)
 			tr.Take(10)
-			p.coordinator.Await("stride=2")
+			p.coordinator.Await("lanes=32")
 			fault(t, p, tr)
 			tr.Finish()
 		})

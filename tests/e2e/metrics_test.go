@@ -61,7 +61,7 @@ func TestProbesFollowADaemonsLife(t *testing.T) {
 	awaitAnswer(t, address, "/readyz", http.StatusServiceUnavailable, "etcd is unreachable")
 	awaitAnswer(t, address, "/healthz", http.StatusOK, "ok")
 
-	// Without etcd the worker cannot hand its ranges over, so it drains for all of its 3 s. A busy machine
+	// Without etcd the worker cannot hand its lanes over, so it drains for all of its 3 s. A busy machine
 	// may let no probe through in that time, but it cannot make the probes end early or answer otherwise.
 	signalled := time.Now()
 	worker.Signal(syscall.SIGTERM)
@@ -77,7 +77,7 @@ func TestProbesFollowADaemonsLife(t *testing.T) {
 		t.Errorf("the probes ended %v after the signal, before the worker had drained", lasted)
 	}
 	if worker.Wait() != 0 {
-		t.Error("a worker that could not hand its ranges over has another exit status than 0")
+		t.Error("a worker that could not hand its lanes over has another exit status than 0")
 	}
 }
 

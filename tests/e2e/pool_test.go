@@ -1,14 +1,19 @@
 package e2e
 
 import (
+	"cmp"
+	"context"
 	"flag"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/speechfeed/speechfeed/internal/consumer/socket"
 	"github.com/speechfeed/speechfeed/internal/job/jobtest"
@@ -17,8 +22,8 @@ import (
 
 var slowRead = flag.Duration("slow-read", 11*time.Second, "how long storage takes over one file in TestASlowReadIsWaitedOut")
 
-// hookedStore serves 40 files over HTTP, and calls hook, once that is set, before each read of u07.wav.
-func hookedStore(t *testing.T) (c *cluster.Cluster, job string, hook *atomic.Pointer[func(*http.Request)]) {
+// hookedStore serves 40 files over HTTP, and calls hook, once that is set, before each read of u07.wav, which has so many samples.
+func hookedStore(t *testing.T, samples int) (c *cluster.Cluster, job string, hook *atomic.Pointer[func(*http.Request)]) {
 	folder, hook := jobtest.NewFolder(t), new(atomic.Pointer[func(*http.Request)])
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if do := hook.Load(); do != nil && r.URL.Path == "/u07.wav" {
@@ -29,7 +34,7 @@ func hookedStore(t *testing.T) (c *cluster.Cluster, job string, hook *atomic.Poi
 	t.Cleanup(server.Close)
 	var lines []string
 	for i := range 40 {
-		folder.WriteSpeech(fmt.Sprintf("u%02d.wav", i), 16000, 800+i)
+		folder.WriteSpeech(fmt.Sprintf("u%02d.wav", i), 16000, cmp.Or(map[int]int{7: samples}[i], 32000+i))
 		lines = append(lines, fmt.Sprintf(`{"key": "u%02d", "wav": "%s/u%02[1]d.wav"}`, i, server.URL))
 	}
 	folder.WriteLines("data.list", lines...)
@@ -54,47 +59,68 @@ func openIndexed(t *testing.T, c *cluster.Cluster, req socket.Request) *socket.C
 	return client
 }
 
-func TestABatchThatKillsWorkersFailsItsFeedAlone(t *testing.T) {
-	t.Parallel()
-	c, job, hook := hookedStore(t)
-	feed := openIndexed(t, c, socket.Request{Job: job, Epochs: 1})
-	reads := make(chan struct{}, 1)
-	hook.Store(new(func(r *http.Request) {
-		select {
-		case reads <- struct{}{}:
-		default:
-		}
-		<-r.Context().Done()
-	}))
-	failure := make(chan error, 1)
-	go func() {
-		var err error
-		for err == nil {
-			_, err = feed.Next(t.Context())
-		}
-		failure <- err
-	}()
-	for deaths := 0; ; deaths++ {
-		worker := c.Worker()
-		select {
-		case <-reads:
-			worker.Kill()
-		case err := <-failure:
-			jobtest.RequireError(t, err, "kills the workers", "u07")
-			if strings.Count(err.Error(), ", u") != 1 || deaths < 3 {
-				t.Errorf("after %d deaths: %v", deaths, err)
+func TestOnlyAStepThatWasComputingIsBlamedForDeaths(t *testing.T) {
+	const losses = 5
+	for name, tt := range map[string]struct {
+		signal            syscall.Signal
+		reading, isBlamed bool
+	}{
+		"killed while computing": {signal: syscall.SIGKILL, isBlamed: true},
+		"killed while reading":   {signal: syscall.SIGKILL, reading: true},
+		"paused while computing": {signal: syscall.SIGSTOP},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c, light, hook := hookedStore(t, 120*16000)
+			// No worker lives long enough to finish the long file's features.
+			feed := openIndexed(t, c, socket.Request{Job: light, Epochs: 1, Set: []string{"stages=[{fbank: {bins: 8, frame_length: 2000, frame_shift: 0.25}}]"}})
+			reads := make(chan context.Context, 64)
+			hook.Store(new(func(r *http.Request) {
+				reads <- r.Context()
+				if tt.reading {
+					<-r.Context().Done()
+				}
+			}))
+			failure := make(chan error, 1)
+			go func() {
+				var err error
+				for err == nil {
+					_, err = feed.Next(t.Context())
+				}
+				failure <- err
+			}()
+			for lost := 0; tt.isBlamed || lost < losses; lost++ {
+				worker := c.Worker()
+				select {
+				case read := <-reads:
+					if !tt.reading {
+						<-read.Done()
+					}
+					time.Sleep(300 * time.Millisecond) // The worker tells the consumer what it does.
+					if lost < 2 {                      // It is made alone only after two deaths.
+						worker.Kill()
+					}
+					worker.Signal(tt.signal)
+					for len(reads) > 0 {
+						<-reads
+					}
+				case err := <-failure:
+					jobtest.RequireError(t, err, "kills the workers", "u07")
+					if !tt.isBlamed || strings.Count(err.Error(), ", u") != 1 || lost < 4 {
+						t.Errorf("after %d losses: %v", lost, err)
+					}
+					hook.Store(nil)
+					cluster.Train(t, c.Socket, cluster.NewDump(t, light, 1, 1)).Finish()
+					return
+				}
 			}
-			t.Logf("after %d deaths: %v", deaths, err)
-			hook.Store(nil)
-			cluster.Train(t, c.Socket, cluster.NewDump(t, job, 1, 1)).Finish()
-			return
-		}
+		})
 	}
 }
 
 func TestASlowReadIsWaitedOut(t *testing.T) {
 	t.Parallel()
-	c, job, hook := hookedStore(t)
+	c, job, hook := hookedStore(t, 807)
 	dump := cluster.NewDump(t, job, 1, 1)
 	openIndexed(t, c, socket.Request{Job: job, Epochs: 1, RunID: t.Name(), Owner: "the test"})
 	var reads atomic.Int64
@@ -116,18 +142,21 @@ func TestASlowReadIsWaitedOut(t *testing.T) {
 	}
 }
 
-func TestAWorkerThatJoinsTakesOverPartOfABlock(t *testing.T) {
+func TestAWorkerThatJoinsTakesOverLanesForWhichATrainerWaits(t *testing.T) {
 	t.Parallel()
-	folder, job := bulkyCorpus(t)
-	c := cluster.New(t, folder.Path)
-	coordinator := c.Coordinator()
-	c.Consumer()
+	c, job, hook := hookedStore(t, 807)
+	feed := openIndexed(t, c, socket.Request{Job: job})
+	hook.Store(new(func(*http.Request) { time.Sleep(300 * time.Millisecond) }))
 	c.Worker()
-	tr := cluster.Train(t, c.Socket, cluster.NewDump(t, job, 1, 1))
-	tr.Take(1)
+	need(feed.Next(t.Context()))(t)
 	c.Worker()
-	coordinator.Await("epoch=0 first=1 stride=2")
-	tr.Finish()
+	etcd := c.Client()
+	await(t, "both workers to hold lanes", func() bool {
+		for range 20 {
+			need(feed.Next(t.Context()))(t)
+		}
+		return need(etcd.Get(t.Context(), "/speechfeed/v2/default/leases/", clientv3.WithPrefix(), clientv3.WithCountOnly()))(t).Count == 2
+	})
 }
 
 func TestADeadTrainerLeavesNoKey(t *testing.T) {
@@ -138,9 +167,9 @@ func TestADeadTrainerLeavesNoKey(t *testing.T) {
 	c.Worker()
 	consumer := c.Consumer()
 	for _, victim := range []string{"trainer", "host"} {
-		// The feed has no last epoch, so it holds ranges however much of it the socket takes.
+		// The feed has no last epoch, so it holds leases however much of it the socket takes.
 		trainer := openIndexed(t, c, socket.Request{Job: job, RunID: victim, Owner: "the test"})
-		c.AwaitSomeKey("/speechfeed/v1/ranges/")
+		c.AwaitSomeKey("/speechfeed/v2/default/leases/")
 		if victim == "host" {
 			consumer.Kill()
 		}

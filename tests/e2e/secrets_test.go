@@ -12,7 +12,7 @@ import (
 
 	"github.com/speechfeed/speechfeed/internal/batch"
 	"github.com/speechfeed/speechfeed/internal/consumer/socket"
-	"github.com/speechfeed/speechfeed/internal/control/lease"
+	"github.com/speechfeed/speechfeed/internal/control/message"
 	"github.com/speechfeed/speechfeed/internal/job/jobtest"
 	"github.com/speechfeed/speechfeed/internal/storage/storagetest"
 	"github.com/speechfeed/speechfeed/tests/e2e/cluster"
@@ -44,11 +44,11 @@ func recordMessages(t *testing.T, url, subject string, options ...nats.Option) f
 	}
 }
 
-// recordOf returns the record of a feed that is open.
-func recordOf(t *testing.T, etcd *clientv3.Client) (record lease.Feed) {
-	held := need(etcd.Get(t.Context(), "/speechfeed/v1/feeds/", clientv3.WithPrefix()))(t).Kvs
+// recordOf returns the record of a group that is open.
+func recordOf(t *testing.T, etcd *clientv3.Client) (record message.Group) {
+	held := need(etcd.Get(t.Context(), "/speechfeed/v2/default/groups/", clientv3.WithPrefix()))(t).Kvs
 	if len(held) == 0 || json.Unmarshal(held[0].Value, &record) != nil {
-		t.Fatalf("etcd holds no feed: %v", held)
+		t.Fatalf("etcd holds no group: %v", held)
 	}
 	return record
 }
@@ -101,11 +101,11 @@ func TestAURLsSecretReachesOnlyItsServer(t *testing.T) {
 		seen[fmt.Sprint("log ", i)] = role.Output()
 	}
 	var traffic strings.Builder
-	for _, message := range recorded() {
-		fmt.Fprintln(&traffic, message.Subject, string(message.Data))
+	for _, msg := range recorded() {
+		fmt.Fprintln(&traffic, msg.Subject, string(msg.Data))
 	}
 	seen["NATS"] = traffic.String()
-	for _, subject := range []string{"speechfeed.v1.job.", "speechfeed.v1.orders", "_INBOX.", "speechfeed.batch."} {
+	for _, subject := range []string{"speechfeed.job.", "speechfeed.orders.", "_INBOX.", "speechfeed.batch."} {
 		if !strings.Contains(seen["NATS"], subject) {
 			t.Errorf("no message of %s was recorded", subject)
 		}

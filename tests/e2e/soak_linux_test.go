@@ -18,12 +18,14 @@ import (
 var soakFaults = flag.Int("soak", 0, "how many faults TestSoak causes; it is skipped without")
 
 const (
-	soakLimit = 15 * time.Minute
-	// A rank's socket and prefetch hold about 300 of these batches, and up to 512 more are leased.
-	bufferedSteps = 320
-	leasedSteps   = 512
-	// longOutage outlasts a lease.
+	// A rank's socket and prefetch hold fewer batches than bufferedSteps, and workers have the orders of up to orderedSteps more.
+	bufferedSteps = 64
+	orderedSteps  = 256
+	// longOutage outlasts a session in etcd.
 	longOutage = 7 * time.Second
+	// A round of the soak has faultsInRound, which overlap. Every loneEvery rounds, a worker is lost alone.
+	faultsInRound = 24
+	loneEvery     = 3
 )
 
 // fault harms a node and returns how to heal it.
@@ -36,10 +38,7 @@ type fault struct {
 
 func kill(_ *site, n *node) func() {
 	n.Kill()
-	return func() {
-		n.Start()
-		n.Await(n.ready)
-	}
+	return n.Start
 }
 
 func freeze(_ *site, n *node) func() {
@@ -54,7 +53,7 @@ func delay(_ *site, n *node) func()       { return n.Delay() }
 
 func anyOf(nodes []*node, r *rand.Rand) *node { return nodes[r.IntN(len(nodes))] }
 
-// faults never kills the first daemon of a role, so that its memory tells of the whole run.
+// faults never kills the first node of a kind but NATS, so that its memory tells of the whole run.
 func faults() []fault {
 	type pick = func(*site, *rand.Rand) *node
 	on := func(victim pick, harm func(*site, *node) func()) func(*site, *rand.Rand) func() {
@@ -66,6 +65,15 @@ func faults() []fault {
 	leader := func(s *site, _ *rand.Rand) *node { return s.leader() }
 	etcdLeader := func(s *site, _ *rand.Rand) *node { members, _ := s.members(); return members[0] }
 	etcdFollower := func(s *site, r *rand.Rand) *node { members, _ := s.members(); return anyOf(members[1:], r) }
+	// killableMember is the one of a role, or else another that is not the first.
+	killableMember := func(role pick) pick {
+		return func(s *site, r *rand.Rand) *node {
+			if n := role(s, r); n != s.etcd[0] {
+				return n
+			}
+			return anyOf(s.etcd[1:], r)
+		}
+	}
 	killableLeader := func(s *site, _ *rand.Rand) *node {
 		if first := s.coordinators[0]; s.leader() == first {
 			defer freeze(s, first)()
@@ -87,9 +95,9 @@ func faults() []fault {
 		{"leader frozen", true, on(leader, freeze)},
 		{"leader cut from etcd", true, on(leader, cutFromEtcd)},
 		{"leader cut from NATS", true, on(leader, cutFromNATS)},
-		{"etcd follower killed", true, on(etcdFollower, kill)},
+		{"etcd follower killed", true, on(killableMember(etcdFollower), kill)},
 		{"etcd follower frozen", true, on(etcdFollower, freeze)},
-		{"etcd leader killed", true, on(etcdLeader, kill)},
+		{"etcd leader killed", true, on(killableMember(etcdLeader), kill)},
 		{"etcd leader frozen", true, on(etcdLeader, freeze)},
 		{"etcd leader cut from its peers", true, on(etcdLeader, cutFromEtcd)},
 		{"etcd leader delayed", true, on(etcdLeader, delay)},
@@ -140,13 +148,13 @@ func (tr *trial) advance(after string, steps int) {
 }
 
 // inject returns the longest stall. A long fault lasts until the ranks have got past
-// all that was buffered or leased or, where the pool has no spare, for longOutage.
+// all that was buffered or ordered or, where the pool has no spare, for longOutage.
 func (tr *trial) inject(f fault, long bool) time.Duration {
 	heal := f.cause(tr.site, tr.rand)
 	tr.ranks.LongestStall()
 	switch {
 	case long && f.spare:
-		tr.advance(f.name, bufferedSteps+leasedSteps+100)
+		tr.advance(f.name, bufferedSteps+orderedSteps+100)
 	case long:
 		tr.ranks.Hurry(bufferedSteps, 0)
 		time.Sleep(longOutage)
@@ -155,10 +163,74 @@ func (tr *trial) inject(f fault, long bool) time.Duration {
 		time.Sleep(time.Duration(200+tr.rand.IntN(1300)) * time.Millisecond)
 	}
 	heal()
+	tr.settle(f.name)
+	return tr.ranks.LongestStall()
+}
+
+// settle waits until the site is whole again, and its ranks get on.
+func (tr *trial) settle(after string) {
+	for _, n := range tr.all() {
+		n.Await(n.ready)
+	}
 	tr.members()
 	tr.leader()
-	tr.advance(f.name+" and healed", bufferedSteps)
-	return tr.ranks.LongestStall()
+	tr.advance(after+" and healed", bufferedSteps)
+}
+
+// storm causes a round of faults, each on a node that has no other, and returns how many began while another lasted.
+// It never kills the first node of a kind, so that its memory tells of the whole run.
+func (tr *trial) storm() (overlapping int) {
+	type harm struct {
+		heal  func()
+		until time.Time
+	}
+	harmed := map[*node]harm{}
+	healDue := func() {
+		time.Sleep(time.Duration(50+tr.rand.IntN(200)) * time.Millisecond)
+		tr.ranks.Hurry(bufferedSteps, 0)
+		maps.DeleteFunc(harmed, func(_ *node, h harm) bool {
+			isDue := time.Now().After(h.until)
+			if isDue {
+				h.heal()
+			}
+			return isDue
+		})
+	}
+	for caused := 0; caused < faultsInRound; healDue() {
+		kind := [][]*node{tr.workers, tr.workers, tr.coordinators, tr.etcd, tr.consumers, tr.nats}[tr.rand.IntN(6)]
+		victim, harms := anyOf(kind, tr.rand), []func(*site, *node) func(){freeze, isolate, delay}
+		if victim.name != "NATS" {
+			harms = append(harms, cutFromEtcd, cutFromNATS)
+		}
+		if victim != kind[0] {
+			harms = append(harms, kill, kill)
+		}
+		if _, isHarmed := harmed[victim]; isHarmed {
+			continue
+		}
+		lasts := time.Duration(200+tr.rand.IntN(1800)) * time.Millisecond
+		if caused < faultsInRound/4 && tr.rand.IntN(8) == 0 {
+			lasts = longOutage
+		}
+		caused, overlapping = caused+1, overlapping+min(1, len(harmed))
+		harmed[victim] = harm{harms[tr.rand.IntN(len(harms))](tr.site, victim), time.Now().Add(lasts)}
+	}
+	for len(harmed) > 0 {
+		healDue()
+	}
+	tr.settle("a round of faults")
+	return overlapping
+}
+
+// awaitCalm returns when the ranks run freely, so that the next fault is alone.
+func (tr *trial) awaitCalm() {
+	await(tr.t, "the ranks to run without a stall", func() bool {
+		tr.ranks.LongestStall()
+		for start := time.Now(); time.Since(start) < 2*time.Second; {
+			tr.advance("the faults", bufferedSteps)
+		}
+		return tr.ranks.LongestStall() < 500*time.Millisecond
+	})
 }
 
 func TestSeparateHostsUnderFaults(t *testing.T) {
@@ -172,25 +244,30 @@ func TestSeparateHostsUnderFaults(t *testing.T) {
 	}
 }
 
-// TestSoak goes through the faults in rounds, of which every tenth has long ones.
+// TestSoak goes through rounds of overlapping faults, with one of the table's after each.
 func TestSoak(t *testing.T) {
 	if *soakFaults == 0 {
-		t.Skip("give -soak 210 -timeout 20m")
+		t.Skip("give -soak 1000 -timeout 1h")
 	}
 	tr, start := newTrial(t, 10), time.Now()
 	kinds, stalls, levels := faults(), map[string]time.Duration{}, map[string][]float64{}
-	for i := range *soakFaults {
-		if time.Since(start) > soakLimit {
-			t.Errorf("only %d faults fitted in %v", i, soakLimit)
-			break
+	caused, overlapping := 0, 0
+	for round := 0; caused < *soakFaults; round++ {
+		overlapping += tr.storm()
+		stalls["overlapping faults"] = max(stalls["overlapping faults"], tr.ranks.LongestStall())
+		f := kinds[round%len(kinds)]
+		stalls[f.name] = max(stalls[f.name], tr.inject(f, false))
+		caused += faultsInRound + 1
+		if round%loneEvery == 0 {
+			tr.awaitCalm()
+			f := kinds[round/loneEvery%3] // The first three lose a worker.
+			stall := tr.inject(f, true)
+			stalls[f.name+", alone"], caused = max(stalls[f.name+", alone"], stall), caused+1
+			if stall > 3*time.Second {
+				t.Errorf("%s alone stalled a rank for %v", f.name, stall)
+			}
 		}
-		if i%len(kinds) == 0 {
-			tr.rand.Shuffle(len(kinds), func(a, b int) { kinds[a], kinds[b] = kinds[b], kinds[a] })
-		}
-		f, long := kinds[i%len(kinds)], i/len(kinds)%10 == 1
-		name, stall := f.name+map[bool]string{true: ", long"}[long], tr.inject(f, long)
-		stalls[name] = max(stalls[name], stall)
-		t.Logf("%3d at %3.0f s: %s: %.1f s", i+1, time.Since(start).Seconds(), name, stall.Seconds())
+		t.Logf("%4d faults after %4.0f s", caused, time.Since(start).Seconds())
 		for _, n := range []*node{tr.coordinators[0], tr.workers[0], tr.consumers[0], tr.nats[0], tr.etcd[0]} {
 			levels[n.name] = append(levels[n.name], n.Memory("VmRSS"))
 		}
@@ -198,7 +275,7 @@ func TestSoak(t *testing.T) {
 		levels["etcd's database"] = append(levels["etcd's database"], float64(size)/(1<<20))
 	}
 	steps, _ := tr.ranks.Taken()
-	t.Logf("each rank took at least %d steps in %v; the longest stalls:", steps, time.Since(start).Round(time.Second))
+	t.Logf("%d of %d faults began during another, and each rank took at least %d steps; the longest stalls:", overlapping, caused, steps)
 	for _, name := range slices.Sorted(maps.Keys(stalls)) {
 		t.Logf("  %-38s %5.1f s", name, stalls[name].Seconds())
 	}
@@ -214,8 +291,8 @@ func requireFlat(t *testing.T, name string, mib []float64) {
 		medians = append(medians, slices.Sorted(slices.Values(quarter))[len(quarter)/2])
 	}
 	t.Logf("%s, median MiB by quarter: %.1f", name, medians)
-	// The database grows by pages, and etcd's own memory is only shown: its members are killed, and it is not ours.
-	if len(medians) == 4 && medians[3] > 1.25*medians[1]+0.5 && name != "etcd" {
+	// The database grows by pages.
+	if len(medians) == 4 && medians[3] > 1.25*medians[1]+0.5 {
 		t.Errorf("%s grows", name)
 	}
 }

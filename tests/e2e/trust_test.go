@@ -22,6 +22,7 @@ import (
 
 	"github.com/speechfeed/speechfeed/internal/consumer/socket"
 	"github.com/speechfeed/speechfeed/internal/control"
+	"github.com/speechfeed/speechfeed/internal/control/message"
 	"github.com/speechfeed/speechfeed/internal/control/status"
 	"github.com/speechfeed/speechfeed/internal/job/jobtest"
 	"github.com/speechfeed/speechfeed/tests/e2e/cluster"
@@ -74,15 +75,15 @@ func TestASecuredPoolOutlivesItsTokensAndKeepsItsSecrets(t *testing.T) {
 		t.Errorf("etcd must hold the consumer's server and no secret: %s", held)
 	}
 
-	broker := control.BrokerOf(recordOf(t, root))
-	dial := func(b control.Broker, login ...nats.Option) (*nats.Conn, error) {
-		return connect(own, append(b.Dialer().Options, login...)...)
+	broker := recordOf(t, root).Broker
+	dial := func(b message.Broker, login ...nats.Option) (*nats.Conn, error) {
+		return connect(own, append(control.BrokerDialer(b).Options, login...)...)
 	}
 	need(dial(broker))(t).Close()
-	if _, err := dial(control.Broker{Certificate: broker.Certificate}, nats.UserInfo("writer", secret)); !errors.Is(err, nats.ErrAuthorization) {
+	if _, err := dial(message.Broker{Certificate: broker.Certificate}, nats.UserInfo("writer", secret)); !errors.Is(err, nats.ErrAuthorization) {
 		t.Errorf("the pool's login got %v from the consumer's server", err)
 	}
-	_, err := dial(control.Broker{Token: broker.Token, Certificate: string(need(os.ReadFile(id.CA))(t))})
+	_, err := dial(message.Broker{Token: broker.Token, Certificate: string(need(os.ReadFile(id.CA))(t))})
 	jobtest.RequireError(t, err, "unknown authority")
 
 	c.Etcd.Kill() // It forgets all tokens.
@@ -209,19 +210,19 @@ func TestUsersTextAltersNoKeySubjectOrPath(t *testing.T) {
 	for _, kv := range need(etcd.Get(t.Context(), "\x00", clientv3.WithFromKey()))(t).Kvs {
 		names = append(names, string(kv.Key))
 	}
-	for _, message := range recorded() {
-		names = append(names, message.Subject)
+	for _, msg := range recorded() {
+		names = append(names, msg.Subject)
 	}
 	for _, file := range need(filepath.Glob(filepath.Join(cache, "*", "*")))(t) {
 		names = append(names, strings.TrimPrefix(file, cache))
 	}
-	ours := regexp.MustCompile(`^(/speechfeed/v1/|speechfeed\.|_INBOX\.|/catalogs/|/in-use/)\w+([./@-]+\w+)*$`)
+	ours := regexp.MustCompile(`^(/speechfeed/v2/|speechfeed\.|_INBOX\.|/catalogs/|/in-use/)\w+([./@-]+\w+)*$`)
 	for _, name := range names {
 		if !ours.MatchString(name) || strings.Contains(name, "..") {
 			t.Errorf("%q is not one of our names", name)
 		}
 	}
-	for _, kind := range []string{"/claims/", "speechfeed.batch.", "/catalogs/"} {
+	for _, kind := range []string{"/groups/", "speechfeed.batch.", "/catalogs/"} {
 		if !slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, kind) }) {
 			t.Errorf("no name with %s was seen", kind)
 		}

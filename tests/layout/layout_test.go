@@ -17,13 +17,13 @@ const (
 // belongs to the nearest listed folder above it, and may import the other packages of that folder.
 var layers = [][]string{
 	{"internal/base"},
-	{"pkg/example", "internal/batch", "internal/storage/pathname", "internal/storage/cachedir", "internal/control/status"},
+	{"pkg/example", "internal/batch", "internal/storage/pathname", "internal/storage/cachedir", "internal/control/status", "internal/control/health"},
 	{"internal/dsp", "internal/storage", "internal/job/format"},
 	{"internal/text", "internal/audio", "internal/array", "internal/index/catalog"},
 	{"pkg/plan", "pkg/featurize", "pkg/transport", "internal/index/probe"},
-	{"internal/job", "internal/sched", "internal/dataset/overview", "internal/daemon/terminal"},
-	{"internal/order", "internal/manifest", "internal/recipe", "internal/control/lease"},
-	{"internal/index", "internal/maker", "internal/control", "internal/daemon/metrics", "internal/cli/reference"},
+	{"internal/job", "internal/dataset/overview", "internal/daemon/terminal"},
+	{"internal/order", "internal/manifest", "internal/recipe", "internal/control/message"},
+	{"internal/index", "internal/maker", "internal/control", "internal/control/lease", "internal/sched", "internal/daemon/metrics", "internal/cli/reference"},
 	{"internal/dataset", "internal/daemon", "internal/daemon/broker"},
 	{"internal/explain", "internal/coordinator", "internal/worker", "internal/consumer"},
 	{"internal/explain/page", "internal/daemon/embedded", "internal/consumer/socket"},

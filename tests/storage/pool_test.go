@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/speechfeed/speechfeed/internal/control/message"
 	"github.com/speechfeed/speechfeed/internal/dataset"
 	"github.com/speechfeed/speechfeed/internal/explain"
 	"github.com/speechfeed/speechfeed/internal/job/jobtest"
@@ -71,9 +72,9 @@ func TestAThousandShards(t *testing.T) {
 	})
 }
 
-// makeOnPool makes each step on the worker that is granted it. A cache holds a quarter of the shards.
+// makeOnPool makes each step on the worker that holds its lane. A cache holds a quarter of the shards.
 func makeOnPool(t *testing.T, run *jobtest.Run, epoch *dataset.Epoch, ranks, size int) (keys []string) {
-	var workers []sched.Worker
+	workers := map[string]*message.Worker{}
 	makers := map[string]*maker.Maker{}
 	for i := range size {
 		store, id := storage.Unrestricted(), fmt.Sprint(i)
@@ -81,30 +82,36 @@ func makeOnPool(t *testing.T, run *jobtest.Run, epoch *dataset.Epoch, ranks, siz
 			t.Fatal(err)
 		}
 		makers[id] = maker.New(run.Job, maker.Options{Store: store})
-		workers = append(workers, sched.Worker{ID: id, Cores: 1})
+		workers[id] = &message.Worker{Cores: 1}
 	}
-	holders := map[[2]int]string{}
+	holders := make([][message.LaneCount]string, ranks)
 	for rank := range ranks {
-		grants, _ := sched.Assign([]sched.Feed{{
-			Blocks:  sched.Span{End: epoch.Steps()}.Blocks(0, epoch.Steps()),
-			Streams: sched.Streams{Count: epoch.Streams(), WorldSize: ranks, Rank: rank},
-		}}, workers)
-		for _, g := range grants {
-			for i := range g.Count {
-				holders[[2]int{g.At(i).Step, rank}] = g.Worker
-			}
-		}
+		holders[rank] = leaseLanes(workers, epoch, rank)
 	}
 	for step := range epoch.Steps() {
 		for rank := range ranks {
 			order := epoch.Order(rank, step)
-			if _, err := makers[holders[[2]int{step, rank}]].Make(t.Context(), order, nil); err != nil {
+			if _, err := makers[holders[rank][message.LaneOf(ranks, rank, step)]].Make(t.Context(), order, nil); err != nil {
 				t.Fatal(err)
 			}
 			keys = append(keys, order.Keys()...)
 		}
 	}
 	return keys
+}
+
+// leaseLanes returns the worker of each lane, as a leader decides it for a host that has one rank of the epoch.
+func leaseLanes(workers map[string]*message.Worker, epoch *dataset.Epoch, rank int) (holders [message.LaneCount]string) {
+	leader, now := sched.NewLeader(""), time.Now()
+	leader.Step(message.Records{Workers: workers, Groups: map[string]*message.Group{"host": {Layout: epoch.Layout()}}}, now)
+	opening := leader.Step(message.Report{Group: "host", Serial: 1, Open: []int{0}, Feeds: []message.Feed{{Rank: rank, End: 1}}}, now).Open[0]
+	planning := leader.Step(sched.Opened{Task: opening.ID}, now).Plan[0]
+	for _, write := range leader.Step(sched.Planned{Task: planning.ID, Info: message.EpochInfo{Streams: epoch.Streams()}}, now).Writes {
+		for lane := range write.Lease.Lanes.Each {
+			holders[lane] = write.Key.Worker
+		}
+	}
+	return holders
 }
 
 func TestStalledReadsHoldUpNoOtherBatch(t *testing.T) {

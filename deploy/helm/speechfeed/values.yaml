@@ -8,6 +8,9 @@ imagePullSecrets: []
 
 logLevel: info
 
+# Releases that share an external etcd or NATS each need their own.
+pool: default
+
 # Of coordinators, workers, consumers and the test. Add supplementalGroups to read a group's data.
 podSecurityContext:
   runAsUser: 65532

@@ -60,7 +60,7 @@ func (r *Region) Get(n int) []byte {
 			return memory
 		}
 	}
-	return recycle.Get(n)
+	return recycle.Mapped{}.Get(n)
 }
 
 // allocate takes the lowest gap that is large enough, so that few pages are ever touched.
@@ -111,7 +111,7 @@ func (r *Region) Put(b []byte) {
 	defer r.mu.Unlock()
 	i, ok := r.blockOf(b)
 	if !ok {
-		recycle.Put(b)
+		recycle.Mapped{}.Put(b)
 		return
 	}
 	r.blocks = slices.Delete(r.blocks, i, i+1)

@@ -16,12 +16,10 @@ import (
 )
 
 const (
-	// sendBufferBytes lets a usual batch cross in one write. The kernel may grant less.
-	sendBufferBytes = 4 << 20
+	// maxSendBuffer lets a usual batch cross in one write. The kernel may grant less.
+	maxSendBuffer = 4 << 20
 	// answerTimeout limits how long a client may take over a request or a file.
 	answerTimeout = time.Minute
-	// waitingInterval is how often a stalled feed says what it waits for.
-	waitingInterval = 250 * time.Millisecond
 )
 
 // Serve gives each connection to listener a feed of c, until ctx ends. It then
@@ -54,13 +52,7 @@ func serveConn(ctx context.Context, conn net.Conn, c *consumer.Consumer, log hcl
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { conn.Close() })
-	if unix, ok := conn.(*net.UnixConn); ok {
-		if err := unix.SetWriteBuffer(sendBufferBytes); err != nil {
-			log.Debug("keeping the default socket buffer", "error", err)
-		}
-	}
-
-	s := newSession(conn)
+	s := newSession(conn, c)
 	first, err := s.readRequest()
 	if s.in.passed != nil {
 		region, err := sharedmem.Map(s.in.passed)

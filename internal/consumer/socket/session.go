@@ -36,6 +36,10 @@ type session struct {
 	conn net.Conn
 	// in is conn, read so that a descriptor that comes with the first byte is kept.
 	in *descriptorReader
+	// sendBuffer is the size that the socket's buffer was last set to.
+	sendBuffer int
+	// patience is the time after which a stalled feed says again what it waits for.
+	patience func() time.Duration
 	// lender is nil unless the client has shared memory.
 	lender  *lender
 	request Request
@@ -53,9 +57,9 @@ type session struct {
 	started chan struct{}
 }
 
-func newSession(conn net.Conn) *session {
+func newSession(conn net.Conn, c *consumer.Consumer) *session {
 	started := make(chan struct{})
-	return &session{conn: conn, in: &descriptorReader{conn: conn}, started: started, start: sync.OnceFunc(func() { close(started) })}
+	return &session{conn: conn, patience: c.Patience, in: &descriptorReader{conn: conn}, started: started, start: sync.OnceFunc(func() { close(started) })}
 }
 
 // open loads the request's job from the client and opens the feed.
@@ -268,14 +272,24 @@ func (s *session) sendBatch(ctx context.Context, last bool) error {
 		return writeFrame(s.conn, m, nil)
 	}
 	defer b.Release()
+	s.fitSendBuffer(len(b.Payload))
 	return writeFrame(s.conn, m, b.Payload)
+}
+
+// fitSendBuffer keeps the socket from holding more than a few batches, however small they are. Linux grants twice what is asked.
+func (s *session) fitSendBuffer(batchBytes int) {
+	size := min(batchBytes, maxSendBuffer)
+	if unix, ok := s.conn.(*net.UnixConn); ok && (size > s.sendBuffer || size < s.sendBuffer*2/3) {
+		s.sendBuffer = size
+		_ = unix.SetWriteBuffer(size) // It fails only on a closed connection, as the write that follows will say.
+	}
 }
 
 // await returns what get does, and meanwhile tells the client why it waits.
 // kind is that of an error about which nothing more is known.
 func await[T any](ctx context.Context, s *session, kind string, get func(context.Context) (T, error)) (T, error) {
 	for {
-		limited, cancel := context.WithTimeout(ctx, waitingInterval)
+		limited, cancel := context.WithTimeout(ctx, s.patience())
 		value, err := get(limited)
 		expired := limited.Err()
 		cancel()

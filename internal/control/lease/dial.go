@@ -16,9 +16,13 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 )
+
+// anyKey is read where only the fact of an answer counts.
+const anyKey = "/speechfeed/"
 
 // The failures of Dial that waiting does not mend.
 var (
@@ -26,8 +30,9 @@ var (
 	ErrCredentials = errors.New("access is denied")
 )
 
-// Target says where etcd is and how to get in. Only Endpoints is required.
+// Target says where etcd is and how to get in. Pool and Endpoints are required.
 type Target struct {
+	Pool           string
 	Endpoints      []string
 	TLS            *tls.Config
 	User, Password string
@@ -41,7 +46,7 @@ func Dial(ctx context.Context, to Target, log hclog.Logger) (*Client, error) {
 		DialKeepAliveTimeout: callTimeout,
 		// By default gRPC sleeps up to two minutes between attempts.
 		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: retryPause, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
+			Backoff:           backoff.Config{BaseDelay: retries.First, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
 			MinConnectTimeout: callTimeout,
 		})},
 	}
@@ -54,12 +59,23 @@ func Dial(ctx context.Context, to Target, log hclog.Logger) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := New(etcd, DefaultTTL, log)
+	c := New(etcd, to.Pool, DefaultTTL, log)
 	if err := retryUnlessRefused(ctx, c.tryWriting); err != nil {
 		c.Close()
 		return nil, err
 	}
+	go c.distrustAfterOutages()
 	return c, nil
+}
+
+// distrustAfterOutages runs until the client is closed. Whatever answers after a lost connection may have been restored.
+func (c *Client) distrustAfterOutages() {
+	conn := c.etcd.ActiveConnection()
+	for state := conn.GetState(); conn.WaitForStateChange(c.etcd.Ctx(), state); state = conn.GetState() {
+		if state == connectivity.Ready {
+			c.distrust()
+		}
+	}
 }
 
 // connect waits for a connection. It calls gRPC directly, because etcd's client
@@ -71,7 +87,7 @@ func connect(ctx context.Context, config clientv3.Config) (*clientv3.Client, err
 	}
 	keys := etcdserverpb.NewKVClient(etcd.ActiveConnection())
 	err = retryUnlessRefused(ctx, func(ctx context.Context) error {
-		_, err := keys.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte(leaderKey)})
+		_, err := keys.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte(anyKey)})
 		switch s := status.Convert(err); {
 		case s.Code() == codes.DeadlineExceeded || s.Code() == codes.Canceled:
 			return context.DeadlineExceeded
@@ -98,7 +114,7 @@ func logIn(ctx context.Context, config clientv3.Config) (etcd *clientv3.Client, 
 	config.DialTimeout = 5 * callTimeout // A password's hash is slow to check.
 	config.DialOptions = append(config.DialOptions, grpc.WithStreamInterceptor(
 		func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
-			_, _ = etcd.Get(ctx, leaderKey, clientv3.WithSerializable()) // It replaces a token that has expired.
+			_, _ = etcd.Get(ctx, anyKey, clientv3.WithSerializable()) // It replaces a token that has expired.
 			return open(ctx, desc, conn, method, opts...)
 		}))
 	err = retryUnlessRefused(ctx, func(context.Context) (err error) {
@@ -121,7 +137,7 @@ func (s separateStreams) Watch(ctx context.Context, key string, opts ...clientv3
 
 // tryWriting deletes a key that never exists, so that a user who may only read is told at the start.
 func (c *Client) tryWriting(ctx context.Context) error {
-	_, err := c.etcd.Txn(ctx).Then(clientv3.OpGet(root, clientv3.WithPrefix(), clientv3.WithCountOnly()), clientv3.OpDelete(root+"probe")).Commit()
+	_, err := c.etcd.Txn(ctx).Then(clientv3.OpGet(c.root, clientv3.WithPrefix(), clientv3.WithCountOnly()), clientv3.OpDelete(c.root+"probe")).Commit()
 	return err
 }
 
@@ -147,6 +163,6 @@ func retryUnlessRefused(ctx context.Context, call func(context.Context) error) (
 
 // Ping fails unless etcd, with a quorum, answers before ctx ends.
 func (c *Client) Ping(ctx context.Context) error {
-	_, err := c.etcd.Get(ctx, leaderKey)
+	_, err := c.etcd.Get(ctx, c.root+leaderKey)
 	return err
 }

@@ -2,104 +2,127 @@ package lease
 
 import (
 	"context"
-	"errors"
-	"slices"
+	"sync"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/speechfeed/speechfeed/internal/sched"
+	"github.com/speechfeed/speechfeed/internal/base/wake"
+	"github.com/speechfeed/speechfeed/internal/control/message"
 )
 
-// maxOps is etcd's default limit on one transaction.
-const maxOps = 128
+// LeaderTTL is how long a dead coordinator leads, in a pool whose other sessions last ttl.
+func LeaderTTL(ttl time.Duration) time.Duration { return ttl / 5 * 3 }
 
-// ErrDeposed means that a term has ended.
-var ErrDeposed = errors.New("this coordinator no longer leads")
-
-// Term is one coordinator's time as leader.
+// Term is one coordinator's time as leader. It is safe for concurrent use.
 type Term struct {
-	*Session
+	client *Client
 	// revision is the one at which this term's election key was created. Every write is conditional on it.
 	revision int64
+	changed  wake.Signal
+
+	mu sync.Mutex
+	// pending has the latest write of each key that etcd has not yet taken.
+	pending map[message.LeaseKey]*clientv3.Op
 }
 
-// Lead waits until no other coordinator leads, and then calls lead. Its context
-// ends with ctx, or when the election key is seen to have gone.
-func (s *Session) Lead(ctx context.Context, name string, lead func(context.Context, *Term)) {
-	ctx, end := context.WithCancel(ctx)
-	defer end()
-	keys := watch(ctx, s.Client, leaderKey, func(kv *mvccpb.KeyValue) (*mvccpb.KeyValue, error) { return kv, nil })
-	var term *Term // It is nil until this session has won.
-	done := make(chan struct{})
-	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case current := <-keys:
-			switch {
-			case term != nil:
-				if len(current) == 0 || current[0].CreateRevision != term.revision {
-					end()
-				}
-			case len(current) == 0:
-				s.campaign(ctx, name)
-			case clientv3.LeaseID(current[0].Lease) == s.id:
-				term = &Term{s, current[0].CreateRevision}
-				go func() {
-					defer close(done)
-					defer end()
-					lead(ctx, term)
-				}()
-			}
+// Lead stands for election again and again until ctx ends. Each time it first calls mayStand, and if that
+// returns true it waits until no other coordinator leads, and calls lead. lead's context ends with the term.
+func (c *Client) Lead(ctx context.Context, name string, mayStand func(context.Context) bool, lead func(context.Context, *Term)) {
+	c.keep(ctx, LeaderTTL(c.ttl), func(ctx context.Context, session clientv3.LeaseID) {
+		if mayStand(ctx) {
+			c.stand(ctx, session, name, lead)
 		}
-	}
-	if term != nil {
-		<-done
-	}
-}
-
-// campaign leaves it to the watch to tell who won.
-func (s *Session) campaign(ctx context.Context, name string) {
-	vacant := clientv3.Compare(clientv3.CreateRevision(leaderKey), "=", 0)
-	_ = retry(ctx, func(ctx context.Context) error { // It fails only when ctx ends.
-		_, err := s.etcd.Txn(ctx).If(vacant).Then(s.put(leaderKey, name)).Commit()
-		return err
 	})
 }
 
-// Apply writes grants, on their workers' leases, and then takes others back. It
-// tries once. After an error any part may have been applied: see [Client.Grants].
-func (t *Term) Apply(ctx context.Context, workers []Worker, grant, revoke []sched.Grant) error {
-	leases := make(map[string]clientv3.LeaseID, len(workers))
-	for _, w := range workers {
-		leases[w.ID] = w.lease
-	}
-	var ops []clientv3.Op
-	written := map[string]bool{}
-	for _, g := range grant {
-		written[rangeKey(g)] = true
-		ops = append(ops, clientv3.OpPut(rangeKey(g), encode(rangeRecord{g.Stride, g.Count}), clientv3.WithLease(leases[g.Worker])))
-	}
-	for _, g := range revoke {
-		// A lane that was cut again keeps its key, which must not be deleted behind its new grant.
-		if !written[rangeKey(g)] {
-			ops = append(ops, clientv3.OpDelete(rangeKey(g)))
+func (c *Client) stand(ctx context.Context, session clientv3.LeaseID, name string, lead func(context.Context, *Term)) {
+	ctx, end := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer end()
+	var term *Term // It is nil until this session has won.
+	c.watch(ctx, leaderKey, func(kvs []*mvccpb.KeyValue, isWhole bool) {
+		if len(kvs) == 0 && !isWhole {
+			return
 		}
-	}
-	for part := range slices.Chunk(ops, maxOps) {
-		if err := t.commitIfLeading(ctx, part); err != nil {
-			return err
+		current := &mvccpb.KeyValue{}
+		if len(kvs) > 0 {
+			current = kvs[len(kvs)-1]
 		}
-	}
-	return nil
+		switch {
+		case term != nil && current.CreateRevision != term.revision:
+			end()
+		case current.Version == 0:
+			vacant := clientv3.Compare(clientv3.CreateRevision(c.root+leaderKey), "=", 0)
+			_ = c.write(ctx, func(ctx context.Context) error { // It fails only when ctx ends, and the watch tells who won.
+				_, err := c.etcd.Txn(ctx).If(vacant).Then(clientv3.OpPut(c.root+leaderKey, name, clientv3.WithLease(session))).Commit()
+				return err
+			})
+		case term == nil && clientv3.LeaseID(current.Lease) == session:
+			term = &Term{client: c, revision: current.CreateRevision, changed: wake.New(), pending: map[message.LeaseKey]*clientv3.Op{}}
+			for _, task := range []func(){func() { term.writeUntilDeposed(ctx) }, func() { lead(ctx, term) }} {
+				running.Go(func() {
+					defer end()
+					task()
+				})
+			}
+		}
+	})
 }
 
-func (t *Term) commitIfLeading(ctx context.Context, ops []clientv3.Op) error {
-	ctx, cancel := withCallLimit(ctx, callTimeout)
-	defer cancel()
-	reply, err := t.etcd.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(leaderKey), "=", t.revision)).Then(ops...).Commit()
-	if err == nil && !reply.Succeeded {
-		return ErrDeposed
+// Write has a lease put on its worker's session, or deleted if it is nil. It does not wait for etcd.
+func (t *Term) Write(key message.LeaseKey, lease *message.Lease, session int64) {
+	name := t.client.root + leasePrefix + key.Worker + "/" + key.Group
+	op := clientv3.OpDelete(name)
+	if lease != nil {
+		op = clientv3.OpPut(name, encode(lease), clientv3.WithLease(clientv3.LeaseID(session)))
 	}
-	return err
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.pending[key] = &op
+	t.changed.Notify()
+}
+
+func (t *Term) writeUntilDeposed(ctx context.Context) {
+	for isLeading := true; isLeading; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-t.changed:
+		}
+		// Each attempt takes the latest writes. One for a worker that has just left fails them all, until the leader replaces it.
+		_ = t.client.write(ctx, func(ctx context.Context) (err error) {
+			isLeading, err = t.commitSome(ctx)
+			return err
+		})
+	}
+}
+
+// commitSome writes one transaction of what is pending.
+func (t *Term) commitSome(ctx context.Context) (isLeading bool, err error) {
+	t.mu.Lock()
+	taken, ops := map[message.LeaseKey]*clientv3.Op{}, []clientv3.Op{}
+	for key, op := range t.pending {
+		if len(ops) == maxOps {
+			t.changed.Notify()
+			break
+		}
+		taken[key], ops = op, append(ops, *op)
+	}
+	t.mu.Unlock()
+	isElected := clientv3.Compare(clientv3.CreateRevision(t.client.root+leaderKey), "=", t.revision)
+	reply, err := t.client.etcd.Txn(ctx).If(isElected).Then(ops...).Commit()
+	if err != nil {
+		return true, err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for key, op := range taken {
+		if t.pending[key] == op {
+			delete(t.pending, key)
+		}
+	}
+	return reply.Succeeded, nil
 }

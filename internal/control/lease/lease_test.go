@@ -2,9 +2,7 @@ package lease
 
 import (
 	"context"
-	"errors"
-	"reflect"
-	"slices"
+	"fmt"
 	"sync"
 	"testing"
 	"time"
@@ -15,8 +13,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.uber.org/zap"
 
-	"github.com/speechfeed/speechfeed/internal/sched"
-	"github.com/speechfeed/speechfeed/pkg/plan"
+	"github.com/speechfeed/speechfeed/internal/control/message"
 )
 
 func must(t *testing.T, err error) {
@@ -35,111 +32,86 @@ func startEtcd(t *testing.T) *Client {
 	must(t, err)
 	t.Cleanup(etcd.Close)
 	<-etcd.Server.ReadyNotify()
-	c := New(v3client.New(etcd.Server), time.Minute, hclog.NewNullLogger())
+	c := New(v3client.New(etcd.Server), "test", time.Minute, hclog.NewNullLogger())
 	t.Cleanup(c.Close)
 	return c
 }
 
-func newSession(t *testing.T, c *Client) *Session {
-	s := &Session{Client: c}
-	must(t, s.grant(t.Context()))
-	return s
-}
-
-// stand enters s into the election. The channel gives its term, and closes when that ends.
-func stand(t *testing.T, s *Session) <-chan *Term {
-	terms := make(chan *Term, 1)
+// background runs a task until stop is called or the test ends.
+func background(t *testing.T, task func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
-	t.Cleanup(running.Wait)
-	running.Go(func() {
-		defer close(terms)
-		s.Lead(t.Context(), "test", func(ctx context.Context, term *Term) {
-			terms <- term
-			<-ctx.Done()
-		})
-	})
-	return terms
+	running.Go(func() { task(ctx) })
+	stop = func() {
+		cancel()
+		running.Wait()
+	}
+	t.Cleanup(stop)
+	return stop
 }
 
-func TestADeposedLeaderCannotWrite(t *testing.T) {
-	c, ctx := startEtcd(t), t.Context()
-	worker := newSession(t, c)
-	must(t, worker.PutWorker(ctx, Worker{Worker: sched.Worker{ID: "w"}}))
-	workers := <-c.WatchWorkers(ctx)
-	var grants []sched.Grant // more than one transaction holds
-	for epoch := 100; epoch < 100+2*maxOps; epoch++ {
-		grants = append(grants, sched.Grant{Worker: "w", Feed: "f", Range: sched.Range{Epoch: epoch, First: 3, Stride: 2, Count: 9}})
+// awaitKeys waits until there are just so many under a prefix.
+func awaitKeys(t *testing.T, c *Client, prefix string, keys int) *clientv3.GetResponse {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(5 * time.Millisecond) {
+		held, err := c.etcd.Get(t.Context(), c.root+prefix, clientv3.WithPrefix())
+		must(t, err)
+		if len(held.Kvs) == keys {
+			return held
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("%q has %d keys, want %d", prefix, len(held.Kvs), keys)
+		}
 	}
+}
 
-	firstTerms := stand(t, newSession(t, c))
-	first := <-firstTerms
-	secondTerms := stand(t, newSession(t, c))
-	must(t, first.Apply(ctx, workers, grants, nil))
-	if len(secondTerms) > 0 {
+func TestADeposedLeaderCannotWriteAndLeasesGoWithTheirWorker(t *testing.T) {
+	c := startEtcd(t)
+	worker := c.WorkerRegistry("w")
+	worker.PutWorker(message.Worker{})
+	stopWorker := background(t, func(ctx context.Context) { worker.Run(ctx, func() {}) })
+	session := awaitKeys(t, c, workerPrefix, 1).Kvs[0].Lease
+	terms := make(chan *Term, 4)
+	for range 2 {
+		background(t, func(ctx context.Context) {
+			c.Lead(ctx, "test", func(context.Context) bool { return true }, func(ctx context.Context, term *Term) {
+				terms <- term
+				<-ctx.Done()
+			})
+		})
+	}
+	key := func(group int) message.LeaseKey { return message.LeaseKey{Worker: "w", Group: fmt.Sprint(group)} }
+	first := <-terms
+	for group := range 2 * maxOps { // That is more than one transaction holds.
+		first.Write(key(group), &message.Lease{}, session)
+	}
+	awaitKeys(t, c, leasePrefix, 2*maxOps)
+	if len(terms) > 0 {
 		t.Fatal("two coordinators lead")
 	}
-	first.revoke()
-	second := <-secondTerms
-	<-firstTerms
-	if err := first.Apply(ctx, workers, nil, grants); !errors.Is(err, ErrDeposed) {
-		t.Errorf("the old leader's write gave %v", err)
+	_, err := c.etcd.Delete(t.Context(), c.root+leaderKey)
+	must(t, err)
+	second := <-terms
+	first.Write(key(0), nil, 0)
+	if isLeading, err := first.commitSome(t.Context()); isLeading || err != nil {
+		t.Errorf("the old leader's write gave %v, %v", isLeading, err)
 	}
-	must(t, second.Apply(ctx, workers, nil, grants[:1]))
-	if got := <-c.WatchGrants(ctx, "w"); !slices.Equal(got, grants[1:]) {
-		t.Errorf("the worker holds %d grants, want all but the first of %d", len(got), len(grants))
-	}
-
-	worker.revoke()
-	if left, err := c.Grants(ctx); err != nil || len(left) > 0 {
-		t.Errorf("%d grants outlive their worker, %v", len(left), err)
-	}
+	awaitKeys(t, c, leasePrefix, 2*maxOps)
+	second.Write(key(1), nil, 0)
+	awaitKeys(t, c, leasePrefix, 2*maxOps-1)
+	stopWorker()
+	awaitKeys(t, c, leasePrefix, 0)
 }
 
-func TestAClaimHoldsAcrossConsumersUntilItsLeaseEnds(t *testing.T) {
-	c, ctx := startEtcd(t), t.Context()
-	here, there := newSession(t, c), newSession(t, c)
-	first := Feed{ID: "b", Job: "00", Layout: plan.Layout{WorldSize: 1}, Run: "../../workers", Owner: "one"}
-	second := first
-	second.ID, second.Owner = "a", "two"
-	must(t, there.PutFeed(ctx, first))
-	must(t, here.PutFeed(ctx, second))
-	if rival, err := there.Rival(ctx, first); rival != nil || err != nil {
-		t.Errorf("the first has the rival %v, %v", rival, err)
-	}
-	if rival, err := here.Rival(ctx, second); rival == nil || *rival != (Rival{Owner: "one"}) {
-		t.Errorf("the second has the rival %v, %v", rival, err)
-	}
-	there.revoke()
-	if rival, err := here.Rival(ctx, second); rival != nil || err != nil {
-		t.Errorf("a dead consumer's claim is held by %v, %v", rival, err)
-	}
-	must(t, here.DeleteFeed(ctx, second))
-	if left, err := c.etcd.Get(ctx, "/", clientv3.WithPrefix()); err != nil || left.Count > 0 {
-		t.Errorf("keys are left: %v, %v", left, err)
-	}
-}
-
-func TestRecordsOfVersion1AreReadWhateverIsAdded(t *testing.T) {
-	c, ctx := startEtcd(t), t.Context()
-	for key, fields := range map[string]string{
-		"workers/w":      `"cores": 4, "output_version": 1, "draining": true, "ffmpeg": "7.1"`,
-		"ranges/w/f/2.3": `"stride": 4, "count": 5`,
-		"feeds/f": `"job": "0a", "output_version": 1, "layout": {"world_size": 8, "accumulate": 2}, "rank": 7, "epochs": 3,
-			"from": {"format": 1, "plan_version": 1, "digest": "d", "epoch": 2}, "run": "r", "owner": "o", "worst": true, "nats": "n"`,
-	} {
-		_, err := c.etcd.Put(ctx, "/speechfeed/v1/"+key, `{"of a later release": {}, `+fields+"}")
-		must(t, err)
-	}
-	got := []any{<-c.WatchWorkers(ctx), <-c.WatchGrants(ctx, "w"), <-c.WatchFeeds(ctx)}
-	want := []any{
-		[]Worker{{Worker: sched.Worker{ID: "w", Cores: 4, Version: 1, Draining: true}, FFmpeg: "7.1"}},
-		[]sched.Grant{{Worker: "w", Feed: "f", Range: sched.Range{Epoch: 2, First: 3, Stride: 4, Count: 5}}},
-		[]Feed{{
-			ID: "f", Job: "0a", Version: 1, Layout: plan.Layout{WorldSize: 8, Accumulate: 2}, Rank: 7, Epochs: 3,
-			From: plan.Checkpoint{Format: 1, PlanVersion: 1, Digest: "d", Epoch: 2}, Run: "r", Owner: "o", Worst: true, NATS: "n",
-		}},
-	}
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got %+v\nwant %+v", got, want)
-	}
+func TestARegistryMendsWhatARestoreHasChanged(t *testing.T) {
+	c := startEtcd(t)
+	host := c.ConsumerRegistry("h")
+	host.PutGroup("h-new", message.Group{})
+	background(t, func(ctx context.Context) { host.Run(ctx, func() {}) })
+	awaitKeys(t, c, groupPrefix+"h-new", 1)
+	_, err := c.etcd.Txn(t.Context()).Then(clientv3.OpDelete(c.root+groupPrefix+"h-new"), clientv3.OpPut(c.root+groupPrefix+"h-old", "{}")).Commit()
+	must(t, err)
+	c.distrust()
+	awaitKeys(t, c, groupPrefix+"h-new", 1)
+	awaitKeys(t, c, groupPrefix+"h-old", 0)
 }

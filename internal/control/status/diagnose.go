@@ -37,6 +37,11 @@ func Diagnose(before, after []Sample) Report {
 	if warning := MixedFFmpeg(ffmpeg); warning != "" {
 		r.Warnings = append(r.Warnings, warning)
 	}
+	for _, s := range after {
+		if s.Trouble != "" {
+			r.Warnings = append(r.Warnings, s.Trouble)
+		}
+	}
 	for _, f := range p.feeds {
 		r.Feeds = append(r.Feeds, f.FeedReport)
 		if f.Cause == WorkerCPU {

@@ -8,20 +8,32 @@ import "time"
 
 // Sample describes one part of a pool: exactly one field is set.
 type Sample struct {
+	// Trouble names a daemon, and says why it cannot work.
+	Trouble     string       `json:"trouble,omitempty"`
 	Coordinator *Coordinator `json:"coordinator,omitempty"`
 	Worker      *Worker      `json:"worker,omitempty"`
 	Feed        *Feed        `json:"feed,omitempty"`
+}
+
+// Troubles returns a sample for each of a daemon's troubles that is not empty.
+func Troubles(daemon string, troubles ...string) (samples []Sample) {
+	for _, trouble := range troubles {
+		if trouble != "" {
+			samples = append(samples, Sample{Trouble: daemon + ": " + Clip(trouble)})
+		}
+	}
+	return samples
 }
 
 // Coordinator is a coordinator's sample. A standby's gauges are zero.
 type Coordinator struct {
 	ID      string `json:"id"`
 	Leading bool   `json:"leading"`
-	// Feeds, Workers and Cores are those that etcd lists.
+	// Feeds are those that hosts have reported, and Workers and Cores those that etcd lists.
 	Feeds   int `json:"feeds"`
 	Workers int `json:"workers"`
 	Cores   int `json:"cores"`
-	// Ranges are leased now, and Grants is how many this process ever leased.
+	// Ranges counts the leases that there are now, and Grants those that this process ever wrote.
 	Ranges int   `json:"ranges"`
 	Grants int64 `json:"grants"`
 }

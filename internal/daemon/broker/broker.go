@@ -18,6 +18,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/speechfeed/speechfeed/internal/control"
+	"github.com/speechfeed/speechfeed/internal/control/message"
 )
 
 // handshakeSeconds is generous, since hundreds of workers may connect at once.
@@ -34,7 +35,7 @@ type Options struct {
 // its own token and certificate, which workers learn from etcd, and which end with it.
 type Broker struct {
 	// Access is what a worker needs to connect.
-	Access control.Broker
+	Access message.Broker
 
 	server *server.Server
 }
@@ -50,7 +51,7 @@ func Start(opts Options) (*Broker, error) {
 	if err := trial.Close(); err != nil {
 		return nil, err
 	}
-	b := &Broker{Access: control.Broker{URL: opts.URL, Token: rand.Text()}}
+	b := &Broker{Access: message.Broker{URL: opts.URL, Token: rand.Text()}}
 	host, _, _ := net.SplitHostPort(opts.Listen)
 	config := &server.Options{
 		Host: cmp.Or(host, "0.0.0.0"), Port: address.Port, NoSigs: true, NoLog: true, NoSystemAccount: true,

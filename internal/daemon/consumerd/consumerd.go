@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/speechfeed/speechfeed/internal/base/memory"
 	"github.com/speechfeed/speechfeed/internal/consumer"
 	"github.com/speechfeed/speechfeed/internal/consumer/socket"
 	"github.com/speechfeed/speechfeed/internal/daemon"
@@ -39,10 +40,10 @@ func serve(ctx context.Context, p *daemon.Process) error {
 		return err
 	}
 	defer servers.Close()
-	opts := consumer.Options{Etcd: servers.Etcd, NATS: servers.NATS, Dialer: servers.Dialer, Log: p.Log}
+	opts := consumer.Options{Etcd: servers.Etcd, Bus: servers.Bus, Dialer: servers.Bus.Dialer, Log: p.Log, Prefetch: memory.Fit(consumer.DefaultPrefetch)}
 	if advertised != nil {
 		// The consumer's own server has TLS wherever the pool's has it.
-		secure := servers.NATS.TLSRequired() || servers.NATS.Opts.Secure || advertised.Scheme == "tls"
+		secure := servers.Bus.Conn.TLSRequired() || servers.Bus.Conn.Opts.Secure || advertised.Scheme == "tls"
 		own, err := broker.Start(broker.Options{Listen: p.NATSListen, URL: advertised.String(), TLS: secure})
 		if err != nil {
 			return fmt.Errorf("--nats-listen: %w", err)

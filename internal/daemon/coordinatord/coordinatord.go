@@ -13,10 +13,14 @@ import (
 // Role is the coordinator's command line.
 var Role = daemon.Role{
 	Name: "coordinator", Summary: "Plans epochs and leases their steps to workers. One coordinator leads; others stand by.",
-	Settings: []string{"allow", "cache"}, Serve: serve,
+	Settings: []string{"allow", "cache", "plan-memory"}, Serve: serve,
 }
 
 func serve(ctx context.Context, p *daemon.Process) error {
+	planMemory, err := coordinator.ParsePlanMemory(p.PlanMemory)
+	if err != nil {
+		return err
+	}
 	store, err := storage.Open(p.Allow)
 	if err != nil {
 		return fmt.Errorf("--allow: %w", err)
@@ -29,7 +33,7 @@ func serve(ctx context.Context, p *daemon.Process) error {
 	defer servers.Close()
 	p.MarkReady(servers)
 	coordinator.Run(ctx, coordinator.Options{
-		Etcd: servers.Etcd, NATS: servers.NATS, Store: store, CacheDir: p.Cache, Log: p.Log, Expose: p.Metrics.WatchCoordinator,
+		Etcd: servers.Etcd, Bus: servers.Bus, PlanMemory: planMemory, Store: store, CacheDir: p.Cache, Log: p.Log, Expose: p.Metrics.WatchCoordinator,
 	})
 	return nil
 }

@@ -9,12 +9,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/speechfeed/speechfeed/internal/audio"
+	"github.com/speechfeed/speechfeed/internal/base/memory"
 	"github.com/speechfeed/speechfeed/internal/consumer"
 	"github.com/speechfeed/speechfeed/internal/coordinator"
 	"github.com/speechfeed/speechfeed/internal/maker"
@@ -59,15 +61,14 @@ func Start(ctx context.Context, opts Options) (*System, error) {
 func (s *System) start(ctx context.Context, opts Options) error {
 	log, store := cmp.Or(opts.Log, hclog.NewNullLogger()), cmp.Or(opts.Store, storage.Unrestricted())
 	go audio.FFmpegVersion() // The worker needs the answer, which comes while the servers start.
-	dialer, err := s.startNATS()
+	planMemory, err := coordinator.ParsePlanMemory(os.Getenv("SPEECHFEED_PLAN_MEMORY"))
+	if err != nil {
+		return err
+	}
+	bus, err := s.startNATS(ctx, log)
 	if err != nil {
 		return fmt.Errorf("starting the embedded NATS server: %w", err)
 	}
-	conn, err := dialer.Connect(ctx, log)
-	if err != nil {
-		return fmt.Errorf("connecting to the embedded NATS server: %w", err)
-	}
-	s.stops = append(s.stops, conn.Close)
 	etcd, err := s.startEtcd(ctx, log)
 	if err != nil {
 		return fmt.Errorf("starting the embedded etcd: %w", err)
@@ -77,14 +78,15 @@ func (s *System) start(ctx context.Context, opts Options) error {
 		shortcut = &transport.Shortcut{}
 	}
 	s.run(func(ctx context.Context) {
-		coordinator.Run(ctx, coordinator.Options{Etcd: etcd, NATS: conn, Store: store, CacheDir: opts.CacheDir, Log: log})
+		coordinator.Run(ctx, coordinator.Options{Etcd: etcd, Bus: bus, Store: store, CacheDir: opts.CacheDir, PlanMemory: planMemory, Log: log})
 	})
 	s.run(func(ctx context.Context) {
 		worker.Run(ctx, worker.Options{
-			Etcd: etcd, NATS: conn, Dialer: dialer, Store: store, CPUs: opts.CPUs, Log: log, Shortcut: shortcut, FFmpeg: audio.FFmpegVersion(),
+			Etcd: etcd, Bus: bus, Store: store, CPUs: opts.CPUs, Log: log, Shortcut: shortcut, FFmpeg: audio.FFmpegVersion(),
+			Memory: memory.Fit(worker.DefaultMemory),
 		})
 	})
-	s.Consumer = consumer.Start(consumer.Options{Etcd: etcd, NATS: conn, Dialer: dialer, Log: log, Shortcut: shortcut})
+	s.Consumer = consumer.Start(consumer.Options{Etcd: etcd, Bus: bus, Dialer: bus.Dialer, Log: log, Shortcut: shortcut, Prefetch: memory.Fit(consumer.DefaultPrefetch)})
 	s.stops = append(s.stops, s.Consumer.Close)
 	return nil
 }

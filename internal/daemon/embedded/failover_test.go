@@ -29,27 +29,24 @@ func startPoolThatFailsOver(t *testing.T) (c *consumer.Consumer, failOver func()
 	s, log, store := new(System), hclog.NewNullLogger(), storage.Unrestricted()
 	caches := []string{t.TempDir(), t.TempDir()}
 	t.Cleanup(s.Close)
-	dialer, err := s.startNATS()
+	bus, err := s.startNATS(t.Context(), log)
 	check(t, err)
-	conn, err := dialer.Connect(t.Context(), log)
-	check(t, err)
-	s.stops = append(s.stops, conn.Close)
 	etcd, err := s.startEtcd(t.Context(), log)
 	check(t, err)
 	startCoordinator := func(cache string) {
 		s.run(func(ctx context.Context) {
-			coordinator.Run(ctx, coordinator.Options{Etcd: etcd, NATS: conn, Store: store, CacheDir: cache, Log: log})
+			coordinator.Run(ctx, coordinator.Options{Etcd: etcd, Bus: bus, Store: store, CacheDir: cache, Log: log})
 		})
 	}
 	startCoordinator(caches[0])
 	stopLeader := s.stops[len(s.stops)-1]
-	c = consumer.Start(consumer.Options{Etcd: etcd, NATS: conn, Dialer: dialer, Log: log})
+	c = consumer.Start(consumer.Options{Etcd: etcd, Bus: bus, Dialer: bus.Dialer, Log: log})
 	s.stops = append(s.stops, c.Close)
 	return c, func() {
 		stopLeader()
 		startCoordinator(caches[1])
 		s.run(func(ctx context.Context) {
-			worker.Run(ctx, worker.Options{Etcd: etcd, NATS: conn, Dialer: dialer, Store: store, Log: log})
+			worker.Run(ctx, worker.Options{Etcd: etcd, Bus: bus, Store: store, Log: log})
 		})
 	}
 }

@@ -36,22 +36,19 @@ func TestAFeedKeepsToTheFFmpegThatIndexedIt(t *testing.T) {
 
 	s, log, store := new(System), hclog.NewNullLogger(), storage.Unrestricted()
 	t.Cleanup(s.Close)
-	dialer, err := s.startNATS()
+	bus, err := s.startNATS(t.Context(), log)
 	must(err)
-	conn, err := dialer.Connect(t.Context(), log)
-	must(err)
-	s.stops = append(s.stops, conn.Close)
 	etcd, err := s.startEtcd(t.Context(), log)
 	must(err)
 	s.run(func(ctx context.Context) {
-		coordinator.Run(ctx, coordinator.Options{Etcd: etcd, NATS: conn, Store: store, CacheDir: folder.Cache, Log: log})
+		coordinator.Run(ctx, coordinator.Options{Etcd: etcd, Bus: bus, Store: store, CacheDir: folder.Cache, Log: log})
 	})
 	addWorker := func(ffmpeg string) {
 		s.run(func(ctx context.Context) {
-			worker.Run(ctx, worker.Options{Etcd: etcd, NATS: conn, Dialer: dialer, Store: store, Log: log, FFmpeg: ffmpeg})
+			worker.Run(ctx, worker.Options{Etcd: etcd, Bus: bus, Store: store, Log: log, FFmpeg: ffmpeg})
 		})
 	}
-	s.Consumer = consumer.Start(consumer.Options{Etcd: etcd, NATS: conn, Dialer: dialer, Log: log})
+	s.Consumer = consumer.Start(consumer.Options{Etcd: etcd, Bus: bus, Dialer: bus.Dialer, Log: log})
 	s.stops = append(s.stops, s.Consumer.Close)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -65,7 +62,7 @@ func TestAFeedKeepsToTheFFmpegThatIndexedIt(t *testing.T) {
 	_, err = open("native").Next(ctx)
 	must(err)
 	feed := open("foreign")
-	for !strings.Contains(feed.WaitReason().Text, "indexed with ffmpeg "+version+", which no worker has") {
+	for !strings.Contains(feed.WaitReason().Text, "needs ffmpeg "+version+", which no worker has") {
 		brief, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
 		_, err := feed.Next(brief)
 		cancel()

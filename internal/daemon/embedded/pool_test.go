@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/pprof"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -95,8 +96,12 @@ func TestClosedFeedsLeaveNoMemory(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return runtime.NumGoroutine(), stats.HeapAlloc
 	}
+	var requests []consumer.Request
+	for seed := range 25 {
+		requests = append(requests, consumer.Request{Job: folder.Open(fmt.Sprintf("%sseed: %d", pairs, seed)).Job, RunID: fmt.Sprint(seed)})
+	}
 	train := func(seed int) {
-		feed := open(t, system, consumer.Request{Job: folder.Open(fmt.Sprintf("%sseed: %d", pairs, seed)).Job, RunID: fmt.Sprint(seed)})
+		feed := open(t, system, requests[seed])
 		if _, err := feed.Next(t.Context()); err != nil {
 			t.Fatal(err)
 		}
@@ -115,6 +120,7 @@ func TestClosedFeedsLeaveNoMemory(t *testing.T) {
 			return
 		}
 		if time.Now().After(deadline) {
+			_ = pprof.Lookup("goroutine").WriteTo(t.Output(), 1)
 			t.Fatalf("%d goroutines and %d bytes, against %d and %d before", goroutines, heap, idle, warm)
 		}
 	}

@@ -21,6 +21,8 @@ import (
 	"github.com/speechfeed/speechfeed/internal/control/lease"
 )
 
+const poolName = "local"
+
 // No role can die alone here, so pings may be rare, and a lease must outlast the longest suspension of the process.
 const (
 	leaseTTL     = 365 * 24 * time.Hour
@@ -32,17 +34,21 @@ const (
 // system keeps its own. They are written only once, since running servers read them.
 var shrinkEtcd = sync.OnceFunc(func() { wal.SegmentSizeBytes, backend.InitialMmapSize = 2<<20, 16<<20 })
 
-func (s *System) startNATS() (control.Dialer, error) {
+func (s *System) startNATS(ctx context.Context, log hclog.Logger) (*control.Bus, error) {
 	broker, err := server.NewServer(&server.Options{DontListen: true, NoSigs: true, NoLog: true, NoSystemAccount: true})
 	if err != nil {
-		return control.Dialer{}, err
+		return nil, err
 	}
 	broker.Start()
 	s.stops = append(s.stops, broker.Shutdown)
 	if !broker.ReadyForConnections(time.Minute) {
-		return control.Dialer{}, errors.New("it was not ready after a minute")
+		return nil, errors.New("it was not ready after a minute")
 	}
-	return control.Dialer{Options: []nats.Option{nats.InProcessServer(broker), nats.PingInterval(pingInterval)}}, nil
+	bus, err := control.Dialer{Options: []nats.Option{nats.InProcessServer(broker), nats.PingInterval(pingInterval)}}.Connect(ctx, poolName, log)
+	if err == nil {
+		s.stops = append(s.stops, bus.Conn.Close)
+	}
+	return bus, err
 }
 
 func (s *System) startEtcd(ctx context.Context, log hclog.Logger) (*lease.Client, error) {
@@ -63,7 +69,7 @@ func (s *System) startEtcd(ctx context.Context, log hclog.Logger) (*lease.Client
 	}
 	failures.started.Store(true)
 	s.stops = append(s.stops, etcd.Close)
-	client := lease.New(v3client.New(etcd.Server), leaseTTL, log)
+	client := lease.New(v3client.New(etcd.Server), poolName, leaseTTL, log)
 	s.stops = append(s.stops, client.Close)
 	return client, nil
 }

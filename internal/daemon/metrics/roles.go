@@ -25,8 +25,8 @@ func (r Registry) WatchCoordinator(sample func() status.Coordinator) {
 		s.gauge("feeds", "Feeds in the pool.", float64(c.Feeds))
 		s.gauge("workers", "Workers in the pool.", float64(c.Workers))
 		s.gauge("cores", "Their cores.", float64(c.Cores))
-		s.gauge("ranges", "Ranges that are leased to workers.", float64(c.Ranges))
-		s.counter("grants", "Ranges that were written to etcd.", float64(c.Grants))
+		s.gauge("ranges", "Leases that workers hold.", float64(c.Ranges))
+		s.counter("grants", "Leases that were written to etcd.", float64(c.Grants))
 	})
 }
 
@@ -38,8 +38,8 @@ func (r Registry) WatchWorker(sample func() status.Worker) {
 			unconfirmed += bytes
 		}
 		s.gauge("cores", "Cores that make batches.", float64(w.Cores))
-		s.flag("draining", "1 while it hands its ranges over.", w.Draining)
-		s.gauge("feeds", "Feeds of which it holds ranges.", float64(len(w.Unconfirmed)))
+		s.flag("draining", "1 while it hands its lanes over.", w.Draining)
+		s.gauge("feeds", "Feeds that it serves.", float64(len(w.Unconfirmed)))
 		s.counter("batches", "Batches made.", float64(w.Batches))
 		s.counter("batch_bytes", "Their size.", float64(w.Bytes))
 		s.counter("failures", "Attempts at a batch that failed.", float64(w.Failures))

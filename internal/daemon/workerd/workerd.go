@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/speechfeed/speechfeed/internal/audio"
+	"github.com/speechfeed/speechfeed/internal/base/memory"
 	"github.com/speechfeed/speechfeed/internal/daemon"
 	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/internal/worker"
@@ -38,7 +39,7 @@ func serve(ctx context.Context, p *daemon.Process) error {
 	defer servers.Close()
 	p.MarkReady(servers)
 	worker.Run(ctx, worker.Options{
-		Etcd: servers.Etcd, NATS: servers.NATS, Dialer: servers.Dialer, Store: store, Log: p.Log, Drain: drainLimit,
+		Etcd: servers.Etcd, Bus: servers.Bus, Store: store, Log: p.Log, Drain: drainLimit, Memory: memory.Fit(worker.DefaultMemory),
 		FFmpeg: audio.FFmpegVersion(), Expose: p.Metrics.WatchWorker,
 	})
 	return nil

@@ -99,6 +99,23 @@ func (p *Process) Memory(name string) (mib float64) {
 	return mib / 1024
 }
 
+// CPUTime returns what the process has used so far.
+func (p *Process) CPUTime() time.Duration {
+	select {
+	case <-p.exited:
+		return p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()
+	default:
+	}
+	const tick, userField = 10 * time.Millisecond, 11
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.cmd.Process.Pid))
+	must(p.t, err)
+	_, rest, _ := strings.Cut(string(stat), ") ")
+	var user, system time.Duration
+	_, err = fmt.Sscan(strings.Join(strings.Fields(rest)[userField:], " "), &user, &system)
+	must(p.t, err)
+	return (user + system) * tick
+}
+
 // Signal sends a signal, unless the process has exited.
 func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
 

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,6 +58,14 @@ func (c *Cluster) SecureEtcd(id Identity, password string) *clientv3.Client {
 	}
 	done(root.AuthEnable(ctx))
 	return logIn()
+}
+
+// RestartEtcd stops etcd, calls meanwhile with its data folder, and starts it with more of its own flags.
+func (c *Cluster) RestartEtcd(meanwhile func(dir string), flags ...string) {
+	c.Etcd.Kill()
+	meanwhile(c.Etcd.args[slices.Index(c.Etcd.args, "--data-dir")+1])
+	c.Etcd.args = append(c.Etcd.args, flags...)
+	c.Etcd.Start()
 }
 
 // RestartNATS restarts NATS with more of its own flags, and waits until it listens.

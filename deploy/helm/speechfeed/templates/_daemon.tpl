@@ -14,6 +14,7 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- define "speechfeed.daemon.env" -}}
 - {name: SPEECHFEED_HTTP, value: ":8080"}
 - {name: SPEECHFEED_LOG_LEVEL, value: {{ quote .Values.logLevel }}}
+- {name: SPEECHFEED_POOL, value: {{ quote .Values.pool }}}
 - {name: SPEECHFEED_CONNECT_TIMEOUT, value: 2m}
 - {name: SPEECHFEED_ETCD, value: {{ include "speechfeed.etcd.urls" . | quote }}}
 - {name: SPEECHFEED_NATS, value: {{ include "speechfeed.nats.urls" . | quote }}}

@@ -1,0 +1,198 @@
+package queue
+
+import (
+	"cmp"
+	"container/heap"
+	"context"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/speechfeed/speechfeed/internal/order"
+	"github.com/speechfeed/speechfeed/pkg/transport"
+)
+
+// maxOrderBytes bounds the orders that a worker fetches for a feed's steps before those are wanted.
+const maxOrderBytes = 4 << 20
+
+// A feed is what a worker knows of one rank.
+type feed struct {
+	group        *Group
+	number, rank int
+	subject      string
+	ctx          context.Context
+	end          context.CancelFunc
+	outbox       *transport.Outbox
+	// heardAt is the time of its latest want, and held the outbox's bytes as the queue has counted them.
+	heardAt time.Time
+	held    int
+	// expectedSize is the bytes that its next batch probably fits in.
+	expectedSize int
+
+	// orders are sorted by position, and each took about orderSize bytes.
+	orders    []heldOrder
+	orderSize int
+	// failedQueries counts those in a row that brought it nothing. Unless retryAt is zero, the next must wait for that.
+	failedQueries int
+	retryAt       time.Time
+	// isLacking means that it is in its group's lacking or fetching, and isSending that it is in sending.
+	isLacking, isSending bool
+
+	// While it is in its run's heap, at heapIndex, next is the step to claim and ahead how many its trainer takes before that.
+	heapIndex int
+	next      transport.Position
+	ahead     int
+	// lastClaim is the queue's count of claims at this feed's latest.
+	lastClaim int
+}
+
+// A heldOrder is the order of a step, or why that will not come.
+type heldOrder struct {
+	pos      transport.Position
+	order    *order.Order
+	err      error
+	failures int
+}
+
+func newFeed(g *Group, want transport.Want) *feed {
+	f := &feed{
+		group: g, number: want.Feed, rank: want.Rank, subject: transport.BatchSubject(g.name, want.Feed, want.Rank),
+		outbox: transport.NewOutbox(g.queue.chunkSize), heapIndex: -1,
+	}
+	f.ctx, f.end = context.WithCancel(g.Context)
+	return f
+}
+
+func (f *feed) close() {
+	f.end()
+	f.outbox.Close()
+	f.orders = nil
+	f.update()
+}
+
+func (f *feed) isMine(pos transport.Position) bool { return f.group.share.Has(f.rank, pos.Step) }
+
+func (f *feed) findOrder(pos transport.Position) (int, bool) {
+	return slices.BinarySearchFunc(f.orders, pos, func(held heldOrder, pos transport.Position) int { return held.pos.Compare(pos) })
+}
+
+// orderAt returns nil if a step's order has not come.
+func (f *feed) orderAt(pos transport.Position) *heldOrder {
+	if i, found := f.findOrder(pos); found {
+		return &f.orders[i]
+	}
+	return nil
+}
+
+func (f *feed) addOrder(held heldOrder) {
+	if i, found := f.findOrder(held.pos); !found {
+		f.orders = slices.Insert(f.orders, i, held)
+	}
+}
+
+// lookahead is the number of upcoming steps whose orders are to be here, so that a change of leader stalls nobody.
+func (f *feed) lookahead() int {
+	return min(f.outbox.Want().Upcoming.Count, maxOrderBytes/max(1, f.orderSize))
+}
+
+// unordered goes through this worker's steps without an order: those that are wanted, and then those among so many upcoming ones.
+func (f *feed) unordered(upcoming int) iter.Seq[transport.Position] {
+	return func(yield func(transport.Position) bool) {
+		for pos := range f.outbox.Unmade() {
+			if f.orderAt(pos) == nil && !yield(pos) {
+				return
+			}
+		}
+		// Orders come in the order of their steps, so none is missing before the last.
+		pos := f.outbox.Want().Upcoming.Position
+		end := pos.Step + upcoming
+		if n := len(f.orders); n > 0 && f.orders[n-1].pos.Epoch == pos.Epoch {
+			pos.Step = max(pos.Step, f.orders[n-1].pos.Step+1)
+		}
+		for ; pos.Step < end; pos.Step++ {
+			if f.isMine(pos) && !yield(pos) {
+				return
+			}
+		}
+	}
+}
+
+// update must follow each change to a feed. It brings the queue's and the group's lists in line.
+func (f *feed) update() {
+	g, held := f.group, f.outbox.Held()
+	g.queue.held, f.held = g.queue.held+held-f.held, held
+	passed, _ := f.findOrder(f.outbox.Want().First())
+	f.orders = slices.Delete(f.orders, 0, passed)
+
+	isReady := false
+	for pos, ahead := range f.outbox.Unmade() {
+		if g.hasJob && f.orderAt(pos) != nil {
+			f.next, f.ahead, isReady = pos, ahead, true
+			break
+		}
+	}
+	switch {
+	case isReady && f.heapIndex < 0:
+		heap.Push(&g.run.ready, f)
+	case isReady:
+		heap.Fix(&g.run.ready, f.heapIndex)
+	case f.heapIndex >= 0:
+		heap.Remove(&g.run.ready, f.heapIndex)
+	}
+
+	if !f.isSending && f.outbox.CanSend() {
+		g.sending, f.isSending = append(g.sending, f), true
+		g.OnDue()
+	}
+	if !f.isLacking && f.retryAt.IsZero() {
+		// Only when half of the lookahead is used up is it filled again, so that queries are few.
+		for range f.unordered(f.lookahead() / 2) {
+			g.lacking, f.isLacking = append(g.lacking, f), true
+			g.OnDue()
+			break
+		}
+	}
+}
+
+// explain says why a step is overdue.
+func (f *feed) explain(pos transport.Position, obstacle func() string) transport.Notice {
+	why := "is busy with other batches"
+	if !f.group.hasJob {
+		why = "is loading the job"
+	} else if f.orderAt(pos) == nil {
+		why = "is waiting for the coordinator's work order"
+	}
+	n := f.outbox.Explain(pos, f.group.queue.name, why)
+	if n.Verdict <= transport.Begun {
+		if cause := obstacle(); cause != "" {
+			n.Detail += ": " + cause
+		}
+	}
+	return n
+}
+
+// A feedHeap has the feed with the most urgent step first. It implements [heap.Interface].
+type feedHeap []*feed
+
+func (h feedHeap) Len() int { return len(h) }
+
+func (h feedHeap) Less(i, j int) bool {
+	return cmp.Or(h[i].ahead-h[j].ahead, h[i].lastClaim-h[j].lastClaim) < 0
+}
+
+func (h feedHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].heapIndex, h[j].heapIndex = i, j
+}
+
+func (h *feedHeap) Push(added any) {
+	f := added.(*feed)
+	f.heapIndex, *h = len(*h), append(*h, f)
+}
+
+func (h *feedHeap) Pop() any {
+	last := len(*h) - 1
+	f := (*h)[last]
+	f.heapIndex, *h = -1, slices.Delete(*h, last, last+1)
+	return f
+}
