@@ -202,9 +202,9 @@ func (b *Binder) keepsSamples() { b.step.keepsSamples = true }
 
 // LosesSpeech says that the stage may drop a part of what is said. A job that delivers
 // the transcript is then refused, unless keepText, which should be the stage's option keep_text, is true.
-func (b *Binder) LosesSpeech(keepText bool) {
-	b.cuts(keepText, "list segments with their own transcripts")
-}
+func (b *Binder) LosesSpeech(keepText bool) { b.cuts(keepText, cutMend) }
+
+const cutMend = "list segments with their own transcripts"
 
 // cuts is LosesSpeech with other advice.
 func (b *Binder) cuts(keepText bool, mend string) *cut {

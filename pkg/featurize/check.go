@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
-	"strings"
 )
 
 // maxFloat16 is the largest finite number of that type.
@@ -121,89 +119,6 @@ func (c *Collator) checkLate(idle *step, earlier []*step) error {
 		}
 	}
 	return nil
-}
-
-// checkCuts refuses to deliver the words of a whole utterance beside a part of it.
-func (c *Collator) checkCuts() error {
-	transcripts := c.transcripts()
-	transcript := c.fieldOf(transcripts)
-	if transcript == nil {
-		return nil
-	}
-	refusal := func(cutter, cut, mend string) error {
-		return fmt.Errorf("%s cuts the %s, but not its text, which the field %s delivers whole: %s; "+
-			"or, if that text holds for any part, give it keep_text: true", cutter, cut, transcript.Name, mend)
-	}
-	for _, s := range c.pipeline.steps {
-		if s.cut == nil || c.fieldOf(c.pipeline.reached(s, nil)) == nil {
-			continue
-		}
-		err := refusal("the stage "+s.name, c.pipeline.values[s.reads[0]].Name, s.cut.mend)
-		if !s.cut.onlyLongRows {
-			return err
-		}
-		s.cut.refusal = err
-	}
-	for _, f := range c.tensors {
-		isOther := func(other field) bool { return other.value != f.value }
-		switch {
-		case f.Take != Cropped || f.KeepText:
-		case !slices.Contains(transcripts, f.value):
-			return refusal("take: cropped in the field "+f.Name, c.pipeline.values[f.value].Name, "pad it")
-		case slices.ContainsFunc(c.tensors, isOther):
-			return fmt.Errorf("take: cropped in the field %s cuts the whole transcript, which then no longer fits the other fields: "+
-				"pad it, or give it keep_text: true", f.Name)
-		}
-	}
-	return nil
-}
-
-// checkCrops refuses to crop some of the timeline, and deliver another column of it whole.
-func (c *Collator) checkCrops() error {
-	for _, f := range c.tensors {
-		value := c.pipeline.values[f.value]
-		isWhole := f.Take == Padded && value.aligned && !c.takes(f.value, Cropped)
-		if isWhole && c.cropped.members != nil && value.Name != audioValue && (value.supplied || value.offered) {
-			return fmt.Errorf("the field %s is padded, but %s, with which it shares the timeline, is cropped: give both take: cropped, or cut with the stage chunk",
-				f.Name, c.pipeline.values[c.cropped.members[0].Slot].Name)
-		}
-	}
-	return nil
-}
-
-// transcripts returns the values that tell what is said in the whole utterance: the columns that are
-// named so, those that a stage splits into words or less, and what is made from them, bar labels.
-func (c *Collator) transcripts() []Slot {
-	p := c.pipeline
-	var sources []Slot
-	for i, input := range p.values[:p.inputs] {
-		versions := spread([]Slot{Slot(i)}, p.steps, func(s *step) bool { return s.makesLabel })
-		split := slices.ContainsFunc(p.steps, func(s *step) bool { return s.splitsText && slices.Contains(versions, s.reads[0]) })
-		named := slices.Contains(c.transcriptNames, input.Name) || NamesTranscript(input.Name)
-		// Labels on the timeline follow a cut.
-		if split || named && (input.Kind == Text || input.Kind == Integers && !input.aligned) {
-			sources = append(sources, Slot(i))
-		}
-	}
-	return spread(sources, p.steps, func(s *step) bool { return s.makesLabel })
-}
-
-var (
-	wordPattern     = regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+`)
-	transcriptWords = strings.Fields("text txt texts sentence transcript transcripts transcription translation wrd words " +
-		"phn phones phonemes tokens token subtitle lyrics")
-	// attributeWords end the name of a fact about a transcript, as in sentence_id.
-	attributeWords = strings.Fields("id index number count len length domain type source lang language path file")
-)
-
-// NamesTranscript judges a column by the words of its name, such as normalized_text. One such as num_words only counts.
-func NamesTranscript(name string) bool {
-	words := wordPattern.FindAllString(name, -1)
-	for i, word := range words {
-		words[i] = strings.ToLower(word)
-	}
-	isTranscript := func(word string) bool { return slices.Contains(transcriptWords, word) }
-	return slices.ContainsFunc(words, isTranscript) && words[0] != "n" && words[0] != "num" && !slices.Contains(attributeWords, words[len(words)-1])
 }
 
 // checkTimestamps refuses times in a text that the audio no longer keeps.

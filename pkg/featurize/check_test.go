@@ -68,6 +68,11 @@ func TestACutIsRefusedBesideAWholeTranscript(t *testing.T) {
 		{"fbank; tokenize {table: [a]}", "features, take: cropped; tokens", "take: cropped in the field features"},
 		{"tokenize {table: [a]}", "audio; tokens, take: cropped", "take: cropped in the field tokens"},
 
+		{"partner {to: p, with: [text]}; chunk {value: p, seconds: 1}", "p; p_text", "the field p_text"},
+		{"partner {to: p, with: [text]}; add {from: p}; " + chunk, "mixture; p_text", "the field p_text"},
+
+		{"partner {to: p}; chunk {value: p, seconds: 1}", "p; audio; text", ""},
+		{"partner {to: p, with: [text]}; " + chunk, "p; audio; p_text", ""},
 		{chunk, "audio; speaker; sentence_id; num_words", ""},
 		{chunk + "tokenize {from: speaker, units: whole, table: [a]}", "audio; tokens", ""},
 		{chunk + "tokenize {units: whole, table: [a]}; language", "audio; tokens; language", ""},

@@ -1,6 +1,10 @@
 package featurize
 
-import "github.com/speechfeed/speechfeed/pkg/example"
+import (
+	"slices"
+
+	"github.com/speechfeed/speechfeed/pkg/example"
+)
 
 const (
 	minExcerptSeconds, maxExcerptSeconds = 0.001, 86400.0
@@ -33,11 +37,10 @@ func (e *excerpt) bind(b *Binder) {
 	e.warnOfWaste = b.narrow(e.timeline)
 	e.start = b.writeInteger(e.Start, 0)
 	b.keepsSamples()
-	// The row's text does not describe another row's audio, or a column that is kept apart.
 	lead := b.info(e.timeline.members[0].Slot)
-	if lead.aligned || !lead.supplied {
-		b.LosesSpeech(e.KeepText)
-	}
+	// The row's text does not describe another row's audio, or a column that is kept apart.
+	isOwn := func(m member) bool { return !b.info(m.Slot).supplied || b.info(m.Slot).aligned }
+	b.cuts(e.KeepText, cutMend).leavesOwnSpeech = !slices.ContainsFunc(e.timeline.members, isOwn)
 	switch {
 	case !b.Require(e.Seconds != 0 || e.Samples != 0, "seconds", "give the length of a cut, in seconds or samples"):
 	case e.Samples == 0:
