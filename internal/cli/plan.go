@@ -75,6 +75,9 @@ func reportFacts(r explain.Report) (facts []page.Fact) {
 	if r.SplitBatches > 0 {
 		add("split", "%d of those batches came from dividing the last step's", r.SplitBatches)
 	}
+	if r.Packs > 0 {
+		add("packs", "%d, %.2f%% full", r.Packs, 100*r.Fill)
+	}
 	add("padding", "%.2f%%", 100*r.Padding)
 	add("rank spread", "%.2f%%", 100*r.RankSpread)
 	megabytes := float64(r.BatchBytes) / 1e6

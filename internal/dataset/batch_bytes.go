@@ -43,7 +43,7 @@ func checkBytesOf(cutter *orderCutter, in *cursor, planned plan.Batch, rows int)
 		_ = measured.Pipeline.Predict(in.Row)
 		outlines[i] = in.Outlines()
 	}
-	tensors, _, err := measured.Collator.Layout(outlines)
+	tensors, _, err := measured.Collator.Layout(outlines, measured.packSizes(planned)...)
 	if err != nil {
 		return err
 	}
@@ -55,6 +55,10 @@ func checkBytesOf(cutter *orderCutter, in *cursor, planned plan.Batch, rows int)
 	}
 	if size <= batch.MaxBytes {
 		return nil
+	}
+	if measured.Job.Batch.Pack != nil {
+		return fmt.Errorf("a packed batch of %s takes %.0f MiB, over the limit of %d MiB: lower batch.pack's tokens, rows or max_seconds",
+			plural.Count(rows, "example"), size/(1<<20), batch.MaxBytes>>20)
 	}
 	longest := slices.MaxFunc(planned.Items, func(a, b uint32) int { return cmp.Compare(measured.frames[a], measured.frames[b]) })
 	return fmt.Errorf("%s: a batch of %s padded to it takes %.0f MiB, over the limit of %d MiB: "+

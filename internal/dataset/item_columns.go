@@ -36,6 +36,7 @@ func reserveItems(roles *valueRoles, n int) (c itemColumns) {
 	}
 	c.items.Lengths = make([]uint32, 0, n)
 	c.items.SortKeys = reserveIf[uint32](roles.Values[roles.length].Kind.Spelled(), n)
+	c.items.Audio = reserveIf[uint32](roles.packedAudio != nil, n)
 	c.items.Omit = reserveIf[bool](roles.omitEmpty != order.Absent, n)
 	return c
 }
@@ -43,6 +44,7 @@ func reserveItems(roles *valueRoles, n int) (c itemColumns) {
 // partOf applies the function [partOf] to each column.
 func (c *itemColumns) partOf(from, to int) (part itemColumns) {
 	part.items = plan.Items{Lengths: partOf(c.items.Lengths, from, to), SortKeys: partOf(c.items.SortKeys, from, to), Omit: partOf(c.items.Omit, from, to)}
+	part.items.Audio = partOf(c.items.Audio, from, to)
 	for i, column := range c.counts {
 		part.counts[i] = partOf(column, from, to)
 	}
@@ -52,6 +54,7 @@ func (c *itemColumns) partOf(from, to int) (part itemColumns) {
 func (c *itemColumns) join(part *itemColumns) {
 	c.items.Lengths = append(c.items.Lengths, part.items.Lengths...)
 	c.items.SortKeys = append(c.items.SortKeys, part.items.SortKeys...)
+	c.items.Audio = append(c.items.Audio, part.items.Audio...)
 	c.items.Omit = append(c.items.Omit, part.items.Omit...)
 	for i, column := range part.counts {
 		c.counts[i] = append(c.counts[i], column...)
@@ -81,6 +84,9 @@ func (c *itemColumns) appendItem(roles *valueRoles, r *featurize.Row) error {
 			}
 			c.counts[i] = append(c.counts[i], uint32(quantity))
 		}
+	}
+	if roles.packedAudio != nil {
+		items.Audio = append(items.Audio, roles.packedAudioOf(r))
 	}
 	if roles.omitEmpty != order.Absent {
 		quantity, err := roles.quantity(r, roles.omitEmpty)

@@ -68,9 +68,9 @@ func (l *ItemList) Skips(item Item) bool {
 
 // standIn returns the item to repeat in the place of a batch's skipped ones. It is the
 // shortest of the others, so that the padded batch does not grow. There may be none,
-// and a job that skips nothing is spared the search.
+// and a job that skips nothing is spared the search. In a pack, only an item's own length is sure to fit.
 func (l *ItemList) standIn(planned plan.Batch) (shortest Item, found bool) {
-	if len(l.skipped.rows) == 0 {
+	if len(l.skipped.rows) == 0 || l.measured.Job.Batch.Pack != nil {
 		return 0, false
 	}
 	lengths := l.measured.items.Lengths

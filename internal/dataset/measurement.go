@@ -81,6 +81,9 @@ func (m *measurement) add(r *featurize.Row, s *selection, nth selectedIndex) (ke
 	if ctc := m.Job.Filter.CTC; ctc != nil && reason == "" {
 		reason = ctc.Refuses(r.Values[m.roles.signal].Length, int(s.ctcFrames[nth]))
 	}
+	if m.Job.Batch.Pack != nil && err == nil && reason == "" && r.Values[m.roles.tokens].Length == 0 {
+		err = errEmptyExample
+	}
 	kept, err = m.leftOut.keeps(row, reason, err)
 	if !kept {
 		return false, err
@@ -194,6 +197,8 @@ func (m *measurement) explainOversize(e *plan.OversizeError) string {
 	length := uint64(m.items.Lengths[e.Item])
 	has := "it is " + amount(length) + " long after the stages"
 	switch {
+	case batch.Pack != nil:
+		return explainOversizeOfPack(e)
 	case e.Budget == plan.BudgetBuckets:
 		if m.items.Labels != nil {
 			has += fmt.Sprintf(" and has %d tokens", m.items.Labels[e.Item])

@@ -33,6 +33,8 @@ type mix struct {
 	positions []uint32
 	// passes is how many an epoch's turn list has.
 	passes int
+	// meanLength is that of the selected rows, as the plan measures it, and at least 1.
+	meanLength int
 }
 
 // A mixSource has so many selected rows, and gives so many turns to each epoch. Both are at least 1.
@@ -51,7 +53,7 @@ func newMix(s *selection) (*mix, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &mix{selected: s, sources: make([]mixSource, len(s.Job.Data))}
+	m := &mix{selected: s, sources: make([]mixSource, len(s.Job.Data)), meanLength: meanOf(once.items.Lengths)}
 	shards := m.shuffle()
 	targets, err := m.targetTimes(once.timeBySource)
 	if err != nil {
@@ -80,6 +82,14 @@ func newMix(s *selection) (*mix, error) {
 	return m, nil
 }
 
+func meanOf(lengths []uint32) int {
+	var sum int
+	for _, length := range lengths {
+		sum += int(length)
+	}
+	return max(1, sum/len(lengths))
+}
+
 // smallestPass returns the fewest rows that pack well. All the data will always do, as it does under cycle.
 func (m *mix) smallestPass() int {
 	s := m.selected
@@ -90,6 +100,9 @@ func (m *mix) smallestPass() int {
 	}
 	for _, size := range rules.BucketSizes {
 		oneOfEach += min(size, plan.MaxItems)
+	}
+	if rules.Pack != nil {
+		oneOfEach = rules.Pack.Places() / m.meanLength
 	}
 	rows := max(leastPassRows, leastPassBatches*oneOfEach)
 	if rules.ShardWindow > 0 {

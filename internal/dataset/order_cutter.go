@@ -28,6 +28,8 @@ func (c *orderCutter) cut(planned plan.Batch) order.Order {
 		Totals:  order.Totals{Share: c.share(planned), Values: measured.roles.totalled},
 		Columns: measured.Columns,
 		Rows:    make([]order.Row, len(planned.Items)),
+		Packs:   measured.packSizes(planned),
+		Widths:  measured.shapeCheck.widthsForLists(),
 		Index:   c.index,
 	}
 	in := newCursor(measured.utterances)

@@ -42,6 +42,16 @@ func newShapeCheck(u *utterances) shapeCheck {
 func (c *shapeCheck) rateOf(value int) int  { return c.first[value].rate }
 func (c *shapeCheck) widthOf(value int) int { return c.first[value].width }
 
+// widthsForLists returns [order.Order.Widths].
+func (c *shapeCheck) widthsForLists() (widths []int) {
+	if slices.ContainsFunc(c.checked, func(value int) bool { return c.Values[value].List }) {
+		for value := range c.Values {
+			widths = append(widths, c.widthOf(value))
+		}
+	}
+	return widths
+}
+
 // add refuses a predicted row that differs from the earlier ones.
 func (c *shapeCheck) add(r *featurize.Row, row catalog.RowID) (err error) {
 	if c.matches(r, row) {

@@ -42,6 +42,8 @@ type valueRoles struct {
 	length, labels      int
 	widths, labelWidths int
 	omitEmpty           int
+	// packedAudio is what batch.pack.max_seconds sums.
+	packedAudio []int
 	// totalled is what a step's totals count.
 	totalled order.Totalled
 	// counted has the value that fills each of an item's counts.
@@ -85,7 +87,7 @@ func newValueRoles(p *order.Program) (*valueRoles, error) {
 	if err != nil {
 		return v, err
 	}
-	return v, v.findBatchRoles()
+	return v, cmp.Or(v.findBatchRoles(), v.findPackedAudio())
 }
 
 // findBatchRoles finds the values that the keys under batch measure.
@@ -116,6 +118,8 @@ func (v *valueRoles) findBatchRoles() error {
 	var missing string
 	switch {
 	case v.length != order.Absent:
+	case batch.Pack != nil:
+		v.length = v.tokens
 	case batch.InSeconds():
 		v.length, missing = v.Pipeline.Mixture(v.FirstValue(job.AudioValue)), "max_seconds needs audio, which the data lacks: use max_frames"
 	case batch.InFrames():

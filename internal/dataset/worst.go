@@ -9,9 +9,10 @@ import (
 )
 
 // A paddedShape is that of a batch: its rows, and their most frames and tokens.
-type paddedShape struct{ rows, frames, tokens float64 }
+// attention is the sum of the squared lengths in its packs, and 0 if it has none.
+type paddedShape struct{ rows, frames, tokens, attention float64 }
 
-// memoryMeasures are the sizes that a model's memory may grow with. The last two are those of a transducer's joiner and of attention.
+// memoryMeasures are the sizes that a model's memory may grow with. The last three are those of a transducer's joiner, of attention, and of attention in packs.
 var memoryMeasures = []struct {
 	name string
 	of   func(paddedShape) float64
@@ -21,6 +22,7 @@ var memoryMeasures = []struct {
 	{"rows", func(p paddedShape) float64 { return p.rows }},
 	{"rows_frames_tokens", func(p paddedShape) float64 { return p.rows * p.frames * p.tokens }},
 	{"rows_frames_frames", func(p paddedShape) float64 { return p.rows * p.frames * p.frames }},
+	{"packed_attention", func(p paddedShape) float64 { return p.attention }},
 }
 
 // findWorst returns the first of the largest batches by each measure, without its From. A measure that is 0 in all has no entry.
@@ -41,11 +43,15 @@ func findWorst(items *ItemList, batches iter.Seq2[overview.Place, plan.Batch]) [
 func paddedShapeOf(items *ItemList, planned plan.Batch) paddedShape {
 	_, hasStandIn := items.standIn(planned)
 	var mostFrames, mostTokens uint32
+	var attention float64
 	for _, item := range ItemsOf(planned) {
 		if !hasStandIn || !items.Skips(item) {
 			frames, tokens := items.measured.sizeOf(item)
 			mostFrames, mostTokens = max(mostFrames, frames), max(mostTokens, tokens)
 		}
+		if length := float64(items.measured.items.Lengths[item]); items.measured.Job.Batch.Pack != nil {
+			attention += length * length
+		}
 	}
-	return paddedShape{float64(len(planned.Items)), float64(mostFrames), float64(mostTokens)}
+	return paddedShape{float64(len(planned.Items)), float64(mostFrames), float64(mostTokens), attention}
 }

@@ -166,16 +166,18 @@ func describePart(read *order.Read, defaultChannel job.Channel) string {
 // Fields returns a row of each of the batch's tensors, as it is delivered. Each item of a list, and each channel, is a series of its own.
 func (in *Inspection) Fields(position int) (fields []Series) {
 	for i := range in.Batch.Tensors {
-		t, places := &in.Batch.Tensors[i], featurize.Span{Start: position, Length: 1}
+		t, cells := &in.Batch.Tensors[i], slices.All([]featurize.Span{{Start: position, Length: 1}})
 		if i < len(in.made.Tensors) {
-			places = in.made.Tensors[i].Places(position)
+			cells = in.made.Tensors[i].Cells(position)
 		}
-		for item := range places.Length {
+		for item, cell := range cells {
 			s := Series{Name: t.Name, Single: len(t.Shape) == 1, Length: 1, Width: 1}
-			s.Floats, s.Ints = numbersOf(t, places.Start+item)
-			if s.Single {
+			s.Floats, s.Ints = numbersOf(t, cell)
+			switch {
+			case s.Single && cell.Length > 1: // It describes the whole batch, as cu_seqlens does.
+			case s.Single:
 				fields = append(fields, s)
-			} else {
+			default:
 				fields = append(fields, in.interpret(s, &in.made.Tensors[i], position, item)...)
 			}
 		}
@@ -188,6 +190,9 @@ func (in *Inspection) interpret(s Series, t *featurize.Tensor, position, item in
 	field, index := t.Source()
 	column, outline := in.made.Program.Values[index], in.made.Rows[position].Outlines[index]
 	shape, steps := outline.Shape, t.Shape[1]
+	if t.Packed() {
+		steps = len(s.Ints) + len(s.Floats)
+	}
 	if column.List {
 		shape = outline.Items[item]
 	}

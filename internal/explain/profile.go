@@ -102,17 +102,21 @@ func (p *Profile) addStep(e *dataset.Epoch, span *Span, step int, sourceOf []uin
 		for _, h := range p.Histograms {
 			h.add(planned.Items)
 		}
-		longest := 0.0
+		var longest, sum float64
 		for i, item := range planned.Items {
 			length := float64(p.Histograms[0].latest[i]) * scale
-			longest = max(longest, length)
+			longest, sum = max(longest, length), sum+length
 			span.Length += length
 			span.Sources[sourceOf[item]] += length
 		}
 		rows := float64(len(planned.Items))
-		span.Batches, span.Rows, span.Padded = span.Batches+1, span.Rows+rows, span.Padded+rows*longest
-		loads[place.Rank] += rows * longest
-		smallest, largest = min(smallest, rows*longest), max(largest, rows*longest)
+		padded, load := rows*longest, rows*longest
+		if pack := e.Dataset().Program().Job.Batch.Pack; pack != nil {
+			padded, load = float64(pack.Places()), sum
+		}
+		span.Batches, span.Rows, span.Padded = span.Batches+1, span.Rows+rows, span.Padded+padded
+		loads[place.Rank] += load
+		smallest, largest = min(smallest, load), max(largest, load)
 	}
 	span.Steps, span.Smallest, span.Largest = span.Steps+1, span.Smallest+smallest, span.Largest+largest
 }

@@ -32,6 +32,9 @@ type Report struct {
 	Hours float64 `json:"hours"`
 	// Padding is the share of the batches' padded lengths that is padding.
 	Padding float64 `json:"padding"`
+	// Packs counts the rows of packed batches that hold something, and Fill is the share of their places that tokens take.
+	Packs int     `json:"packs,omitempty"`
+	Fill  float64 `json:"fill,omitempty"`
 	// RankSpread is the mean share by which a step's smallest batch falls short of its largest.
 	RankSpread float64 `json:"rank_spread"`
 	// BatchBytes is the mean size of a batch on the wire, from a sample of steps.
@@ -73,7 +76,7 @@ func NewReport(e *dataset.Epoch) (Report, error) {
 	report := Report{
 		Utterances: stats.Rows - e.Skipped(), Steps: e.Steps() - e.First(), WorldSize: e.Layout().WorldSize,
 		Batches: stats.Batches, FillerBatches: stats.Filler, SplitBatches: stats.Split, LeftOut: e.LeftOut(), Hours: e.Items().Seconds() / 3600,
-		Padding: stats.Padding, RankSpread: stats.MeanSpread, Unreadable: d.Unreadable(math.MaxInt),
+		Padding: stats.Padding, Packs: stats.Packs, Fill: stats.Fill, RankSpread: stats.MeanSpread, Unreadable: d.Unreadable(math.MaxInt),
 		Unknown: []UnknownShare{}, PlanDigest: e.Schedule().Digest(), Summary: d.Summary(), Mix: sourceShares(e), Requests: requestsPerStep(e),
 	}
 	for i, name := range d.Catalog().Manifests {

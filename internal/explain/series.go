@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 	"slices"
@@ -55,10 +56,10 @@ func timeFirst[T any](numbers []T, steps int) []T {
 	return turned
 }
 
-// numbersOf returns one row of a tensor: as floats, or else as integers.
-func numbersOf(t *batch.Tensor, position int) (floats []float32, ints []int64) {
-	le, size := binary.LittleEndian, len(t.Data)/t.Shape[0]
-	row := batch.Tensor{Stored: t.Stored, Data: t.Data[position*size:][:size]}
+// numbersOf returns a stretch of a tensor: as floats, or else as integers.
+func numbersOf(t *batch.Tensor, cell featurize.Span) (floats []float32, ints []int64) {
+	le, size := binary.LittleEndian, batch.ElementSize(cmp.Or(t.Stored, t.DType))
+	row := batch.Tensor{Stored: t.Stored, Data: t.Data[cell.Start*size:][:cell.Length*size]}
 	switch data := row.AppendExpanded(nil); t.DType {
 	case batch.Float32:
 		floats = decodeEach(data, 4, func(b []byte) float32 { return math.Float32frombits(le.Uint32(b)) })

@@ -35,6 +35,8 @@ type Batch struct {
 	Buckets []Bucket `yaml:"buckets,omitempty"`
 	// PerGroup makes batches of so many speakers, or the like, with several rows of each. It needs `size`.
 	PerGroup *PerGroup `yaml:"per_group,omitempty"`
+	// Pack lays [several examples end to end](llm.md#packing) in rows of one length, in place of all other limits.
+	Pack *Pack `yaml:"pack,omitempty"`
 	// Last says how the last step is evened out over the ranks. The default is `split`.
 	Last plan.Last `yaml:"last,omitempty"`
 
@@ -74,6 +76,7 @@ func (b *Batch) PackOptions(training bool, rate int) plan.PackOptions {
 		MaxPaddedLabels: cmp.Or(b.MaxPaddedLabels, b.MaxTokens),
 		Quadratic:       cmp.Or(b.QuadraticFrames, samplesIn(b.QuadraticSeconds, rate)),
 		Quirks:          b.planQuirks(training),
+		Packs:           b.Pack.planPacks(),
 	}
 	if b.PerGroup != nil {
 		options.PerClass = b.PerGroup.Rows
@@ -92,7 +95,7 @@ func (b *Batch) PackOptions(training bool, rate int) plan.PackOptions {
 }
 
 func (b *Batch) check(training bool) error {
-	if err := b.checkPerGroup(); err != nil {
+	if err := cmp.Or(b.checkPack(), b.checkPerGroup()); err != nil {
 		return err
 	}
 	budgets := 0
@@ -114,7 +117,7 @@ func (b *Batch) check(training bool) error {
 		return errors.New("max_seconds, max_frames and max_padded each bound the padded batch: keep one")
 	case b.Length != "" && (b.InSeconds() || b.InFrames()):
 		return strict.Errorf("length", "max_seconds measures the audio and max_frames the features: to bound another length, use max_padded")
-	case budgets == 0 && b.Size == 0 && len(b.BucketSizes)+len(b.Buckets) == 0 && max(b.MaxTokens, b.MaxPaddedLabels, b.MaxPaddedBoth, b.MaxTotal, b.MaxElements) == 0:
+	case budgets == 0 && b.Size == 0 && b.Pack == nil && len(b.BucketSizes)+len(b.Buckets) == 0 && max(b.MaxTokens, b.MaxPaddedLabels, b.MaxPaddedBoth, b.MaxTotal, b.MaxElements) == 0:
 		return errors.New("nothing limits a batch: write, for example, batch: {max_seconds: 600} or batch: {size: 32}")
 	}
 	return cmp.Or(

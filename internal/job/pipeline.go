@@ -36,7 +36,7 @@ func (j *Job) textStage() featurize.StageSpec {
 
 // pipeline builds the job's stages, with `text` as the last. Its errors carry the keys that the job file has.
 func (j *Job) pipeline(options featurize.Options) (*featurize.Pipeline, error) {
-	options.Train = j.Training()
+	options.Train, options.Packing = j.Training(), j.Batch.Pack.packing()
 	options.Stages = slices.Clone(j.Stages)
 	if j.Text != nil {
 		options.Stages = append(options.Stages, j.textStage())
@@ -72,7 +72,7 @@ func (j *Job) Compile(inputs []featurize.Column) (*featurize.Pipeline, *featuriz
 		known = append(known, field.Name)
 	}
 	for _, name := range j.Fields {
-		if !slices.Contains(known, name) {
+		if !slices.Contains(known, name) && (j.Batch.Pack == nil || !featurize.IsPackField(name)) {
 			return nil, nil, strict.At(strict.Unknown("field", name, known), "fields")
 		}
 	}

@@ -108,7 +108,12 @@ func (b *batchMaker) allocate(memory recycle.Memory) (payload []byte, err error)
 			made.Seconds += row.SecondsRead()
 		}
 	}
-	if b.tensors, made.Strings, err = b.Collator.Layout(outlines); err != nil {
+	for value, width := range b.order.Widths {
+		if first := &outlines[0][value]; b.Values[value].List && len(first.Items) == 0 {
+			first.Width = width
+		}
+	}
+	if b.tensors, made.Strings, err = b.Collator.Layout(outlines, b.order.Packs...); err != nil {
 		return nil, err
 	}
 	made.Strings[job.KeysField] = keys
@@ -251,6 +256,7 @@ func (b *batchMaker) fetchAndMake(ctx context.Context, position int) (err error)
 
 // replaceDamaged puts a stand-in in the place of each row with bad bytes, and reports whether there was one. Stand-ins repeat
 // the shortest good row, so that the padded batch does not grow, and are zeros if no row is good.
+// In a pack they are zeros too, since only the row's own length is sure to fit.
 // Any other error of a row is returned, and so is damage in a job that allows none.
 func (b *batchMaker) replaceDamaged() (replaced bool, err error) {
 	rows := b.rows
@@ -258,7 +264,7 @@ func (b *batchMaker) replaceDamaged() (replaced bool, err error) {
 	for i := range rows {
 		row := &rows[i]
 		switch {
-		case row.err == nil && !row.Zeros && (good == nil || row.Seconds() < good.Seconds()):
+		case row.err == nil && !row.Zeros && b.order.Packs == nil && (good == nil || row.Seconds() < good.Seconds()):
 			good = row
 		case row.err != nil && (!isDamage(row.err) || !b.Job.ReplacesDamagedRows()):
 			return false, fmt.Errorf("utterance %q: %w", row.Name(), row.err)

@@ -35,8 +35,12 @@ type Order struct {
 	// Columns are the catalog's. Rows have cells for those that the job reads.
 	Columns []catalog.Column
 	// Rows are in the planned order. A maker sorts them if the job has batch.sort_rows.
-	Rows  []Row
-	Index Index
+	Rows []Row
+	// Packs counts the rows in each pack. It is nil unless the job has batch.pack.
+	Packs []int
+	// Widths has each value's width in the data, for a batch whose lists are all empty. It is nil unless the job has a list.
+	Widths []int
+	Index  Index
 }
 
 // Row is one utterance of an order.

@@ -22,6 +22,8 @@ type Options struct {
 	Stages    []StageSpec
 	// Train turns on augmentation and dither.
 	Train bool
+	// Packing is how batches lay out the tokens.
+	Packing Packing
 	// ReadFile returns a file that a stage's options name, such as a tokenizer.
 	ReadFile func(path string) ([]byte, error)
 }
@@ -31,7 +33,7 @@ func New(options Options) (*Pipeline, error) {
 	if options.ReadFile == nil {
 		options.ReadFile = func(string) ([]byte, error) { return nil, errors.New("this pipeline has no ReadFile") }
 	}
-	p := &Pipeline{inputs: len(options.Inputs), presets: map[Slot]string{}}
+	p := &Pipeline{inputs: len(options.Inputs), packing: options.Packing, presets: map[Slot]string{}}
 	for _, input := range options.Inputs {
 		p.values = append(p.values, inputInfo(input))
 	}

@@ -31,13 +31,21 @@ type Collator struct {
 	transcriptNames []string
 	// cropped has the values on the timeline that fields crop, at one offset.
 	cropped Timeline
+	// packed is the tokens, if the pipeline has a [Packing].
+	packed Slot
 }
 
 // Collator checks the fields against the pipeline's values.
 func (p *Pipeline) Collator(options CollateOptions) (*Collator, error) {
 	c := &Collator{pipeline: p, transcriptNames: options.Transcripts}
-	taken := map[string]bool{}
+	taken, packs := map[string]bool{}, p.packing != Packing{}
 	for i, config := range options.Fields {
+		if packs && IsPackField(config.Name) {
+			if err := checkPackField(config); err != nil {
+				return nil, strict.At(err, i)
+			}
+			continue
+		}
 		if index, err := p.Index(cmp.Or(config.From, config.Name)); err == nil {
 			c.listed = append(c.listed, Slot(index))
 		}
@@ -61,6 +69,9 @@ func (p *Pipeline) Collator(options CollateOptions) (*Collator, error) {
 		if f.Take == Cropped && p.values[f.value].aligned {
 			c.cropped.members = append(c.cropped.members, member{Slot: f.value, kind: f.column.Kind})
 		}
+	}
+	if packs {
+		return c, c.bindPacks()
 	}
 	return c, nil
 }
@@ -97,22 +108,28 @@ func (c *Collator) Delivers(index int) bool {
 }
 
 // Layout returns the tensors and strings of a batch, given the predicted outlines of each row's values.
+// Under a [Packing], packSizes says how many of the rows lie in each pack; without them each has its own.
 // The caller then gives each tensor its Data, of exactly the size that its shape and type take.
-func (c *Collator) Layout(rows [][]Outline) ([]Tensor, map[string][]string, error) {
+func (c *Collator) Layout(rows [][]Outline, packSizes ...int) (tensors []Tensor, strings map[string][]string, err error) {
 	if len(rows) == 0 {
 		return nil, nil, errors.New("a batch needs at least one row")
 	}
-	tensors := make([]Tensor, len(c.tensors))
+	var packs *packLayout
+	if c.pipeline.packing != (Packing{}) {
+		if packs, err = c.layOutPacks(rows, packSizes); err != nil {
+			return nil, nil, err
+		}
+	}
+	tensors = make([]Tensor, len(c.tensors))
 	for i := range c.tensors {
-		var err error
-		if tensors[i], err = c.tensors[i].layout(rows); err != nil {
+		if tensors[i], err = c.tensors[i].layout(rows, packs); err != nil {
 			return nil, nil, err
 		}
 		if earlier := slices.IndexFunc(c.tensors[:i], c.tensors[i].repeats); earlier >= 0 {
 			tensors[i].SameAs = tensors[earlier].Name
 		}
 	}
-	strings := make(map[string][]string, len(c.strings))
+	strings = make(map[string][]string, len(c.strings))
 	for _, f := range c.strings {
 		for _, outlines := range rows {
 			strings[f.Name] = append(strings[f.Name], outlines[f.value].Text)

@@ -26,11 +26,17 @@ func (c *Collator) Write(tensors []Tensor, position int, r *Row) {
 	r.stage = "collate"
 	for i := range tensors {
 		t := &tensors[i]
-		places := t.Places(position)
-		for k := 0; k < places.Length && t.SameAs == ""; k++ {
+		if t.SameAs != "" {
+			continue
+		}
+		size := batch.ElementSize(t.DType)
+		if t.PCM16 {
+			size = batch.ElementSize(batch.Int16)
+		}
+		for item, cell := range t.Cells(position) {
 			value := t.field.value.In(r)
 			if t.field.column.List {
-				value = &value.Items[k]
+				value = &value.Items[item]
 			}
 			kept := Span{Length: value.Length}
 			switch t.field.Take {
@@ -40,7 +46,7 @@ func (c *Collator) Write(tensors []Tensor, position int, r *Row) {
 				kept = Span{c.cropStart(tensors, t, r, value), t.length}
 				r.NoteSpan(t.Name, kept.Start, kept.Start+kept.Length)
 			}
-			t.write(channelOf(t.Data, places.Start+k, t.Shape[0]), position, r, value, kept)
+			t.write(stepsOf(t.Data, cell, size), position, r, value, kept)
 		}
 	}
 }
@@ -63,7 +69,7 @@ func (c *Collator) cropStart(tensors []Tensor, t *Tensor, r *Row, value *Value) 
 	return example.Steps(float64(draw.Below(int((spare+instant)*edges)))/edges, value.StepsPerSecond())
 }
 
-// write fills one place of the tensor from the kept steps of a value.
+// write fills one cell of the tensor from the kept steps of a value.
 func (t *Tensor) write(out []byte, position int, r *Row, value *Value, kept Span) {
 	scratch := ScratchOf[collateScratch](r)
 	switch kind := t.field.column.Kind; {
@@ -73,6 +79,13 @@ func (t *Tensor) write(out []byte, position int, r *Row, value *Value, kept Span
 		storeInts(out, t.DType, []int64{int64(t.length)})
 	case t.field.Take == Rows:
 		storeInts(out, t.DType, []int64{int64(position)})
+	case t.field.Take == starts:
+		storeInts(out, t.DType, []int64{int64(t.packs.starts[position])})
+	case t.field.Take == edges:
+		storeInts(out, t.DType, t.packs.edges)
+	case t.field.Take == positions:
+		scratch.ints = t.packs.positionsOf(scratch.ints[:0], position, value.Length)
+		storeInts(out, t.DType, scratch.ints)
 	case kind == Integer:
 		number, _ := strconv.ParseInt(value.Text, 10, 64) // Whoever spelled it has checked it.
 		storeInts(out, t.DType, []int64{number})

@@ -94,6 +94,8 @@ type field struct {
 	Field
 	value  Slot
 	column Column
+	// packed says that its rows are packs, not examples.
+	packed bool
 }
 
 func (p *Pipeline) bindField(config Field, floatType string) (field, error) {

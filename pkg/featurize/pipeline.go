@@ -29,6 +29,7 @@ type Pipeline struct {
 	corpora    []*corpusBinding
 	partners   []*partner
 	autoTables []*AutoTable
+	packing    Packing
 
 	// mu guards warnings. Nothing else changes once rows are predicted.
 	mu       sync.Mutex

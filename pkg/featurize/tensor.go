@@ -2,6 +2,7 @@ package featurize
 
 import (
 	"fmt"
+	"iter"
 	"math"
 
 	"github.com/speechfeed/speechfeed/internal/batch"
@@ -25,6 +26,8 @@ type Tensor struct {
 	length int
 	// starts has, for a list, the place on the first axis at which each row's items start, and then the end of the last.
 	starts []int
+	// packs is nil unless the batch is packed.
+	packs *packLayout
 }
 
 var elementTypes = map[string]string{
@@ -35,12 +38,35 @@ var elementTypes = map[string]string{
 // Source returns the field with its defaults, and the index of the value that it is made from.
 func (t *Tensor) Source() (field Field, value int) { return t.field.Field, int(t.field.value) }
 
-// Places returns where, on the first axis, the row at a position of the batch lies: in one place, or in one for each item of its list.
-func (t *Tensor) Places(position int) Span {
-	if t.starts == nil {
-		return Span{position, 1}
+// Packed reports whether the tensor's rows are packs, and not examples or their items.
+func (t *Tensor) Packed() bool { return t.field.packed }
+
+// Cells returns which of the tensor's numbers the row at a position of the batch fills, with its padding: one stretch,
+// or one for each item of its list. Padded and packed rows differ only in these.
+func (t *Tensor) Cells(position int) iter.Seq2[int, Span] {
+	return func(yield func(item int, cell Span) bool) {
+		size := 1
+		for _, extent := range t.Shape[1:] {
+			size *= extent
+		}
+		switch {
+		case t.field.packed:
+			yield(0, t.packs.placesOf(position))
+		case t.field.Take == edges:
+			// They belong to no example, so the first one fills them all.
+			if position == 0 {
+				yield(0, Span{0, t.Shape[0]})
+			}
+		case t.starts == nil:
+			yield(0, Span{position * size, size})
+		default:
+			for item := range t.starts[position+1] - t.starts[position] {
+				if !yield(item, Span{(t.starts[position] + item) * size, size}) {
+					return
+				}
+			}
+		}
 	}
-	return Span{t.starts[position], t.starts[position+1] - t.starts[position]}
 }
 
 // An extent sums up the shapes that share a tensor.
@@ -60,9 +86,18 @@ func (e *extent) add(shape Shape) (fits bool) {
 }
 
 // layout returns the field's tensor, without its Data.
-func (f *field) layout(rows [][]Outline) (Tensor, error) {
-	t := Tensor{Name: f.Name, DType: elementTypes[f.Type], field: f}
-	e := extent{shortest: math.MaxInt, pcm16: true}
+func (f *field) layout(rows [][]Outline, packs *packLayout) (Tensor, error) {
+	t := Tensor{Name: f.Name, DType: elementTypes[f.Type], field: f, packs: packs}
+	switch {
+	case f.packed:
+		t.Shape = []int{packs.Rows, packs.Tokens}
+		return t, nil
+	case f.Take == edges:
+		t.Shape = []int{len(packs.edges)}
+		return t, nil
+	}
+	// A batch whose lists are all empty has only their own width to go by.
+	e := extent{shortest: math.MaxInt, pcm16: true, widest: Shape{Width: rows[0][f.value].Width}}
 	for _, outlines := range rows {
 		shapes := []Shape{outlines[f.value].Shape}
 		if f.column.List {
@@ -82,7 +117,7 @@ func (f *field) layout(rows [][]Outline) (Tensor, error) {
 	case First:
 		t.length = 1
 		return t, nil
-	case Length, Shortest, Rows:
+	case Length, Shortest, Rows, starts:
 		return t, nil
 	case MultiHot:
 		t.Shape = append(t.Shape, e.widest.Classes)

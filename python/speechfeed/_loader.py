@@ -311,7 +311,8 @@ class Loader:
         """Return the largest batches that any rank has yet to take in the epoch of `len`.
 
         The keys say by which measure: "frames", "rows", "rows_frames_frames" and, with tokens,
-        "tokens" and "rows_frames_tokens". The loader's position stays as it is.
+        "tokens" and "rows_frames_tokens", and with packs "packed_attention". The loader's
+        position stays as it is.
         """
         epoch = self._epoch_of_pass()
         self._check_usable()

@@ -167,7 +167,7 @@ func Rows[T float32 | int32 | int64 | uint16](t testing.TB, b *batch.Batch, name
 		t.Fatalf("the batch has no tensor %q of %T", name, T(0))
 	}
 	data, rows := bytes.NewReader(tensor.AppendExpanded(nil)), make([][]T, tensor.Shape[0])
-	width := data.Len() / binary.Size(T(0)) / len(rows)
+	width := data.Len() / binary.Size(T(0)) / max(len(rows), 1)
 	for i := range rows {
 		rows[i] = make([]T, width)
 		if err := binary.Read(data, binary.LittleEndian, rows[i]); err != nil {
