@@ -1,5 +1,5 @@
 # The default target is the static, non-root image of every role.
-# docs/deploy.md describes the others: `ffmpeg` and `trainer`.
+# docs/deploy.md describes the others: `ffmpeg`, `python` and `trainer`.
 
 FROM --platform=$BUILDPLATFORM golang:1.27.3 AS build
 WORKDIR /src
@@ -32,6 +32,19 @@ USER 1000:1000
 
 FROM debian:13-slim AS ffmpeg
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates ffmpeg && rm -rf /var/lib/apt/lists/*
+COPY --from=build /src/out/bin/ /usr/local/bin/
+COPY --from=build --chown=65532:65532 /src/out/empty /run/credentials
+COPY --from=build --chown=65532:65532 /src/out/empty /run/speechfeed
+COPY --from=build --chown=65532:65532 /src/out/empty /var/cache/speechfeed
+COPY --from=example /example /example
+USER 65532:65532
+CMD ["speechfeed", "--help"]
+
+FROM python:3.13-slim AS python
+RUN apt-get update && apt-get install -y --no-install-recommends ffmpeg && rm -rf /var/lib/apt/lists/*
+# The packages that the jobs' functions import, parted by spaces.
+ARG PACKAGES=""
+RUN pip install --no-cache-dir numpy jinja2 $PACKAGES
 COPY --from=build /src/out/bin/ /usr/local/bin/
 COPY --from=build --chown=65532:65532 /src/out/empty /run/credentials
 COPY --from=build --chown=65532:65532 /src/out/empty /run/speechfeed

@@ -15,9 +15,15 @@ x-credentials: &credentials credentials:/run/credentials:ro
 x-made: &made
   credentials: {condition: service_completed_successfully}
 
+x-build: &build
+  context: .
+  target: ${IMAGE_TARGET:-speechfeed}
+  args:
+    PACKAGES: ${PACKAGES:-}
+
 x-daemon: &daemon
   <<: *confined
-  build: .
+  build: *build
   depends_on:
     <<: *made
     etcd: {condition: service_started}
@@ -38,6 +44,8 @@ x-daemon: &daemon
 # A job names files by path, so the data keeps the path that it has on the host.
 x-data: &data ${DATA_DIR:-no-data}:${DATA_DIR:-/data}:ro
 x-allow: &allow --allow=${DATA_DIR:-/data},/example
+# Jobs may run their own code only if this names an interpreter.
+x-python: &python --python=${POOL_PYTHON:-}
 x-socket: &socket ${SOCKET_DIR:-socket}:/run/speechfeed
 x-trainer: &trainer ${TRAINER_USER:-65532:65532}
 
@@ -91,12 +99,12 @@ services:
 
   coordinator:
     <<: *daemon
-    command: [coordinator, *allow, --cache=/var/cache/speechfeed]
+    command: [coordinator, *allow, *python, --cache=/var/cache/speechfeed]
     volumes: [*credentials, *data, "cache:/var/cache/speechfeed"]
 
   worker:
     <<: *daemon
-    command: [worker, *allow, --disk-cache-size=0]
+    command: [worker, *allow, *python, --disk-cache-size=0]
     volumes: [*credentials, *data]
     deploy:
       replicas: 2
@@ -110,7 +118,7 @@ services:
   # Pulls an epoch for two ranks, compares it with `speechfeed dump`, and exits.
   client:
     <<: *confined
-    build: .
+    build: *build
     command: [check-epoch, /example/job.yaml]
     user: *trainer
     restart: "no"

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/dataset/overview"
 	"github.com/speechfeed/speechfeed/internal/job"
 	"github.com/speechfeed/speechfeed/internal/maker"
+	"github.com/speechfeed/speechfeed/internal/python/runner"
 	"github.com/speechfeed/speechfeed/internal/recipe"
 	"github.com/speechfeed/speechfeed/pkg/plan"
 )
@@ -36,12 +38,18 @@ func (f *jobFlags) load(path string, changes ...func(*job.Job)) (*job.Job, error
 // datasetFlags open a job's data in this process.
 type datasetFlags struct {
 	jobFlags
-	options dataset.Options
+	options     dataset.Options
+	interpreter string
 }
 
 func (f *datasetFlags) register(cmd *cobra.Command) {
 	f.jobFlags.register(cmd)
 	cmd.Flags().StringVar(&f.options.CacheDir, "cache", "", "folder for catalogs (default $SPEECHFEED_CACHE, else the user's cache folder)")
+	registerInterpreter(cmd, &f.interpreter)
+}
+
+func registerInterpreter(cmd *cobra.Command, name *string) {
+	cmd.Flags().StringVar(name, "python", "", "the `INTERPRETER` for the job's Python functions (default $SPEECHFEED_PYTHON, else python3)")
 }
 
 // open prints the dataset's warnings. The caller closes it.
@@ -51,6 +59,8 @@ func (f *datasetFlags) open(cmd *cobra.Command, j *job.Job) (*dataset.Dataset, e
 	if f.options.Store, err = diskCacheFromVariables().store(f.options.Log); err != nil {
 		return nil, err
 	}
+	f.options.Python = runner.NewPool(cmp.Or(f.interpreter, runner.UsersInterpreter()), f.options.Log)
+	context.AfterFunc(cmd.Context(), f.options.Python.Close)
 	bar := indexingBar{output: cmd.ErrOrStderr()}
 	f.options.Progress = bar.show
 	opened, err := dataset.Open(cmd.Context(), j, f.options)
@@ -66,7 +76,7 @@ func (f *datasetFlags) open(cmd *cobra.Command, j *job.Job) (*dataset.Dataset, e
 
 // newMaker returns one for a dataset that open has returned.
 func (f *datasetFlags) newMaker(d *dataset.Dataset) *maker.Maker {
-	return maker.New(d.Program().Job, maker.Options{Store: f.options.Store, OnChange: d.RecordChange})
+	return maker.New(d.Program().Job, maker.Options{Store: f.options.Store, Python: f.options.Python, OnChange: d.RecordChange})
 }
 
 // epochFlags pick an epoch of a run.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -74,7 +75,7 @@ func (b *indexingBar) show(progress index.Progress) {
 		b.clear()
 		b.bar = progressBar(b.output, "indexing", total)
 	}
-	b.bar.Describe(fmt.Sprintf("indexing, %d utterances", progress.Utterances))
+	b.bar.Describe(fmt.Sprintf("%s, %d utterances", cmp.Or(terminal.Message(progress.Function), "indexing"), progress.Utterances))
 	_ = b.bar.Set(min(int(steps*progress.Share), steps-1))
 }
 

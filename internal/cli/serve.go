@@ -14,11 +14,10 @@ import (
 	"github.com/speechfeed/speechfeed/internal/consumer/socket"
 	"github.com/speechfeed/speechfeed/internal/daemon/embedded"
 	"github.com/speechfeed/speechfeed/internal/dsp"
-	"github.com/speechfeed/speechfeed/internal/storage"
 )
 
 func serveCommand() *cobra.Command {
-	var path string
+	var path, interpreter string
 	var shared bool
 	var cache diskCache
 	cmd := &cobra.Command{
@@ -33,22 +32,24 @@ func serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return serve(cmd.Context(), path, shared, store, log)
+			return serve(cmd.Context(), path, shared, embedded.Options{Store: store, Python: interpreter, Log: log})
 		},
 	}
 	cmd.Flags().StringVar(&path, "socket", os.Getenv("SPEECHFEED_SOCKET"), "the `PATH` of the socket to make")
 	cache.register(cmd)
+	registerInterpreter(cmd, &interpreter)
 	cmd.Flags().BoolVar(&shared, "shared", false, "end when no loader holds a lock on the socket's folder")
 	cmd.Flags().Lookup("shared").Hidden = true // It is for the Python loader.
 	return cmd
 }
 
-func serve(ctx context.Context, path string, shared bool, store *storage.Store, log hclog.Logger) error {
+func serve(ctx context.Context, path string, shared bool, options embedded.Options) error {
+	log := options.Log
 	if path == "" {
 		return errors.New("no socket is named: pass --socket PATH")
 	}
 	// The system starts first, so that a socket that answers means a server that works.
-	system, err := embedded.Start(ctx, embedded.Options{Store: store, Log: log})
+	system, err := embedded.Start(ctx, options)
 	if err != nil {
 		return err
 	}

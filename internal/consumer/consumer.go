@@ -231,7 +231,7 @@ func (r Request) check() error {
 		return fmt.Errorf("a feed cannot last %d epochs", r.Epochs)
 	case len(r.RunID) > maxName || len(r.Owner) > maxName || len(r.Loader) > maxName:
 		return fmt.Errorf("a run id, an owner or a loader's id has at most %d bytes", maxName)
-	case len(r.Fingerprint.Files)+len(r.Fingerprint.FFmpeg) > maxName:
+	case len(r.Fingerprint.Files)+len(r.Fingerprint.FFmpeg)+len(r.Fingerprint.Python) > maxName:
 		return errors.New("the request's fingerprint is not that of an epoch: send it back as it came")
 	}
 	return nil

@@ -24,6 +24,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/control/status"
 	"github.com/speechfeed/speechfeed/internal/index"
 	"github.com/speechfeed/speechfeed/internal/order"
+	"github.com/speechfeed/speechfeed/internal/python/runner"
 	"github.com/speechfeed/speechfeed/internal/sched"
 	"github.com/speechfeed/speechfeed/internal/storage"
 )
@@ -40,6 +41,10 @@ type Options struct {
 	Log   hclog.Logger
 	// CacheDir holds catalogs. Empty is the user's cache.
 	CacheDir string
+	// Python calls the jobs' `compute` functions. If it is nil, jobs with any Python function are refused.
+	Python *runner.Pool
+	// PythonFingerprint is that of Python, which the workers of a job with a Python stage must have too. Empty asks nothing of them.
+	PythonFingerprint string
 	// PlanMemory bounds the bytes that the plans of all jobs are expected to take. Zero is no bound.
 	PlanMemory int64
 	// Expose is called once, with the function that returns the coordinator's sample for its metrics.

@@ -114,7 +114,7 @@ func (p *planner) startOpening(task sched.OpenTask) {
 			_, _ = ref.Get(limited) // Peek tells the outcome from the timeout.
 			cancel()
 			if d, done, err := ref.Peek(); done {
-				p.step(describeData(task.ID, d, checked, err))
+				p.step(p.describeData(task.ID, d, checked, err))
 				return
 			}
 			if begun := progress.Load(); begun != nil {
@@ -128,7 +128,7 @@ func (p *planner) startOpening(task sched.OpenTask) {
 // open takes the data of the previous opening, if there is one and the files are still as it found them. It releases that opening.
 func (p *planner) open(ctx context.Context, task sched.OpenTask, previous *refcount.Ref[*dataVersion], begin func(*indexingProgress)) (*dataVersion, error) {
 	d, progress := &dataVersion{id: task.ID}, &indexingProgress{store: p.Store, advancedAt: time.Now()}
-	options := dataset.Options{Store: p.Store, CacheDir: p.CacheDir, Log: p.Log, Progress: progress.advance, Indexed: progress.finish}
+	options := dataset.Options{Store: p.Store, CacheDir: p.CacheDir, Python: p.Python, Log: p.Log, Progress: progress.advance, Indexed: progress.finish}
 	if previous != nil {
 		earlier, _, _ := previous.Peek()
 		begin(progress)
@@ -159,7 +159,7 @@ func (p *planner) open(ctx context.Context, task sched.OpenTask, previous *refco
 	return d, nil
 }
 
-func describeData(task sched.TaskID, d *dataVersion, checked time.Time, err error) sched.Opened {
+func (p *planner) describeData(task sched.TaskID, d *dataVersion, checked time.Time, err error) sched.Opened {
 	if err != nil {
 		return sched.Opened{Task: task, Err: err}
 	}
@@ -169,6 +169,9 @@ func describeData(task sched.TaskID, d *dataVersion, checked time.Time, err erro
 	opened.Needs = message.Abilities{message.OutputVersion: strconv.Itoa(order.OutputVersion)}
 	if version := d.FFmpeg(); version != "" {
 		opened.Needs[message.FFmpeg] = version
+	}
+	if d.Program().Pipeline.CallsPython() && p.PythonFingerprint != "" {
+		opened.Needs[message.Python], opened.Fingerprint.Python = p.PythonFingerprint, p.PythonFingerprint
 	}
 	return opened
 }

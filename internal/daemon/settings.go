@@ -41,6 +41,7 @@ var allSettings = map[string]setting{
 	"allow":           {usage: "`DIR_OR_URL` under which manifests and audio may be read; several with commas", path: true, list: true, required: true},
 	"socket":          {usage: "`PATH` of the Unix socket that trainers connect to", path: true, required: true},
 	"cache":           {usage: "`DIR` for catalogs (default: speechfeed in the user's cache folder)", path: true},
+	"python":          {usage: "`INTERPRETER` with which jobs may run their own code, with this daemon's rights (default: they may not)", path: true},
 	"disk-cache":      {usage: "`DIR` for the remote shards of a batch.shard_window (default: the cache folder)", path: true},
 	"disk-cache-size": {usage: "the most `BYTES` kept there, such as 20GB, or 0", fallback: cachedir.DefaultDiskCacheSize},
 	"plan-memory":     {usage: "the most `BYTES` that the plans of all jobs may take, such as 16GB (default: half of the memory)"},
@@ -77,6 +78,7 @@ var commonSettings = []string{
 // Settings are what a daemon's flags, variables and config file say. Those of other roles are empty.
 type Settings struct {
 	Allow                     []string
+	Python                    string
 	Cache, PlanMemory         string
 	DiskCache, DiskCacheSize  string
 	Socket, SocketGroup       string
@@ -129,7 +131,7 @@ func readSettings(flags *pflag.FlagSet) (s Settings, err error) {
 		Allow: listSetting(v, "allow"), Cache: textSetting(v, "cache"), http: textSetting(v, "http"),
 		Socket: textSetting(v, "socket"), SocketGroup: textSetting(v, "socket-group"),
 		NATSListen: textSetting(v, "nats-listen"), NATSAdvertise: textSetting(v, "nats-advertise"),
-		PlanMemory: textSetting(v, "plan-memory"), pool: textSetting(v, "pool"),
+		Python: textSetting(v, "python"), PlanMemory: textSetting(v, "plan-memory"), pool: textSetting(v, "pool"),
 		logLevel: hclog.LevelFromString(textSetting(v, "log-level")),
 	}
 	s.etcd, err = readAccess(v, "etcd")

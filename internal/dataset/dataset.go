@@ -43,6 +43,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/job"
 	"github.com/speechfeed/speechfeed/internal/order"
+	"github.com/speechfeed/speechfeed/internal/python/runner"
 	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/internal/storage/cachedir"
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
@@ -55,6 +56,8 @@ type Options struct {
 	// CacheDir holds catalogs, and the store's disk cache unless that has its own folder. See [cachedir.Resolve] for the default.
 	CacheDir string
 	Log      hclog.Logger
+	// Python calls the job's `compute` functions. Without it, a job with those or with a Python stage is refused.
+	Python *runner.Pool
 	// Verify checks every file against the catalog, and Reindex reads every header again.
 	Verify, Reindex bool
 	// Progress, if set, is called often while a catalog is built.
@@ -91,19 +94,24 @@ func Open(ctx context.Context, j *job.Job, options Options) (d *Dataset, err err
 	if options.Log == nil {
 		options.Log = hclog.NewNullLogger()
 	}
-	d, err = open(j, options, func(data []job.Data, channel job.Channel) (*catalog.Catalog, error) {
-		return index.Open(ctx, index.Corpus{Root: j.Root, Data: data, Channel: channel}, index.Options{
-			Store: options.Store, CacheDir: options.CacheDir, Log: options.Log, Verify: options.Verify, Rebuild: options.Reindex, Progress: options.Progress,
-		})
+	d, err = open(ctx, j, options, func(data []job.Data, channel job.Channel) (*catalog.Catalog, error) {
+		return index.Open(ctx, index.Corpus{Root: j.Root, Data: data, Channel: channel}, options.forIndex())
 	})
 	return d, pathname.Redacted(err)
 }
 
-func open(j *job.Job, options Options, indexer indexer) (*Dataset, error) {
+func (o *Options) forIndex() index.Options {
+	return index.Options{Store: o.Store, CacheDir: o.CacheDir, Log: o.Log, Verify: o.Verify, Rebuild: o.Reindex, Progress: o.Progress}
+}
+
+func open(ctx context.Context, j *job.Job, options Options, indexer indexer) (*Dataset, error) {
 	d := &Dataset{options: options, catalogs: catalogSet{indexer: indexer}}
 	indexed, err := d.catalogs.open(j.DataToIndex(), j.Channel)
 	if err != nil {
 		return nil, err
+	}
+	if err := index.Compute(ctx, indexed, j, options.Python, options.forIndex()); err != nil {
+		return nil, errors.Join(err, d.Close())
 	}
 	d.unreadable.catalog = indexed
 	j, ignoredKeys := withoutRepeatsOrDrops(j)
@@ -135,6 +143,9 @@ func (d *Dataset) selectRows(j *job.Job, indexed *catalog.Catalog) (err error) {
 	}
 	if d.utterances, err = newUtterances(j, indexed); err != nil {
 		return err
+	}
+	if d.utterances.Pipeline.CallsPython() && d.options.Python == nil {
+		return runner.ErrOff
 	}
 	if d.corpora, err = openCorpora(d.utterances.Program, &d.catalogs); err != nil {
 		return err

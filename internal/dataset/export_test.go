@@ -1,6 +1,8 @@
 package dataset
 
 import (
+	"context"
+
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
@@ -9,5 +11,5 @@ import (
 
 // OpenCatalog opens a job on a catalog that a benchmark has written, whose files need not exist.
 func OpenCatalog(path string, j *job.Job) (*Dataset, error) {
-	return open(j, Options{Log: hclog.NewNullLogger()}, func([]job.Data, job.Channel) (*catalog.Catalog, error) { return catalog.Open(path) })
+	return open(context.Background(), j, Options{Log: hclog.NewNullLogger()}, func([]job.Data, job.Channel) (*catalog.Catalog, error) { return catalog.Open(path) })
 }

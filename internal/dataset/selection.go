@@ -118,7 +118,11 @@ func selectAll(u *utterances) (*selection, error) {
 // add puts a row into rows, faults or leftOut. r must hold its sources, and its texts if readsText is true.
 // An error fails the whole job, as an unknown token does.
 func (s *selection) add(r *featurize.Row, row catalog.RowID, readsText bool) error {
+	uncomputed, unwanted := s.catalog.WhyNotComputed(row)
 	refusal, doubt := s.where.refuses(row)
+	if unwanted {
+		refusal = cmp.Or(refusal, uncomputed)
+	}
 	if refusal != "" {
 		s.leftOut.add(leftOutGroup{Reason: refusal, Count: 1})
 		return nil
@@ -128,7 +132,7 @@ func (s *selection) add(r *featurize.Row, row catalog.RowID, readsText bool) err
 	if !kept {
 		return err
 	}
-	if reason := cmp.Or(doubt, s.faultOf(r, row)); reason != "" {
+	if reason := cmp.Or(uncomputed, doubt, s.faultOf(r, row)); reason != "" {
 		s.faults = append(s.faults, fault{row, reason})
 		return nil
 	}

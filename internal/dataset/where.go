@@ -44,7 +44,7 @@ func newWhereFilter(j *job.Job, c *catalog.Catalog) (*whereFilter, error) {
 			return slices.IndexFunc(c.Columns, func(column catalog.Column) bool { return column.Name == name })
 		}
 		column := named(job.ComparedColumn(name))
-		if column < 0 {
+		if column < 0 || j.Computes(name) {
 			column = named(name)
 		}
 		if column < 0 || !c.Columns[column].Kind.IsText() {

@@ -68,10 +68,8 @@ type builder struct {
 // reader ends and every journal is closed with what it has learnt.
 func build(ctx context.Context, path string, corpus Corpus, options Options, progress *progressWriter, claim *cachedir.Claim) error {
 	ctx, cancel := context.WithCancel(ctx)
-	var reportingProgress sync.WaitGroup
-	defer reportingProgress.Wait()
 	defer cancel()
-	reportingProgress.Go(func() { progress.run(ctx.Done()) })
+	defer progress.start()()
 	b := &builder{Options: options, progressWriter: progress, claim: claim, uses: map[string]bool{}, writer: catalog.NewWriter(path), listed: make([]int, len(corpus.Data))}
 	defer b.writer.Close()
 	b.files, b.changed = newRecordingStore(options.Store), readChanges(path)

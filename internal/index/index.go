@@ -2,7 +2,7 @@
 //
 // [Open] returns a corpus's catalog, and [Fresh] tells whether an open one still
 // describes its files. A maker that finds a file changed has that noted with
-// [RecordChange].
+// [RecordChange]. [Compute] adds the columns that a job's Python functions make.
 //
 // A build takes the rows that package manifest reads, in order. It holds a lock
 // beside the catalog, so that one process builds while the others wait. That only

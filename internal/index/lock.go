@@ -69,7 +69,17 @@ func (w *progressWriter) update(progress Progress) {
 	w.report(progress)
 }
 
-// run writes the progress into the lock files whenever it has changed, until done is closed.
+// start has the progress written into the lock files whenever it has changed, until stop is called.
+func (w *progressWriter) start() (stop func()) {
+	done := make(chan struct{})
+	var running sync.WaitGroup
+	running.Go(func() { w.run(done) })
+	return func() {
+		close(done)
+		running.Wait()
+	}
+}
+
 func (w *progressWriter) run(done <-chan struct{}) {
 	for written := (progressRecord{Bytes: w.store.Activity().Bytes}); ; {
 		select {
@@ -99,6 +109,8 @@ type Progress struct {
 	Utterances int
 	// Share goes from 0 to 1. It moves within a manifest only if that is a list.
 	Share float64
+	// Function is the call whose columns are being computed, once the catalog itself is there.
+	Function string
 	// Builder names the process that builds the catalog, if that is not this one.
 	Builder string
 }

@@ -22,7 +22,7 @@ type Data struct {
 	Keep Keep `yaml:"keep,omitempty"`
 	// Set gives all rows of this entry a constant, in place of any field of that name. It is delivered if it is kept.
 	Set map[string]any `yaml:"set,omitempty" json:",omitempty"`
-	// Compared lists the fields that the job's filter compares, and that not all of its entries keep. See [Job.DataToIndex].
+	// Compared lists the fields that the job's filter compares or its functions read, and that not all of its entries keep. See [Job.DataToIndex].
 	Compared []string `yaml:"-" json:",omitempty"`
 	// Weight is this entry's share of a training epoch's audio time, relative to the other entries' weights.
 	Weight *float64 `yaml:"weight,omitempty" json:"-"`

@@ -95,7 +95,7 @@ func (j *Job) Digest() (string, error) {
 	for i, stage := range essence.Stages {
 		essence.Stages[i] = stage.Essence()
 	}
-	essence.Text = j.textStage().Essence().Options
+	essence.Text, essence.Compute = j.textStage().Essence().Options, j.computeEssence()
 	essence.Collate = slices.Clone(j.Collate)
 	for i, field := range essence.Collate {
 		essence.Collate[i] = field.Essence()
@@ -118,6 +118,9 @@ func (j *Job) withFileDigests(value any) any {
 	case map[string]any:
 		for key, item := range nested {
 			nested[key] = j.withFileDigests(item)
+			if key == "call" {
+				nested[key] = j.callEssence(item)
+			}
 		}
 	case []any:
 		for i, item := range nested {

@@ -76,6 +76,8 @@ type Job struct {
 	Channel Channel `yaml:"channel,omitempty"`
 	// Cycle is the number of passes over the data in one epoch, each with draws of its own. The default is 1.
 	Cycle int `yaml:"cycle,omitempty"`
+	// Compute lists the Python functions that make further columns, in order. The filter and the stages see them.
+	Compute []Computation `yaml:"compute,omitempty"`
 	// Filter leaves utterances out.
 	Filter Filter `yaml:"filter,omitempty"`
 	// Stages lists what is done to each utterance, in order.
@@ -89,6 +91,8 @@ type Job struct {
 
 	// sideFiles is keyed by the paths as the job writes them.
 	sideFiles map[string][]byte
+	// computations are those of Compute with their functions, and those that the stages imply.
+	computations []Computation
 	// forStats marks a job that [Job.ReduceForStats] has taken out of training.
 	forStats bool
 }
@@ -125,7 +129,13 @@ func (j *Job) Check(read func(path string) ([]byte, error)) error {
 	if err := j.Skip.load(take); err != nil {
 		return strict.At(err, "skip")
 	}
-	_, err := j.pipeline(featurize.Options{AnyInputs: true, ReadFile: take})
+	if err := j.takeComputations(take); err != nil {
+		return err
+	}
+	pipeline, err := j.pipeline(featurize.Options{AnyInputs: true, ReadFile: take})
+	if err == nil {
+		j.imply(pipeline.ComputedInputs())
+	}
 	return err
 }
 

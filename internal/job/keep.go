@@ -127,8 +127,10 @@ func (k Keep) Named(name string) *KeptColumn {
 }
 
 // KeptColumns returns each kept column once, as the first entry that keeps it has it. All entries agree on its type, rate and alignment.
-func (j *Job) KeptColumns() []KeptColumn {
-	var all Keep
+// Those that `compute` makes are among them.
+func (j *Job) KeptColumns() []KeptColumn { return j.withComputed(j.keptFromData()) }
+
+func (j *Job) keptFromData() (all Keep) {
 	for _, data := range j.Data {
 		for _, column := range data.Keep {
 			if all.Named(column.Name) == nil {
@@ -140,7 +142,7 @@ func (j *Job) KeptColumns() []KeptColumn {
 }
 
 func (j *Job) checkKeptColumns() error {
-	all := Keep(j.KeptColumns())
+	all := j.keptFromData()
 	for i, data := range j.Data {
 		for _, column := range data.Keep {
 			var err error

@@ -115,7 +115,7 @@ func (j *Job) transcriptFields() (names []string) {
 			}
 		}
 	}
-	return names
+	return j.computedTranscripts(names)
 }
 
 // lengthStems has the values whose lengths and rows are not named as they are.

@@ -16,7 +16,10 @@ func (j *Job) ReduceForStats() {
 	stages := j.Stages[:1+slices.IndexFunc(j.Stages, func(s Stage) bool { return slices.Contains(spectralStages, s.Name) })]
 	for _, stage := range stages {
 		delete(stage.Options, "dither_in_eval")
-		delete(stage.Options, "in_eval")
+		// A python stage runs in every mode unless this is false.
+		if _, given := stage.Options["in_eval"]; given {
+			stage.Options["in_eval"] = false
+		}
 	}
 	if len(stages) > 0 {
 		delete(stages[len(stages)-1].Options, "to") // Whatever the job calls its features, they get the usual name.
@@ -27,6 +30,7 @@ func (j *Job) ReduceForStats() {
 	*j = Job{
 		Common:  Common{Root: j.Root, Data: j.Data, MaxErrors: j.MaxErrors, Skip: j.Skip, Mode: Test},
 		Channel: j.Channel,
+		Compute: j.Compute,
 		Stages:  stages,
 		Batch:   Batch{Size: 1, Sort: SortNone},
 		Collate: []featurize.Field{{Name: FeaturesValue, When: FeaturesValue}},

@@ -60,13 +60,15 @@ func (j *Job) checkWhere() error {
 	return nil
 }
 
-// ComparedColumn names the column that holds a field for `filter.where` alone. It is apart
+// ComparedColumn names the column that holds a field for `filter.where` or `compute` alone. It is apart
 // from the job's values, so that a filter on a field such as tokens changes no batch's fields.
 func ComparedColumn(field string) string { return "where." + field }
 
 // DataToIndex returns the job's data, with [Data.Compared] set. It holds no bound, so a filter with other bounds finds the same catalog.
 func (j *Job) DataToIndex() []Data {
-	compared := slices.DeleteFunc(slices.Sorted(maps.Keys(j.Filter.Where)), func(name string) bool {
+	fields := append(slices.DeleteFunc(slices.Collect(maps.Keys(j.Filter.Where)), j.Computes), j.fieldsForComputing()...)
+	slices.Sort(fields)
+	compared := slices.DeleteFunc(slices.Compact(fields), func(name string) bool {
 		return !slices.ContainsFunc(j.Data, func(data Data) bool { return data.Keep.Named(name) == nil })
 	})
 	entries := slices.Clone(j.Data)

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/speechfeed/speechfeed/internal/order"
+	"github.com/speechfeed/speechfeed/internal/python/runner"
 	"github.com/speechfeed/speechfeed/internal/storage"
 )
 
@@ -15,6 +16,7 @@ type compiledJob struct {
 
 	store      *storage.Store
 	cpus       *CPUs
+	python     *runner.Pool
 	fetcher    *fetcher
 	recordings recordingCache
 	// rowMakers holds those that are idle, for the sake of their scratch memory.

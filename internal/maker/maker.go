@@ -30,6 +30,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/job"
 	"github.com/speechfeed/speechfeed/internal/order"
+	"github.com/speechfeed/speechfeed/internal/python/runner"
 	"github.com/speechfeed/speechfeed/internal/storage"
 )
 
@@ -38,6 +39,8 @@ type Options struct {
 	Store *storage.Store
 	// CPUs bounds the rows that are made at one time. Makers that run side by side should share it. If it is nil, the maker has its own.
 	CPUs *CPUs
+	// Python calls the functions of the job's stages, each on the CPU that its row holds. If it is nil, such a stage fails.
+	Python *runner.Pool
 	// OnChange hears of each file that is not as it was indexed, once, and from any goroutine.
 	OnChange func(order.Change)
 	// Started is when a worker's process started. A worker may join a run with a copy of the data that was made
@@ -107,6 +110,7 @@ func (m *Maker) compiledFor(columns []catalog.Column) (*compiledJob, error) {
 			return nil, err
 		}
 		m.compiled = newCompiledJob(p, m.options.Store, m.options.CPUs)
+		m.compiled.python = m.options.Python
 	}
 	return m.compiled, nil
 }

@@ -61,7 +61,7 @@ func (w *worker) newMaker(ctx context.Context, g message.Group) (*maker.Maker, e
 		return nil, err
 	}
 	// If word of a change is lost, the next run that meets the file tells again.
-	return maker.New(j, maker.Options{Store: w.Store, CPUs: w.CPUs, Started: w.started, OnChange: w.Bus.Changes().Send}), nil
+	return maker.New(j, maker.Options{Store: w.Store, CPUs: w.CPUs, Python: w.Python, Started: w.started, OnChange: w.Bus.Changes().Send}), nil
 }
 
 // exchange brings a group its wants, and sends what it has, until it ends. It publishes

@@ -31,6 +31,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/control/status"
 	"github.com/speechfeed/speechfeed/internal/maker"
 	"github.com/speechfeed/speechfeed/internal/order"
+	"github.com/speechfeed/speechfeed/internal/python/runner"
 	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/internal/worker/queue"
 	"github.com/speechfeed/speechfeed/pkg/transport"
@@ -51,6 +52,10 @@ type Options struct {
 	Shortcut *transport.Shortcut
 	// Memory bounds the batches that wait to be sent or confirmed, beyond one for each feed and core.
 	Memory int
+	// Python calls the functions of the jobs' stages. It may be nil.
+	Python *runner.Pool
+	// PythonFingerprint is that of Python, in a pool whose daemons may differ.
+	PythonFingerprint string
 	// FFmpeg is the version of ffmpeg, if it has one.
 	FFmpeg string
 	// Drain is the longest wait, once Run's context ends, for other workers to take over.
@@ -61,7 +66,7 @@ type Options struct {
 
 // abilities returns what the worker can make. A job's needs are matched against them.
 func (o Options) abilities() message.Abilities {
-	return message.Abilities{message.OutputVersion: strconv.Itoa(order.OutputVersion), message.FFmpeg: o.FFmpeg}
+	return message.Abilities{message.OutputVersion: strconv.Itoa(order.OutputVersion), message.FFmpeg: o.FFmpeg, message.Python: o.PythonFingerprint}
 }
 
 type worker struct {

@@ -31,6 +31,8 @@ type Pipeline struct {
 	autoTables []*AutoTable
 	packing    Packing
 
+	computedInputs []ComputedInput
+
 	// mu guards warnings. Nothing else changes once rows are predicted.
 	mu       sync.Mutex
 	warnings []string

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/speechfeed/speechfeed/internal/base/rng"
+	"github.com/speechfeed/speechfeed/internal/python"
 )
 
 // Row holds one utterance's values, and scratch memory that later utterances
@@ -25,6 +26,9 @@ type Row struct {
 	Values []Value
 	// Recordings holds what the row drew from each of [Pipeline.Corpora].
 	Recordings []Recording
+
+	// Python calls the functions of `python` stages, for [Pipeline.Apply].
+	Python python.Caller
 
 	// Drew, if set, hears of each choice that [Pipeline.Apply] and [Collator.Write] make: every draw, and
 	// what the data decides, such as a text's pieces. The words are for people, and may change.

@@ -30,6 +30,7 @@ var stageDefaults = map[string]func() Stage{
 	"pad_to_hop":     defaultPadToHop,
 	"partner":        defaultPartner,
 	"peak_normalize": defaultPeakNormalize,
+	"python":         defaultPython,
 	"resample":       defaultResample,
 	"reverb":         defaultReverb,
 	"spec_aug":       defaultSpecAug,

@@ -33,6 +33,8 @@ type step struct {
 	readsSignal bool
 	// These are set by the binder's methods of the same names.
 	keepsSamples, drawsLength, takesChannels bool
+	// keepsShapes is what [KeepsShape] says, for a stage whose options decide it.
+	keepsShapes bool
 	// skipper is the stage itself if that is one, and else nil.
 	skipper Skipper
 	traits
@@ -84,7 +86,7 @@ func (s *step) changesShapes() bool {
 		return group.changesShapes()
 	}
 	_, keeps := s.Stage.(shapeKeeper)
-	return !keeps
+	return !keeps && !s.keepsShapes
 }
 
 func (s *step) drawsFor(r *Row) Draws { return r.draws(s.sharesDraws).Fork(s.drawKey) }

@@ -45,7 +45,7 @@ func TestTheDockerfileCopiesWhatIsThereAndRunsAsAUser(t *testing.T) {
 			}
 		}
 	}
-	for _, target := range []string{last, "ffmpeg"} {
+	for _, target := range []string{last, "ffmpeg", "python"} {
 		if !slices.Contains(stages[target], "USER 65532:65532") {
 			t.Errorf("the target %s does not run as the chart's user", target)
 		}

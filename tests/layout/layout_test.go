@@ -18,7 +18,7 @@ const (
 var layers = [][]string{
 	{"internal/base"},
 	{"pkg/example", "internal/batch", "internal/storage/pathname", "internal/storage/cachedir", "internal/control/status", "internal/control/health"},
-	{"internal/dsp", "internal/storage", "internal/job/format"},
+	{"internal/dsp", "internal/storage", "internal/job/format", "internal/python"},
 	{"internal/text", "internal/audio", "internal/array", "internal/index/catalog"},
 	{"pkg/plan", "pkg/featurize", "pkg/transport", "internal/index/probe"},
 	{"internal/job", "internal/dataset/overview", "internal/daemon/terminal"},
@@ -96,7 +96,7 @@ func TestEachDaemonLinksOnlyItsOwnWork(t *testing.T) {
 	)
 	planner := []string{"internal/dataset", "internal/index", "internal/manifest", "internal/explain", parquet}
 	unwanted := map[string][]string{
-		"cmd/consumer":    slices.Concat(planner, []string{"internal/maker", "internal/storage", "internal/audio", s3, etcdServer}),
+		"cmd/consumer":    slices.Concat(planner, []string{"internal/maker", "internal/python/runner", "internal/storage", "internal/audio", s3, etcdServer}),
 		"cmd/worker":      slices.Concat(planner, []string{"internal/recipe", etcdServer, natsServer}),
 		"cmd/coordinator": {"internal/maker", "internal/explain", "internal/recipe", etcdServer, natsServer},
 	}

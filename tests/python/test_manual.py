@@ -5,6 +5,7 @@ A page's blocks run in order, in a folder that holds a small made-up corpus:
 - A `yaml` block is a job, or keys to add to a minimal one, and must deliver an epoch of real rows.
   If its first line is a comment such as `# job.yaml`, later blocks find it under that name.
 - The `python` blocks share their variables, and start with those of `readers_own_code`.
+  One that starts with a comment such as `# my.py` is saved under that name too.
 - Of an `sh` block, the lines that call `speechfeed` run.
 
 A block that cannot run follows a line `<!-- not run: REASON -->`, and is counted in `NOT_RUN`.
@@ -216,7 +217,10 @@ def run_page(page, folder):
             run_job(block.text, folder)
         elif block.language == "sh":
             run_commands(block.text)
-        else:  # The blank lines make a traceback point into the page.
+        else:
+            if name := re.match(r"# (\S+\.py)\n", block.text):
+                (folder / name[1]).write_text(block.text)
+            # The blank lines make a traceback point into the page.
             exec(compile("\n" * block.line + block.text, page, "exec"), variables)
     return variables
 

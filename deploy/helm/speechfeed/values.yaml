@@ -11,6 +11,10 @@ logLevel: info
 # Releases that share an external etcd or NATS each need their own.
 pool: default
 
+# The interpreter with which jobs may run their own code, such as python3 in the image's target python.
+# That code has all the rights of coordinators and workers. Empty refuses such jobs.
+python: ""
+
 # Of coordinators, workers, consumers and the test. Add supplementalGroups to read a group's data.
 podSecurityContext:
   runAsUser: 65532

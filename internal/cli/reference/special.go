@@ -29,7 +29,12 @@ func (d *describer) special(name string) *form {
 		typeAlone := *column.key("type", nil).form
 		typeAlone.label = "a type"
 		return &form{either: []*form{{item: text}, {entry: &form{either: []*form{&typeAlone, {object: column}}}}}}
-	case "job.Data.Set":
+	case "featurize.pythonStage.To":
+		result := d.objectOf(pythonResult())
+		typeAlone := *result.key("type", nil).form
+		typeAlone.label = "a type"
+		return &form{entry: &form{either: []*form{&typeAlone, {object: result}}}}
+	case "job.Data.Set", "python.Options.With":
 		return &form{entry: d.special("job.KeptColumn.Default"), label: "names and values"}
 	case "job.Filter.Where":
 		return &form{entry: &form{either: []*form{{item: text}, {object: d.objectOf(new(job.Condition))}}}}
@@ -74,6 +79,12 @@ func ruleField(name string) reflect.Value {
 	rules, _ := reflect.TypeOf(featurize.Describe()["normalize_text"]).Elem().FieldByName("Rules")
 	field, _ := rules.Type.Elem().FieldByName(name)
 	return reflect.New(field.Type).Elem()
+}
+
+// pythonResult returns the struct that each result of a Python stage decodes into.
+func pythonResult() any {
+	results, _ := reflect.TypeOf(featurize.Describe()["python"]).Elem().FieldByName("To")
+	return reflect.New(results.Type.Elem()).Interface()
 }
 
 // numberedSymbols returns the struct that a table's keys decode into.

@@ -42,6 +42,7 @@ type Abilities map[string]string
 const (
 	OutputVersion = "output version"
 	FFmpeg        = "ffmpeg"
+	Python        = "Python"
 )
 
 // Meet reports whether a worker with these abilities can make what has those needs.

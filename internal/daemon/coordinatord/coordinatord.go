@@ -7,13 +7,14 @@ import (
 
 	"github.com/speechfeed/speechfeed/internal/coordinator"
 	"github.com/speechfeed/speechfeed/internal/daemon"
+	"github.com/speechfeed/speechfeed/internal/python/runner"
 	"github.com/speechfeed/speechfeed/internal/storage"
 )
 
 // Role is the coordinator's command line.
 var Role = daemon.Role{
 	Name: "coordinator", Summary: "Plans epochs and leases their steps to workers. One coordinator leads; others stand by.",
-	Settings: []string{"allow", "cache", "plan-memory"}, Serve: serve,
+	Settings: []string{"allow", "cache", "plan-memory", "python"}, Serve: serve,
 }
 
 func serve(ctx context.Context, p *daemon.Process) error {
@@ -26,6 +27,11 @@ func serve(ctx context.Context, p *daemon.Process) error {
 		return fmt.Errorf("--allow: %w", err)
 	}
 	store.WarnTo(p.Log)
+	python := runner.NewPool(p.Python, p.Log)
+	fingerprint, err := python.Fingerprint(ctx)
+	if err != nil {
+		return err
+	}
 	servers, err := p.Connect(ctx)
 	if err != nil {
 		return err
@@ -33,7 +39,8 @@ func serve(ctx context.Context, p *daemon.Process) error {
 	defer servers.Close()
 	p.MarkReady(servers)
 	coordinator.Run(ctx, coordinator.Options{
-		Etcd: servers.Etcd, Bus: servers.Bus, PlanMemory: planMemory, Store: store, CacheDir: p.Cache, Log: p.Log, Expose: p.Metrics.WatchCoordinator,
+		Etcd: servers.Etcd, Bus: servers.Bus, PlanMemory: planMemory, Store: store, CacheDir: p.Cache,
+		Python: python, PythonFingerprint: fingerprint, Log: p.Log, Expose: p.Metrics.WatchCoordinator,
 	})
 	return nil
 }

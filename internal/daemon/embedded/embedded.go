@@ -20,6 +20,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/consumer"
 	"github.com/speechfeed/speechfeed/internal/coordinator"
 	"github.com/speechfeed/speechfeed/internal/maker"
+	"github.com/speechfeed/speechfeed/internal/python/runner"
 	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/internal/worker"
 	"github.com/speechfeed/speechfeed/pkg/transport"
@@ -33,6 +34,8 @@ type Options struct {
 	CacheDir string
 	// CPUs lets the worker share the cores with other makers in this process. Nil gives it all.
 	CPUs *maker.CPUs
+	// Python names the interpreter for jobs' functions. Empty is [runner.UsersInterpreter].
+	Python string
 	// Log is silent when nil.
 	Log hclog.Logger
 	// ThroughBroker sends payloads through NATS, as between processes.
@@ -73,16 +76,18 @@ func (s *System) start(ctx context.Context, opts Options) error {
 	if err != nil {
 		return fmt.Errorf("starting the embedded etcd: %w", err)
 	}
+	python := runner.NewPool(cmp.Or(opts.Python, runner.UsersInterpreter()), log)
+	s.stops = append(s.stops, python.Close)
 	var shortcut *transport.Shortcut
 	if !opts.ThroughBroker {
 		shortcut = &transport.Shortcut{}
 	}
 	s.run(func(ctx context.Context) {
-		coordinator.Run(ctx, coordinator.Options{Etcd: etcd, Bus: bus, Store: store, CacheDir: opts.CacheDir, PlanMemory: planMemory, Log: log})
+		coordinator.Run(ctx, coordinator.Options{Etcd: etcd, Bus: bus, Store: store, CacheDir: opts.CacheDir, Python: python, PlanMemory: planMemory, Log: log})
 	})
 	s.run(func(ctx context.Context) {
 		worker.Run(ctx, worker.Options{
-			Etcd: etcd, Bus: bus, Store: store, CPUs: opts.CPUs, Log: log, Shortcut: shortcut, FFmpeg: audio.FFmpegVersion(),
+			Etcd: etcd, Bus: bus, Store: store, CPUs: opts.CPUs, Python: python, Log: log, Shortcut: shortcut, FFmpeg: audio.FFmpegVersion(),
 			Memory: memory.Fit(worker.DefaultMemory),
 		})
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/audio"
 	"github.com/speechfeed/speechfeed/internal/base/memory"
 	"github.com/speechfeed/speechfeed/internal/daemon"
+	"github.com/speechfeed/speechfeed/internal/python/runner"
 	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/internal/worker"
 )
@@ -19,7 +20,7 @@ const drainLimit = 3 * time.Second
 // Role is the worker's command line.
 var Role = daemon.Role{
 	Name: "worker", Summary: "Makes the batches of the steps that are leased to it, on all its cores.",
-	Settings: []string{"allow", "disk-cache", "disk-cache-size"}, Serve: serve,
+	Settings: []string{"allow", "disk-cache", "disk-cache-size", "python"}, Serve: serve,
 }
 
 func serve(ctx context.Context, p *daemon.Process) error {
@@ -32,6 +33,12 @@ func serve(ctx context.Context, p *daemon.Process) error {
 	}
 	store.OfferCacheFolder(p.Cache) // A config file that the roles share may name it.
 	store.WarnTo(p.Log)
+	python := runner.NewPool(p.Python, p.Log)
+	defer python.Close()
+	fingerprint, err := python.Fingerprint(ctx)
+	if err != nil {
+		return err
+	}
 	servers, err := p.Connect(ctx)
 	if err != nil {
 		return err
@@ -40,7 +47,7 @@ func serve(ctx context.Context, p *daemon.Process) error {
 	p.MarkReady(servers)
 	worker.Run(ctx, worker.Options{
 		Etcd: servers.Etcd, Bus: servers.Bus, Store: store, Log: p.Log, Drain: drainLimit, Memory: memory.Fit(worker.DefaultMemory),
-		FFmpeg: audio.FFmpegVersion(), Expose: p.Metrics.WatchWorker,
+		Python: python, PythonFingerprint: fingerprint, FFmpeg: audio.FFmpegVersion(), Expose: p.Metrics.WatchWorker,
 	})
 	return nil
 }

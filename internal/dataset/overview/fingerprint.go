@@ -17,6 +17,8 @@ type Fingerprint struct {
 	Checked int64 `json:"checked,string"`
 	// FFmpeg is the version that measured some of the audio, or "" if none needed it.
 	FFmpeg string `json:"ffmpeg,omitempty"`
+	// Python is the fingerprint of the one that runs the job's stages. It is "" if there are none, and outside a pool.
+	Python string `json:"python,omitempty"`
 }
 
 // Admit returns an error unless a feed that began with f may go on with the data that was found.
@@ -28,6 +30,9 @@ func (f Fingerprint) Admit(found Fingerprint) error {
 	case found.FFmpeg != f.FFmpeg:
 		return fmt.Errorf("the audio was indexed with ffmpeg %.64s, and now with %.64s: give the coordinators the old version, "+
 			"or make a new loader and load the last checkpoint", cmp.Or(f.FFmpeg, "none"), cmp.Or(found.FFmpeg, "none"))
+	case found.Python != f.Python && found.Python != "" && f.Python != "":
+		return fmt.Errorf("the job's stages ran in Python %.64s, but the pool now has %.64s: give it the old version and packages, "+
+			"or make a new loader and load the last checkpoint", f.Python, found.Python)
 	case found.Files != f.Files:
 		return fmt.Errorf(changed, "a file holds other bytes")
 	case found.Written > max(f.Written, f.Checked):

@@ -93,6 +93,9 @@ type Catalog struct {
 	origins []Origin
 	columns []columnData
 
+	// joined holds the catalogs whose columns [Catalog.Join] has added.
+	joined []*Catalog
+
 	optionalDigests            []string
 	unreadableKeys, unreadable stringList
 	dependencyPaths            stringList
@@ -232,7 +235,11 @@ func (c *Catalog) Close() error {
 	mapped := c.mapped
 	c.mapped = nil // Another mapping may get its address.
 	defer c.claim.Release()
-	return unix.Munmap(mapped)
+	err := unix.Munmap(mapped)
+	for _, computed := range c.joined {
+		err = errors.Join(err, computed.Close())
+	}
+	return err
 }
 
 // Path returns where the catalog was opened.

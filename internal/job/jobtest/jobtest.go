@@ -9,12 +9,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hashicorp/go-hclog"
+
 	"github.com/speechfeed/speechfeed/internal/audio/audiotest"
 	"github.com/speechfeed/speechfeed/internal/batch"
 	"github.com/speechfeed/speechfeed/internal/dataset"
 	"github.com/speechfeed/speechfeed/internal/job"
 	"github.com/speechfeed/speechfeed/internal/maker"
 	"github.com/speechfeed/speechfeed/internal/order"
+	"github.com/speechfeed/speechfeed/internal/python/runner"
 	"github.com/speechfeed/speechfeed/internal/recipe"
 	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/pkg/plan"
@@ -25,11 +28,15 @@ type Folder struct {
 	t     testing.TB
 	Path  string
 	Cache string
+	// Python runs the jobs' functions.
+	Python *runner.Pool
 }
 
 // NewFolder returns an empty folder.
 func NewFolder(t testing.TB) *Folder {
-	return &Folder{t: t, Path: t.TempDir(), Cache: t.TempDir()}
+	pool := runner.NewPool(runner.UsersInterpreter(), hclog.NewNullLogger())
+	t.Cleanup(pool.Close)
+	return &Folder{t: t, Path: t.TempDir(), Cache: t.TempDir(), Python: pool}
 }
 
 // Write makes a file, and the folders above it, and returns its path.
@@ -77,7 +84,7 @@ func (f *Folder) TryOpen(jobText string) (*Run, error) {
 	}
 	j, err = job.Decode(j.Encode())
 	f.must(err)
-	opened, err := dataset.Open(f.t.Context(), j, dataset.Options{Store: storage.Unrestricted(), CacheDir: f.Cache})
+	opened, err := dataset.Open(f.t.Context(), j, dataset.Options{Store: storage.Unrestricted(), CacheDir: f.Cache, Python: f.Python})
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +129,7 @@ func (r *Run) TryBatches(epoch int) ([]*batch.Batch, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := maker.New(r.Job, maker.Options{Store: r.Store})
+	m := maker.New(r.Job, maker.Options{Store: r.Store, Python: r.folder.Python})
 	var batches []*batch.Batch
 	for step := range planned.Steps() {
 		for rank := range r.Job.WorldSize {

@@ -18,6 +18,9 @@ spec:
           args:
             - {{ printf "--allow=%s" (include "speechfeed.data.allow" .) | quote }}
             - --cache=/var/cache/speechfeed
+            {{- with .Values.python }}
+            - {{ printf "--python=%s" . | quote }}
+            {{- end }}
           ports:
             - {name: http, containerPort: 8080}
           {{- include "speechfeed.data.envFrom" . | nindent 10 }}

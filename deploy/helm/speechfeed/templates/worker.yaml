@@ -23,6 +23,9 @@ spec:
             - {{ printf "--allow=%s" (include "speechfeed.data.allow" .) | quote }}
             - --disk-cache=/var/cache/speechfeed
             - --disk-cache-size={{ int $own.cache.sizeGB }}GB
+            {{- with .Values.python }}
+            - {{ printf "--python=%s" . | quote }}
+            {{- end }}
           ports:
             - {name: http, containerPort: 8080}
           {{- include "speechfeed.data.envFrom" . | nindent 10 }}

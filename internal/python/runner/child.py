@@ -1,0 +1,472 @@
+"""The process in which a job's Python functions run. It is read from standard input.
+
+Descriptor 3 brings requests and 4 takes replies, each a line of JSON. A reply holds an `answer`
+or an `error`. A request's `do` names a method of `Child`:
+
+- `greet` answers with the fingerprint of this Python.
+- `load` imports a function, and answers with its number.
+- `stage` calls it for one row, whose results have fixed shapes.
+- `compute` calls it for many rows, whose results have any shapes.
+
+Descriptor 5 is memory that the parent shares. Arrays lie in it, at the offsets that a request
+gives, and its first word is the place of the row at work, so that a crash or a hang has a key.
+
+Only arrays need NumPy. All else is in the standard library.
+"""
+
+import sys
+
+if sys.path[0] == "":  # The working directory comes last, so that no file there hides a module.
+    sys.path.append(sys.path.pop(0))
+
+import array
+import base64
+import copy
+import faulthandler
+import hashlib
+import importlib
+import importlib.machinery
+import importlib.util
+import inspect
+import json
+import linecache
+import math
+import mmap
+import operator
+import os
+import random
+import reprlib
+import signal
+import sysconfig
+import traceback
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+Message = dict[str, Any]
+
+REQUESTS, REPLIES, MEMORY = 3, 4, 5
+DTYPES = {"audio": "float32", "floats": "float32", "integers": "int64"}
+PARSERS: dict[str, Callable[[str], Any]] = {
+    "text": str,
+    "number": float,
+    "integer": int,
+    "chat": json.loads,
+    "segments": json.loads,
+}
+# A stage's rows are checked ever more rarely, down to one in so many.
+CHECK_INTERVAL = 256
+LONGEST_ERROR = 6000
+
+
+class MistakeError(Exception):
+    """A fault that its message explains, without a traceback."""
+
+
+class GlobalGenerators:
+    """Seeds the generators of `random`, NumPy and PyTorch, also if they are imported later."""
+
+    def __init__(self) -> None:
+        self._seed = 0
+        # NumPy would repeat the numbers of `random` if it got the same seed.
+        self._seeders: dict[str, Callable[[Any], object]] = {
+            "numpy.random": lambda module: module.seed(self._seed >> 32),
+            "torch": lambda module: module.default_generator.manual_seed(self._seed),
+        }
+        sys.meta_path.insert(0, self)
+
+    def seed(self, seed: int) -> None:
+        """Start all of them anew."""
+        self._seed = seed
+        random.seed(seed)
+        for name, seeder in self._seeders.items():
+            if module := sys.modules.get(name):
+                seeder(module)
+
+    def find_spec(self, name: str, path: Sequence[str] | None, _target: object = None) -> Any:
+        """Have the import of a module with a generator end by seeding that."""
+        spec: Any = name in self._seeders and importlib.machinery.PathFinder.find_spec(name, path)
+        if not spec or not spec.loader:
+            return None
+        execute = spec.loader.exec_module
+
+        def execute_and_seed(module: types.ModuleType) -> None:
+            execute(module)
+            self._seeders[name](module)
+
+        spec.loader.exec_module = execute_and_seed
+        return spec
+
+
+GENERATORS = GlobalGenerators()
+
+
+class Function:
+    """A function of a job, with its keyword arguments."""
+
+    def __init__(self, request: Message) -> None:
+        place, _, name = request["call"].rpartition(":")
+        GENERATORS.seed(0)
+        if place.endswith(".py"):
+            module = run_source(place, base64.b64decode(request["source"]))
+        else:
+            module = importlib.import_module(place)
+        try:
+            self._function = operator.attrgetter(name)(module)
+        except AttributeError:
+            raise MistakeError(f"{place} has no {name}") from None
+        if not callable(self._function):
+            raise MistakeError(f"{name} is {describe(self._function)}, which cannot be called")
+        self._keywords = json.loads(request["keywords"])
+        self._parameters = parameters_of(self._function)
+        self.named = (OFFERED.keys() & self._parameters) - self._keywords.keys()
+        self.unreadable = getattr(module, request["unreadable"], ())
+        self.check = RepeatCheck(self) if request["repeatable"] else None
+
+    def __call__(self, row: Message, arguments: list[Any], results: list[Message]) -> Any:
+        """Return a value for each of the results, or None."""
+        keywords = dict(self._keywords)
+        # A parameter that an argument fills is not given again by its name.
+        for name in self.named.difference(self._parameters[: len(arguments)]):
+            keywords[name] = OFFERED[name](row)
+        GENERATORS.seed(row["seed"])
+        returned = self._function(*arguments, **keywords)
+        if returned is None:
+            return None
+        names = [result["name"] for result in results]
+        if not isinstance(returned, Mapping) and len(names) == 1:
+            return [returned]
+        if not isinstance(returned, Mapping) or set(returned) != set(names):
+            raise MistakeError(
+                f"it returned {describe(returned)}, but the job needs a dict with the keys {names}"
+            )
+        return [returned[name] for name in names]
+
+
+def new_generator(row: Message) -> Any:
+    """Return the `rng` of a row."""
+    import numpy as np
+
+    return np.random.Generator(np.random.PCG64(row["seed"]))
+
+
+def rate_of(row: Message) -> float:
+    """Return the `rate` of a row, as an int if it is whole."""
+    rate: float = row["rate"]
+    if not rate:
+        raise MistakeError("it takes rate, but none of the values that it reads has one")
+    return rate
+
+
+OFFERED: dict[str, Callable[[Message], Any]] = {
+    "key": operator.itemgetter("key"),
+    "rate": rate_of,
+    "rng": new_generator,
+}
+
+
+def parameters_of(function: Callable[..., Any]) -> list[str]:
+    """Return the names of a function's parameters, in order."""
+    try:
+        return list(inspect.signature(function).parameters)
+    except ValueError:  # Some functions that are written in C do not tell.
+        return []
+
+
+def run_source(path: str, source: bytes) -> types.ModuleType:
+    """Return the module of a file that came with a job. Its functions share one."""
+    name = f"speechfeed_job_{hashlib.sha256(source).hexdigest()[:16]}"
+    # Tracebacks show these lines, whatever lies at the path on this host.
+    lines = importlib.util.decode_source(source).splitlines(keepends=True)
+    linecache.cache[path] = (len(source), None, lines, path)
+    if name not in sys.modules:
+        module = sys.modules[name] = types.ModuleType(name)
+        try:
+            exec(compile(source, path, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+class RepeatCheck:
+    """Notices a function that keeps state, by calling it again for a row that it has had."""
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+        self._calls = 0
+        self._earlier: tuple[Message, list[Any], list[Any]] | None = None
+
+    def is_due(self) -> bool:
+        """Count a call, and return whether `repeat` must follow it."""
+        self._calls += 1
+        return self._calls & (self._calls - 1) == 0 or self._calls % CHECK_INTERVAL == 0
+
+    def repeat(self, request: Message, arguments: list[Any], made: list[Any]) -> None:
+        """Repeat the row that was kept the last time, or else this one, and then keep this one."""
+        latest = (request, arguments, [contents(value) for value in made])
+        request, arguments, expected = self._earlier or copy.deepcopy(latest)
+        self._earlier = latest
+        again = run_stage(self._function, request, arguments)
+        if [contents(value) for value in again] != expected:
+            raise MistakeError(
+                f"it gave another result when it was called again for {request['row']['key']!r}, "
+                "so it keeps state between rows or draws from a generator of its own, and a "
+                "resumed run would differ: draw from rng, or give the stage repeatable: false"
+            )
+
+
+def contents(value: str | Any) -> object:
+    """Return a result in a form that compares by its bits, and that nothing can change."""
+    return value if isinstance(value, str) else value.tobytes()
+
+
+def run_stage(function: Function, request: Message, arguments: list[Any]) -> list[Any]:
+    """Return a stage's results, each as a text or as an array of the shape that was planned."""
+    results = request["results"]
+    returned = function(request["row"], arguments, results)
+    if returned is None:
+        raise MistakeError("it returned None: return its result; only compute can leave a row out")
+    return [
+        planned_array(value, result) if result["type"] in DTYPES else spelled(value, result)
+        for value, result in zip(returned, results, strict=True)
+    ]
+
+
+def planned_array(value: Any, result: Message) -> Any:
+    """Return a value as an array of a result's type and shape."""
+    import numpy as np
+
+    made, name, shape = np.asarray(value), result["name"], result["shape"]
+    kinds = {"audio": "f", "floats": "biuf", "integers": "biu"}[result["type"]]
+    if made.size and made.dtype.kind not in kinds:
+        raise wrong_type(value, result)
+    if list(made.shape) != shape and [*made.shape, 1] != shape and [*shape, 1] != [*made.shape]:
+        raise MistakeError(
+            f"its {name} has the shape {list(made.shape)}, but {shape} was planned: "
+            "return that, or state the length and the width in the job"
+        )
+    made = np.ascontiguousarray(made, DTYPES[result["type"]]).reshape(shape)
+    if result["type"] == "audio" and not math.isfinite(np.vdot(made, made)):
+        raise MistakeError(f"its {name} holds NaN or infinity")
+    return made
+
+
+def spelled(value: Any, result: Message) -> str:
+    """Return the text of a result that is no array."""
+    try:
+        text = SPELLINGS[result["type"]](value)
+        text.encode()  # A lone surrogate has no form in UTF-8.
+    except (TypeError, ValueError, LookupError, AttributeError, OverflowError):
+        raise wrong_type(value, result) from None
+    return text
+
+
+def spell_number(value: Any) -> str:
+    """Return the text of a number, which must not be a string or an array."""
+    return repr(array.array("d", [value])[0])
+
+
+def spell_integer(value: Any) -> str:
+    """Return the text of an integer of up to 64 bits."""
+    return repr(array.array("q", [value.item() if hasattr(value, "item") else value])[0])
+
+
+def spell_chat(messages: Any) -> str:
+    """Return a list of messages as JSON."""
+    if not all(isinstance(message["role"], str) for message in messages):
+        raise TypeError
+    return json.dumps(list(messages), ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def spell_segments(segments: Any) -> str:
+    """Return a list of segments as JSON."""
+    plain = [
+        {"start": float(segment["start"]), "end": float(segment["end"])}
+        | {key: str(segment.get(key, "")) for key in ("speaker", "text")}
+        for segment in segments
+    ]
+    if any(float(segment["end"]) < float(segment["start"]) for segment in segments):
+        raise ValueError
+    return json.dumps(plain, ensure_ascii=False, allow_nan=False)
+
+
+SPELLINGS: dict[str, Callable[[Any], str]] = {
+    "text": lambda value: str.__str__(value),
+    "number": spell_number,
+    "integer": spell_integer,
+    "chat": spell_chat,
+    "segments": spell_segments,
+}
+
+
+def packed(value: Any, result: Message) -> Message:
+    """Return a result of `compute` as a reply holds it."""
+    if result["type"] not in DTYPES:
+        return {"type": result["type"], "text": spelled(value, result)}
+    numbers: array.array[Any] = array.array("q" if result["type"] == "integers" else "f")
+    try:
+        steps = value.tolist() if hasattr(value, "tolist") else value
+        if isinstance(steps, str | Mapping | set):
+            raise TypeError
+        shape = [len(steps)]
+        if steps and hasattr(steps[0], "__len__"):
+            (width,) = {len(step) for step in steps}
+            shape.append(width)
+            steps = [number for step in steps for number in step]
+        numbers.fromlist(list(steps))
+    except (TypeError, ValueError, OverflowError):
+        raise wrong_type(value, result) from None
+    if shape[1:] == [0]:
+        raise wrong_type(value, result)
+    return {"type": result["type"], "shape": shape, "numbers": base64.b64encode(numbers).decode()}
+
+
+def wrong_type(value: Any, result: Message) -> MistakeError:
+    """Return the error for a value that is not of its result's type."""
+    return MistakeError(
+        f"its {result['name']} is {describe(value)}, but the job needs {result['type']} there"
+    )
+
+
+def describe(value: Any) -> str:
+    """Return a few words about a value of any size."""
+    if hasattr(value, "dtype") and getattr(value, "shape", ()):
+        return f"an array of {value.dtype} with the shape {list(value.shape)}"
+    return f"the {type(value).__name__} {reprlib.repr(value)}"
+
+
+def fingerprint() -> str:
+    """Return the version of Python, and a digest of the names and versions of its packages."""
+    packages = {
+        name.lower()
+        for folder in sys.path
+        if folder and os.path.isdir(folder) and os.access(folder, os.R_OK)
+        for name in os.listdir(folder)
+        if name.endswith(".dist-info") or (name.endswith(".egg-info") and "-" in name)
+    }
+    digest = hashlib.sha256(" ".join(sorted(packages)).encode()).hexdigest()[:12]
+    return f"{sys.version.split()[0]}+{digest}"
+
+
+def digest_of_code(module_name: str) -> str:
+    """Return a digest of the packages, of one module, and of the imported files that none has."""
+    paths = sysconfig.get_paths()
+    installed = tuple(paths[name] + os.sep for name in ("stdlib", "purelib", "platlib"))
+    digest = hashlib.sha256(fingerprint().encode())
+    for name, module in sorted(sys.modules.items()):
+        path = inspect.getattr_static(module, "__file__", None)
+        counts = isinstance(path, str) and (name == module_name or not path.startswith(installed))
+        if counts and str(path).endswith(".py") and os.path.isfile(str(path)):
+            with open(str(path), "rb") as file:
+                digest.update(hashlib.sha256(file.read()).digest())
+    return digest.hexdigest()
+
+
+class Child:
+    """Answers the requests."""
+
+    def __init__(self) -> None:
+        self._functions: list[Function] = []
+        self._memory = mmap.mmap(MEMORY, 0)
+
+    def greet(self, _request: Message) -> str:
+        """Return the fingerprint."""
+        return fingerprint()
+
+    def load(self, request: Message) -> Message:
+        """Import a function."""
+        function = Function(request)
+        self._functions.append(function)
+        return {
+            "number": len(self._functions) - 1,
+            "code": digest_of_code(request["call"].rpartition(":")[0]),
+            "takes_rng": "rng" in function.named,
+        }
+
+    def stage(self, request: Message) -> list[str]:
+        """Call a function for one row, write its arrays into the memory, and return its texts."""
+        function = self._begin(request)
+        arguments = self._arguments(request["row"])
+        check = function.check if function.check and function.check.is_due() else None
+        untouched = copy.deepcopy(arguments) if check else []
+        made = run_stage(function, request, arguments)
+        for value, result in zip(made, request["results"], strict=True):
+            if "offset" in result:
+                self._view(result)[...] = value
+        if check:
+            check.repeat(request, untouched, made)
+        return [value if isinstance(value, str) else "" for value in made]
+
+    def compute(self, request: Message) -> list[Message]:
+        """Call a function for many rows."""
+        function, results = self._begin(request), request["results"]
+        answer: list[Message] = []
+        for place, row in enumerate(request["rows"]):
+            self._memory[:4] = place.to_bytes(4, sys.byteorder)
+            try:
+                returned = function(row, self._arguments(row), results)
+            except function.unreadable as error:
+                answer.append({"unreadable": str(error)[:LONGEST_ERROR] or repr(error)})
+            else:
+                answer.append({"values": list(map(packed, returned or (), results))})
+        return answer
+
+    def _begin(self, request: Message) -> Function:
+        if request["memory"] != len(self._memory):
+            self._memory = mmap.mmap(MEMORY, 0)
+        function: Function = self._functions[request["function"]]
+        return function
+
+    def _arguments(self, row: Message) -> list[Any]:
+        return [
+            self._view(value) if "offset" in value else PARSERS[value["type"]](value.get("text", ""))
+            for value in row["arguments"]
+        ]
+
+    def _view(self, value: Message) -> Any:
+        import numpy as np
+
+        return np.ndarray(value["shape"], DTYPES[value["type"]], self._memory, value["offset"])
+
+
+def explain(error: BaseException) -> str:
+    """Return the message for an exception, with the part of its traceback that is not ours."""
+    if isinstance(error, MistakeError):
+        return str(error)
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals is globals():
+        frames = frames.tb_next
+    headline = f"it raised {type(error).__name__}"
+    if isinstance(error, ModuleNotFoundError):
+        headline = (
+            f"{error.name} is not installed for {sys.executable}: "
+            "install it there, or name another interpreter with --python"
+        )
+    text = "".join(traceback.format_exception(type(error), error, frames)).strip()
+    if len(text) > LONGEST_ERROR:
+        text = f"{text[: LONGEST_ERROR // 2]}\n...\n{text[-LONGEST_ERROR // 2 :]}"
+    return f"{headline}\n{text}"
+
+
+def main() -> None:
+    """Answer requests until the parent closes its pipe."""
+    for descriptor in (REQUESTS, REPLIES, MEMORY):
+        os.set_inheritable(descriptor, False)
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)  # The parent asks where a call hangs.
+    child = Child()
+    with open(REQUESTS, "rb") as requests, open(REPLIES, "wb") as replies:
+        for line in requests:
+            request = json.loads(line)
+            try:
+                reply = {"answer": getattr(child, request["do"])(request)}
+            except BaseException as error:  # A function may call sys.exit.
+                reply = {"error": explain(error)}
+            replies.write(json.dumps(reply).encode() + b"\n")
+            replies.flush()
+    os.killpg(0, signal.SIGKILL)  # What the functions have started must end too.
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/speechfeed/speechfeed/internal/python"
+)
+
+// An Identity is what decides a function's results beside its own source and its arguments.
+type Identity struct {
+	// Code sums up the version of Python, its packages, and the other source files that loading the function has imported.
+	Code string
+	// TakesRNG says that it asks for a generator of random numbers.
+	TakesRNG bool
+}
+
+// Identify loads a function. Call it on a [Pool.Fresh] pool, where nothing else has been imported.
+func (p *Pool) Identify(ctx context.Context, f *python.Function) (identity Identity, err error) {
+	err = p.withChild(ctx, f, func(_ *child, loaded loadedFunction) (string, error) {
+		identity = Identity{loaded.Code, loaded.TakesRNG}
+		return "", nil
+	})
+	return identity, err
+}
+
+// An Outcome is what a function has made of a row. If it has no Values and is not Unreadable, the function has returned None.
+type Outcome struct {
+	Values []python.Value
+	// Unreadable is the message of the exception that [python.Function.Unreadable] names.
+	Unreadable string
+}
+
+// A RowError is a failure at the row with this Index.
+type RowError struct {
+	Index int
+	Err   error
+}
+
+func (e *RowError) Error() string { return e.Err.Error() }
+func (e *RowError) Unwrap() error { return e.Err }
+
+type computeRequest struct {
+	Do       string         `json:"do"`
+	Function int            `json:"function"`
+	Memory   int            `json:"memory"`
+	Rows     []placedRow    `json:"rows"`
+	Results  []python.Value `json:"results"`
+}
+
+// A computedRow is an [Outcome] as a child sends it. Its arrays have any shape, so they come within the reply.
+type computedRow struct {
+	Values []struct {
+		python.Value
+		Numbers []byte `json:"numbers"`
+	} `json:"values"`
+	Unreadable string `json:"unreadable"`
+}
+
+// Compute calls a function for each of one or more rows, in one child. The results have only their names and types. An error is a [*RowError].
+func (p *Pool) Compute(ctx context.Context, f *python.Function, rows []python.Row, results []python.Value) ([]Outcome, error) {
+	var made []computedRow
+	var reached int
+	err := p.withChild(ctx, f, func(c *child, loaded loadedFunction) (_ string, err error) {
+		request := computeRequest{Do: "compute", Function: loaded.Number, Rows: make([]placedRow, len(rows)), Results: results}
+		c.memory.reset()
+		for reached = range rows {
+			if request.Rows[reached], err = c.memory.put(rows[reached]); err != nil {
+				return rows[reached].Key, err
+			}
+		}
+		request.Memory = len(c.memory.mapped)
+		err = c.exchange(ctx, &request, &made, f.TimeLimit())
+		if err == nil && len(made) != len(rows) {
+			err = fmt.Errorf("a bug in speechfeed: %d rows came in place of %d", len(made), len(rows))
+		}
+		reached = min(c.memory.row(), len(rows)-1)
+		return rows[reached].Key, err
+	})
+	if err != nil {
+		return nil, &RowError{reached, err}
+	}
+	outcomes := make([]Outcome, len(made))
+	for i := range made {
+		outcomes[i] = made[i].outcome()
+	}
+	return outcomes, nil
+}
+
+func (r *computedRow) outcome() Outcome {
+	outcome := Outcome{Unreadable: r.Unreadable}
+	for _, sent := range r.Values {
+		if sent.Type == python.Integers {
+			sent.Ints = make([]int64, len(sent.Numbers)/8)
+		} else {
+			sent.Floats = make([]float32, len(sent.Numbers)/4)
+		}
+		copy(bytesOf(&sent.Value), sent.Numbers)
+		outcome.Values = append(outcome.Values, sent.Value)
+	}
+	return outcome
+}

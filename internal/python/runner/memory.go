@@ -1,0 +1,110 @@
+package runner
+
+import (
+	"encoding/binary"
+	"fmt"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/speechfeed/speechfeed/internal/python"
+)
+
+const (
+	// Each array starts on a cache line. The first line holds the place of the row that the child is at.
+	cacheLine = 64
+	// leastMemory holds half a minute of 16 kHz audio twice. Pages that are not touched cost nothing.
+	leastMemory = 4 << 20
+)
+
+// sharedMemory holds the arrays of one request to a child. It only grows.
+type sharedMemory struct {
+	file   *os.File
+	mapped []byte
+	// used is the end of what has been placed for the request.
+	used int
+}
+
+// A placedValue is a value whose numbers, if it has any, start at Offset in the shared memory.
+type placedValue struct {
+	python.Value
+	Offset int `json:"offset,omitempty"`
+}
+
+func newSharedMemory() (m *sharedMemory, err error) {
+	m = new(sharedMemory)
+	if m.file, err = newMemoryFile(); err != nil {
+		return m, err
+	}
+	return m, m.grow(leastMemory)
+}
+
+func (m *sharedMemory) grow(size int) error {
+	if err := m.file.Truncate(int64(size)); err != nil {
+		return err
+	}
+	larger, err := unix.Mmap(int(m.file.Fd()), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err == nil {
+		m.unmap()
+		m.mapped = larger
+	}
+	return err
+}
+
+func (m *sharedMemory) unmap() { _ = unix.Munmap(m.mapped) } // It fails only if nothing is mapped.
+
+func (m *sharedMemory) close() {
+	m.unmap()
+	m.file.Close()
+}
+
+func (m *sharedMemory) row() int { return int(binary.NativeEndian.Uint32(m.mapped)) }
+
+func (m *sharedMemory) setRow(row int) { binary.NativeEndian.PutUint32(m.mapped, uint32(row)) }
+
+// reset begins another request.
+func (m *sharedMemory) reset() { m.used = cacheLine }
+
+// reserve finds room for the values' numbers.
+func (m *sharedMemory) reserve(values []python.Value) ([]placedValue, error) {
+	placed := make([]placedValue, len(values))
+	for i, value := range values {
+		placed[i].Value = value
+		if value.Type.IsArray() {
+			placed[i].Offset = m.used
+			m.used += (len(bytesOf(&value))/cacheLine + 1) * cacheLine
+		}
+	}
+	if m.used > len(m.mapped) {
+		if err := m.grow(2 * m.used); err != nil {
+			return nil, fmt.Errorf("cannot share %d bytes with Python: %w", m.used, err)
+		}
+	}
+	return placed, nil
+}
+
+// A placedRow is a [python.Row] as a request holds it.
+type placedRow struct {
+	Key       string        `json:"key"`
+	Seed      uint64        `json:"seed"`
+	Rate      float64       `json:"rate"`
+	Arguments []placedValue `json:"arguments"`
+}
+
+// put copies the arrays among a row's arguments in.
+func (m *sharedMemory) put(row python.Row) (placedRow, error) {
+	arguments, err := m.reserve(row.Arguments)
+	for i := range arguments {
+		copy(m.mapped[arguments[i].Offset:], bytesOf(&arguments[i].Value))
+	}
+	return placedRow{row.Key, row.Seed, row.Rate, arguments}, err
+}
+
+// bytesOf returns the memory of a value's numbers.
+func bytesOf(v *python.Value) []byte {
+	if v.Type == python.Integers {
+		return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(v.Ints))), 8*len(v.Ints))
+	}
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(v.Floats))), 4*len(v.Floats))
+}

@@ -1,0 +1,175 @@
+// Package runner calls a job's Python functions in child processes.
+//
+//	pool := runner.NewPool(runner.UsersInterpreter(), log)
+//	defer pool.Close()
+//	err := pool.Caller(ctx).Call(function, row, results)
+//
+// A [Pool] starts children as they are needed, at most one for each core, and keeps them. Each runs child.py,
+// whose comment has the protocol, and serves one call at a time. Arrays pass through memory that the two share.
+//
+// A child that dies is replaced, and its call is tried again a few times. One that takes too long is asked where it
+// is, and killed. What a child prints is logged with the call and the key. No child outlives this process.
+//
+// A child has the rights of this process. It is not given the variables that hold credentials, but it is no sandbox.
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/speechfeed/speechfeed/internal/python"
+)
+
+const (
+	// maxAttempts is how many children may die of one call before that is taken for the cause.
+	maxAttempts = 3
+	// maxFunctions is how many a child loads before it is replaced, since Python does not unload what they import.
+	maxFunctions = 256
+	// All of the first printsLogged calls that print are logged, and then ever fewer.
+	printsLogged = 16
+)
+
+// ErrOff is the error of a nil [Pool].
+var ErrOff = errors.New("this pool runs no Python: its operator can allow that by starting the coordinators and the workers with --python PATH")
+
+// UsersInterpreter names the interpreter for a program that runs its own user's jobs.
+func UsersInterpreter() string { return cmp.Or(os.Getenv("SPEECHFEED_PYTHON"), "python3") }
+
+// A Pool is the children of one interpreter. It is safe for concurrent use. A nil one refuses every call.
+type Pool struct {
+	interpreter string
+	log         hclog.Logger
+	// busy holds an element for each child that is in use.
+	busy   chan struct{}
+	prints atomic.Int64
+
+	mu sync.Mutex
+	// idle has the child that was last used at its end, so that a light load needs few.
+	idle   []*child
+	closed bool
+}
+
+// NewPool returns a pool for an interpreter's path, or its name on the PATH. It starts nothing yet. For no name it returns nil.
+func NewPool(interpreter string, log hclog.Logger) *Pool {
+	if interpreter == "" {
+		return nil
+	}
+	return &Pool{interpreter: interpreter, log: log, busy: make(chan struct{}, runtime.GOMAXPROCS(0))}
+}
+
+// Fresh returns another pool of the same interpreter, whose children import everything anew.
+func (p *Pool) Fresh() *Pool {
+	if p == nil {
+		return nil
+	}
+	return NewPool(p.interpreter, p.log)
+}
+
+// Size returns the most calls that run at one time.
+func (p *Pool) Size() int { return cap(p.busy) }
+
+// Close ends the idle children, and the others as their calls return.
+func (p *Pool) Close() {
+	if p == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range p.idle {
+		c.stop()
+	}
+	p.idle, p.closed = nil, true
+}
+
+// Fingerprint names the version of Python, and sums up the names and versions of its packages. It is "" for a nil pool.
+func (p *Pool) Fingerprint(ctx context.Context) (string, error) {
+	if p == nil {
+		return "", nil
+	}
+	c, err := startChild(ctx, p.interpreter)
+	if err != nil {
+		return "", err
+	}
+	defer c.stop()
+	return c.fingerprint, nil
+}
+
+// withChild calls use with a child that has loaded the function. If that child dies, it calls use again with another.
+// use returns the key of the row that it came to, for the log.
+func (p *Pool) withChild(ctx context.Context, f *python.Function, use func(c *child, loaded loadedFunction) (key string, err error)) error {
+	if p == nil {
+		return fmt.Errorf("%s: %w", f.Call, ErrOff)
+	}
+	select {
+	case p.busy <- struct{}{}:
+		defer func() { <-p.busy }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for attempt := 1; ; attempt++ {
+		key, err := p.attempt(ctx, f, use)
+		_, died := errors.AsType[*deathError](err)
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case !died || attempt == maxAttempts:
+			return fmt.Errorf("%s: %w", f.Call, err)
+		}
+		p.log.Warn("trying a Python function again in a new process", "call", f.Call, "key", key, "because", err)
+	}
+}
+
+func (p *Pool) attempt(ctx context.Context, f *python.Function, use func(*child, loadedFunction) (string, error)) (key string, err error) {
+	c := p.takeIdle()
+	if c == nil {
+		if c, err = startChild(ctx, p.interpreter); err != nil {
+			return "", err
+		}
+	}
+	defer p.putBack(c)
+	loaded, err := c.load(ctx, f)
+	if err == nil {
+		key, err = use(c, loaded)
+	}
+	if printed := c.output.take(); printed != "" {
+		if n := p.prints.Add(1); n <= printsLogged || n&(n-1) == 0 {
+			p.log.Info("a Python function printed", "call", f.Call, "key", key, "times", n, "output", printed)
+		}
+	}
+	return key, err
+}
+
+// takeIdle returns a child that lives, or nil.
+func (p *Pool) takeIdle() *child {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.idle) > 0 {
+		c := p.idle[len(p.idle)-1]
+		p.idle = p.idle[:len(p.idle)-1]
+		if !c.hasEnded() {
+			return c
+		}
+		c.stop()
+	}
+	return nil
+}
+
+func (p *Pool) putBack(c *child) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed || c.hasEnded() || len(c.functions) >= maxFunctions {
+		c.stop()
+		return
+	}
+	p.idle = append(p.idle, c)
+}

@@ -1,0 +1,50 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/speechfeed/speechfeed/internal/python"
+)
+
+// Caller returns one whose calls end with ctx.
+func (p *Pool) Caller(ctx context.Context) python.Caller { return caller{ctx, p} }
+
+type caller struct {
+	ctx  context.Context
+	pool *Pool
+}
+
+type stageRequest struct {
+	Do       string        `json:"do"`
+	Function int           `json:"function"`
+	Memory   int           `json:"memory"`
+	Row      placedRow     `json:"row"`
+	Results  []placedValue `json:"results"`
+}
+
+func (s caller) Call(f *python.Function, row python.Row, results []python.Value) error {
+	return s.pool.withChild(s.ctx, f, func(c *child, loaded loadedFunction) (_ string, err error) {
+		request := stageRequest{Do: "stage", Function: loaded.Number}
+		c.memory.reset()
+		if request.Row, err = c.memory.put(row); err != nil {
+			return row.Key, err
+		}
+		if request.Results, err = c.memory.reserve(results); err != nil {
+			return row.Key, err
+		}
+		request.Memory = len(c.memory.mapped)
+		var texts []string
+		if err := c.exchange(s.ctx, &request, &texts, f.TimeLimit()); err != nil {
+			return row.Key, err
+		}
+		if len(texts) != len(results) {
+			return row.Key, fmt.Errorf("a bug in speechfeed: %d results came in place of %d", len(texts), len(results))
+		}
+		for i := range results {
+			results[i].Text = texts[i]
+			copy(bytesOf(&results[i]), c.memory.mapped[request.Results[i].Offset:])
+		}
+		return row.Key, nil
+	})
+}

@@ -1,0 +1,20 @@
+//go:build !linux
+
+package runner
+
+import (
+	"os"
+	"syscall"
+)
+
+// childAttributes give a child a group of its own. It ends when it finds its pipe closed.
+func childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+
+// newMemoryFile returns one without a name, which no crash can leave behind.
+func newMemoryFile() (*os.File, error) {
+	file, err := os.CreateTemp("", "speechfeed-python-")
+	if err != nil {
+		return nil, err
+	}
+	return file, os.Remove(file.Name())
+}

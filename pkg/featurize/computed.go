@@ -1,0 +1,37 @@
+package featurize
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"github.com/speechfeed/speechfeed/internal/python"
+)
+
+// A ComputedInput is a text that a stage needs among the inputs, and that a Python function makes of each row's stored columns.
+type ComputedInput struct {
+	// Name is that of the input, and is the same for the same function and columns.
+	Name     string
+	Function python.Function
+	From     []string
+}
+
+// ComputedInputs lists those that the stages ask for. A pipeline with [Options.AnyInputs] tells them before they are there.
+func (p *Pipeline) ComputedInputs() []ComputedInput { return p.computedInputs }
+
+// computedText binds, for reading, the text that a function makes of some columns when the data is indexed.
+func (b *Binder) computedText(f python.Function, option string, from ...string) Slot {
+	p := b.pipeline
+	for _, name := range from {
+		for _, earlier := range p.steps {
+			changes := slices.ContainsFunc(earlier.writes, func(written Slot) bool { return p.values[written].Name == name })
+			b.Require(!changes, option, "this stage reads %s as it is stored, but the stage %s makes or changes it first: do that under compute instead",
+				name, earlier.name)
+		}
+	}
+	name := fmt.Sprintf("%s.%.6x", b.step.name, sha256.Sum256(fmt.Appendf(nil, "%q %q %s %q", f.Call, f.Source, f.Keywords(), from)))
+	if p.lacks(name) {
+		p.computedInputs = append(p.computedInputs, ComputedInput{Name: name, Function: f, From: from})
+	}
+	return b.Read(option, name, Text)
+}
