@@ -7,12 +7,15 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY cmd cmd
 COPY deploy/make-credentials deploy/make-credentials
+COPY deploy/make-notices deploy/make-notices
 COPY internal internal
 COPY pkg pkg
 COPY tests/deploy/check-epoch tests/deploy/check-epoch
 ARG TARGETARCH
 RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -ldflags="-s -w" -o out/bin/ ./cmd/... ./deploy/make-credentials ./tests/deploy/check-epoch
-RUN mkdir out/empty
+COPY LICENSE ./
+RUN mkdir out/empty out/doc && install -m 644 LICENSE out/doc/
+RUN go run ./deploy/make-notices ./cmd/... ./deploy/make-credentials ./tests/deploy/check-epoch >out/doc/NOTICES.txt
 
 FROM --platform=$BUILDPLATFORM python:3.13-slim AS example
 RUN pip install --no-cache-dir numpy
@@ -28,11 +31,13 @@ COPY --from=build /src/out/bin/speechfeed /src/bin/
 RUN pip install --no-cache-dir --editable /src && chmod -R a+rX /src
 COPY --chmod=644 examples/job.yaml examples/train.py /example/
 RUN chmod 755 /example
+COPY --from=build /src/out/doc/ /usr/share/doc/speechfeed/
 USER 1000:1000
 
 FROM debian:13-slim AS ffmpeg
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates ffmpeg && rm -rf /var/lib/apt/lists/*
 COPY --from=build /src/out/bin/ /usr/local/bin/
+COPY --from=build /src/out/doc/ /usr/share/doc/speechfeed/
 COPY --from=build --chown=65532:65532 /src/out/empty /run/credentials
 COPY --from=build --chown=65532:65532 /src/out/empty /run/speechfeed
 COPY --from=build --chown=65532:65532 /src/out/empty /var/cache/speechfeed
@@ -55,6 +60,7 @@ CMD ["speechfeed", "--help"]
 
 FROM gcr.io/distroless/static-debian13:nonroot AS speechfeed
 COPY --from=build /src/out/bin/ /usr/local/bin/
+COPY --from=build /src/out/doc/ /usr/share/doc/speechfeed/
 # A new named volume takes the owner of the folder that it is mounted on.
 COPY --from=build --chown=65532:65532 /src/out/empty /run/credentials
 COPY --from=build --chown=65532:65532 /src/out/empty /run/speechfeed

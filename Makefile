@@ -10,7 +10,7 @@ QEMU_ARM64 ?= qemu-aarch64-static
 PLATFORMS ?= darwin/arm64 darwin/amd64 linux/arm64
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= .tools/$(GOLANGCI_LINT_VERSION)/golangci-lint
-CONDA_TOOLS := kubernetes-helm=4 kubernetes-server=1.34 kubernetes-client=1.34 docker-compose=5 seaweedfs=4
+CONDA_TOOLS := kubernetes-helm=4 kubernetes-server=1.34 kubernetes-client=1.34 docker-compose=5 seaweedfs=4 actionlint=1
 export PATH := $(CURDIR)/.tools/conda/bin:$(PATH)
 
 .PHONY: build wheel demo deploy-tools test test-go test-python test-race test-training test-oldest test-arm64 cross lint bench bench-other bench-gpu performance clean
@@ -93,7 +93,7 @@ bench-gpu: build $(VENV)/.with-bench
 performance: bench
 	$(VENV)/bin/python bench/report.py bin/bench.json
 
-# Without these the tests of the chart, the compose file and S3 skip.
+# Without these the tests of the chart, the compose file, the workflow and S3 skip.
 deploy-tools: .tools/conda/.installed
 
 clean:

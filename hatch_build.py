@@ -1,4 +1,7 @@
-"""Puts the speechfeed binary into the wheel. GOOS and GOARCH choose another platform."""
+"""Puts the speechfeed binary into the wheel, with the notices of what it links.
+
+GOOS and GOARCH choose another platform.
+"""
 
 import os
 import shutil
@@ -27,9 +30,15 @@ class BinaryHook(BuildHookInterface):
         binary = os.path.join(self._scratch.name, "speechfeed")
         self._go("build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, "./cmd/speechfeed")
         build_data["force_include"][binary] = "speechfeed/bin/speechfeed"
+        notices = os.path.join(self._scratch.name, "NOTICES.txt")
+        with open(notices, "w", encoding="utf-8") as file:
+            # That program runs here, whichever platform the wheel is for.
+            command = ("run", "-buildvcs=false", "./deploy/make-notices", "./cmd/speechfeed")
+            file.write(self._go(*command, GOOS="", GOARCH=""))
+        build_data["force_include"][notices] = "speechfeed/NOTICES.txt"
 
-    def _go(self, *args: str) -> str:
-        env = {"GOTOOLCHAIN": _GO_TOOLCHAIN, **os.environ, "CGO_ENABLED": "0"}
+    def _go(self, *args: str, **variables: str) -> str:
+        env = {"GOTOOLCHAIN": _GO_TOOLCHAIN, **os.environ, "CGO_ENABLED": "0", **variables}
         done = subprocess.run(["go", *args], cwd=self.root, env=env, stdout=subprocess.PIPE)
         if done.returncode:
             raise SystemExit(f"`go {args[0]}` failed, as it says above")

@@ -65,19 +65,7 @@ func TestS3(t *testing.T) {
 		}
 	})
 
-	t.Run("a profile asks for the bucket in the host's name", func(t *testing.T) {
-		useProfile(t, "[profile other]\n[profile lab]\ns3 =\n  addressing_style = virtual\n")
-		t.Setenv("AWS_ENDPOINT_URL", "http://"+storagetest.Domain)
-		t.Setenv("AWS_ACCESS_KEY_ID", storagetest.AccessKey)
-		store, proxy := Unrestricted(), storagetest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.Host != storagetest.Bucket+"."+storagetest.Domain {
-				t.Errorf("the request went to %s", r.Host)
-			}
-			storagetest.ProxyTo(strings.TrimPrefix(server.Endpoint, "http://")).ServeHTTP(w, r)
-		}))
-		store.remote.client.transport.Proxy = func(*http.Request) (*url.URL, error) { return url.Parse(proxy.URL) }
-		requireContent(t, store, root+"/sub.txt", noise(1))
-	})
+	t.Run("a profile asks for the bucket in the host's name", func(t *testing.T) { checkVirtualHost(t, server, root+"/sub.txt") })
 
 	t.Run("credentials", func(t *testing.T) {
 		file := root + "/sub.txt"
@@ -133,4 +121,18 @@ func checkLongListing(t *testing.T, server *storagetest.S3) {
 	server.Proxy.Inject(storagetest.Status(http.StatusServiceUnavailable))
 	_, err = store.List(t.Context(), folder)
 	requireError(t, err, "answered 503 Service Unavailable")
+}
+
+func checkVirtualHost(t *testing.T, server *storagetest.S3, file string) {
+	useProfile(t, "[profile other]\n[profile lab]\ns3 =\n  addressing_style = virtual\n")
+	t.Setenv("AWS_ENDPOINT_URL", "http://"+storagetest.Domain)
+	t.Setenv("AWS_ACCESS_KEY_ID", storagetest.AccessKey)
+	store, proxy := Unrestricted(), storagetest.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Host != storagetest.Bucket+"."+storagetest.Domain {
+			t.Errorf("the request went to %s", r.Host)
+		}
+		storagetest.ProxyTo(strings.TrimPrefix(server.Endpoint, "http://")).ServeHTTP(w, r)
+	}))
+	store.remote.client.transport.Proxy = func(*http.Request) (*url.URL, error) { return url.Parse(proxy.URL) }
+	requireContent(t, store, file, noise(1))
 }

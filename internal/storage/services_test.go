@@ -32,40 +32,42 @@ func TestEachStoreReadsAndLists(t *testing.T) {
 	for name, serve := range map[string]func(testing.TB, string) (*storagetest.Server, string){
 		"gs": storagetest.ServeGCS, "az": storagetest.ServeAzure, "hf": serveHub,
 	} {
-		t.Run(name, func(t *testing.T) {
-			files := map[string][]byte{"my set/a b+é%20?#&.wav": noise(300_000), "my set/empty": nil, "my set/sub/x": noise(10), "my set/sub.txt": noise(1)}
-			folder := folderOf(t, files)
-			server, root := serve(t, folder)
-			store, err := Open([]string{root})
-			if err != nil {
-				t.Fatal(err)
-			}
-			for name, content := range files {
-				requireContent(t, store, pathname.Resolve(root, name), content)
-			}
-			for path, isFolder := range map[string]bool{"": true, "/": true, "/my set": true, "/my set/sub/": true, "/my set/empty": false} {
-				if info, err := store.Stat(t.Context(), root+path); err != nil || info.Folder != isFolder {
-					t.Errorf("%q: got %+v, %v", path, info, err)
-				}
-			}
-			_, openErr := store.Open(t.Context(), root+"/my")
-			_, statErr := store.Stat(t.Context(), root+"/my")
-			if !errors.Is(openErr, fs.ErrNotExist) || !errors.Is(statErr, fs.ErrNotExist) {
-				t.Errorf("what is missing gives %v and %v", openErr, statErr)
-			}
-			for i, path := range []string{root + "/my set/sub", root + "/my set/sub/x"} {
-				before, err1 := store.Stat(t.Context(), path)
-				err2 := os.WriteFile(filepath.Join(folder, "my set/sub/x"), noise(20+i), 0o600)
-				if after, err3 := store.Stat(t.Context(), path); after.Modified == before.Modified || errors.Join(err1, err2, err3) != nil {
-					t.Errorf("%s seems the same: %v", path, errors.Join(err1, err2, err3))
-				}
-			}
-			server.Inject(storagetest.Flaky())
-			members, err := store.List(t.Context(), root+"/my set")
-			if want := []Entry{{"a b+é%20?#&.wav", false}, {"empty", false}, {"sub", true}, {"sub.txt", false}}; err != nil || !slices.Equal(members, want) {
-				t.Errorf("got %v, %v", members, err)
-			}
-		})
+		t.Run(name, func(t *testing.T) { checkStore(t, serve) })
+	}
+}
+
+func checkStore(t *testing.T, serve func(testing.TB, string) (*storagetest.Server, string)) {
+	files := map[string][]byte{"my set/a b+é%20?#&.wav": noise(300_000), "my set/empty": nil, "my set/sub/x": noise(10), "my set/sub.txt": noise(1)}
+	folder := folderOf(t, files)
+	server, root := serve(t, folder)
+	store, err := Open([]string{root})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, content := range files {
+		requireContent(t, store, pathname.Resolve(root, name), content)
+	}
+	for path, isFolder := range map[string]bool{"": true, "/": true, "/my set": true, "/my set/sub/": true, "/my set/empty": false} {
+		if info, err := store.Stat(t.Context(), root+path); err != nil || info.Folder != isFolder {
+			t.Errorf("%q: got %+v, %v", path, info, err)
+		}
+	}
+	_, openErr := store.Open(t.Context(), root+"/my")
+	_, statErr := store.Stat(t.Context(), root+"/my")
+	if !errors.Is(openErr, fs.ErrNotExist) || !errors.Is(statErr, fs.ErrNotExist) {
+		t.Errorf("what is missing gives %v and %v", openErr, statErr)
+	}
+	for i, path := range []string{root + "/my set/sub", root + "/my set/sub/x"} {
+		before, err1 := store.Stat(t.Context(), path)
+		err2 := os.WriteFile(filepath.Join(folder, "my set/sub/x"), noise(20+i), 0o600)
+		if after, err3 := store.Stat(t.Context(), path); after.Modified == before.Modified || errors.Join(err1, err2, err3) != nil {
+			t.Errorf("%s seems the same: %v", path, errors.Join(err1, err2, err3))
+		}
+	}
+	server.Inject(storagetest.Flaky())
+	members, err := store.List(t.Context(), root+"/my set")
+	if want := []Entry{{"a b+é%20?#&.wav", false}, {"empty", false}, {"sub", true}, {"sub.txt", false}}; err != nil || !slices.Equal(members, want) {
+		t.Errorf("got %v, %v", members, err)
 	}
 }
 

@@ -81,4 +81,5 @@ func TestTheBuildStageMakesStaticPrograms(t *testing.T) {
 		}
 		program.Close()
 	}
+	requireNotices(t, filepath.Join(context, "out"))
 }

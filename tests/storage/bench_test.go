@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
@@ -24,7 +25,7 @@ const (
 	stepsInRound  = 24
 )
 
-// The proxy is this program again, so that its work is not counted as the worker's.
+// The slow server is this program again, so that its work is not counted as the worker's. It stands before an S3 server, or serves a folder as one.
 func TestMain(m *testing.M) {
 	target := os.Getenv(proxyVariable)
 	if target == "" {
@@ -34,7 +35,10 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		panic(err)
 	}
-	proxy := storagetest.ProxyTo(target)
+	var proxy http.Handler = storagetest.ProxyTo(target)
+	if filepath.IsAbs(target) {
+		proxy = http.StripPrefix("/"+storagetest.Bucket, http.FileServer(http.Dir(target)))
+	}
 	server := http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(addedLatency)
 		proxy.ServeHTTP(w, r)
@@ -104,11 +108,19 @@ func (t *tally) pull(b *testing.B, f *jobtest.Folder, run *jobtest.Run) {
 
 // BenchmarkWorker turns FLAC shards into filterbanks, from local files and from
 // a slow S3 in turns. Give it fewer cores than the machine has: the servers need some.
+// A plain file server needs little, and so shows what the latency alone costs.
 func BenchmarkWorker(b *testing.B) {
-	server, f := storagetest.StartS3(b), jobtest.NewFolder(b)
+	f := jobtest.NewFolder(b)
 	writeShards(b, f, 16, 128, "flac", flacClips(7*rate, 12*rate, 13*rate, 14*rate, 15*rate)...)
-	root := server.Upload(f.Path, "bench")
-	storagetest.UseEndpoint(b, startSlowProxy(b, server.Endpoint))
+	b.Run("files", func(b *testing.B) { compareWithLocal(b, f, f.Path, "s3://"+storagetest.Bucket) })
+	b.Run("seaweedfs", func(b *testing.B) {
+		server := storagetest.StartS3(b)
+		compareWithLocal(b, f, server.Endpoint, server.Upload(f.Path, "bench"))
+	})
+}
+
+func compareWithLocal(b *testing.B, f *jobtest.Folder, target, root string) {
+	storagetest.UseEndpoint(b, startSlowProxy(b, target))
 	const job = "data: shards.list\nstages: [speed: {factors: [0.9, 1, 1.1]}, fbank: {bins: 80, dither: 1}, spec_aug]\nbatch: {size: 32%s}"
 	names := []string{"local", "s3", "s3-window"}
 	runs := []*jobtest.Run{

@@ -71,6 +71,7 @@ def test_from_the_wheel(scripts, tmp_path):
     assert wheel.name.startswith(f"speechfeed-{speechfeed.__version__}-py3-none-")
     assert wheel.stem.endswith(platform.machine())
     assert "speechfeed/py.typed" in zipfile.ZipFile(wheel).namelist()
+    assert b"== go.etcd.io/etcd/server" in zipfile.ZipFile(wheel).read("speechfeed/NOTICES.txt")
     run(scripts / "pip", "install", wheel, PATH="")
     assert_the_readme_runs(scripts, tmp_path / "project")
 
