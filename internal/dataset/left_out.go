@@ -14,7 +14,7 @@ import (
 // The reasons that do not come from the filter or from a stage.
 const (
 	undrawnReason     = "until the mix comes round to them in a later epoch"
-	shortWindowReason = "last windows that are shorter than one frame"
+	shortWindowReason = "windows in which the recording ends before one frame"
 	omittedReason     = "empty, by batch.omit_empty"
 	unbatchedReason   = "past batch.max_batches, or in a short batch under batch.drop_short"
 	droppedReason     = "in an incomplete last step, by batch.last: drop"

@@ -72,7 +72,7 @@ func (m *measurement) add(r *featurize.Row, s *selection, nth selectedIndex) (ke
 	var reason string
 	row := s.rows[nth]
 	err = m.Pipeline.PredictSignals(r)
-	if r.Piece > 0 && errors.Is(err, featurize.ErrShorterThanFrame) {
+	if featurize.IsEmptyWindow(r.Piece, err) {
 		reason, err = shortWindowReason, nil
 	}
 	if m.roles.frames != order.Absent && err == nil && reason == "" {

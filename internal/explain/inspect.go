@@ -137,6 +137,8 @@ func (in *Inspection) whyInvalid(row *maker.Row, filler bool) string {
 		return "The batch is filler, which only keeps its rank in step."
 	case bad >= 0:
 		return fmt.Sprintf("%s in the place of %q, which is unreadable: %s", content, row.StandsFor, in.Batch.BadRows[bad].Reason)
+	case len(in.made.Program.Job.Skip.Keys) == 0:
+		return fmt.Sprintf("%s in the place of a window of %q, which is shorter than its manifest says.", content, row.StandsFor)
 	default:
 		return fmt.Sprintf("%s in the place of %q, which is on the skip list.", content, row.StandsFor)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -266,6 +267,7 @@ func (b *batchMaker) replaceDamaged() (replaced bool, err error) {
 		switch {
 		case row.err == nil && !row.Zeros && b.order.Packs == nil && (good == nil || row.Seconds() < good.Seconds()):
 			good = row
+		case errors.Is(row.err, errEmptyWindow):
 		case row.err != nil && (!isDamage(row.err) || !b.Job.ReplacesDamagedRows()):
 			return false, fmt.Errorf("utterance %q: %w", row.Name(), row.err)
 		}
@@ -275,7 +277,7 @@ func (b *batchMaker) replaceDamaged() (replaced bool, err error) {
 		if row.err == nil {
 			continue
 		}
-		if row.Valid {
+		if row.Valid && isDamage(row.err) {
 			b.header.BadRows = append(b.header.BadRows, batch.BadRow{Key: row.Key, Reason: pathname.Redact(row.err.Error())})
 		}
 		standsFor := cmp.Or(row.StandsFor, row.Key) // The row may itself be a stand-in whose file proved damaged.

@@ -12,6 +12,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/audio"
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
 )
 
 const (
@@ -21,6 +22,9 @@ const (
 	shortfallSeconds = 0.5
 	probesInFlight   = 32
 )
+
+// errEmptyWindow has a stand-in take the place of a window that only the declared length has. That is no damage.
+var errEmptyWindow = errors.New("the recording ends before this window")
 
 // A prober reads the headers of an order's declared sources. Under trust_lengths, indexing has opened no file, and the
 // plan rests on the manifest's word. A batch is laid out before its rows are decoded, so their true lengths must be known first.
@@ -84,6 +88,9 @@ func (p *prober) confirmRow(ctx context.Context, row *Row) (excess int64, err er
 	r := p.job.takeRowMaker()
 	defer p.job.putRowMaker(r)
 	again, err := r.input.PredictRow(p.epoch, &confirmed, 0)
+	if featurize.IsEmptyWindow(row.Piece, err) {
+		return excess, errEmptyWindow
+	}
 	if err != nil {
 		return 0, &DamageError{path, fmt.Errorf("at its true length the stages cannot use it: %w", err)}
 	}

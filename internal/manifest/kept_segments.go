@@ -43,7 +43,11 @@ func (t *task) keptSegments(c *keptColumn, key, value string) (string, error) {
 		return "", err
 	}
 	file := stemOf(path.Base(withoutQuery(t.offer.recording.Path)))
-	all, err := found.of(t.offer.recordingName, t.offer.fields["recording_id"], file, key, t.offer.fields["uniq_id"], path.Base(key))
+	names := []string{t.offer.recordingName, t.offer.fields["recording_id"], file, key, t.offer.fields["uniq_id"], path.Base(key)}
+	if other := t.otherRecordingOf(found, names); other != "" {
+		return "", badValue("lists only the segments of %.80q, which is another file beside this row's: name this recording in them too, or give the row segments of its own", other)
+	}
+	all, err := found.of(names...)
 	if err != nil || !c.OnTimeline() {
 		return string(all), err
 	}
@@ -57,6 +61,26 @@ func (t *task) keptSegments(c *keptColumn, key, value string) (string, error) {
 		return "", badValue("has only segments past the end of its %.6g s: give seconds, which a list counts from the row's start and a file from the recording's", end)
 	}
 	return string(segmentsBetween(all, origin, cmp.Or(span.seconds, untilFileEnd))), nil
+}
+
+// otherRecordingOf returns the name of the only recording that segments are about, if that is a file beside the row's own and not one of
+// its names. A row whose name goes on from that one, as meeting.mic1 does from meeting, is another microphone of it.
+func (t *task) otherRecordingOf(found recordingSegments, names []string) string {
+	if len(found) != 1 {
+		return ""
+	}
+	name, own := slices.Collect(maps.Keys(found))[0], t.offer.recording.Path
+	isOwn := func(candidate string) bool {
+		rest, begins := strings.CutPrefix(candidate, name)
+		return begins && (rest == "" || strings.ContainsAny(rest[:1], "._-"))
+	}
+	if name == "" || name != path.Base(name) || pathname.IsURL(own) || slices.ContainsFunc(names, isOwn) {
+		return ""
+	}
+	if _, err := t.scan.indexer.Stat(t.scan.ctx, path.Join(path.Dir(own), name+path.Ext(own))); err != nil {
+		return ""
+	}
+	return name
 }
 
 // segmentsBetween returns what lies within so many seconds from start, counted from there.

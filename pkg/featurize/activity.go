@@ -37,7 +37,13 @@ func (s *activity) Setup(b *Binder) {
 	b.Offer(s.frames)
 	requireWithin(b, "rate", s.Rate, minExcerptSeconds, maxSampleRate)
 	requireWithin(b, "max_speakers", s.MaxSpeakers, 1, maxSpeakers)
-	if segments, audio := b.info(s.segments), b.info(s.lead); segments.aligned && segments.shiftedBy != audio.shiftedBy && !b.builder.AnyInputs {
+	movesLead := func(earlier *step) bool { return earlier.movesTime && slices.Contains(earlier.writes, s.lead) }
+	switch segments, audio := b.info(s.segments), b.info(s.lead); {
+	case b.builder.AnyInputs:
+	case !segments.aligned:
+		b.Require(!slices.ContainsFunc(b.pipeline.steps, movesLead), "from",
+			"%s is off the timeline, so it has not followed the %s through a cut or a change of speed: put activity first, or align it", segments.Name, audio.Name)
+	case segments.shiftedBy != audio.shiftedBy:
 		b.Check("from", outOfStep(segments, audio))
 	}
 	s.tooMany = &Unusable{Reason: fmt.Sprintf("with more speakers than activity's max_speakers, %d", s.MaxSpeakers)}

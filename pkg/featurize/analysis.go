@@ -13,8 +13,7 @@ const (
 	minLogFloor, maxLogFloor = 1e-37, 1e37
 )
 
-// ErrShorterThanFrame leaves out audio that gives no features.
-var ErrShorterThanFrame = &Unusable{Reason: "shorter than one frame"}
+var errShorterThanFrame = &Unusable{Reason: "shorter than one frame"}
 
 // An analyser holds the tables that turn audio at one rate into frames.
 type analyser interface {
@@ -67,7 +66,7 @@ func (a *analysis[A]) shapeFor(r *Row, samples int) (A, error) {
 	}
 	frames := built.analyser.Frames(samples)
 	if frames == 0 {
-		return built.analyser, ErrShorterThanFrame
+		return built.analyser, errShorterThanFrame
 	}
 	a.features.In(r).Shape = Shape{Length: frames, Width: built.analyser.Width(), FrameRate: float64(rate) / float64(built.analyser.Hop())}
 	return built.analyser, nil

@@ -81,7 +81,7 @@ func (b *builder) bind(spec StageSpec, parent *step, reached bool) (steps []*ste
 	}
 	drawKey := rng.Hash(spec.Name) + b.seen[spec.Name]
 	b.seen[spec.Name]++
-	for _, single := range spec.forEachValue(defaults()) {
+	for _, single := range spec.forEachValue(defaults(), b.pipeline.isList) {
 		b.total++
 		if b.total > maxStages {
 			return nil, fmt.Errorf("the job is over the limit of %d stages", maxStages)
@@ -108,7 +108,12 @@ func (b *Binder) setUp(spec StageSpec) error {
 	if stage, augments := s.Stage.(augmenter); augments {
 		options := stage.augments()
 		s.augments = true
-		// Within a one_of, that decides the mode for all of its stages.
+		// Within a one_of, the outermost decides the mode for all of its stages.
+		outermost := s
+		for outermost.parent != nil {
+			outermost = outermost.parent
+		}
+		b.Require(!options.InEval || outermost.Stage.(augmenter).augments().InEval, "in_eval", "does not count within one_of: put it on that")
 		b.runs = b.runs && (b.Training() || options.InEval || s.parent != nil)
 		if options.Probability != nil && requireWithin(b, "probability", *options.Probability, 0, 1) {
 			s.probability = *options.Probability
@@ -148,6 +153,9 @@ func (b *Binder) finishValues() error {
 		isNew := !slices.Contains(s.reads, written)
 		if isNew && (s.probability < 1 || s.parent != nil) {
 			return fmt.Errorf("it makes %s, which every row needs: make this stage run always", values[written].Name)
+		}
+		if !isNew && s.lists != nil && !values[written].List {
+			return fmt.Errorf("it would change %s once for each item of %s: give each a stage of its own", values[written].Name, values[s.lists[0]].Name)
 		}
 		if isNew && s.lists != nil {
 			values[written].List, values[written].aligned = true, false

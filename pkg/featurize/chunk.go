@@ -56,7 +56,11 @@ func (s *chunk) pieces(r *Row, _ []*step) int {
 func (s *chunk) Predict(r *Row, draw Draws) error { return s.Apply(r, draw) }
 
 func (s *chunk) Apply(r *Row, draw Draws) error {
-	last := s.timeline.LastStart(r, s.duration(r))
+	edges := s.timeline.Edges(r)
+	if s.train {
+		edges = s.timeline.DrawnEdges(r)
+	}
+	last := s.timeline.LastStart(r, s.duration(r), edges)
 	edge := last / 2
 	if s.train {
 		if s.MinLUFS != nil && r.Redraws%chunkDraws > 0 {
@@ -64,7 +68,7 @@ func (s *chunk) Apply(r *Row, draw Draws) error {
 		}
 		edge = draw.Between(0, last)
 	}
-	if err := s.cut(r, float64(edge)/s.timeline.Edges(r)); err != nil {
+	if err := s.cut(r, float64(edge)/edges); err != nil {
 		return err
 	}
 	if r.applying && s.train && s.MinLUFS != nil && last > 0 && r.Redraws < chunkDraws && s.isQuiet(r) {

@@ -65,7 +65,7 @@ func (c *Collator) cropStart(tensors []Tensor, t *Tensor, r *Row, value *Value) 
 			spare = min(spare, float64(v.Length-other.length)/v.StepsPerSecond())
 		}
 	}
-	edges := c.cropped.Edges(r)
+	edges := c.cropped.DrawnEdges(r)
 	return example.Steps(float64(draw.Below(int((spare+instant)*edges)))/edges, value.StepsPerSecond())
 }
 

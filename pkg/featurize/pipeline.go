@@ -72,6 +72,11 @@ func (p *Pipeline) lacks(name string) bool {
 	return name != "" && !slices.ContainsFunc(p.values, func(value slotInfo) bool { return value.Name == name })
 }
 
+func (p *Pipeline) isList(name string) bool {
+	index, err := p.Index(name)
+	return err == nil && p.values[index].List
+}
+
 // visible reports whether no later value has this one's name.
 func (p *Pipeline) visible(value Slot) bool {
 	index, _ := p.Index(p.values[value].Name)

@@ -82,19 +82,30 @@ func (s StageSpec) Essence() StageSpec {
 	})
 }
 
-// forEachValue returns a spec for each of the values that the option "value" lists, if the stage itself takes only one.
-func (s StageSpec) forEachValue(stage Stage) []StageSpec {
-	names, isList := s.Options["value"].([]any)
+// forEachValue divides the values that the option "value" lists among specs. A list needs one of its own, since the stage runs
+// once for each of its items, and so does every value of a stage that takes only one.
+func (s StageSpec) forEachValue(stage Stage, isList func(name string) bool) (specs []StageSpec) {
+	names, _ := s.Options["value"].([]any)
 	takesOne := slices.ContainsFunc(reflect.VisibleFields(reflect.TypeOf(stage).Elem()), func(field reflect.StructField) bool {
 		return strict.Key(field) == "value" && field.Type.Kind() == reflect.String
 	})
-	if !isList || !takesOne || len(names) == 0 {
+	add := func(value any) {
+		specs = append(specs, StageSpec{Name: s.Name, Options: maps.Clone(s.Options)})
+		specs[len(specs)-1].Options["value"] = value
+	}
+	var together []any
+	for _, name := range names {
+		if takesOne || isList(fmt.Sprint(name)) {
+			add(name)
+		} else {
+			together = append(together, name)
+		}
+	}
+	if specs == nil {
 		return []StageSpec{s}
 	}
-	specs := make([]StageSpec, len(names))
-	for i, name := range names {
-		specs[i] = StageSpec{Name: s.Name, Options: maps.Clone(s.Options)}
-		specs[i].Options["value"] = name
+	if together != nil {
+		add(together)
 	}
 	return specs
 }

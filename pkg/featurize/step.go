@@ -46,6 +46,8 @@ type traits struct {
 	augments bool
 	// cut is set if the stage loses a part of what is said, and the job has not allowed that with keep_text.
 	cut *cut
+	// movesTime says that it cuts the values that it changes, or changes their speed.
+	movesTime bool
 	// hasFollowers says that the stage is there for the first value that it changes, and the others only keep in proportion.
 	hasFollowers bool
 	// leftBehind lists the frames on the timeline that the stage cannot move with the rest.

@@ -100,9 +100,10 @@ func (b *Binder) timelineOf(names []string) *Timeline {
 	return t
 }
 
-// shiftsUnlessAll says that the stage shifts the values that it changes, if it leaves any of the timeline as it is.
+// shiftsUnlessAll says that the stage moves the values that it changes in time, which shifts them if it leaves any of the timeline as it is.
 func (b *Binder) shiftsUnlessAll() {
 	p := b.pipeline
+	b.step.movesTime = true
 	for slot := range Slot(len(p.values)) {
 		if p.values[slot].aligned && p.visible(slot) && !b.step.touches(slot) {
 			for _, moved := range b.step.writes {
@@ -135,27 +136,37 @@ func (t *Timeline) Seconds(r *Row) float64 {
 }
 
 // Edges returns how often a second a cut may start: on each edge of the coarsest frames or samples.
-// Audios of different rates are cut only where their samples coincide, unless that is rare.
 func (t *Timeline) Edges(r *Row) float64 {
-	coarsest, shared := math.Inf(1), 0
+	coarsest := math.Inf(1)
 	for _, m := range t.members {
-		if v := m.In(r); m.kind != Segments {
-			coarsest = min(coarsest, v.StepsPerSecond())
-			shared = greatestCommonDivisor(shared, v.Rate)
-			if m.kind != Audio {
-				shared = 1
-			}
+		if m.kind != Segments {
+			coarsest = min(coarsest, m.In(r).StepsPerSecond())
 		}
-	}
-	if shared >= leastSharedEdges {
-		return float64(shared)
 	}
 	return coarsest
 }
 
-// LastStart returns the last of those edges, counted from 0, from which a cut of that duration lies within every value. It is 0 if there is none.
-func (t *Timeline) LastStart(r *Row, seconds float64) int {
-	return max(0, int((t.Seconds(r)-seconds+instant)*t.Edges(r)))
+// DrawnEdges is Edges for a start that is drawn. Among audios of different rates it has only the edges at
+// which their samples coincide, unless that is rare, so that a pair is not trained on a fraction of a sample apart.
+func (t *Timeline) DrawnEdges(r *Row) float64 {
+	shared := 0
+	for _, m := range t.members {
+		switch m.kind {
+		case Audio:
+			shared = greatestCommonDivisor(shared, m.In(r).Rate)
+		case Frames, Integers:
+			return t.Edges(r)
+		}
+	}
+	if shared < leastSharedEdges {
+		return t.Edges(r)
+	}
+	return float64(shared)
+}
+
+// LastStart returns the last of so many edges a second, counted from 0, from which a cut of that duration lies within every value. It is 0 if there is none.
+func (t *Timeline) LastStart(r *Row, seconds, edges float64) int {
+	return max(0, int((t.Seconds(r)-seconds+instant)*edges))
 }
 
 func greatestCommonDivisor(a, b int) int {

@@ -215,6 +215,17 @@ func TestAudiosOfTwoRatesAreCutWhereTheirSamplesCoincide(t *testing.T) {
 	}
 }
 
+func TestTheMiddleAndWindowsStartOnTheCoarsestSamples(t *testing.T) {
+	for stage, want := range map[string]string{"chunk: {samples: 7998": "1", "windows: {seconds: 0.1, hop: 0.875": "7000", "windows: {seconds: 0.1, hop: 0.001125": "9"} {
+		p := rampPipeline(t, false, stage+", value: [audio, wide], start: start}")
+		r := p.NewRow()
+		r.Piece = 1
+		if err := makeRow(p, r, ramps(1), true); err != nil || r.Values[5].Text != want {
+			t.Errorf("%s starts at %s, want %s: %v", stage, r.Values[5].Text, want, err)
+		}
+	}
+}
+
 func TestOnlyTheStretchOfACutIsNeeded(t *testing.T) {
 	for stages, most := range map[string]int{
 		"chunk: {seconds: 0.1}": 800, "windows: {seconds: 0.1}": 800, "resample: {rate: 16000}, chunk: {seconds: 0.1}": 1100,
@@ -267,14 +278,16 @@ func TestWindowsStartEveryHopUntilOneReachesTheEnd(t *testing.T) {
 
 func TestValuesThatAreOutOfStepAreNotCutTogether(t *testing.T) {
 	for stages, want := range map[string]string{
-		"pad_to_hop: {margin: 9}, chunk: {seconds: 1}":               "the stage pad_to_hop has moved audio in time, but not wide",
-		"speed: {value: labels}, windows: {seconds: 1}":              "the stage speed has moved labels in time, but not audio",
-		"chunk: {seconds: 1, value: audio}, activity: {from: turns}": "the stage chunk has moved audio in time, but not turns",
-		"fbank, edge_frames, chunk: {seconds: 1}":                    "the stage edge_frames has moved features",
-		"windows: {seconds: 1}, windows: {seconds: 0.5}":             "as an earlier stage does",
-		"one_of: {stages: [windows: {seconds: 1}]}":                  "take it out of one_of",
-		"one_of: {stages: [fbank]}":                                  "it makes features, which every row needs",
-		"chunk: {seconds: 1, samples: 9}":                            "not both",
+		"pad_to_hop: {margin: 9}, chunk: {seconds: 1}":                                                 "the stage pad_to_hop has moved audio in time, but not wide",
+		"speed: {value: labels}, windows: {seconds: 1}":                                                "the stage speed has moved labels in time, but not audio",
+		"chunk: {seconds: 1, value: audio}, activity: {from: turns}":                                   "the stage chunk has moved audio in time, but not turns",
+		"fbank, edge_frames, chunk: {seconds: 1}":                                                      "the stage edge_frames has moved features",
+		"windows: {seconds: 1}, windows: {seconds: 0.5}":                                               "as an earlier stage does",
+		"one_of: {stages: [windows: {seconds: 1}]}":                                                    "take it out of one_of",
+		"one_of: {stages: [gain: {in_eval: true}]}":                                                    "put it on that",
+		"copy: {from: turns, to: apart, aligned: false}, chunk: {seconds: 1}, activity: {from: apart}": "apart is off the timeline",
+		"one_of: {stages: [fbank]}":                                                                    "it makes features, which every row needs",
+		"chunk: {seconds: 1, samples: 9}":                                                              "not both",
 	} {
 		if _, err := New(Options{Inputs: rampInputs, Stages: specsOf(t, stages), Train: true}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error with %q", stages, err, want)

@@ -1,6 +1,10 @@
 package featurize
 
-import "github.com/speechfeed/speechfeed/pkg/example"
+import (
+	"errors"
+
+	"github.com/speechfeed/speechfeed/pkg/example"
+)
 
 // windows makes a row of the plan from each window of a recording, with the keys `KEY-0`, `KEY-1` and so on. It cuts everything on the
 // timeline. Windows start every `hop` until one reaches the end. Only a window's stretch is read and decoded, unless
@@ -13,7 +17,13 @@ type windows struct {
 
 func defaultWindows() Stage { return &windows{} }
 
-var errPastLastWindow = &Unusable{Reason: "windows that the recording has only at other draws, as of a lower speed", Expected: true}
+var errPastLastWindow = &Unusable{Reason: "windows past the end of their recording, as it is at this draw", Expected: true}
+
+// IsEmptyWindow reports whether an error of [Pipeline.Predict] only says that a recording ends before one of
+// its later windows has a frame. Nothing is then wrong with the recording, and none of its speech is lost.
+func IsEmptyWindow(piece int, err error) bool {
+	return piece > 0 && (errors.Is(err, errPastLastWindow) || errors.Is(err, errShorterThanFrame))
+}
 
 func (s *windows) Setup(b *Binder) {
 	s.bind(b)

@@ -121,3 +121,26 @@ func TestATranscriptIsNoticedUnderAnotherName(t *testing.T) {
 	f.Refuses("{data: {path: data.list, keep: {said: {from: sentence}}}, stages: [windows: {seconds: 0.5}], batch: {size: 1}}", "the field said", "keep_text")
 	f.Refuses("{data: data.list, stages: [copy: {from: text, to: said}, chunk: {seconds: 0.5}], batch: {size: 1}}", "the field said", "keep_text")
 }
+
+func TestAStageChangesAudioOnceBesideAList(t *testing.T) {
+	f := corpus(t, 4000, 6000)
+	f.WriteLines("lists.jsonl", `{"key": "a", "wav": "u0.flac", "clips": ["u1.flac", "u0.flac", "u1.flac"]}`, `{"key": "b", "wav": "u0.flac", "clips": []}`)
+	b := f.Open(`{data: {path: lists.jsonl, keep: {clips: audio_list}}, batch: {size: 2, shuffle: false, sort: none},
+		stages: [resample: {rate: 8000, value: [audio, clips]}, speed: {factors: [0.5], value: [clips, audio]}]}`).Batches(0)[0]
+	for name, want := range map[string][]int64{"audio_lengths": {4000, 4000}, "clips_lengths": {6000, 4000, 6000}} {
+		if got := slices.Concat(jobtest.Rows[int64](t, b, name)...); !slices.Equal(got, want) {
+			t.Errorf("%s is %v, want %v", name, got, want)
+		}
+	}
+}
+
+func TestTheTurnsOfAnotherRecordingAreNotTaken(t *testing.T) {
+	f := corpus(t, 16000, 16000)
+	f.WriteSpeech("u0.far.flac", 16000, 16000)
+	f.WriteLines("one.rttm", "SPEAKER u0 1 0 0.5 <NA> <NA> a <NA> <NA>")
+	f.WriteLines("data.csv", "id,audio,turns", "a,u0.flac,one.rttm", "b,u1.flac,one.rttm", "c,u0.far.flac,one.rttm")
+	run := f.Open("{data: {path: data.csv, keep: {turns: segments}}, stages: [activity: {from: turns}], batch: {size: 3}}")
+	if listed := run.Unreadable(3); len(listed) != 1 || !strings.Contains(listed[0], `"b"`) || !strings.Contains(listed[0], `only the segments of "u0"`) {
+		t.Errorf("the unreadable rows are %q", listed)
+	}
+}

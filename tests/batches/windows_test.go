@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/speechfeed/speechfeed/internal/audio/audiotest"
+	"github.com/speechfeed/speechfeed/internal/batch"
 	"github.com/speechfeed/speechfeed/internal/job/jobtest"
 	"github.com/speechfeed/speechfeed/internal/order"
 	"github.com/speechfeed/speechfeed/pkg/plan"
@@ -163,6 +164,19 @@ func TestASilentChunkIsDrawnAgain(t *testing.T) {
 		}
 		if silent != wantsSilence {
 			t.Errorf("with %q, that a chunk is silent is %v", option, silent)
+		}
+	}
+}
+
+func TestAWindowThatOnlyATrustedLengthHasIsNoDamage(t *testing.T) {
+	f := corpus(t, 32000)
+	f.WriteLines("data.list", `{"key": "a", "wav": "u0.flac", "duration": 2.004}`)
+	for _, size := range []int{1, 3} {
+		batches := f.Open(fmt.Sprintf("{data: {path: data.list, trust_lengths: true, sample_rate: 16000}, mode: test, stages: [windows: {seconds: 1}], batch: {size: %d}}", size)).Batches(0)
+		keys := jobtest.ValidKeys(t, batches)
+		slices.Sort(keys)
+		if !slices.Equal(keys, []string{"a-0", "a-1"}) || slices.ContainsFunc(batches, func(b *batch.Batch) bool { return len(b.BadRows) > 0 }) {
+			t.Errorf("in batches of %d the valid windows are %v, or one is bad", size, keys)
 		}
 	}
 }
