@@ -150,10 +150,12 @@ def _document(job: Mapping[str, Any]) -> str:
 
 
 def _entries(mapping: Mapping[Any, Any], key_path: tuple[str, ...]) -> list[str]:
-    return sorted(
+    entries = [
         f"{_key(key, key_path)}: {_yaml(value, (*key_path, f'.{key}'))}"
         for key, value in mapping.items()
-    )
+    ]
+    # The order of several tokenizers numbers their ids, and a recipe's config may list those too.
+    return entries if {".tokenizers", ".config"} & set(key_path) else sorted(entries)
 
 
 def _key(key: Any, key_path: tuple[str, ...]) -> str:
