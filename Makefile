@@ -13,7 +13,7 @@ GOLANGCI_LINT ?= .tools/$(GOLANGCI_LINT_VERSION)/golangci-lint
 CONDA_TOOLS := kubernetes-helm=4 kubernetes-server=1.34 kubernetes-client=1.34 docker-compose=5 seaweedfs=4 actionlint=1
 export PATH := $(CURDIR)/.tools/conda/bin:$(PATH)
 
-.PHONY: build wheel demo deploy-tools test test-go test-python test-race test-training test-oldest test-arm64 cross lint bench bench-other bench-gpu performance clean
+.PHONY: build wheel demo deploy-tools test test-go test-python test-race test-training test-nemo test-oldest test-arm64 cross lint bench bench-other bench-gpu performance clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -43,8 +43,11 @@ test-race:
 	CGO_ENABLED=1 go test -race -short $$(go list ./... | grep -Ev '$(WITHOUT_RACES)')
 
 # Real trainings and installations, which take minutes.
-test-training: build $(VENV)/.with-test
-	$(VENV)/bin/python -m pytest tests/training
+test-training: build $(VENV)/.with-test test-nemo
+	$(VENV)/bin/python -m pytest tests/training --ignore tests/training/test_nemo_trainer.py
+
+test-nemo: build .tools/nemo/.installed
+	.tools/nemo/bin/python -m pytest tests/training/test_nemo_trainer.py
 
 # The adapters on the oldest trainers that they accept. These go in front of the environment's own, with
 # the versions of other packages that they need. Plugins that the hidden versions declare would not load.
@@ -113,6 +116,14 @@ $(VENV)/.with-%: $(VENV)/.with-numpy
 .tools/oldest/.installed: Makefile | $(VENV)/.with-test
 	rm -rf $(@D)
 	$(VENV)/bin/uv pip install --quiet --python $(VENV) --target $(@D) --no-deps $(OLDEST)
+	touch $@
+
+# NeMo needs older versions of some peers. It gets an environment of its own, which finds the others in the tests'.
+SITE_PACKAGES := -c "import site; print(site.getsitepackages()[0])"
+.tools/nemo/.installed: | $(VENV)/.with-test
+	$(VENV)/bin/python -m venv --clear --without-pip $(@D)
+	$(VENV)/bin/python $(SITE_PACKAGES) > "$$($(@D)/bin/python $(SITE_PACKAGES))/peers.pth"
+	$(@D)/bin/python -m pip install --quiet --no-compile "nemo_toolkit[asr]==3.0.*"
 	touch $@
 
 .tools/conda/.installed: Makefile

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -204,6 +205,10 @@ func (e *Epoch) LeftOut() []overview.LeftOut {
 	var groups []overview.LeftOut
 	for _, group := range e.items.measured.leftOut {
 		groups = append(groups, overview.LeftOut{Reason: group.Reason, Count: group.Count})
+	}
+	passedOver := e.dataset.Catalog().PassedOver
+	for _, reason := range slices.Sorted(maps.Keys(passedOver)) {
+		groups = append(groups, overview.LeftOut{Reason: reason, Count: passedOver[reason]})
 	}
 	losses := e.schedule.Losses()
 	return slices.DeleteFunc(append(groups,

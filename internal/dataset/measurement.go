@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -27,6 +28,7 @@ type measurement struct {
 	// leftOut counts the turns that are no items. In the whole it includes what the selection has left out.
 	leftOut    leftOut
 	shapeCheck shapeCheck
+	buckets    bucketFilter
 	// seconds sums the stored audio that the items read.
 	seconds float64
 	// timeBySource has, in the whole of a mix, the time of the items from each entry of the job's data.
@@ -45,7 +47,7 @@ type sourceTime struct {
 }
 
 func newMeasurement(u *utterances, epoch int, columns itemColumns) *measurement {
-	return &measurement{utterances: u, epoch: epoch, itemColumns: columns, shapeCheck: newShapeCheck(u)}
+	return &measurement{utterances: u, epoch: epoch, itemColumns: columns, shapeCheck: newShapeCheck(u), buckets: newBucketFilter(u.Job)}
 }
 
 // lengthRate returns the samples a second of the length that the plan measures, or 0 if that is not audio.
@@ -75,8 +77,8 @@ func (m *measurement) add(r *featurize.Row, s *selection, nth selectedIndex) (ke
 	if featurize.IsEmptyWindow(r.Piece, err) {
 		reason, err = shortWindowReason, nil
 	}
-	if m.roles.frames != order.Absent && err == nil && reason == "" {
-		reason = m.roles.limits.Frames.Refuses(float64(r.Values[m.roles.frames].Length))
+	if err == nil && reason == "" {
+		reason = cmp.Or(m.roles.filterPredicted(r), m.buckets.refuses(m.roles, r))
 	}
 	if ctc := m.Job.Filter.CTC; ctc != nil && reason == "" {
 		reason = ctc.Refuses(r.Values[m.roles.signal].Length, int(s.ctcFrames[nth]))

@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -48,14 +47,15 @@ func newMix(s *selection) (*mix, error) {
 	if s.Job.Mix.Hours != nil && !s.roles.knowsSeconds() {
 		return nil, errors.New("mix.hours: the data has no audio to count hours by: set filter.seconds_from to a column of seconds, or remove the key")
 	}
-	// Weights are shares of time, and the stages may change a length. One turn of each row tells what a source has.
+	// The stages may change a length, and the filter then refuse it. One turn of each row tells what a source has.
 	once, err := measure(s, repeatAll(s, 1), 0)
 	if err != nil {
 		return nil, err
 	}
 	m := &mix{selected: s, sources: make([]mixSource, len(s.Job.Data)), meanLength: meanOf(once.items.Lengths)}
 	shards := m.shuffle()
-	targets, err := m.targetTimes(once.timeBySource)
+	sizes := once.sizeBySource()
+	targets, err := targetSizes(s, sizes, once.timeBySource)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func newMix(s *selection) (*mix, error) {
 	var total, repeats, visits float64
 	for i := range m.sources {
 		source := &m.sources[i]
-		taken := max(1, math.Round(targets[i]/once.timeBySource[i]*float64(source.rows)))
+		taken := max(1, math.Round(targets[i]/sizes[i]*float64(source.rows)))
 		total += taken
 		if total > plan.MaxItems {
 			return nil, fmt.Errorf("the mix has more than %d utterances in an epoch, which is the limit: lower mix.hours", plan.MaxItems)
@@ -109,52 +109,6 @@ func (m *mix) smallestPass() int {
 		rows = max(rows, leastWindowRows)
 	}
 	return min(rows, len(s.rows))
-}
-
-// targetTimes turns the time that each source has into the time that it gets in an epoch.
-// The epoch is as long as mix.hours says, or else as the job's cycle over all the data would be.
-func (m *mix) targetTimes(times []float64) ([]float64, error) {
-	s := m.selected
-	var whole, weights float64
-	targets, longest := make([]float64, len(times)), slices.Max(times)
-	for i, time := range times {
-		if time == 0 {
-			return nil, fmt.Errorf("%s has no utterance left to give its share of the mix: loosen the filter, or remove its entry", s.catalog.Manifests[i])
-		}
-		targets[i] = *cmp.Or(s.Job.Data[i].Weight, new(1.0))
-		switch temperature := s.Job.Mix.Temperature; {
-		case temperature == nil && s.Job.Data[i].Weight == nil:
-			targets[i] = time
-		case temperature != nil:
-			targets[i] = float64(targets[i] * power(time/longest, 1 / *temperature)) // Converted so that no CPU fuses it.
-		}
-		whole, weights = whole+time, weights+targets[i]
-	}
-	whole *= float64(max(s.Job.Cycle, 1))
-	if s.Job.Mix.Hours != nil {
-		whole = *s.Job.Mix.Hours * 3600
-	}
-	for i := range targets {
-		targets[i] = targets[i] / weights * whole
-	}
-	return targets, nil
-}
-
-// power stands in for math.Pow, whose last bits differ between CPUs, as a plan must not.
-// Products and square roots are rounded alike on all of them. The exponent must be small and positive.
-func power(base, exponent float64) float64 {
-	result := 1.0
-	for ; exponent >= 1; exponent-- {
-		result *= base
-	}
-	// Each binary digit of the fraction stands for one more square root of the base.
-	for ; exponent > 0; exponent = float64(2 * exponent) {
-		if exponent >= 1 {
-			result, exponent = result*base, exponent-1
-		}
-		base = math.Sqrt(base)
-	}
-	return result
 }
 
 // digest tells where the sources end, which the catalog's digest does not.

@@ -242,7 +242,7 @@ func (s *selection) describeFault(source catalog.Source, column catalog.ColumnID
 // filterStored returns why the filter refuses a row's audio as it is stored, or "". The ticks are for filterTokens.
 func (s *selection) filterStored(r *featurize.Row, row catalog.RowID) (reason string, ticks float64, err error) {
 	column, limits := s.roles.seconds, &s.roles.limits
-	if column == order.Absent {
+	if column == order.Absent || s.Job.Filter.AfterStages {
 		return "", 0, nil
 	}
 	seconds, err := s.storedSeconds(r, row)

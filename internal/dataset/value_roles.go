@@ -202,6 +202,8 @@ func (v *valueRoles) checkFilter() error {
 	switch {
 	case v.seconds == order.Absent && (l.Seconds.Set() || l.Samples.Set() || l.Ticks.Set() || l.TokensPerTick.Set()):
 		return errors.New("it bounds the audio's length, but the data has no audio: bound frames, or set seconds_from to a column of numbers")
+	case v.audio == order.Absent && v.Job.Filter.AfterStages:
+		return strict.Errorf("after_stages", "it measures the audio, but the data has none: bound frames")
 	case v.samples == order.Absent && l.Samples.Set():
 		return errors.New("it bounds the audio's samples, but the data has no audio: bound seconds or frames")
 	case v.tokens == order.Absent && (l.Tokens.Set() || l.TokensPerTick.Set()):

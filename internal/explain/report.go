@@ -12,6 +12,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/base/rng"
 	"github.com/speechfeed/speechfeed/internal/dataset"
 	"github.com/speechfeed/speechfeed/internal/dataset/overview"
+	"github.com/speechfeed/speechfeed/internal/job"
 	"github.com/speechfeed/speechfeed/internal/maker"
 	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
@@ -60,7 +61,7 @@ type UnknownShare struct {
 // SourceShare is what one entry of a job's data gives to an epoch of a mix.
 type SourceShare struct {
 	Manifest string `json:"manifest"`
-	// Share is that of the time after the stages. Hours is 0 where the data tells no seconds.
+	// Share is that of the time after the stages, or of the rows if the job mixes by those. Hours is 0 where the data tells no seconds.
 	Share float64 `json:"share"`
 	Hours float64 `json:"hours"`
 	// Repeats is how often each of its utterances comes, on average.
@@ -109,12 +110,18 @@ func meanBatchBytes(e *dataset.Epoch) (int, error) {
 
 func sourceShares(e *dataset.Epoch) (shares []SourceShare) {
 	sources, whole := e.Items().Mix(), 0.0
+	sizeOf := func(source dataset.MixedSource) float64 {
+		if e.Dataset().Program().Job.Mix.By == job.ByRows {
+			return float64(source.Taken)
+		}
+		return source.Time
+	}
 	for _, source := range sources {
-		whole += source.Time
+		whole += sizeOf(source)
 	}
 	for i, source := range sources {
 		share := SourceShare{
-			Manifest: pathname.Redact(e.Dataset().Catalog().Manifests[i]), Share: source.Time / whole, Repeats: float64(source.Taken) / float64(source.Rows),
+			Manifest: pathname.Redact(e.Dataset().Catalog().Manifests[i]), Share: sizeOf(source) / whole, Repeats: float64(source.Taken) / float64(source.Rows),
 		}
 		if source.InSeconds {
 			share.Hours = source.Time / 3600

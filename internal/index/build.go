@@ -136,6 +136,12 @@ func (b *builder) take(entry catalog.EntryID, rows *manifest.Rows) error {
 			b.files.addRefusal(refusal.Source.Path, catalog.ByteRange{Offset: refusal.Source.Offset, Size: refusal.Source.Size})
 		}
 	}
+	for _, reason := range rows.PassedOver {
+		if b.header.PassedOver == nil {
+			b.header.PassedOver = map[string]int{}
+		}
+		b.header.PassedOver[reason]++
+	}
 	b.listed[entry] += len(rows.Results)
 	b.progress.Utterances += len(rows.Results)
 	b.progress.Share = (float64(entry) + rows.Share) / float64(len(b.listed))

@@ -31,8 +31,10 @@ type Batch struct {
 	// QuadraticFrames is the same for `max_frames`.
 	QuadraticFrames uint64 `yaml:"quadratic_frames,omitempty"`
 	// Buckets gives a size to each range of lengths and tokens, in place of `size`.
-	// An utterance goes to the bucket with the largest size that holds it.
 	Buckets []Bucket `yaml:"buckets,omitempty"`
+	// BucketRule says [which bucket takes an utterance](batching.md#buckets). Under `first` and `strict`,
+	// one that has none is left out and counted. The default is `largest`.
+	BucketRule plan.BucketRule `yaml:"bucket_rule,omitempty" choices:"largest,first,strict"`
 	// PerGroup makes batches of so many speakers, or the like, with several rows of each. It needs `size`.
 	PerGroup *PerGroup `yaml:"per_group,omitempty"`
 	// Pack lays [several examples end to end](llm.md#packing) in rows of one length, in place of all other limits.
@@ -71,7 +73,7 @@ type Batch struct {
 func (b *Batch) PackOptions(training bool, rate int) plan.PackOptions {
 	options := plan.PackOptions{
 		Shuffle: training && (b.Shuffle == nil || *b.Shuffle),
-		Sort:    b.Sort, ShardWindow: b.ShardWindow, Size: b.Size, AllowOversize: b.AllowOversize,
+		Sort:    b.Sort, ShardWindow: b.ShardWindow, Size: b.Size, AllowOversize: b.AllowOversize, BucketRule: b.BucketRule,
 		MaxPadded:       cmp.Or(b.MaxPadded, b.MaxFrames, samplesIn(b.MaxSeconds, rate)),
 		MaxPaddedLabels: cmp.Or(b.MaxPaddedLabels, b.MaxTokens),
 		Quadratic:       cmp.Or(b.QuadraticFrames, samplesIn(b.QuadraticSeconds, rate)),
@@ -135,6 +137,8 @@ type Bucket struct {
 	MaxFrames uint32 `yaml:"max_frames,omitempty"`
 	// MaxTokens is the most tokens of one utterance. Without it there is no bound.
 	MaxTokens uint32 `yaml:"max_tokens,omitempty"`
+	// MaxTokensPerSecond leaves out, and counts, an utterance of this bucket that has more. It needs `max_seconds`.
+	MaxTokensPerSecond float64 `yaml:"max_tokens_per_second,omitempty"`
 	// Size is the rows in its batches.
 	Size int `yaml:"size" required:"true"`
 }
@@ -152,7 +156,12 @@ func (b *Batch) InFrames() bool {
 // LimitsLabels reports whether the limits need each utterance's tokens, or other labels.
 func (b *Batch) LimitsLabels() bool {
 	return max(b.MaxTokens, b.MaxPaddedLabels, b.MaxPaddedBoth) > 0 || b.ShrinkLabels > 0 ||
-		slices.ContainsFunc(b.Buckets, func(bucket Bucket) bool { return bucket.MaxTokens > 0 })
+		slices.ContainsFunc(b.Buckets, func(bucket Bucket) bool { return bucket.MaxTokens > 0 || bucket.MaxTokensPerSecond > 0 })
+}
+
+// LeavesOutUnbucketed reports whether an utterance that no bucket takes is left out, where it would else fail the job.
+func (b *Batch) LeavesOutUnbucketed() bool {
+	return b.BucketRule == plan.BucketFirst || b.BucketRule == plan.BucketStrict
 }
 
 // samplesIn is 0 only for no seconds.
@@ -173,9 +182,13 @@ func (b *Batch) checkBudgets() error {
 			return strict.At(strict.Errorf("max_seconds", "must be above 0 and at most %g", maxBatchSeconds), "buckets", i)
 		case bucket.MaxSeconds == 0 && bucket.MaxFrames == 0:
 			return strict.At(errors.New("it needs max_seconds or max_frames"), "buckets", i)
+		case bucket.MaxTokensPerSecond < 0 || bucket.MaxTokensPerSecond > 0 && bucket.MaxSeconds == 0:
+			return strict.At(strict.Errorf("max_tokens_per_second", "must be above 0, and needs max_seconds"), "buckets", i)
 		}
 	}
 	switch {
+	case b.BucketRule != "" && len(b.Buckets) == 0:
+		return strict.Errorf("bucket_rule", "it chooses among buckets: list some, or remove it")
 	case b.InSeconds() && b.InFrames():
 		return strict.Errorf("buckets", "the limits are in seconds and in frames: use max_seconds in all of them, or max_frames")
 	case b.MaxTokens > 0 && (b.MaxPaddedLabels > 0 || b.Labels != ""):

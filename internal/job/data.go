@@ -24,11 +24,14 @@ type Data struct {
 	Set map[string]any `yaml:"set,omitempty" json:",omitempty"`
 	// Compared lists the fields that the job's filter compares or its functions read, and that not all of its entries keep. See [Job.DataToIndex].
 	Compared []string `yaml:"-" json:",omitempty"`
-	// Weight is this entry's share of a training epoch's audio time, relative to the other entries' weights.
+	// Weight is this entry's share of a training epoch, relative to the other weights in its list. `mix.by` says of what.
 	Weight *float64 `yaml:"weight,omitempty" json:"-"`
 	Trust  `yaml:",inline"`
 	// Options are the format's own keys.
 	Options map[string]any `yaml:",inline" json:",omitempty"`
+
+	// groups lists those that the entry lies in, the outermost first.
+	groups []*groupPlace
 }
 
 // DecodeValue reads a bare path, or a map of path, format and the format's options.
@@ -53,12 +56,16 @@ func (d *Data) DecodeValue(value any) error {
 	if d.Keep.Named(AudioValue) != nil {
 		return strict.Errorf("keep", "audio names the samples, so it cannot be kept: remove it, or keep that field under another name with from")
 	}
-	for _, name := range slices.Sorted(maps.Keys(d.Set)) {
-		if name == AudioValue || d.Set[name] == nil {
+	return cmp.Or(checkConstants(d.Set), d.checkTrust(), d.checkOptions(ownKeys))
+}
+
+func checkConstants(set map[string]any) error {
+	for _, name := range slices.Sorted(maps.Keys(set)) {
+		if name == AudioValue || set[name] == nil {
 			return strict.At(errors.New("a constant needs a value, and another name than audio"), "set", name)
 		}
 	}
-	return cmp.Or(d.checkTrust(), d.checkOptions(ownKeys))
+	return nil
 }
 
 // AudioField returns the name that `columns` gives the audio's field, if any.

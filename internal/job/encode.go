@@ -28,9 +28,13 @@ func (j *Job) YAML() []byte {
 	return text.Bytes()
 }
 
-// flowBelow puts each stage's options, and whatever else is as deep, on one line.
+// flowBelow puts each stage's options, and whatever else is as deep, on one line. The entries of a group get a line each.
 func flowBelow(node *yaml.Node, levels int) {
 	isStage := node.Kind == yaml.MappingNode && len(node.Content) == 2 && node.Content[1].Kind == yaml.MappingNode
+	isGroup := levels == 0 && node.Kind == yaml.MappingNode && len(node.Content) > 1 && node.Content[len(node.Content)-2].Value == groupKey
+	if isGroup {
+		levels = 2
+	}
 	if node.Kind != yaml.ScalarNode && levels <= 0 && !isStage {
 		node.Style = yaml.FlowStyle
 	}

@@ -20,6 +20,9 @@ type Filter struct {
 	// SecondsFrom names other audio, or a column of numbers, that gives the seconds.
 	SecondsFrom string `yaml:"seconds_from,omitempty"`
 
+	// AfterStages has the bounds on seconds, samples and ticks measure the audio as the stages leave it, anew in each epoch.
+	AfterStages bool `yaml:"after_stages,omitempty"`
+
 	// Where keeps the rows whose [columns meet these conditions](data.md#filtering-by-columns). They need not be kept.
 	Where map[string]Condition `yaml:"where,omitempty"`
 
@@ -117,6 +120,9 @@ func (f *Filter) Limits() Limits {
 func (f *Filter) check() error {
 	if f.TicksPerSecond < 0 {
 		return strict.Errorf("ticks_per_second", "must be above 0")
+	}
+	if f.AfterStages && f.SecondsFrom != "" {
+		return strict.Errorf("after_stages", "it measures the audio, and seconds_from a column: keep one")
 	}
 	if f.CTC != nil && min(f.CTC.Subsampling, f.CTC.Window) < 0 {
 		return strict.Errorf("ctc", "subsampling and window must be at least 1")

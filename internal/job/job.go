@@ -59,8 +59,8 @@ type Common struct {
 	// MaxErrors is how many utterances may be unreadable, though never all. In training the default is 1% of them, and at least 10.
 	// Otherwise it is 0, and utterances that a stage cannot use count too.
 	MaxErrors *int `yaml:"max_errors,omitempty"`
-	// Data lists the manifests, folders of audio or audio files.
-	Data []Data `yaml:"data,omitempty" required:"true"`
+	// Data lists the manifests, folders of audio or audio files, and [groups](batching.md#groups) of them.
+	Data Entries `yaml:"data,omitempty" required:"true"`
 	// Mix says how the entries of `data` share a training epoch, beside their weights.
 	Mix Mix `yaml:"mix,omitempty"`
 	// Skip masks utterances with `valid` = 0 and changes no other batch. It is a file with a key on each line, or a list of keys.
@@ -157,7 +157,7 @@ func (j *Job) check() error {
 	}
 	for i, data := range j.Data {
 		if data.Path == "" {
-			return strict.At(errors.New("the key path is missing"), "data", i)
+			return j.Data.At(errors.New("the key path is missing"), i)
 		}
 	}
 	return cmp.Or(

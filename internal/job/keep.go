@@ -155,7 +155,7 @@ func (j *Job) checkKeptColumns() error {
 				err = errors.New("it is aligned in one entry and not in another: write the same in both, or give it two names")
 			}
 			if err != nil {
-				return strict.At(err, "data", i, "keep", column.Name)
+				return j.Data.At(strict.At(err, "keep", column.Name), i)
 			}
 		}
 	}

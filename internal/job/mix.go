@@ -14,12 +14,22 @@ const (
 	maxMixHours    = 1e9
 )
 
+// The values of [Mix.By] and [Mix.DefaultWeight] that are not their defaults.
+const (
+	ByRows       = "rows"
+	SizeAsWeight = "size"
+)
+
 // Mix says how the entries of data share a training epoch.
 type Mix struct {
-	// Temperature gives each entry of `data` a share that follows its hours to the power of 1 / `temperature`,
+	// By is what weights are shares of, and what the size of an entry is counted in. The default is `time`.
+	By string `yaml:"by,omitempty" choices:"time,rows"`
+	// DefaultWeight lets an entry without a weight stand beside some that have one. Its size, in seconds or rows, is then its weight.
+	DefaultWeight string `yaml:"default_weight,omitempty" choices:"size"`
+	// Temperature gives each entry of `data` a share that follows its size to the power of 1 / `temperature`,
 	// times its weight. 1 keeps the natural shares, and higher ones even them out.
 	Temperature *float64 `yaml:"temperature,omitempty"`
-	// Hours is the audio in one epoch. By default it is that of all the data.
+	// Hours is the audio in one epoch. By default an epoch has the size of all the data.
 	Hours *float64 `yaml:"hours,omitempty"`
 }
 
@@ -28,17 +38,34 @@ func (c *Common) Mixes() bool {
 	return c.Mix != Mix{} || slices.ContainsFunc(c.Data, weighted)
 }
 
-func weighted(data Data) bool { return data.Weight != nil }
+// weighted reports whether the entry, or a group that it lies in, has a weight.
+func weighted(data Data) bool {
+	return data.Weight != nil || slices.ContainsFunc(data.groups, func(group *groupPlace) bool { return group.weight != nil })
+}
+
+// checkWeights checks one list of entries and groups, and the lists within it.
+func (m *Mix) checkWeights(branches []Branch) error {
+	needsAll := m.Temperature == nil && m.DefaultWeight == "" && slices.ContainsFunc(branches, func(b Branch) bool { return b.Weight != nil })
+	for i, branch := range branches {
+		var err error
+		switch {
+		case needsAll && branch.Weight == nil:
+			err = errors.New("the key weight is missing: give every entry one, or set mix.temperature")
+		case !within(branch.Weight, minWeight, maxWeight):
+			err = strict.Errorf("weight", "must be from %g to %g; to leave a source out, remove its entry", minWeight, maxWeight)
+		default:
+			err = m.checkWeights(branch.Branches)
+		}
+		if err != nil {
+			return strict.At(err, groupKey, i)
+		}
+	}
+	return nil
+}
 
 func (j *Job) checkMix() error {
-	needsAll := j.Mix.Temperature == nil && slices.ContainsFunc(j.Data, weighted)
-	for i, data := range j.Data {
-		switch {
-		case needsAll && data.Weight == nil:
-			return strict.At(errors.New("the key weight is missing: give every entry one, or set mix.temperature"), "data", i)
-		case !within(data.Weight, minWeight, maxWeight):
-			return strict.At(strict.Errorf("weight", "must be from %g to %g; to leave a source out, remove its entry", minWeight, maxWeight), "data", i)
-		}
+	if err := j.Mix.checkWeights(j.Data.Tree()); err != nil {
+		return err
 	}
 	options := j.Batch.PackOptions(true, 1)
 	switch {
@@ -59,14 +86,15 @@ func within(number *float64, least, most float64) bool {
 	return number == nil || least <= *number && *number <= most
 }
 
-// weights returns the entries of data as a digest holds them: nil, or their weights alone.
-func (c *Common) weights() []Data {
-	if !slices.ContainsFunc(c.Data, weighted) {
+// weights returns the entries of data as a digest holds them: nil, or their weights and groups alone.
+func (c *Common) weights() Entries {
+	decidesShares := func(data Data) bool { return weighted(data) || data.groups != nil && c.Mix.Temperature != nil }
+	if !slices.ContainsFunc(c.Data, decidesShares) {
 		return nil
 	}
-	weights := make([]Data, len(c.Data))
+	weights := make(Entries, len(c.Data))
 	for i, data := range c.Data {
-		weights[i].Weight = data.Weight
+		weights[i] = Data{Weight: data.Weight, groups: data.groups}
 	}
 	return weights
 }

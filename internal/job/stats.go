@@ -25,7 +25,7 @@ func (j *Job) ReduceForStats() {
 		delete(stages[len(stages)-1].Options, "to") // Whatever the job calls its features, they get the usual name.
 	}
 	for i := range j.Data {
-		j.Data[i].Weight = nil
+		j.Data[i].Weight, j.Data[i].groups = nil, nil
 	}
 	*j = Job{
 		Common:  Common{Root: j.Root, Data: j.Data, MaxErrors: j.MaxErrors, Skip: j.Skip, Mode: Test},

@@ -85,7 +85,8 @@ func (f *roleFinder) fieldNamed(name string) *field {
 		made.rank -= nativeLead
 	}
 	takenAsTime := made.role.isTime() && slices.Contains(f.given[startRole:durationRole+1], name)
-	if f.given[made.role] != "" || takenAsTime || slices.Contains(f.without, made.role) || f.asWeNet && !made.native {
+	isForeign := !made.native && (f.asWeNet || f.ownTimes && made.role.isTime())
+	if f.given[made.role] != "" || takenAsTime || slices.Contains(f.without, made.role) || isForeign {
 		made.role = noRole
 	}
 	f.fields.Store(made.name, made)

@@ -36,6 +36,7 @@ func (r *jsonl) read(s *scan) error {
 // readJSONLines parses the lines side by side. Each has its own layout, since rows may differ in their fields.
 func readJSONLines(s *scan, options format.ListOptions, d *dialect, emit func(row *jsonRow, t *task, folder string) error) error {
 	finder, root, namedFields := newRoleFinder(options.Columns, d), s.newAudioRoot(options.AudioRoot), newNamedFieldCheck(options.Columns)
+	constants := namedFields.takeConstants(s.entry.Data.Set)
 	err := s.lines(s.path, func(number int, line string) error {
 		namedFields.add(line)
 		var listed string
@@ -52,6 +53,7 @@ func readJSONLines(s *scan, options format.ListOptions, d *dialect, emit func(ro
 		return root.enqueue(listed, fields, func(t *task, folder string) error {
 			row, err := finder.parseRow(number, line, t.spareFields)
 			if err == nil {
+				maps.Copy(row.fields, constants)
 				err = emit(row, t, folder)
 			}
 			if err != nil {
@@ -73,6 +75,19 @@ type namedFieldCheck struct {
 func newNamedFieldCheck(columns format.Columns) *namedFieldCheck {
 	named := namesByRole(columns)
 	return &namedFieldCheck{unseen: slices.DeleteFunc(named[:], func(name string) bool { return name == "" || name == noColumn })}
+}
+
+// takeConstants returns the named fields that the entry sets for all rows. No row need have those.
+func (c *namedFieldCheck) takeConstants(set map[string]any) record {
+	constants := record{}
+	c.unseen = slices.DeleteFunc(c.unseen, func(name string) bool {
+		value := asField(set[name])
+		if value != nil {
+			constants[name] = *value
+		}
+		return value != nil
+	})
+	return constants
 }
 
 func (c *namedFieldCheck) add(object string) {
@@ -179,7 +194,7 @@ func (r *jsonRow) takeAudioObject() (err error) {
 
 // pathToLookFor returns the path that shows where the manifest's paths start, or "" for a row that lies in a tar.
 func (r *jsonRow) pathToLookFor() string {
-	if _, tarred := r.fields[nemoShard]; tarred && r.finder.dialect == &nemoDialect {
+	if _, tarred := r.fields[nemoShard]; tarred && r.finder.hasShards {
 		return ""
 	}
 	return r.listed

@@ -89,6 +89,8 @@ type Piece struct{ Group, Column int }
 // Rows are neighbours in a manifest.
 type Rows struct {
 	Results []Result
+	// PassedOver has the reason of each row that is no part of the data, though the manifest lists it.
+	PassedOver []string
 	// Err fails the index, after the results.
 	Err error
 	// Listing is the file whose lines the rows are numbered by.

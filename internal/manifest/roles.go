@@ -215,6 +215,10 @@ type dialect struct {
 	zeroIsOpen bool
 	// stopCountsSamples takes whole numbers under start and stop for samples.
 	stopCountsSamples bool
+	// ownTimes gives a time's role to no usual name.
+	ownTimes bool
+	// hasShards says that a row with a shard's id lies in a tar, so that its path is no file's.
+	hasShards bool
 }
 
 // rolesByName gives each of the names its usual role.

@@ -206,6 +206,9 @@ func (t *task) emit(line int, key string, fill func(row *catalog.Row) error) {
 	}
 }
 
+// passOver counts a row that is no part of the data, in place of emitting it. The reason is the same for all rows of one cause.
+func (t *task) passOver(reason string) { t.PassedOver = append(t.PassedOver, reason) }
+
 // lastResult returns the row that is being emitted, or that just was.
 func (t *task) lastResult() *Result { return &t.Results[len(t.Results)-1] }
 

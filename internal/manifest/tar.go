@@ -250,6 +250,8 @@ func (s *scan) indexTars(key func(name string) string) *tarIndex {
 	return &tarIndex{scan: s, key: key, tars: map[string]func() (map[string]probedMember, error){}, seen: map[string]bool{}}
 }
 
+var errNoMember = errors.New("it has no audio member")
+
 // find describes the first of the named members that the tar has.
 func (x *tarIndex) find(tar string, keys ...string) (catalog.Source, error) {
 	x.makeRoomFor(tar)
@@ -262,7 +264,7 @@ func (x *tarIndex) find(tar string, keys ...string) (catalog.Source, error) {
 			return found.source, found.err
 		}
 	}
-	return catalog.Source{}, probe.Unreadable(tar, fmt.Errorf("it has no audio member for %s", keys[0]))
+	return catalog.Source{}, probe.Unreadable(tar, fmt.Errorf("%w for %s", errNoMember, keys[0]))
 }
 
 // makeRoomFor forgets the oldest tar if this is a new one and too many are remembered.

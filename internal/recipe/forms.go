@@ -9,6 +9,8 @@ type Forms struct {
 	Configs map[string]any
 	// Modes is nil for a recipe that has those of a native job.
 	Modes map[string][]job.Mode
+	// Layered marks the recipes whose config may be a list, and names the data.
+	Layered map[string]bool
 	// Preprocess is PaddleSpeech's preprocess.yaml, and Transforms each type of its entries.
 	Preprocess any
 	Transforms map[string]any
@@ -17,11 +19,12 @@ type Forms struct {
 // AllForms describes every recipe.
 func AllForms() Forms {
 	forms := Forms{
-		File: new(recipeFile), Configs: map[string]any{}, Modes: map[string][]job.Mode{},
+		File: new(recipeFile), Configs: map[string]any{}, Modes: map[string][]job.Mode{}, Layered: map[string]bool{},
 		Preprocess: new(paddlePreprocess), Transforms: map[string]any{},
 	}
 	for name, defaults := range recipeDefaults {
 		forms.Configs[name], forms.Modes[name] = defaults(), modesOf(defaults())
+		_, forms.Layered[name] = defaults().(layeredRecipe)
 	}
 	for name, transform := range paddleTransforms() {
 		forms.Transforms[name] = transform

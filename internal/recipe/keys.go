@@ -31,7 +31,7 @@ func readDataAs(j *job.Job, format string, with options) error {
 	for i := range j.Data {
 		data := &j.Data[i]
 		if data.Format != "" && data.Format != format || len(data.Options) > 0 {
-			return inJobFile(strict.At(fmt.Errorf("this recipe reads the format %s, with options from its config: give only the path", format), "data", i))
+			return inJobFile(j.Data.At(fmt.Errorf("this recipe reads the format %s, with options from its config: give only the path", format), i))
 		}
 		data.Format, data.Options = format, with
 	}

@@ -9,13 +9,13 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/speechfeed/speechfeed/internal/base/strict"
 	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/recipe/omegaconf"
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
 )
 
@@ -24,6 +24,12 @@ type recipe interface {
 	// translate completes j, which holds the keys that all jobs share. Its errors
 	// carry the path of the config's keys, unless they come from inJobFile.
 	translate(j *job.Job, read readFile) error
+}
+
+// A layeredRecipe has a config of OmegaConf's kind, which names its own data. It reads that
+// key by key, so it has no yaml-tagged fields, and its errors name their file and line themselves.
+type layeredRecipe interface {
+	setConfig(top *omegaconf.Node)
 }
 
 // modesOf returns the modes that a recipe has, or nil if they are those of a native job.
@@ -39,6 +45,7 @@ type readFile = func(path string) ([]byte, error)
 
 // recipeDefaults has, for each name in a job file, a function that returns the recipe with its toolkit's default config.
 var recipeDefaults = map[string]func() recipe{
+	"nemo-asr":            defaultNemoASR,
 	"paddlespeech-batch":  defaultPaddleBatch,
 	"paddlespeech-stream": defaultPaddleStream,
 	"tacotron2":           defaultTacotron2,
@@ -55,7 +62,7 @@ type recipeFile struct {
 	job.Common
 	// Recipe names the toolkit's loader to stand in for.
 	Recipe string `yaml:"recipe" required:"true"`
-	// Config is the toolkit's config file, or the same keys inline.
+	// Config is the toolkit's config file, or the same keys inline. For `nemo-asr` it may be a list of those, which are merged in order.
 	Config any `yaml:"config"`
 }
 
@@ -126,25 +133,16 @@ func loadRecipe(document *strict.Document, folder string, defaultMode job.Mode, 
 	j.Root, j.WorldSize = pathname.Resolve(folder, j.Root), cmp.Or(j.WorldSize, 1)
 	j.Mode = cmp.Or(j.Mode, defaultMode)
 
-	config, locate := file.Config, func(err error) error { return document.Locate(strict.At(err, "config")) }
-	if _, inline := config.(map[string]any); config != nil && !inline {
-		configFile, err := parseFile(pathname.Resolve(j.Root, fmt.Sprint(config)), read)
-		if err != nil {
-			return nil, locate(err)
-		}
-		if err := configFile.Set(forConfig...); err != nil {
-			return nil, err
-		}
-		config, locate = configFile.Value, configFile.Locate
-	}
 	r := defaults()
 	if modes := modesOf(r); modes != nil {
 		if err := strict.OneOf("mode", j.Mode, append(modes, "")...); err != nil {
 			return nil, document.Locate(err)
 		}
 	}
-	if err := cmp.Or(refuseNearMisses(config, reflect.TypeOf(r).Elem()), strict.Decode(config, r)); err != nil {
-		return nil, locate(err)
+	source := configSource{document: document, value: file.Config, root: j.Root, settings: forConfig, read: read}
+	locate, err := source.giveTo(r)
+	if err != nil {
+		return nil, err
 	}
 	if err := r.translate(j, read); err != nil {
 		if own := strict.Under(err, jobFileKeys); own != nil {

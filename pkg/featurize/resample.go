@@ -6,6 +6,9 @@ import (
 	"github.com/speechfeed/speechfeed/internal/dsp"
 )
 
+// roundedLength is the value of the option `length` of the stages that change a number of samples.
+const roundedLength = "round"
+
 // resample changes the sample rate. Audio that is at that rate already is untouched.
 type resample struct {
 	// Value names the audios. The default is every audio on the timeline.
@@ -15,6 +18,8 @@ type resample struct {
 	// Filter is torchaudio's short filter, with its two float32 roundings, or the long one of SoX, which rounds the length to the nearest
 	// sample, clips, and is several times dearer.
 	Filter string `yaml:"filter" choices:"sinc,sox"`
+	// Length rounds the number of samples to the nearest, and halves up, whatever the filter.
+	Length string `yaml:"length" choices:"round"`
 
 	audios []Slot
 	filter dsp.Filter
@@ -57,6 +62,9 @@ func (s *resample) convert(r *Row, v *Value) error {
 		return &Unusable{Reason: fmt.Sprintf("sample rate is over %d times above or below %d Hz", dsp.MaxRateRatio, s.Rate)}
 	}
 	length := s.filter.ResampledLength(v.Length, v.Rate, s.Rate)
+	if s.Length == roundedLength {
+		length = dsp.SoX.ResampledLength(v.Length, v.Rate, s.Rate)
+	}
 	if r.applying {
 		// A part starts where the samples of both rates coincide, so this division is exact.
 		first, end := v.First*s.Rate/v.Rate, length

@@ -30,6 +30,8 @@ type speed struct {
 	// Filter is torchaudio's short filter, which makes ceil(n / factor) samples, or the long one of SoX, which rounds that, clips, and
 	// is several times dearer.
 	Filter string `yaml:"filter" choices:"sinc,sox"`
+	// Length rounds the number of samples to the nearest, and halves up, whatever the filter.
+	Length string `yaml:"length" choices:"round"`
 	// KeepLength crops or zero-fills both ends to the old length.
 	KeepLength bool `yaml:"keep_length"`
 	// KeepText allows a transcript, or its tokens, beside audio that `keep_length` crops. Without it such a job is refused.
@@ -51,6 +53,7 @@ func (s *speed) Setup(b *Binder) {
 	if s.Filter == "sox" {
 		s.timeline.filter = dsp.SoX
 	}
+	s.timeline.roundsSamples = s.Filter == "sox" || s.Length == roundedLength
 	if s.Factors == nil && s.Range == nil && s.File == "" {
 		s.Factors = []float64{0.9, 1, 1.1}
 	}

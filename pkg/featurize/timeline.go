@@ -21,8 +21,9 @@ const (
 type Timeline struct {
 	// members starts with the lead, whose steps the stage's options count. That has steps, so it is no segments.
 	members []member
-	// filter changes the speed of audio.
-	filter dsp.Filter
+	// filter changes the speed of audio, whose new length is rounded up unless roundsSamples is set.
+	filter        dsp.Filter
+	roundsSamples bool
 }
 
 // A member is one value of a timeline.
@@ -189,7 +190,7 @@ func (t *Timeline) Move(r *Row, m example.TimeMap) {
 			member.keep(r, Span{start, min(v.Length-start, max(1, example.Steps(m.Duration, rate)))})
 		}
 		if m.Speed != 0 {
-			member.changeSpeed(r, m.Speed, t.filter)
+			member.changeSpeed(r, m.Speed, t.filter, t.roundsSamples)
 		}
 		if m.PadTo > 0 {
 			member.pad(r, m)

@@ -45,10 +45,10 @@ func keepInEach[T any](numbers []T, runs, start, length int) []T {
 }
 
 // changeSpeed resamples audio, interpolates floats and takes the nearest integers.
-func (m member) changeSpeed(r *Row, speed float64, filter dsp.Filter) {
+func (m member) changeSpeed(r *Row, speed float64, filter dsp.Filter, roundsSamples bool) {
 	v := m.In(r)
 	length := int(float64(v.Length)/speed + 0.5)
-	if m.kind == Audio && filter != dsp.SoX {
+	if m.kind == Audio && !roundsSamples {
 		length = int(math.Ceil(float64(v.Length) / speed))
 	}
 	// A step stands for the time from its start to the next one's, so it is the middles that correspond.

@@ -101,25 +101,56 @@ type Bucket struct {
 	Size                 int
 }
 
-// largestFirst lets the first bucket that holds an item be the one with the largest batches.
-func largestFirst(buckets []Bucket) []Bucket {
-	return slices.SortedStableFunc(slices.Values(buckets), func(a, b Bucket) int { return cmp.Compare(b.Size, a.Size) })
+// BucketRule says which of the buckets that hold an item takes it.
+type BucketRule string
+
+const (
+	// BucketLargest takes the one with the largest batches. It is the default.
+	BucketLargest BucketRule = "largest"
+	// BucketFirst takes the first.
+	BucketFirst BucketRule = "first"
+	// BucketStrict finds the first bucket that is long enough, and takes the first of just that length that holds the labels too.
+	BucketStrict BucketRule = "strict"
+)
+
+// BucketOf returns the index in Buckets of the one that takes an item, or their number if none does.
+func (o *PackOptions) BucketOf(length, labels uint32) int {
+	best, strictLength := len(o.Buckets), uint32(0)
+	for i, b := range o.Buckets {
+		if length > b.MaxLength {
+			continue
+		}
+		if o.BucketRule == BucketStrict {
+			strictLength = cmp.Or(strictLength, b.MaxLength)
+		}
+		switch {
+		case b.MaxLabels > 0 && labels > b.MaxLabels, strictLength > 0 && b.MaxLength != strictLength:
+		case o.BucketRule == BucketFirst, o.BucketRule == BucketStrict:
+			return i
+		case best == len(o.Buckets) || b.Size > o.Buckets[best].Size:
+			best = i
+		}
+	}
+	return best
+}
+
+// orderBuckets turns [BucketLargest] into [BucketFirst], which need not look at every bucket.
+func (o *PackOptions) orderBuckets() {
+	if o.BucketRule == "" || o.BucketRule == BucketLargest {
+		o.Buckets = slices.SortedStableFunc(slices.Values(o.Buckets), func(a, b Bucket) int { return cmp.Compare(b.Size, a.Size) })
+		o.BucketRule = BucketFirst
+	}
 }
 
 // bucketCount includes one for the items that are past all bounds.
 func (o *PackOptions) bucketCount() int { return max(len(o.Buckets), len(o.Boundaries)) + 1 }
 
-// bucketOf returns the index of an item's bucket, which is below bucketCount. Buckets must be largest first.
+// bucketOf returns the index of an item's bucket, which is below bucketCount.
 func (o *PackOptions) bucketOf(length, labels uint32) int {
 	if len(o.Buckets) == 0 {
 		return sort.Search(len(o.Boundaries), func(i int) bool { return o.Boundaries[i] > length })
 	}
-	for i, b := range o.Buckets {
-		if length <= b.MaxLength && (b.MaxLabels == 0 || labels <= b.MaxLabels) {
-			return i
-		}
-	}
-	return len(o.Buckets)
+	return o.BucketOf(length, labels)
 }
 
 // sizeOf returns the most rows in a bucket's batches, or 0 for no limit.

@@ -55,9 +55,10 @@ type PackOptions struct {
 	// Quadratic is the length at which attention costs as much as the rest of a model.
 	// All limits, and [Deal], then take a length n for n + n²/Quadratic.
 	Quadratic uint64
-	// Buckets take the place of Size. An item goes to the one with the largest
-	// size that holds it, and is oversize if none does.
-	Buckets []Bucket
+	// Buckets take the place of Size. An item goes to the one that BucketRule
+	// picks among those that hold it, and is oversize if there is none.
+	Buckets    []Bucket
+	BucketRule BucketRule
 	// Packs lay several items in each row, and take the place of all other limits.
 	Packs Packs
 	// AllowOversize gives an item that exceeds a budget a batch of its own, where
@@ -116,6 +117,8 @@ func (o *PackOptions) validateLimits() error {
 		return fmt.Errorf("unknown sort %q: use %s, %s or %s", o.Sort, SortAuto, SortAscending, SortDescending)
 	case !o.hasSize() && !o.hasBudget() && !o.packs():
 		return errors.New("nothing limits a batch: give it a size or a budget")
+	case !slices.Contains([]BucketRule{"", BucketLargest, BucketFirst, BucketStrict}, o.BucketRule):
+		return fmt.Errorf("unknown bucket rule %q: use %s, %s or %s", o.BucketRule, BucketLargest, BucketFirst, BucketStrict)
 	case len(o.Buckets) > maxBuckets:
 		return fmt.Errorf("%d buckets are over the limit of %d", len(o.Buckets), maxBuckets)
 	case len(o.Buckets) > 0 && (o.Size > 0 || len(o.Boundaries) > 0 || len(o.BucketSizes) > 0 || o.MinSize > 1 || o.MergeLeftovers):

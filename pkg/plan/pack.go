@@ -70,7 +70,7 @@ func prepare(items *Items, o *PackOptions) error {
 		o.Sort = SortNone // A pack is to have items of all lengths.
 		return items.validatePacks(o.Packs)
 	}
-	o.Buckets = largestFirst(o.Buckets)
+	o.orderBuckets()
 	if o.Quadratic > 0 {
 		return applyQuadratic(items, o)
 	}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import lightning
 import lightning.pytorch as pl
@@ -36,6 +36,14 @@ class DataModule(pl.LightningDataModule):
         allow_changed: Whether to resume from a checkpoint of another job or other data.
         options: Further arguments of each `speechfeed.Loader`, such as `transform`.
     """
+
+    # The mode of each use's job, if it names none.
+    _MODES: ClassVar[dict[str, str | None]] = {
+        "train": None,
+        "val": "valid",
+        "test": "valid",
+        "predict": "valid",
+    }
 
     def __init__(
         self,
@@ -113,7 +121,7 @@ class DataModule(pl.LightningDataModule):
         # These count data-parallel ranks alone, also where a model is split.
         ranks = trainer.distributed_sampler_kwargs or {"rank": 0, "num_replicas": 1}
         options |= {"rank": ranks["rank"], "world_size": ranks["num_replicas"]}
-        defaults: dict[str, Any] = {"tensors": "torch", "default_mode": _default_mode(use)}
+        defaults: dict[str, Any] = {"tensors": "torch", "default_mode": self._MODES[use]}
         if trainer.strategy.root_device.type == "cuda":
             defaults["device"] = trainer.strategy.root_device
         self._loaders[use] = [
@@ -124,7 +132,7 @@ class DataModule(pl.LightningDataModule):
     def _open_first_job(self) -> Loader:
         for use, jobs in self._jobs.items():
             if jobs:
-                options: dict[str, Any] = {"default_mode": _default_mode(use)} | self._options
+                options: dict[str, Any] = {"default_mode": self._MODES[use]} | self._options
                 return Loader(_as_list(jobs)[0], **options, rank=0, world_size=1)
         raise ValueError("the DataModule has no job")
 
@@ -153,10 +161,6 @@ class _RepeatedEpoch:
     def __iter__(self) -> Iterator[Batch]:
         self._loader.set_epoch(0)
         yield from self._loader
-
-
-def _default_mode(use: str) -> str | None:
-    return None if use == "train" else "valid"
 
 
 def _as_list(jobs: Job | list[Job]) -> list[Job]:

@@ -37,7 +37,7 @@ import speechfeed
 from conftest import BINARY, ROOT, voice, write_corpus, write_wav
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-NOT_RUN = {"data.md": 2, "deploy.md": 1, "python.md": 1, "storage.md": 1}
+NOT_RUN = {"data.md": 2, "deploy.md": 1, "nemo.md": 1, "python.md": 1, "storage.md": 1}
 MINIMAL_JOB = {"data": "train.list", "batch": {"size": 4}}
 TEXTS = ["hello world", "good morning", "thank you", "see you soon"] * 4
 LETTERS = sorted(set("".join(TEXTS)) - {" "})
@@ -115,6 +115,14 @@ def write_toolkits_data(folder, rows):
         "dataset_conf": {"fbank_conf": {"num_mel_bins": 80}, "batch_conf": {"batch_size": 4}},
     }
     write(folder / "conf/train_conformer.yaml", wenet)
+
+    for name, part in (("train.json", rows[4:]), ("calls.json", rows[:4])):
+        write(folder / name, [{"audio_filepath": r["wav"], "text": r["txt"]} for r in part])
+    (folder / "tokenizer").mkdir()
+    shutil.copy(folder / "bpe.model", folder / "tokenizer/tokenizer.model")
+    nemo = {"manifest_filepath": "train.json", "batch_size": 4}
+    tokenizer = {"type": "bpe", "dir": "tokenizer"}
+    write(folder / "conf/model.yaml", {"model": {"train_ds": nemo, "tokenizer": tokenizer}})
 
     process = {"process": [{"type": "fbank_kaldi"}]}
     write(folder / "conf/conformer.yaml", {"batch_size": 4, "preprocess_config": process})

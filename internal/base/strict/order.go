@@ -1,6 +1,8 @@
 package strict
 
 import (
+	"cmp"
+	"slices"
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
@@ -11,6 +13,64 @@ import (
 // setting or an alias brought them, are left as they are.
 func (d *Document) KeepOrder(path ...string) {
 	d.Value = keepOrder(d.Value, d.root, path)
+}
+
+// KeysAt lists the keys of the map at a path in the order in which they are written, those
+// that << brings in first and those that settings add last. It may hold a key twice, or one that is gone.
+func (d *Document) KeysAt(path ...string) []string {
+	keys := d.writtenKeys(path)
+	for _, s := range d.settings {
+		switch restOfSetting, restOfPath := afterCommonSteps(s.Path, path); {
+		case len(restOfSetting) == 0:
+			keys = s.written.writtenKeys(restOfPath)
+		case len(restOfPath) == 0:
+			keys = append(keys, restOfSetting[0])
+		}
+	}
+	return keys
+}
+
+func (d *Document) writtenKeys(path []string) (keys []string) {
+	node := d.root
+	for _, step := range path {
+		_, next := child(resolved(node), step)
+		if resolved(node).Kind == yaml.MappingNode {
+			eachPair(node, func(key string, value *yaml.Node) {
+				if key == step {
+					next = value
+				}
+			})
+		}
+		if next == nil {
+			return nil
+		}
+		node = next
+	}
+	eachPair(node, func(key string, _ *yaml.Node) { keys = append(keys, key) })
+	return keys
+}
+
+func resolved(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
+
+// eachPair visits a map's keys so that the later of two wins. A list stands for the maps of a <<.
+func eachPair(node *yaml.Node, visit func(key string, value *yaml.Node)) {
+	node = resolved(node)
+	if node.Kind == yaml.SequenceNode {
+		for _, item := range slices.Backward(node.Content) {
+			eachPair(item, visit)
+		}
+		return
+	}
+	for _, merging := range []bool{true, false} {
+		for pair := range slices.Chunk(node.Content, 2) {
+			switch isMerge := pair[0].ShortTag() == "!!merge"; {
+			case isMerge && merging:
+				eachPair(pair[1], visit)
+			case !isMerge && !merging:
+				visit(pair[0].Value, pair[1])
+			}
+		}
+	}
 }
 
 func keepOrder(value any, node *yaml.Node, path []string) any {

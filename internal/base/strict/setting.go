@@ -13,6 +13,8 @@ type Setting struct {
 	Path []string
 	// value is like [Document.Value]. Nil removes what the path leads to.
 	value any
+	// written is the value as a document, which knows the order of its keys.
+	written *Document
 	// name is what errors call the setting. It lacks the value, which may hold a secret.
 	name string
 }
@@ -33,7 +35,7 @@ func ParseSetting(text string) (Setting, error) {
 	if err != nil {
 		return s, fmt.Errorf(`%s: %w: put a text in quotes that the shell keeps, as in --set '%s="TEXT"'`, s.name, err, key)
 	}
-	s.value = document.Value
+	s.value, s.written = document.Value, document
 	return s, nil
 }
 

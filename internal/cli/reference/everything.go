@@ -12,7 +12,7 @@ import (
 
 // everything is all that a job file can hold.
 type everything struct {
-	native, recipeFile, dataEntry        *object
+	native, recipeFile, dataEntry, group *object
 	formats, stages, recipes, transforms []variant
 	// when is the key that every stage has.
 	when key
@@ -24,16 +24,19 @@ type variant struct {
 	*object
 	// modes is set for a recipe that lacks a native job's, or has more.
 	modes *form
+	// layered is set for a recipe whose config may be a list, and names the data.
+	layered bool
 }
 
 func (d *describer) everything() *everything {
 	e := &everything{
-		native: d.objectOf(new(job.Job)), recipeFile: d.objectOf(d.recipes.File), dataEntry: d.objectOf(new(job.Data)),
+		native: d.objectOf(new(job.Job)), recipeFile: d.objectOf(d.recipes.File), dataEntry: d.objectOf(new(job.Data)), group: d.objectOf(new(job.Group)),
 		formats: d.variants(format.Defaults()), stages: d.variants(featurize.Describe()),
 		recipes: d.variants(d.recipes.Configs), transforms: d.variants(d.recipes.Transforms),
 		when: key{name: "when", text: d.text(place{reflect.TypeFor[featurize.StageSpec]().PkgPath(), "StageSpec.When"}), form: &form{definition: textKind}},
 	}
 	for i, recipe := range e.recipes {
+		e.recipes[i].layered = d.recipes.Layered[recipe.name]
 		if modes := d.recipes.Modes[recipe.name]; modes != nil {
 			e.recipes[i].modes = oneOf(modes...)
 		}

@@ -34,6 +34,8 @@ func (e *everything) markdown() []byte {
 
 	p.section("##", "`data`", "An entry is a path, or these keys and its [format's](data.md#formats) options.")
 	p.table(e.dataEntry.keys)
+	p.section("###", "Group", "An item of `data` that has the key `data` itself is a [group](batching.md#groups).")
+	p.table(e.group.keys)
 	p.variants("Format ", slices.DeleteFunc(slices.Clone(e.formats), func(v variant) bool { return v.keys == nil }))
 
 	p.section("##", "Stages", linksTo(e.stages)+"\n\nA [stage](stages.md) is its name, alone or with options. Every stage has this one:")

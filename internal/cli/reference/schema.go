@@ -20,6 +20,7 @@ func (e *everything) schema() ([]byte, error) {
 	maps.Copy(definitions, schema{
 		"native-job": e.native.schema(), "recipe-job": e.recipeJob(),
 		dataEntry: e.dataEntrySchema(), stageEntry: e.stageSchema(), processEntry: e.processSchema(),
+		dataItem:    schema{"if": schema{"type": "object", "required": []string{"data"}}, "then": e.group.schema(), "else": reference(dataEntry)},
 		textOptions: named(e.stages, "tokenize").schema(),
 	})
 	var text bytes.Buffer

@@ -20,11 +20,18 @@ func (e *everything) recipeJob() schema {
 	file := e.recipeFile
 	var cases []schema
 	for _, recipe := range e.recipes {
-		own := object{open: true, keys: []key{file.key("mode", recipe.modes), file.key("config", fileOr(recipe.object))}}
-		own.keys[1].required = recipe.required() != nil
-		cases = append(cases, where("recipe", recipe.name, own.schema()))
+		config := file.key("config", fileOr(recipe.object))
+		config.required = recipe.required() != nil || recipe.layered
+		own := object{open: true, keys: []key{file.key("mode", recipe.modes), file.key("data", &form{definition: anyKind})}}
+		if recipe.layered {
+			config.form, own.keys[1].required = &form{item: config.form}, false
+		}
+		cases = append(cases, where("recipe", recipe.name, own.with(config).schema()))
 	}
-	s := file.with(file.key("mode", &form{definition: textKind})).schema()
+	// Each recipe says whether it needs data, and what its config may be.
+	data := file.key("data", nil)
+	data.required = false
+	s := file.with(file.key("mode", &form{definition: textKind}), file.key("config", &form{definition: anyKind}), data).schema()
 	s["allOf"] = cases
 	return s
 }

@@ -11,6 +11,7 @@ import (
 // The forms that are described once, and referred to.
 const (
 	dataEntry    = "data-entry"
+	dataItem     = "data-entry-or-group"
 	stageEntry   = "stage"
 	textOptions  = "text-options"
 	processEntry = "process-entry"
@@ -22,6 +23,8 @@ func (d *describer) special(name string) *form {
 	switch name {
 	case "job.Data":
 		return &form{definition: dataEntry, label: "[data entry](#data)"}
+	case "job.Entries":
+		return &form{item: &form{definition: dataItem, label: "[data entry](#data)"}}
 	case "featurize.noise.Data", "featurize.reverb.Data":
 		return &form{item: d.special("job.Data")}
 	case "job.Keep":
@@ -34,7 +37,7 @@ func (d *describer) special(name string) *form {
 		typeAlone := *result.key("type", nil).form
 		typeAlone.label = "a type"
 		return &form{entry: &form{either: []*form{&typeAlone, {object: result}}}}
-	case "job.Data.Set", "python.Options.With":
+	case "job.Data.Set", "job.Group.Set", "python.Options.With":
 		return &form{entry: d.special("job.KeptColumn.Default"), label: "names and values"}
 	case "job.Filter.Where":
 		return &form{entry: &form{either: []*form{{item: text}, {object: d.objectOf(new(job.Condition))}}}}

@@ -22,7 +22,7 @@ import (
 
 // Version is raised when the layout of a catalog, a journal or a derived file
 // changes, or when a manifest would give other rows. Their files' names hold it.
-const Version = 6
+const Version = 7
 
 // A file is its sections, each padded to sectionAlignment, then the footer as
 // JSON, then a trailer: the footer's length and CRC-32 as uint32, and the magic.
@@ -42,6 +42,8 @@ type Header struct {
 	Manifests []string `json:"manifests"`
 	// Notes tell the user what indexing passed over or did on their behalf.
 	Notes []string `json:"notes"`
+	// PassedOver counts, by their reason, the rows that the manifests list but that are no part of the data.
+	PassedOver map[string]int `json:"passed_over,omitempty"`
 	// FFmpeg is the version of ffmpeg that measured or refused some of the audio, if one did.
 	FFmpeg string `json:"ffmpeg,omitempty"`
 	// Uses names what else of the cache belongs to the catalog: its journals, and the versions of archives that it has unpacked.

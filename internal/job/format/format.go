@@ -190,10 +190,13 @@ type LJSpeech struct {
 type NeMo struct {
 	ListOptions `yaml:",inline"`
 	// Tars is a pattern for the tar files, each with its id at the end of its name, or else in the order of their ids. The default is
-	// `audio_ID.tar` beside the manifest, or above `sharded_manifests`.
+	// `audio_ID.tar` beside the manifest, or above `sharded_manifests`. Rows of other shards are left out and counted.
 	Tars string `yaml:"tars"`
 	// Text names the field that holds the transcript, as `columns.text` does.
 	Text string `yaml:"text"`
+	// Literal reads a row as NeMo does. Only `offset` makes it a segment, only a field that `columns` names picks its channel,
+	// and its `shard_id` is never a position among tars that have numbers.
+	Literal bool `yaml:"literal"`
 }
 
 // PaddleSpeech is PaddleSpeech's JSON lines. The columns of a line's second input or output end in `_1`, those of its third in
