@@ -166,8 +166,10 @@ func (t *task) setPart(row *catalog.Row, whole catalog.Source, p part) error {
 	t.lastResult().EndsEarly = p.overhang(whole.Seconds()) > roundingSeconds
 	source, err := p.of(whole)
 	row.SetSource(audioColumn, catalog.Audio, source)
-	t.offer.recording, t.offer.span = whole, part{start: float64(source.Start) / float64(max(1, source.Rate)), seconds: source.Seconds(), cut: p.cut}
-	t.offer.recording.Channel = source.Channel
+	if t.scan.kept != nil {
+		t.offer.recording, t.offer.span = whole, part{start: float64(source.Start) / float64(max(1, source.Rate)), seconds: source.Seconds(), cut: p.cut}
+		t.offer.recording.Channel = source.Channel
+	}
 	return err
 }
 

@@ -91,25 +91,35 @@ func (r *Row) Cell(column string) *Cell {
 	return nil
 }
 
+// addCell returns an empty cell to be filled in place, since one is large enough for its copies to slow indexing down.
+func (r *Row) addCell(column string, kind Kind) *Cell {
+	r.Cells = append(r.Cells, Cell{})
+	cell := &r.Cells[len(r.Cells)-1]
+	cell.Name, cell.Kind = column, kind
+	return cell
+}
+
 // SetText gives the row a text.
 func (r *Row) SetText(column, text string) {
-	r.Cells = append(r.Cells, Cell{Column: Column{Name: column, Kind: Text}, Text: text})
+	r.addCell(column, Text).Text = text
 }
 
 // SetOptionalText gives the row a text that identifies the data only for a job that loads its column.
 func (r *Row) SetOptionalText(column, text string) {
-	r.Cells = append(r.Cells, Cell{Column: Column{Name: column, Kind: Text}, Text: text, Optional: true})
+	cell := r.addCell(column, Text)
+	cell.Text, cell.Optional = text, true
 }
 
 // SetUnfitText gives the row a text that does not belong to its audio, so that only a job which loads
 // that column loses the row. The digest covers the text as usual, and the optional digest that it is unfit.
 func (r *Row) SetUnfitText(column, text, reason string) {
-	r.Cells = append(r.Cells, Cell{Column: Column{Name: column, Kind: Text}, Text: text, Unfit: reason})
+	cell := r.addCell(column, Text)
+	cell.Text, cell.Unfit = text, reason
 }
 
 // SetSource gives the row audio or an array.
 func (r *Row) SetSource(column string, kind Kind, source Source) {
-	r.Cells = append(r.Cells, Cell{Column: Column{Name: column, Kind: kind}, Source: source})
+	r.addCell(column, kind).Source = source
 }
 
 // Source is audio or an array, stored in a range of a file.

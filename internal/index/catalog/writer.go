@@ -113,10 +113,13 @@ func (s *stringWriter) put(text string, flags uint64) {
 	put(s.ends, uint64(s.bytes.size)|flags)
 }
 
+// noCell is what a row that lacks a column stores there. It never changes.
+var noCell Cell
+
 func (c *columnWriter) put(cell *Cell) {
 	switch {
 	case cell == nil:
-		cell = new(Cell)
+		cell = &noCell
 		c.strings.put("", absent)
 	case cell.Unfit != "":
 		c.strings.put(cell.Unfit, absent)
@@ -161,7 +164,8 @@ func (w *Writer) Add(row *Row) error {
 	if w.rows == maxRows {
 		return fmt.Errorf("over the limit of %d utterances in one job", maxRows)
 	}
-	for _, cell := range row.Cells {
+	for i := range row.Cells {
+		cell := &row.Cells[i]
 		if strings.Contains(cell.Source.Path, beforeParts) {
 			return fmt.Errorf("its path %q holds a zero byte: mend the manifest", cell.Source.Path)
 		}
