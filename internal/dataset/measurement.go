@@ -50,8 +50,8 @@ func newMeasurement(u *utterances, epoch int, columns itemColumns) *measurement 
 	return &measurement{utterances: u, epoch: epoch, itemColumns: columns, shapeCheck: newShapeCheck(u), buckets: newBucketFilter(u.Job)}
 }
 
-// lengthRate returns the samples a second of the length that the plan measures, or 0 if that is not audio.
-func (m *measurement) lengthRate() int { return m.shapeCheck.rateOf(m.roles.length) }
+// lengthRate returns the samples or frames a second of the length that the plan measures, or 0 if that has no place in time.
+func (m *measurement) lengthRate() float64 { return m.shapeCheck.first[m.roles.length].stepsPerSecond }
 
 func (m *measurement) packOptions() plan.PackOptions {
 	return m.Job.Batch.PackOptions(m.Job.Training(), m.lengthRate())
@@ -193,7 +193,7 @@ func (m *measurement) explainOversize(e *plan.OversizeError) string {
 	if batch.InSeconds() {
 		unit = "seconds"
 		amount = func(length uint64) string {
-			return fmt.Sprintf("%.6g s", float64(length)/float64(m.lengthRate()))
+			return fmt.Sprintf("%.6g s", float64(length)/m.lengthRate())
 		}
 	}
 	length := uint64(m.items.Lengths[e.Item])

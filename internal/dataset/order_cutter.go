@@ -64,7 +64,7 @@ func (c *orderCutter) row(in *cursor, item Item) order.Row {
 		in.setTexts(t)
 		ordered.Cells = appendAutoIDs(c.appendPartners(ordered.Cells, in, t.row), in)
 	}
-	c.corpora.draw(u.Program, t.epoch, &ordered)
+	c.corpora.draw(u.Program, in.Input, t.epoch, &ordered)
 	in.CutCells(t.epoch, &ordered)
 	for k := range ordered.Cells {
 		ordered.Cells[k].Detach()

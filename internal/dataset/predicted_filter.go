@@ -57,7 +57,7 @@ func (f *bucketFilter) refuses(roles *valueRoles, r *featurize.Row) (reason stri
 	}
 	signal := &r.Values[roles.length]
 	if f.options.Buckets == nil || f.rate != signal.Rate {
-		f.options, f.rate = f.rules.PackOptions(false, signal.Rate), signal.Rate
+		f.options, f.rate = f.rules.PackOptions(false, signal.StepsPerSecond()), signal.Rate
 	}
 	var labels float64
 	if roles.labels != order.Absent {

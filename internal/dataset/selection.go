@@ -160,7 +160,7 @@ func (s *selection) add(r *featurize.Row, row catalog.RowID, readsText bool) err
 	}
 	if s.ctcFrames != nil {
 		tokens := &r.Values[s.roles.tokens]
-		s.ctcFrames = append(s.ctcFrames, ctcFrames(tokens.Ints[:tokens.Length]))
+		s.ctcFrames = append(s.ctcFrames, uint32(s.Job.Filter.CTC.Needs(tokens.Ints[:tokens.Length])))
 	}
 	return nil
 }
@@ -176,17 +176,6 @@ func (s *selection) load(c *cursor, nth selectedIndex, epoch, turnNumber int) (r
 		c.Values[index].Length = int(s.textLengths[int(nth)*len(s.fromText)+k])
 	}
 	return row
-}
-
-// ctcFrames counts a frame for each token, and one for the blank that must part two equal ones.
-func ctcFrames(tokens []int64) uint32 {
-	frames := uint32(len(tokens))
-	for i := 1; i < len(tokens); i++ {
-		if tokens[i] == tokens[i-1] {
-			frames++
-		}
-	}
-	return frames
 }
 
 // faultOf says why the job cannot read a row, or returns "".

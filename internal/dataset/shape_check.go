@@ -15,6 +15,8 @@ import (
 type witness struct {
 	row         catalog.RowID
 	rate, width int
+	// stepsPerSecond is the rate, or the frame rate. It is not compared.
+	stepsPerSecond float64
 }
 
 // A shapeCheck refuses rows that could not share batches and budgets. Each value that a batch needs must have one rate in all
@@ -59,7 +61,7 @@ func (c *shapeCheck) add(r *featurize.Row, row catalog.RowID) (err error) {
 	}
 	for _, i := range c.checked {
 		eachShape(&r.Values[i], func(shape *featurize.Shape) {
-			err = cmp.Or(err, c.addWitness(i, witness{row, shape.Rate, shape.Width}))
+			err = cmp.Or(err, c.addWitness(i, witness{row, shape.Rate, shape.Width, shape.StepsPerSecond()}))
 		})
 	}
 	return err

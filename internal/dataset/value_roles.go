@@ -65,6 +65,9 @@ func newValueRoles(p *order.Program) (*valueRoles, error) {
 		signal:  p.FirstMeasurable(job.FeaturesValue, job.AudioValue),
 	}
 	v.perGroup = p.Column(batch.GroupColumn())
+	if stored := p.Column(job.FeaturesValue); filter.SecondsFrom == "" && v.seconds == order.Absent && stored != order.Absent && p.Columns[stored].FrameRate > 0 {
+		v.seconds = p.Column(job.SecondsValue)
+	}
 	v.samples = v.seconds
 	if v.seconds != order.Absent && v.Columns[v.seconds].Kind.IsText() {
 		v.samples = v.Column(job.AudioValue)
@@ -120,6 +123,8 @@ func (v *valueRoles) findBatchRoles() error {
 	case v.length != order.Absent:
 	case batch.Pack != nil:
 		v.length = v.tokens
+	case batch.InSeconds() && v.FirstValue(job.AudioValue) == order.Absent && v.frames != order.Absent && v.Pipeline.Aligned(v.frames):
+		v.length = v.frames
 	case batch.InSeconds():
 		v.length, missing = v.Pipeline.Mixture(v.FirstValue(job.AudioValue)), "max_seconds needs audio, which the data lacks: use max_frames"
 	case batch.InFrames():

@@ -12,6 +12,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/base/strict"
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/job"
+	"github.com/speechfeed/speechfeed/internal/order"
 )
 
 // A whereFilter is filter.where, fitted to a catalog. It never changes, so it is safe for concurrent use.
@@ -19,6 +20,8 @@ type whereFilter struct {
 	catalog *catalog.Catalog
 	// conditions are in the order of their names. A row is counted under the first that it fails.
 	conditions []condition
+	// leftOut is the column with which a format leaves rows out by itself. It may be absent.
+	leftOut catalog.ColumnID
 }
 
 // A condition is what the filter asks of one column.
@@ -38,7 +41,7 @@ type condition struct {
 type valueSet map[string]bool
 
 func newWhereFilter(j *job.Job, c *catalog.Catalog) (*whereFilter, error) {
-	f := &whereFilter{catalog: c}
+	f := &whereFilter{catalog: c, leftOut: catalog.ColumnID(slices.Index(c.Columns, catalog.Column{Name: catalog.LeftOutColumn, Kind: catalog.Text}))}
 	for _, name := range slices.Sorted(maps.Keys(j.Filter.Where)) {
 		named := func(name string) int {
 			return slices.IndexFunc(c.Columns, func(column catalog.Column) bool { return column.Name == name })
@@ -117,6 +120,11 @@ func spellingOfAnyType(text string) string {
 
 // refuses returns the reason for which the filter leaves a row out or, if it cannot tell, what is wrong with the row. Both are empty for a row that stays.
 func (f *whereFilter) refuses(row catalog.RowID) (reason, fault string) {
+	if f.leftOut != order.Absent {
+		if reason, isLeftOut := f.catalog.Text(f.leftOut, row); isLeftOut {
+			return strings.Clone(reason), ""
+		}
+	}
 	for i := range f.conditions {
 		c := &f.conditions[i]
 		text, present := f.catalog.Text(c.column, row)

@@ -96,6 +96,8 @@ type kernels struct {
 	join4 func(z []float32, twiddles []float32, blocks int, span int)
 	// logarithm replaces 7*sevens vectors by ln(max(x, floor)). What is not finite becomes NaN.
 	logarithm func(x []float32, sevens int, floor float32)
+	// exponential stores e to the power of n vectors, which are first held between -87 and 88.
+	exponential func(dst []float32, src []float32, n int)
 	// squareRoot replaces n vectors by their square roots.
 	squareRoot func(x []float32, n int)
 	// scaleAndClip replaces n vectors by x*factor + offset, held between low and high.
@@ -234,6 +236,7 @@ var goKernels = kernels{
 	join2:             join2Go,
 	join4:             join4Go,
 	logarithm:         logarithmGo,
+	exponential:       exponentialGo,
 	squareRoot:        squareRootGo,
 	scaleAndClip:      scaleAndClipGo,
 	normalize:         normalizeGo,
@@ -2333,6 +2336,40 @@ func logarithmGo(x []float32, sevens int, floor float32) {
 		v253 := math.Float32bits(v249) | v252
 		x[i1+6] = math.Float32frombits(v253)
 		i1 += 7
+	}
+}
+
+func exponentialGo(dst []float32, src []float32, n int) {
+	i1 := 0
+	i2 := 0
+	for range n {
+		v3 := src[i2]
+		v4 := greater(float32(-87), v3)
+		v5 := lesser(float32(88), v4)
+		v6 := float32(v5 * float32(1.442695))
+		v7 := v6 + float32(1.2582912e+07)
+		v8 := v7 - float32(1.2582912e+07)
+		v9 := float32(v8 * float32(0.69314575))
+		v10 := v5 - v9
+		v11 := float32(v8 * float32(1.4286068e-06))
+		v12 := v10 - v11
+		v13 := float32(v12 * float32(0.0013933642))
+		v14 := v13 + float32(0.008369149)
+		v15 := float32(v14 * v12)
+		v16 := v15 + float32(0.041666467)
+		v17 := float32(v16 * v12)
+		v18 := v17 + float32(0.16666505)
+		v19 := float32(v18 * v12)
+		v20 := v19 + float32(0.5)
+		v21 := float32(v20 * v12)
+		v22 := v21 + float32(1)
+		v23 := float32(v22 * v12)
+		v24 := v23 + float32(1)
+		v25 := math.Float32bits(v7) << 23
+		v26 := math.Float32bits(v24) + v25
+		dst[i1] = math.Float32frombits(v26)
+		i1 += 1
+		i2 += 1
 	}
 }
 

@@ -43,6 +43,7 @@ var avx2Kernels = kernels{
 	join2:             join2AVX2,
 	join4:             join4AVX2,
 	logarithm:         logarithmAVX2,
+	exponential:       exponentialAVX2,
 	squareRoot:        squareRootAVX2,
 	scaleAndClip:      scaleAndClipAVX2,
 	normalize:         normalizeAVX2,
@@ -194,6 +195,9 @@ func join4AVX2(z []float32, twiddles []float32, blocks int, span int)
 
 //go:noescape
 func logarithmAVX2(x []float32, sevens int, floor float32)
+
+//go:noescape
+func exponentialAVX2(dst []float32, src []float32, n int)
 
 //go:noescape
 func squareRootAVX2(x []float32, n int)
@@ -360,6 +364,7 @@ var avx512Kernels = kernels{
 	join2:             join2AVX512,
 	join4:             join4AVX512,
 	logarithm:         logarithmAVX512,
+	exponential:       exponentialAVX512,
 	squareRoot:        squareRootAVX512,
 	scaleAndClip:      scaleAndClipAVX512,
 	normalize:         normalizeAVX512,
@@ -511,6 +516,9 @@ func join4AVX512(z []float32, twiddles []float32, blocks int, span int)
 
 //go:noescape
 func logarithmAVX512(x []float32, sevens int, floor float32)
+
+//go:noescape
+func exponentialAVX512(dst []float32, src []float32, n int)
 
 //go:noescape
 func squareRootAVX512(x []float32, n int)

@@ -43,6 +43,7 @@ var neonKernels = kernels{
 	join2:             join2NEON,
 	join4:             join4NEON,
 	logarithm:         logarithmNEON,
+	exponential:       exponentialNEON,
 	squareRoot:        squareRootNEON,
 	scaleAndClip:      scaleAndClipNEON,
 	normalize:         normalizeNEON,
@@ -194,6 +195,9 @@ func join4NEON(z []float32, twiddles []float32, blocks int, span int)
 
 //go:noescape
 func logarithmNEON(x []float32, sevens int, floor float32)
+
+//go:noescape
+func exponentialNEON(dst []float32, src []float32, n int)
 
 //go:noescape
 func squareRootNEON(x []float32, n int)

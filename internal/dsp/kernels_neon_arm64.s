@@ -2972,6 +2972,86 @@ DATA logarithmNEONPool<>+224(SB)/8, $0x0080000000800000
 DATA logarithmNEONPool<>+232(SB)/8, $0x0080000000800000
 GLOBL logarithmNEONPool<>(SB), RODATA|NOPTR, $240
 
+TEXT ·exponentialNEON(SB), NOSPLIT, $0-56
+	MOVD $exponentialNEONPool<>(SB), R0
+	MOVD dst_base+0(FP), R1
+	MOVD src_base+24(FP), R2
+	MOVD n+48(FP), R3
+	ADDS $0, R3, R3
+	BLE done1
+loop1:
+	FMOVQ 0(R2), F0
+	FMOVQ 0(R0), F1
+	WORD $0x6ea0e422 // FCMGT V2.4S, V1.4S, V0.4S
+	WORD $0x6e601c22 // BSL V2.16B, V1.16B, V0.16B
+	FMOVQ 16(R0), F0
+	WORD $0x6ea0e441 // FCMGT V1.4S, V2.4S, V0.4S
+	WORD $0x6e621c01 // BSL V1.16B, V0.16B, V2.16B
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc20 // FMUL V0.4S, V1.4S, V0.4S
+	FMOVQ 48(R0), F2
+	WORD $0x4e22d400 // FADD V0.4S, V0.4S, V2.4S
+	WORD $0x4ea2d402 // FSUB V2.4S, V0.4S, V2.4S
+	FMOVQ 64(R0), F3
+	WORD $0x6e23dc43 // FMUL V3.4S, V2.4S, V3.4S
+	WORD $0x4ea3d421 // FSUB V1.4S, V1.4S, V3.4S
+	FMOVQ 80(R0), F3
+	WORD $0x6e23dc42 // FMUL V2.4S, V2.4S, V3.4S
+	WORD $0x4ea2d421 // FSUB V1.4S, V1.4S, V2.4S
+	FMOVQ 96(R0), F2
+	WORD $0x6e22dc22 // FMUL V2.4S, V1.4S, V2.4S
+	FMOVQ 112(R0), F3
+	WORD $0x4e23d442 // FADD V2.4S, V2.4S, V3.4S
+	WORD $0x6e21dc42 // FMUL V2.4S, V2.4S, V1.4S
+	FMOVQ 128(R0), F3
+	WORD $0x4e23d442 // FADD V2.4S, V2.4S, V3.4S
+	WORD $0x6e21dc42 // FMUL V2.4S, V2.4S, V1.4S
+	FMOVQ 144(R0), F3
+	WORD $0x4e23d442 // FADD V2.4S, V2.4S, V3.4S
+	WORD $0x6e21dc42 // FMUL V2.4S, V2.4S, V1.4S
+	FMOVQ 160(R0), F3
+	WORD $0x4e23d442 // FADD V2.4S, V2.4S, V3.4S
+	WORD $0x6e21dc42 // FMUL V2.4S, V2.4S, V1.4S
+	FMOVQ 176(R0), F3
+	WORD $0x4e23d442 // FADD V2.4S, V2.4S, V3.4S
+	WORD $0x6e21dc41 // FMUL V1.4S, V2.4S, V1.4S
+	WORD $0x4e23d421 // FADD V1.4S, V1.4S, V3.4S
+	WORD $0x4f375400 // SHL V0.4S, V0.4S, #23
+	WORD $0x4ea08420 // ADD V0.4S, V1.4S, V0.4S
+	FMOVQ F0, 0(R1)
+	ADD $16, R1
+	ADD $16, R2
+	SUBS $1, R3
+	BNE loop1
+done1:
+	RET
+
+DATA exponentialNEONPool<>+0(SB)/8, $0xc2ae0000c2ae0000
+DATA exponentialNEONPool<>+8(SB)/8, $0xc2ae0000c2ae0000
+DATA exponentialNEONPool<>+16(SB)/8, $0x42b0000042b00000
+DATA exponentialNEONPool<>+24(SB)/8, $0x42b0000042b00000
+DATA exponentialNEONPool<>+32(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA exponentialNEONPool<>+40(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA exponentialNEONPool<>+48(SB)/8, $0x4b4000004b400000
+DATA exponentialNEONPool<>+56(SB)/8, $0x4b4000004b400000
+DATA exponentialNEONPool<>+64(SB)/8, $0x3f3172003f317200
+DATA exponentialNEONPool<>+72(SB)/8, $0x3f3172003f317200
+DATA exponentialNEONPool<>+80(SB)/8, $0x35bfbe8e35bfbe8e
+DATA exponentialNEONPool<>+88(SB)/8, $0x35bfbe8e35bfbe8e
+DATA exponentialNEONPool<>+96(SB)/8, $0x3ab6a18b3ab6a18b
+DATA exponentialNEONPool<>+104(SB)/8, $0x3ab6a18b3ab6a18b
+DATA exponentialNEONPool<>+112(SB)/8, $0x3c091ec13c091ec1
+DATA exponentialNEONPool<>+120(SB)/8, $0x3c091ec13c091ec1
+DATA exponentialNEONPool<>+128(SB)/8, $0x3d2aaa753d2aaa75
+DATA exponentialNEONPool<>+136(SB)/8, $0x3d2aaa753d2aaa75
+DATA exponentialNEONPool<>+144(SB)/8, $0x3e2aaa3e3e2aaa3e
+DATA exponentialNEONPool<>+152(SB)/8, $0x3e2aaa3e3e2aaa3e
+DATA exponentialNEONPool<>+160(SB)/8, $0x3f0000003f000000
+DATA exponentialNEONPool<>+168(SB)/8, $0x3f0000003f000000
+DATA exponentialNEONPool<>+176(SB)/8, $0x3f8000003f800000
+DATA exponentialNEONPool<>+184(SB)/8, $0x3f8000003f800000
+GLOBL exponentialNEONPool<>(SB), RODATA|NOPTR, $192
+
 TEXT ·squareRootNEON(SB), NOSPLIT, $0-32
 	MOVD x_base+0(FP), R0
 	MOVD n+24(FP), R1

@@ -82,3 +82,28 @@ func TestToInt16ExactRestoresEverySample(t *testing.T) {
 		}
 	})
 }
+
+func TestExpAndLogUndoEachOtherAtAnyLength(t *testing.T) {
+	x := make([]float32, 10007)
+	for i := range x {
+		x[i] = -87 + 175*float32(i)/float32(len(x))
+	}
+	powers := sameOnAllPaths(t, len(x), func(dst []float32) { Exp(dst, x) })
+	logarithms := sameOnAllPaths(t, len(x), func(dst []float32) {
+		copy(dst, powers)
+		Log(dst, LeastEnergy)
+	})
+	for i, power := range powers {
+		if want := math.Exp(float64(x[i])); math.Abs(float64(power)-want) > 0x1p-22*want {
+			t.Fatalf("exp %v = %v, want %v", x[i], power, want)
+		}
+		if want := max(float64(x[i]), math.Log(LeastEnergy)); math.Abs(float64(logarithms[i])-want) > 1e-5 {
+			t.Fatalf("ln %v = %v, want %v", power, logarithms[i], want)
+		}
+	}
+	extremes := []float32{float32(math.Inf(-1)), -1000, 1000}
+	Exp(extremes, extremes)
+	if extremes[0] < 0 || extremes[1] > 1e-37 || extremes[2] < 1e38 || extremes[2] > math.MaxFloat32 {
+		t.Errorf("values out of range give %v", extremes)
+	}
+}

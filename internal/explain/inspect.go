@@ -13,6 +13,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/job"
 	"github.com/speechfeed/speechfeed/internal/maker"
 	"github.com/speechfeed/speechfeed/internal/order"
+	"github.com/speechfeed/speechfeed/internal/storage/pathname"
 	"github.com/speechfeed/speechfeed/pkg/featurize"
 	"github.com/speechfeed/speechfeed/pkg/plan"
 )
@@ -159,7 +160,11 @@ func describePart(read *order.Read, defaultChannel job.Channel) string {
 			parts = append(parts, fmt.Sprintf("its rows [%d, %d)", read.First, read.First+int(source.Length)))
 		}
 	}
-	if !source.Declared() && source.Size != source.FileSize {
+	if source.Tracks != "" {
+		var paths []string
+		source.EachFile(func(file *catalog.Source) { paths = append(paths, pathname.Redact(file.Path)) })
+		parts = append(parts, "made of tracks from "+cmp.Or(strings.Join(slices.Compact(paths), ", "), "no file"))
+	} else if !source.Declared() && source.Size != source.FileSize {
 		parts = append(parts, fmt.Sprintf("bytes [%d, %d)", source.Offset, source.Offset+source.Size))
 	}
 	return strings.Join(parts, " · ")

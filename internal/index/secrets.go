@@ -31,9 +31,11 @@ func concealed(text string, row *catalog.Row) string {
 	// Any query of a URL that the row is read from may be what lets its reader in.
 	for i := range row.Cells {
 		for _, source := range append([]catalog.Source{row.Cells[i].Source}, row.Cells[i].Items...) {
-			if pathname.IsURL(source.Path) {
-				text = strings.ReplaceAll(text, source.Path, pathname.PublicName(source.Path))
-			}
+			source.EachFile(func(file *catalog.Source) {
+				if pathname.IsURL(file.Path) {
+					text = strings.ReplaceAll(text, file.Path, pathname.PublicName(file.Path))
+				}
+			})
 		}
 	}
 	// A kept list or object is JSON, whose strings may be URLs too.

@@ -19,7 +19,7 @@ const maxBatchSeconds = 1e6
 type Batch struct {
 	// Size is the most rows. A budget balances the ranks better.
 	Size int `yaml:"size,omitempty"`
-	// MaxSeconds bounds rows × the longest audio, after all stages.
+	// MaxSeconds bounds rows × the longest audio, after all stages. Without audio, it measures features that have a frame rate.
 	MaxSeconds float64 `yaml:"max_seconds,omitempty"`
 	// MaxFrames bounds rows × the longest features.
 	MaxFrames uint64 `yaml:"max_frames,omitempty"`
@@ -69,8 +69,8 @@ type Batch struct {
 	BatchQuirks `yaml:",inline" reference:"apart"`
 }
 
-// PackOptions returns the planner's options, less seed and epoch, for audio that ends up at the given rate.
-func (b *Batch) PackOptions(training bool, rate int) plan.PackOptions {
+// PackOptions returns the planner's options, less seed and epoch, for audio or features that end up at the given rate.
+func (b *Batch) PackOptions(training bool, rate float64) plan.PackOptions {
 	options := plan.PackOptions{
 		Shuffle: training && (b.Shuffle == nil || *b.Shuffle),
 		Sort:    b.Sort, ShardWindow: b.ShardWindow, Size: b.Size, AllowOversize: b.AllowOversize, BucketRule: b.BucketRule,
@@ -165,12 +165,12 @@ func (b *Batch) LeavesOutUnbucketed() bool {
 }
 
 // samplesIn is 0 only for no seconds.
-func samplesIn(seconds float64, rate int) uint64 {
+func samplesIn(seconds, rate float64) uint64 {
 	if seconds <= 0 {
 		return 0
 	}
 	// The nudge keeps a product such as 4.1 * 16000 from falling just short of a whole sample.
-	return max(1, uint64(math.Nextafter(seconds*float64(rate), math.Inf(1))))
+	return max(1, uint64(math.Nextafter(seconds*rate, math.Inf(1))))
 }
 
 func (b *Batch) checkBudgets() error {

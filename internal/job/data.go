@@ -24,6 +24,8 @@ type Data struct {
 	Set map[string]any `yaml:"set,omitempty" json:",omitempty"`
 	// Compared lists the fields that the job's filter compares or its functions read, and that not all of its entries keep. See [Job.DataToIndex].
 	Compared []string `yaml:"-" json:",omitempty"`
+	// WantsFeatures makes stored features the default of a format that has audio too, for a stage that draws features.
+	WantsFeatures bool `yaml:"-" json:",omitempty"`
 	// Weight is this entry's share of a training epoch, relative to the other weights in its list. `mix.by` says of what.
 	Weight *float64 `yaml:"weight,omitempty" json:"-"`
 	Trust  `yaml:",inline"`

@@ -59,6 +59,19 @@ type CTC struct {
 	Subsampling int `yaml:"subsampling,omitempty"`
 	// Window is the input frames that the first output frame needs. The default is `subsampling`.
 	Window int `yaml:"window,omitempty"`
+	// Repeats, if it is false, asks for no frame between equal neighbours, as a transducer needs none.
+	Repeats *bool `yaml:"repeats,omitempty"`
+}
+
+// Needs returns the fewest output frames that tokens can be aligned to.
+func (c *CTC) Needs(tokens []int64) (frames int) {
+	frames = len(tokens)
+	for i := 1; i < len(tokens) && (c.Repeats == nil || *c.Repeats); i++ {
+		if tokens[i] == tokens[i-1] {
+			frames++
+		}
+	}
+	return frames
 }
 
 // Refuses returns why so many input frames cannot give the output frames that are needed, or "".

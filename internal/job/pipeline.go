@@ -17,6 +17,8 @@ const (
 	FeaturesValue = "features"
 	TextValue     = "text"
 	TokensValue   = "tokens"
+	// SecondsValue is the duration of stored features that have a frame rate.
+	SecondsValue = "seconds"
 )
 
 // Every batch has these fields.

@@ -76,7 +76,7 @@ func (f *fetcher) fetch(ctx context.Context, row *Row, check *fileCheck, slot *c
 	defer f.cpus.idle.change(0, -1)
 	for k := range row.Reads {
 		read, source := &row.Reads[k], &row.Reads[k].Source
-		if !isRemote(*read) || source.Parts != "" || f.recordings.serves(row, read) {
+		if !isRemote(*read) || f.recordings.serves(row, read) {
 			continue
 		}
 		// The request starts at a tar member's header, which is checked along with its content.

@@ -28,14 +28,14 @@ func (c *recordingCache) get(source catalog.Source) []float32 {
 func (c *recordingCache) claim(source catalog.Source) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, claimed := c.recordings[source]; claimed || c.samples+int(source.Length) > order.KeptSamples {
+	if _, claimed := c.recordings[source]; claimed || c.samples+order.NumbersIn(source.Extent) > order.KeptSamples {
 		return false
 	}
 	if c.recordings == nil {
 		c.recordings = map[catalog.Source][]float32{}
 	}
 	c.recordings[source] = nil
-	c.samples += int(source.Length)
+	c.samples += order.NumbersIn(source.Extent)
 	return true
 }
 
@@ -48,17 +48,17 @@ func (c *recordingCache) finish(source catalog.Source, samples []float32, err er
 		c.recordings[source] = samples
 	case !isDamage(err):
 		delete(c.recordings, source)
-		c.samples -= int(source.Length)
+		c.samples -= order.NumbersIn(source.Extent)
 	}
 }
 
 // serves reports whether one of a row's reads will need no file.
 func (c *recordingCache) serves(row *Row, read *order.Read) bool {
-	return read.Value == order.Absent && cacheable(&row.Recordings[read.Item], &read.Source) && c.get(*read.Whole) != nil
+	return read.Value == order.Absent && cacheable(row.Recordings[read.Item].Nth(read.Nth), &read.Source) && c.get(*read.Whole) != nil
 }
 
 // cacheable reports whether a part of a recording may come from the cache. A span of
-// 16-bit audio has the very samples of the whole; that of Opus, for one, does not.
+// 16-bit audio or of an array has the very numbers of the whole; that of Opus, for one, or of a mix does not.
 func cacheable(r *order.Recording, part *catalog.Source) bool {
-	return r.Keep && (r.Source.PCM16 == 1 || *part == r.Source)
+	return r.Keep && (r.Source.PCM16 == 1 || r.Source.Encoding != 0 && r.Source.Tracks == "" || *part == r.Source)
 }

@@ -38,7 +38,7 @@ func (r Row) remote() bool {
 	return slices.ContainsFunc(r.Reads, isRemote)
 }
 
-// isRemote reports whether a read needs a server. An inline array needs no file at all.
+// isRemote reports whether a read needs a server. An inline array, and padding, need no file at all.
 func isRemote(read order.Read) bool {
 	return read.Inline == "" && read.Length > 0 && pathname.IsURL(read.Path)
 }

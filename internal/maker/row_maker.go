@@ -48,7 +48,7 @@ type rowMaker struct {
 	input  *order.Input
 	reader sourceReader
 	// recordings has the samples of each of the row's drawn recordings that the cache does not hold.
-	recordings [][]float32
+	recordings scratchStack
 }
 
 func newRowMaker(c *compiledJob) *rowMaker {
@@ -91,7 +91,7 @@ func (r *rowMaker) loadAndApply(ctx context.Context, task *rowTask) error {
 	row := task.row
 	r.input.Set(task.epoch, row.Row)
 	r.input.Redraws, row.badRecordings = row.Redraws, nil
-	r.recordings = slices.Grow(r.recordings[:0], len(row.Recordings))[:len(row.Recordings)]
+	r.recordings.release(0)
 	for k := range row.Reads {
 		load := r.loadValue
 		if row.Reads[k].Value == order.Absent {
@@ -130,7 +130,7 @@ func (r *rowMaker) loadValue(ctx context.Context, task *rowTask, read *order.Rea
 	case read.Encoding != 0:
 		err = r.reader.readArray(ctx, read, fetched, value)
 	case value.Width > 1:
-		err = r.reader.readChannels(ctx, &read.Source, fetched, value)
+		err = r.reader.readChannels(ctx, &read.Source, fetched, value.Floats)
 	default:
 		err = r.reader.readAudio(ctx, &read.Source, fetched, r.job.Job.Channel, value.Floats)
 	}
@@ -144,8 +144,8 @@ func (r *rowMaker) loadValue(ctx context.Context, task *rowTask, read *order.Rea
 // is no fault of the utterance, which goes without it: the same on every worker.
 func (r *rowMaker) loadRecording(ctx context.Context, task *rowTask, read *order.Read, fetched storage.File) error {
 	row := task.row
-	drawn := &row.Recordings[read.Item]
-	if row.Zeros || drawn.Source.Length == 0 {
+	drawn := row.Recordings[read.Item].Nth(read.Nth)
+	if row.Zeros || read.Length == 0 {
 		return nil
 	}
 	samples, err := r.recordingSamples(ctx, drawn, read, fetched)
@@ -155,7 +155,7 @@ func (r *rowMaker) loadRecording(ctx context.Context, task *rowTask, read *order
 	case err != nil:
 		return fmt.Errorf("the recording %q that was drawn for it: %w", drawn.Key, err)
 	default:
-		r.input.Recordings[read.Item].Samples = samples
+		r.input.Recordings[read.Item].Nth(read.Nth).Samples = samples
 	}
 	return nil
 }
@@ -165,11 +165,14 @@ func (r *rowMaker) recordingSamples(ctx context.Context, drawn *order.Recording,
 	cache := &r.job.recordings
 	// The job's channel is that of its speech. Of a recording whose manifest names none, the first is taken.
 	decode := func(source *catalog.Source, into []float32) error {
+		if source.Encoding != 0 {
+			return r.reader.readFrames(ctx, source, &drawn.Source, fetched, into)
+		}
 		return r.reader.readAudio(ctx, source, fetched, job.Channel{First: true}, into)
 	}
 	if cacheable(drawn, &part.Source) {
 		if cache.claim(drawn.Source) {
-			whole := make([]float32, drawn.Source.Length)
+			whole := make([]float32, order.NumbersIn(drawn.Source.Extent))
 			err := decode(&drawn.Source, whole)
 			cache.finish(drawn.Source, whole, err)
 			if err != nil && !isDamage(err) {
@@ -177,13 +180,13 @@ func (r *rowMaker) recordingSamples(ctx context.Context, drawn *order.Recording,
 			}
 		}
 		if whole := cache.get(drawn.Source); whole != nil {
-			return whole[part.First:][:part.Length], nil
+			stride := len(whole) / int(drawn.Source.Length)
+			return whole[part.First*stride:][:order.NumbersIn(part.Extent)], nil
 		}
 		// Another row is decoding it, and waiting for that would idle a CPU. Or it is damaged, perhaps only outside this part.
 	}
-	samples := &r.recordings[part.Item]
-	*samples = slices.Grow((*samples)[:0], int(part.Length))[:part.Length]
-	return *samples, decode(&part.Source, *samples)
+	samples := r.recordings.take(order.NumbersIn(part.Extent))
+	return samples, decode(&part.Source, samples)
 }
 
 // checkShapes holds the stages to their predictions, for which the batch was laid out.

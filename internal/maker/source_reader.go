@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"strings"
 	"sync"
 
@@ -33,30 +32,43 @@ type sourceReader struct {
 	arrays  array.Reader
 	// channels are those that the last call of readAudio averaged.
 	channels []int
-	// part has the samples of one file of an average.
-	part []float32
+	// scratch serves the tracks of a mix.
+	scratch scratchStack
 }
 
 // readArray fills a value's Floats or Ints, whichever has room.
 func (r *sourceReader) readArray(ctx context.Context, read *order.Read, fetched storage.File, into *featurize.Value) error {
-	decode := func(file io.ReaderAt, ref array.Ref, firstRow int) error {
-		if len(into.Ints) > 0 {
-			return r.arrays.Ints(file, ref, firstRow, into.Ints)
-		}
-		return r.arrays.Floats(file, ref, firstRow, into.Floats)
+	switch {
+	case read.Inline != "" && len(into.Ints) > 0:
+		return r.arrays.Ints(strings.NewReader(read.Inline), probe.RefOf(&read.Source), 0, into.Ints)
+	case read.Inline != "":
+		return r.arrays.Floats(strings.NewReader(read.Inline), probe.RefOf(&read.Source), 0, into.Floats)
+	case len(into.Ints) > 0:
+		return r.read(ctx, &read.Source, fetched, func(file io.ReaderAt) error {
+			return r.arrays.Ints(file, probe.RefOf(read.Whole), int(read.Start), into.Ints)
+		})
+	default:
+		return r.readFrames(ctx, &read.Source, read.Whole, fetched, into.Floats)
 	}
-	if read.Inline != "" {
-		return decode(strings.NewReader(read.Inline), probe.RefOf(&read.Source), 0)
-	}
-	return r.read(ctx, &read.Source, fetched, func(file io.ReaderAt) error { return decode(file, probe.RefOf(read.Whole), int(read.Start)) })
 }
 
-// readChannels fills each channel of a value with that of the source.
-func (r *sourceReader) readChannels(ctx context.Context, source *catalog.Source, fetched storage.File, into *featurize.Value) error {
+// readFrames reads a part of a whole array that is not inline.
+func (r *sourceReader) readFrames(ctx context.Context, part, whole *catalog.Source, fetched storage.File, into []float32) error {
+	if part.Tracks != "" {
+		return r.readMix(ctx, part, fetched, nil, into)
+	}
+	return r.read(ctx, part, fetched, func(file io.ReaderAt) error { return r.arrays.Floats(file, probe.RefOf(whole), int(part.Start), into) })
+}
+
+// readChannels reads each of the source's channels in turn.
+func (r *sourceReader) readChannels(ctx context.Context, source *catalog.Source, fetched storage.File, into []float32) error {
+	if source.Tracks != "" {
+		return r.readMix(ctx, source, fetched, nil, into)
+	}
 	return r.read(ctx, source, fetched, func(file io.ReaderAt) (err error) {
-		for c := 0; c < into.Width && err == nil; c++ {
+		for c, length := 0, int(source.Length); c < int(source.Width) && err == nil; c++ {
 			r.channels = append(r.channels[:0], c)
-			err = r.decode(file, source, into.Channel(c))
+			err = r.decode(file, source, into[c*length:][:length])
 		}
 		return err
 	})
@@ -71,32 +83,11 @@ func (r *sourceReader) decode(file io.ReaderAt, source *catalog.Source, into []f
 
 // readAudio averages the channels that the source names or, if it names none, those of defaultChannel.
 func (r *sourceReader) readAudio(ctx context.Context, source *catalog.Source, fetched storage.File, defaultChannel job.Channel, into []float32) error {
-	if source.Parts != "" {
-		return r.readAverage(ctx, source.Averaged(), into)
+	if source.Tracks != "" {
+		return r.readMix(ctx, source, fetched, order.AppendChannels(nil, source.Extent, defaultChannel), into)
 	}
 	r.channels = order.AppendChannels(r.channels[:0], source.Extent, defaultChannel)
 	return r.read(ctx, source, fetched, func(file io.ReaderAt) error { return r.decode(file, source, into) })
-}
-
-// readAverage reads a recording whose channels lie in several files, and gives each channel the same weight.
-func (r *sourceReader) readAverage(ctx context.Context, parts []catalog.Source, into []float32) error {
-	clear(into)
-	r.part = slices.Grow(r.part[:0], len(into))[:len(into)]
-	var channels float32
-	for i := range parts {
-		if err := r.readAudio(ctx, &parts[i], nil, job.Channel{}, r.part); err != nil {
-			return err
-		}
-		weight := float32(len(r.channels))
-		for k, sample := range r.part {
-			into[k] += float32(weight * sample) // The conversion forbids a fused operation, which some CPUs lack.
-		}
-		channels += weight
-	}
-	for k := range into {
-		into[k] /= channels
-	}
-	return nil
 }
 
 // read gives decode a source's file, and fails unless that is as it was indexed and stays so.

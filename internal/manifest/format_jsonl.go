@@ -241,7 +241,8 @@ func (r *jsonRow) readTextFile(s *scan, folder string) error {
 	return probe.Unreadable(path, err)
 }
 
-// describeChannels takes the average of files that are the channels of one recording, or the one that the row names.
+// describeChannels takes files that are the channels of one recording: the one that the
+// row names, or else their average, unless the job keeps channels apart.
 func (r *jsonRow) describeChannels(t *task, folder string, times *rowTimes) (catalog.Source, error) {
 	paths := r.paths
 	if times.channel != "" && !strings.EqualFold(times.channel, averageChannel) {
@@ -259,6 +260,9 @@ func (r *jsonRow) describeChannels(t *task, folder string, times *rowTimes) (cat
 			return sources[i], err
 		}
 	}
-	average, err := catalog.Average(sources...)
-	return average, probe.Unreadable(sources[0].Path, err)
+	source, err := sideBySide(sources, paddingSeconds)
+	if !t.scan.entry.Channel.Apart {
+		source.Channel = catalog.AllChannels
+	}
+	return source, err
 }

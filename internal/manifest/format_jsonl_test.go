@@ -87,7 +87,7 @@ func TestAControlCharacterInAListedPathIsEscaped(t *testing.T) {
 	for row, want := range map[string]string{
 		`"wav": "miss\ning\u001b.wav"`:              `miss\ning\x1b.wav`,
 		`"wav": "not\naudio\u001b.wav"`:             `not\naudio\x1b.wav`,
-		`"wav": ["é b.wav", "sh\nort.wav"]`:         `sh\nort.wav lasts`,
+		`"wav": ["é b.wav", "sh\nort.wav"]`:         `sh\nort.wav: it lasts`,
 		`"wav": "sh\nort.wav", "duration": 9000000`: `sh\nort.wav: it is`,
 	} {
 		f.WriteLines("data.list", `{"key": "good", "wav": "é b.wav"}`, `{"key": "a", `+row+"}")

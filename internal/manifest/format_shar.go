@@ -90,14 +90,14 @@ func (r shar) read(s *scan) error {
 		return stemOf(name)
 	})
 	for _, shard := range sharShards(members) {
-		if err := shard.read(s, index, r.Columns); err != nil {
+		if err := shard.read(s, index, r.CutOptions); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (shard sharShard) read(s *scan, index *tarIndex, columns format.Labels) error {
+func (shard sharShard) read(s *scan, index *tarIndex, options format.CutOptions) error {
 	tar, lists := pathname.Resolve(s.path, sharAudio+shard.number+".tar"), shard.lists[sharCuts]
 	switch {
 	case len(lists) > 1:
@@ -107,33 +107,14 @@ func (shard sharShard) read(s *scan, index *tarIndex, columns format.Labels) err
 	case lists == nil:
 		return nil
 	}
-	beside, err := shard.fields(s, columns)
+	beside, err := shard.fields(s, options.Columns)
 	if err != nil {
 		return err
 	}
-	setAudio := func(t *task, row *catalog.Row, id string, source lhotseSource, p part) error {
-		if source.isFile() {
-			return t.setAudio(row, s.resolve(source.Source), p)
-		}
-		whole, err := index.find(tar, id)
-		if err != nil {
-			return err
-		}
-		return t.setPart(row, whole, p)
+	inTar := func(field, id string) (catalog.Source, error) {
+		return index.find(pathname.Resolve(s.path, field+shard.number+".tar"), id)
 	}
-	stored := func(id string) storedFinder {
-		return func(c *keptColumn, field string) (catalog.Source, bool, error) {
-			if !slices.Contains(shard.tars, field) {
-				return catalog.Source{}, false, nil
-			}
-			source, err := index.find(pathname.Resolve(s.path, field+shard.number+".tar"), id)
-			if err == nil && c.isArray() != (source.Encoding != 0) {
-				err = badValue("is not of the type %s in %s%s.tar", c.Type, field, shard.number)
-			}
-			return source, true, err
-		}
-	}
-	return s.within(pathname.Resolve(s.path, lists[0]), cutReader{columns: columns, setAudio: setAudio, beside: beside, inTars: shard.tars, stored: stored}.read)
+	return s.within(pathname.Resolve(s.path, lists[0]), cutReader{CutOptions: options, beside: beside, inTars: shard.tars, inTar: inTar}.read)
 }
 
 // fields reads, by cut, the wanted fields that the shard stores in files of their own.

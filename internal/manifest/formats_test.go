@@ -100,21 +100,21 @@ func TestEveryFormatAsUsersSaveItGivesTheSameRows(t *testing.T) {
 func TestWhatCannotBeHonouredIsRefusedByLine(t *testing.T) {
 	const cut = `{"id": "a", "type": "MonoCut", "start": 0, "duration": 1, "channel": 0, `
 	for text, phrases := range map[string][]string{
-		`{"id": "a", "type": "MixedCut", "tracks": []}`:                        {"list:1: ", "MixedCut", "save_audios"},
-		`{"id": "a", "sources": []}`:                                           {"list:1: ", "not a cut", "from_manifests"},
-		cut + `"features": {}}`:                                                {"list:1: ", "no recording"},
-		cut + `"recording": {"transforms": [{"name": "Speed"}]}}`:              {"list:1: ", "transform Speed"},
-		cut + strings.Replace(lhotseRecording, `"file"`, `"command"`, 1) + "}": {"list:1: ", "no command is ever run"},
-		cut + strings.Replace(lhotseRecording, `[0, 1]`, `[2]`, 1) + "}":       {"list:1: ", "to_mono"},
-		`{"audio_filepath": "é b.wav", "offset": "1,5"}`:                       {"list:1: ", `offset is "1,5"`},
-		`{"audio_filepath": "é b.wav", "channel_selector": "left"}`:            {"list:1: ", `channel is "left"`},
-		"wav,path,text\na,b,c":                                                 {"list:1: ", "columns: {audio: path}"},
-		"wav,start,stop,text\né b.wav,0,4000,a":                                {"list:2: ", "may count samples"},
-		"wav,text\né b.wav,a,b":                                                {"list:2: ", "3 fields", "quotes"},
-		"wav,text\né b.wav,\"a\né b.wav,b":                                     {"list:2: ", "never closed"},
-		"wav\ttext\né b.wav\ta\tb\"":                                           {"list:2: ", "3 fields", "remove the tab"},
-		"wav,text\n,a":                                                         {"list:2: ", `"wav" is empty`},
-		"wav,channel,text\né b.wav,2,a":                                        {"list:2: ", "it has 2 channels"},
+		`{"id": "a", "type": "MixedCut", "tracks": []}`: {"list:1: ", "0 tracks"},
+		`{"id": "a", "sources": []}`:                    {"list:1: ", "not a cut", "from_manifests"},
+		cut + `"features": null}`:                       {"list:1: ", "no recording"},
+		cut + `"recording": {"sampling_rate": 8000, "transforms": [{"name": "Tempo"}]}}`: {"list:1: ", `transform "Tempo"`, "save_audios"},
+		cut + strings.Replace(lhotseRecording, `"file"`, `"command"`, 1) + "}":           {"list:1: ", "no command is ever run"},
+		cut + strings.Replace(lhotseRecording, `[0, 1]`, `[2]`, 1) + "}":                 {"list:1: ", "sources do not list"},
+		`{"audio_filepath": "é b.wav", "offset": "1,5"}`:                                 {"list:1: ", `offset is "1,5"`},
+		`{"audio_filepath": "é b.wav", "channel_selector": "left"}`:                      {"list:1: ", `channel is "left"`},
+		"wav,path,text\na,b,c":                  {"list:1: ", "columns: {audio: path}"},
+		"wav,start,stop,text\né b.wav,0,4000,a": {"list:2: ", "may count samples"},
+		"wav,text\né b.wav,a,b":                 {"list:2: ", "3 fields", "quotes"},
+		"wav,text\né b.wav,\"a\né b.wav,b":      {"list:2: ", "never closed"},
+		"wav\ttext\né b.wav\ta\tb\"":            {"list:2: ", "3 fields", "remove the tab"},
+		"wav,text\n,a":                          {"list:2: ", `"wav" is empty`},
+		"wav,channel,text\né b.wav,2,a":         {"list:2: ", "it has 2 channels"},
 	} {
 		f := twoVoices(t)
 		f.WriteLines("list", text)

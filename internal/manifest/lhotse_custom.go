@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/speechfeed/speechfeed/internal/array"
 	"github.com/speechfeed/speechfeed/internal/base/strict"
@@ -49,9 +50,8 @@ func (t *task) customRecording(c *keptColumn, value string) (catalog.Source, err
 
 // A lhotseArray is an Array, or a TemporalArray, which holds one.
 type lhotseArray struct {
-	StorageType string       `json:"storage_type"`
-	StoragePath string       `json:"storage_path"`
-	StorageKey  numberOrText `json:"storage_key"`
+	lhotseStorage
+	Shape []int `json:"shape"`
 
 	Array       *lhotseArray `json:"array"`
 	TemporalDim int          `json:"temporal_dim"`
@@ -69,6 +69,9 @@ func (t *task) customArray(c *keptColumn, value string) (source catalog.Source, 
 	source, err = t.storedArray(c, stored)
 	if err != nil || described.Array == nil {
 		return source, c.OnTimeline(), err
+	}
+	if described.TemporalDim != 0 && strings.HasPrefix(stored.StorageType, "lilcom") {
+		return source, false, badValue("is compressed with lilcom and has its time last: store it with the time first")
 	}
 	if described.TemporalDim != 0 && array.Encoding(source.Encoding).Axes() == 2 {
 		source = transposed(source)
@@ -97,11 +100,18 @@ func (t *task) storedArray(c *keptColumn, a *lhotseArray) (catalog.Source, error
 		})
 	case "numpy_files":
 		return t.scan.arrays.npy(pathname.Resolve(path, key))
+	case "lilcom_files":
+		return t.scan.arrays.lilcom(pathname.Resolve(path, key))
+	case "lilcom_chunky":
+		if len(a.Shape) != 2 {
+			return catalog.Source{}, badValue("has the shape %v, but lilcom_chunky is read only with two axes: store it with NumpyFilesWriter", a.Shape)
+		}
+		return t.scan.arrays.lilcomChunks(path, key, [2]int(a.Shape), 0, a.Shape[0])
 	case "numpy_hdf5":
 		return t.scan.arrays.inArchive("hdf5", path, key)
 	case "kaldiio":
 		return t.scan.arrays.listed(path, key)
 	default:
-		return catalog.Source{}, fmt.Errorf("it is stored as %s, which is not read: store it with NumpyFilesWriter or NumpyHdf5Writer", a.StorageType)
+		return catalog.Source{}, fmt.Errorf("it is stored as %s, which is not read: store it with LilcomChunkyWriter, NumpyFilesWriter or NumpyHdf5Writer", a.StorageType)
 	}
 }

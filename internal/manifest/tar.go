@@ -174,21 +174,25 @@ func (a *archive) audio(m member) (catalog.Source, error) {
 // describe takes a member for an array or for audio by its extension.
 func (a *archive) describe(m member) (catalog.Source, error) {
 	switch extensionOf(m.name) {
-	case npyExtension:
+	case npyExtension, lilcomExtension:
 		return a.array(m)
-	case ".llc":
-		return catalog.Source{}, fmt.Errorf("%s: %s is compressed with lilcom, which is not read: write that field as numpy", a.path, m.name)
 	default:
 		return a.audio(m)
 	}
 }
+
+const lilcomExtension = ".llc"
 
 func (a *archive) array(m member) (catalog.Source, error) {
 	if err := a.requirePlain(m); err != nil {
 		return catalog.Source{}, err
 	}
 	return a.scan.rememberedSource(a.File, a.path, fmt.Sprint("npy ", m.offset, m.size), func() (catalog.Source, error) {
-		ref, err := array.NPY(io.NewSectionReader(a, m.offset, m.size), m.size)
+		find := array.NPY
+		if extensionOf(m.name) == lilcomExtension {
+			find = array.Lilcom
+		}
+		ref, err := find(io.NewSectionReader(a, m.offset, m.size), m.size)
 		if err != nil {
 			return catalog.Source{}, probe.Unreadable(a.path, fmt.Errorf("%s: %w", m.name, err))
 		}

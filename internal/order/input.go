@@ -72,7 +72,6 @@ func (in *Input) Set(epoch int, row *Row) {
 		}
 	}
 	for k := range row.Recordings {
-		drawn := &row.Recordings[k]
-		in.Recordings[k] = featurize.Recording{Name: drawn.name(), Length: int(drawn.Source.Length), Rate: int(drawn.Source.Rate)}
+		in.Recordings[k] = row.Recordings[k].described()
 	}
 }

@@ -21,6 +21,7 @@ import (
 
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
+	"github.com/speechfeed/speechfeed/pkg/featurize"
 )
 
 // OutputVersion is raised whenever an order would give other bytes.
@@ -102,11 +103,48 @@ type Recording struct {
 	Source catalog.Source
 	// Keep says that the corpus is small enough for a worker to keep it decoded.
 	Keep bool
+	// FrameRate is that of a recording's stored features, and 0 for audio.
+	FrameRate float64
+	// Next are those that the stage lays behind this one.
+	Next []Recording
+}
+
+// Nth returns the recording itself for 0, and else one that follows it.
+func (r *Recording) Nth(n int) *Recording {
+	if n == 0 {
+		return r
+	}
+	return &r.Next[n-1]
+}
+
+// Seconds returns the length of the recording's audio or features.
+func (r *Recording) Seconds() float64 {
+	if r.FrameRate > 0 {
+		return float64(r.Source.Length) / r.FrameRate
+	}
+	return r.Source.Seconds()
+}
+
+// described returns the recording as the stages see it before it is read.
+func (r *Recording) described() featurize.Recording {
+	described := featurize.Recording{Name: r.name(), Length: int(r.Source.Length), Rate: int(r.Source.Rate), Width: int(r.Source.Width), FrameRate: r.FrameRate}
+	for i := range r.Next {
+		described.Next = append(described.Next, r.Next[i].described())
+	}
+	return described
+}
+
+// NumbersIn counts the samples of a recording, or the values of its features.
+func NumbersIn(recording catalog.Extent) int {
+	if recording.Encoding != 0 {
+		return int(recording.Length) * int(recording.Width)
+	}
+	return int(recording.Length)
 }
 
 // name is how a recording is shown: a manifest may list several in one file.
 func (r *Recording) name() string {
-	if r.Source.Start == 0 && r.Source.Offset == 0 {
+	if r.Source.Start == 0 && r.Source.Offset == 0 && r.FrameRate == 0 {
 		return pathname.Redact(r.Source.Path)
 	}
 	return r.Key + " in " + pathname.Redact(r.Source.Path)

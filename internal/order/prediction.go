@@ -29,8 +29,8 @@ type Read struct {
 	Whole *catalog.Source
 	First int
 	// Value is the index of the value that it fills, and Item its place there if that is a list.
-	// For one of the row's recordings, Value is [Absent] and Item says which.
-	Value, Item int
+	// For one of the row's recordings, Value is [Absent] and Item says which. Nth is then as in [Recording.Nth].
+	Value, Item, Nth int
 }
 
 // Predict tells what the stages will read and make for each row of an order.
@@ -91,9 +91,12 @@ func (in *Input) reads(row *Row) []Read {
 		}
 	}
 	for k := range row.Recordings {
-		read := Read{Source: row.Recordings[k].Source, Whole: &row.Recordings[k].Source, Value: Absent, Item: k}
-		read.narrow(in.Recordings[k].Needed, false)
-		reads = append(reads, read)
+		for n := range in.Recordings[k].Count() {
+			whole := &row.Recordings[k].Nth(n).Source
+			read := Read{Source: *whole, Whole: whole, Value: Absent, Item: k, Nth: n}
+			read.narrow(in.Recordings[k].Nth(n).Needed, false)
+			reads = append(reads, read)
+		}
 	}
 	return reads
 }

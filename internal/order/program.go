@@ -43,10 +43,11 @@ var valueKinds = map[catalog.Kind]featurize.Kind{
 	catalog.Segments: featurize.Segments, catalog.Chat: featurize.Text,
 }
 
-// inputOf describes a column to the stages. Beside the audio, only the columns that the job keeps can lie on the timeline.
+// inputOf describes a column to the stages. Beside the audio and features with a rate, only the columns that the job keeps can lie on the timeline.
 func inputOf(j *job.Job, column catalog.Column) featurize.Column {
 	input := featurize.Column{
-		Name: column.Name, Kind: valueKinds[column.Kind], List: column.Kind == catalog.AudioList, Axes: column.Axes, Apart: column.Name != job.AudioValue,
+		Name: column.Name, Kind: valueKinds[column.Kind], List: column.Kind == catalog.AudioList, Axes: column.Axes, FrameRate: column.FrameRate,
+		Apart: column.Name != job.AudioValue && column.FrameRate == 0,
 	}
 	input.Channels = input.Kind == featurize.Audio && j.Channel.Apart
 	if kept := job.Keep(j.KeptColumns()).Named(column.Name); kept != nil {

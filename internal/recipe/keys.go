@@ -39,7 +39,7 @@ func readDataAs(j *job.Job, format string, with options) error {
 }
 
 // modelKeys are the toolkits' own keys that look like misspelt keys of their loaders.
-var modelKeys = []string{"decoder"}
+var modelKeys = []string{"decoder", "bbpe_model"}
 
 // refuseNearMisses looks at the levels of a config that may hold the model's keys too. There a
 // misspelt key of the loader would pass for one of those, and its setting would be lost.

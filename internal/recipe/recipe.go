@@ -45,6 +45,7 @@ type readFile = func(path string) ([]byte, error)
 
 // recipeDefaults has, for each name in a job file, a function that returns the recipe with its toolkit's default config.
 var recipeDefaults = map[string]func() recipe{
+	"icefall":             defaultIcefall,
 	"nemo-asr":            defaultNemoASR,
 	"paddlespeech-batch":  defaultPaddleBatch,
 	"paddlespeech-stream": defaultPaddleStream,

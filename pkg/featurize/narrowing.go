@@ -3,14 +3,12 @@ package featurize
 import (
 	"slices"
 	"sync"
+
+	"github.com/speechfeed/speechfeed/pkg/example"
 )
 
-const (
-	// wastefulRatio is from how many cuts on a recording should not be decoded whole for one of them.
-	wastefulRatio = 10
-	// resampleReach is more than any filter of resample reaches on each side, in samples of the lower rate.
-	resampleReach = 128
-)
+// wastefulRatio is from how many cuts on a recording should not be decoded whole for one of them.
+const wastefulRatio = 10
 
 // narrow lets the caller load only the part of each value that the timeline's cut keeps, where no earlier stage needs more.
 // One change of rate needs only a little more. It returns a function for Predict, which warns if a long recording is read whole.
@@ -46,16 +44,10 @@ func (b *Binder) narrow(t *Timeline) (warnOfWaste func(r *Row, seconds float64))
 	}
 }
 
-// storedPart returns the stored steps from which a span of the value is made. If the value has been
-// resampled, they start where the samples of both rates coincide, so that the filter has the same phases.
+// storedPart returns the stored steps from which a span of the value is made.
 func (v *Value) storedPart(span Span) Span {
 	if v.stored.rate == v.Rate {
 		return span
 	}
-	common := greatestCommonDivisor(v.stored.rate, v.Rate)
-	in, out := v.stored.rate/common, v.Rate/common
-	reach := resampleReach * max(1, (in+out-1)/out)
-	end := min(v.stored.length, (span.Start+span.Length)*in/out+1+reach)
-	start := max(0, min(span.Start*in/out, end-1)-reach) / in * in
-	return Span{start, end - start}
+	return Span(example.ResampledFrom(example.Span(span), v.stored.rate, v.Rate, v.stored.length))
 }

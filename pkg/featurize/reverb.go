@@ -40,12 +40,12 @@ func (s *reverb) Predict(r *Row, _ Draws) error {
 	if rec.Length*rate > dsp.MaxTaps*rec.Rate {
 		return fmt.Errorf("at %d Hz, %s is over the limit of %d samples in a response: cut it", rate, rec.Name, dsp.MaxTaps)
 	}
-	return rec.checkRate(rate)
+	return rec.checkFits(s.audios[0].In(r))
 }
 
 func (s *reverb) Apply(r *Row, _ Draws) error {
-	rec, v := s.recordingIn(r), s.audios[0].In(r)
-	if rec == nil {
+	rec, v := &r.Recordings[s.index], s.audios[0].In(r)
+	if !rec.isThere(r) {
 		return nil
 	}
 	taps := rec.samplesAt(r, rec.Samples, v.Rate, 0)

@@ -20,6 +20,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/maker"
 	"github.com/speechfeed/speechfeed/internal/order"
 	"github.com/speechfeed/speechfeed/internal/storage"
+	"github.com/speechfeed/speechfeed/pkg/example"
 	"github.com/speechfeed/speechfeed/pkg/plan"
 )
 
@@ -129,11 +130,10 @@ func TestEachFileOfAnAverageIsReadAndChecked(t *testing.T) {
 	run := f.Open("{data: audio, channel: 1, mode: test, batch: {size: 1}}")
 	order := firstOrder(t, run)
 	source := &order.Rows[0].Cells[0].Source
-	average, err := catalog.Average(*source, firstOrder(t, f.Open("{data: other, batch: {size: 1}}")).Rows[0].Cells[0].Source)
-	if err != nil {
-		t.Fatal(err)
-	}
-	*source = average
+	other := firstOrder(t, f.Open("{data: other, batch: {size: 1}}")).Rows[0].Cells[0].Source
+	channels := catalog.Mix{Joining: example.Stacked, Length: 400, Tracks: []catalog.Track{{Source: *source, Length: 400}, {Source: other, Length: 400}}}
+	*source = catalog.Mixed(channels, catalog.Extent{Width: 3, Rate: 8000})
+	source.Channel = catalog.AllChannels
 	payload, err := maker.New(run.Job, maker.Options{Store: storage.Unrestricted()}).Make(t.Context(), order, nil)
 	if err != nil {
 		t.Fatal(err)

@@ -11,6 +11,7 @@ A page's blocks run in order, in a folder that holds a small made-up corpus:
 A block that cannot run follows a line `<!-- not run: REASON -->`, and is counted in `NOT_RUN`.
 """
 
+import argparse
 import collections
 import copy
 import io
@@ -21,6 +22,7 @@ import shutil
 import subprocess
 import tarfile
 import types
+from pathlib import Path
 from typing import NamedTuple
 
 import h5py
@@ -35,6 +37,7 @@ import yaml
 import launch
 import speechfeed
 from conftest import BINARY, ROOT, voice, write_corpus, write_wav
+from lhotse_data import cut_of, write_icefall_data
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 NOT_RUN = {"data.md": 2, "deploy.md": 1, "nemo.md": 1, "python.md": 1, "storage.md": 1}
@@ -143,6 +146,9 @@ def write_toolkits_data(folder, rows):
     for row in rows:
         write_wav(ljspeech / "wavs" / row["wav"], voice(0.3, 22050), 22050)
 
+    cuts = [cut_of(folder / row["wav"], row["txt"]) for row in rows[-3:]]
+    write_icefall_data(folder / "data/fbank", cuts, cuts[:1])
+
     valle = folder / "corpora/valle"
     write(valle / "audio_ann_sum.txt", [f"{r['key']}|1.0|en|{r['txt']}|" for r in rows])
     model = {"vocab": vocab_of(["_", *LETTERS]), "merges": []}
@@ -191,6 +197,8 @@ def readers_own_code():
     model = Model()
     return {
         "model": model,
+        "args": argparse.Namespace(manifest_dir=Path("data/fbank"), seed=42),
+        "sampler_state_dict": None,
         "optimizer": torch.optim.SGD(model.parameters(), lr=1e-3),
         "row_losses": lambda model, batch: model.weight * batch["features"].mean(dim=(1, 2)),
         "row_errors": lambda model, batch: (batch["valid"], batch["token_lengths"]),

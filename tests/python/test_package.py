@@ -22,13 +22,20 @@ def test_the_package_imports_no_framework():
 
 
 @pytest.mark.parametrize(
-    "name", ["speechfeed", "speechfeed.huggingface", "speechfeed.lightning", "speechfeed.nemo"]
+    "name",
+    [
+        "speechfeed",
+        "speechfeed.huggingface",
+        "speechfeed.icefall",
+        "speechfeed.lightning",
+        "speechfeed.nemo",
+    ],
 )
 def test_a_module_shows_only_what_it_promises(name):
     __import__(name)
     module = sys.modules[name]
     shown = {name for name in dir(module) if not name.startswith("_")}
-    assert shown - {"huggingface", "lightning", "nemo"} == set(module.__all__)
+    assert shown - {"huggingface", "icefall", "lightning", "nemo"} == set(module.__all__)
 
 
 def test_the_tests_run_on_the_versions_that_count_as_tested():

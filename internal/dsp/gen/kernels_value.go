@@ -8,6 +8,7 @@ const infinityBits = 0x7f800000
 func valueKernels() []description {
 	return []description{
 		{"logarithm", "replaces 7*sevens vectors by ln(max(x, floor)). What is not finite becomes NaN.", logarithm},
+		{"exponential", "stores e to the power of n vectors, which are first held between -87 and 88.", exponential},
 		{"squareRoot", "replaces n vectors by their square roots.", squareRoot},
 		{"scaleAndClip", "replaces n vectors by x*factor + offset, held between low and high.", scaleAndClip},
 		{"normalize", "replaces n vectors by (x - highs - lows) * scales.", normalize},
@@ -22,9 +23,10 @@ func valueKernels() []description {
 	}
 }
 
+// An exponent times ln2High is exact.
+const ln2High = 45426.0 / 65536
+
 func logarithm(k *kernel) {
-	// An exponent times ln2High is exact.
-	const ln2High = 45426.0 / 65536
 	curve := fit(7, lowestFraction, highestFraction, func(f float64) float64 { return (math.Log1p(f) - f) / (f * f) })
 	x, sevens, floor := k.vectors("x"), k.count("sevens"), k.scalar("floor")
 	k.repeat(sevens, func() {
@@ -38,6 +40,22 @@ func logarithm(k *kernel) {
 			x.store(i, y.or(value.magnitudeAbove(infinityBits-1)))
 		}
 		x.advance(7)
+	})
+}
+
+func exponential(k *kernel) {
+	// Adding rounder rounds to a whole number, and leaves that in the lowest bits.
+	const rounder, lowest, highest = 3 << (mantissaBits - 1), -87, 88
+	curve := fit(5, -math.Ln2/2, math.Ln2/2, func(f float64) float64 { return math.Expm1(f) / f })
+	dst, src := k.vectors("dst"), k.vectors("src")
+	k.repeat(k.count("n"), func() {
+		x := src.load(0).atLeast(k.float(lowest)).atMost(k.float(highest))
+		shifted := x.mul(k.float(math.Log2E)).add(k.float(rounder))
+		exponent := shifted.sub(k.float(rounder))
+		f := x.sub(exponent.mul(k.float(ln2High))).sub(exponent.mul(k.float(math.Ln2 - ln2High)))
+		dst.store(0, f.polynomial(curve).mul(f).add(k.float(1)).intAdd(shifted.shiftLeft(mantissaBits)))
+		dst.advance(1)
+		src.advance(1)
 	})
 }
 

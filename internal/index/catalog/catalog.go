@@ -33,8 +33,10 @@ const (
 
 	// absent marks the end offset of a string that its row lacks. What is stored in its place is the reason, if any.
 	absent = 1 << 63
-	// beforeParts stands between a path and what a cell has beside it: parts, inline numbers or items. No path holds it.
+	// beforeParts stands between a path and what a cell has beside it: tracks, inline numbers or items. No path holds it.
 	beforeParts = "\x00"
+	// One of these starts what a single source has beside its path.
+	tracksTag, inlineTag = "T", "I"
 )
 
 // Header is what a catalog knows beside its rows.
@@ -350,11 +352,13 @@ func (c *Catalog) Source(column ColumnID, row RowID) Source {
 	source := Source{Extent: c.Extent(column, row), Location: c.columns[column].locations[row]}
 	path, rest, _ := strings.Cut(stored, beforeParts)
 	source.Path = path
-	switch {
-	case source.Encoding != 0:
-		source.Inline = rest
-	case c.Columns[column].Kind != AudioList:
-		source.Parts = rest
+	if c.Columns[column].Kind == AudioList {
+		return source
+	}
+	if tracks, isMix := strings.CutPrefix(rest, tracksTag); isMix {
+		source.Tracks = tracks
+	} else {
+		source.Inline = strings.TrimPrefix(rest, inlineTag)
 	}
 	return source
 }

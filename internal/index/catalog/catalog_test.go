@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/speechfeed/speechfeed/pkg/example"
 )
 
 var sampleSource = Source{Path: "/data/a.tar", Extent: Extent{Length: 9, Width: 2, Rate: 8000, PCM16: 1}, Location: Location{FileSize: 100, Offset: 10, Size: 50, Start: 3}}
@@ -120,30 +123,39 @@ func TestAnUnfitTextGivesItsReason(t *testing.T) {
 	}
 }
 
-func TestAnAverageKeepsItsFilesThroughACutAndACatalog(t *testing.T) {
-	first := Source{Path: "/a.wav", Extent: Extent{Length: 8100, Width: 1, Rate: 8000}}
-	second := Source{Path: "/b.wav", Extent: Extent{Length: 8000, Width: 2, Rate: 8000, Channel: 2}, Location: Location{FileSize: 7, Start: 30}}
-	digests := map[string]bool{}
-	for _, second.Channel = range []uint8{1, 2} {
-		average, err := Average(first, second)
-		if err != nil || average.Length != 8000 {
-			t.Fatalf("%d samples, %v", average.Length, err)
-		}
-		average.Start, average.Length = 100, 50
-		c := catalogOf(t, func(r *Row) { r.SetSource("audio", Audio, average) })
-		want := []Source{first, second}
-		want[0].Start, want[0].Length, want[0].Channel, want[1].Start, want[1].Length = 100, 50, AllChannels, 130, 50
-		if stored := c.Source(0, 0); stored.Path != first.Path || !slices.Equal(stored.Averaged(), want) {
-			t.Errorf("%q has the parts %+v", stored.Path, stored.Averaged())
-		}
-		digests[c.Digest] = true
+func TestAMixComesBackFromACatalogAndItsDigestCoversAllButItsPaths(t *testing.T) {
+	describe := func(change func(outer, inner *Track)) (Mix, Source) {
+		file := Source{Path: "/b.wav", Extent: Extent{Length: 8000, Width: 2, Rate: 8000, Channel: 2}, Location: Location{FileSize: 7, Start: 30}}
+		inner := Track{Source: file, Length: 4000, Operations: []Operation{
+			{Kind: example.Resample, Length: 4000, From: 2, To: 1}, {Kind: example.Scale, Length: 4000, Factor: 0.5},
+			{Kind: example.Reverberate, Length: 4000, Response: file, KeepsEnergy: true},
+		}}
+		outer := Track{Offset: 9, Length: 4000, Operations: []Operation{}, Gain: example.Gain{SNR: -3.5, HasSNR: true, Muted: true}}
+		change(&outer, &inner)
+		outer.Source = Mixed(Mix{Length: 4000, Fill: -2, Tracks: []Track{inner}}, Extent{Width: 1, Rate: 4000})
+		mix := Mix{Joining: example.Summed, Length: 4009, Tracks: []Track{outer}}
+		return mix, Mixed(mix, outer.Source.Extent)
 	}
-	if len(digests) != 2 {
-		t.Error("the digest ignores which channel a file gives")
+	digests := map[string]string{}
+	for name, change := range map[string]func(outer, inner *Track){
+		"nothing":  func(_, _ *Track) {},
+		"snr":      func(outer, _ *Track) { outer.SNR++ },
+		"offset":   func(outer, _ *Track) { outer.Offset-- },
+		"channel":  func(_, inner *Track) { inner.Source.Channel = 1 },
+		"factor":   func(_, inner *Track) { inner.Operations[1].Factor = 2 },
+		"response": func(_, inner *Track) { inner.Operations[2].Response.Start++ },
+		"path":     func(_, inner *Track) { inner.Source.Path = "/moved.wav" },
+	} {
+		mix, source := describe(change)
+		c := catalogOf(t, func(r *Row) { r.SetSource("audio", Audio, source) })
+		if stored := c.Source(0, 0); stored != source || !reflect.DeepEqual(stored.Mix(), mix) {
+			t.Errorf("with another %s, the mix comes back as %+v", name, stored.Mix())
+		}
+		digests[name] = c.Digest
 	}
-	for phrase, extent := range map[string]Extent{"one rate": {Length: 8100, Rate: 16000}, "one length": {Length: 9000, Rate: 8000}} {
-		if _, err := Average(first, Source{Path: "/b.wav", Extent: extent}); err == nil || !strings.Contains(err.Error(), phrase) {
-			t.Errorf("got %v, want %q", err, phrase)
+	for name, digest := range digests {
+		if same := digest == digests["nothing"]; same != (name == "nothing" || name == "path") {
+			t.Errorf("with another %s, the digest is the same: %t", name, same)
 		}
 	}
 }

@@ -46,6 +46,8 @@ type Column struct {
 	Kind Kind   `json:"kind"`
 	// Axes is 1 or 2 for a kept array, as the data has it, and 0 for all else.
 	Axes int `json:"axes,omitempty"`
+	// FrameRate is the frames a second of stored features, where their manifest tells it and all rows have the same. Otherwise it is 0.
+	FrameRate float64 `json:"frame_rate,omitempty"`
 }
 
 // Row is one utterance, as a manifest reader gives it.
@@ -117,6 +119,9 @@ func (r *Row) SetUnfitText(column, text, reason string) {
 	cell.Text, cell.Unfit = text, reason
 }
 
+// LeftOutColumn has, for each row that its format's options leave out, the reason under which it is counted.
+const LeftOutColumn = "left_out.reason"
+
 // SetSource gives the row audio or an array.
 func (r *Row) SetSource(column string, kind Kind, source Source) {
 	r.addCell(column, kind).Source = source
@@ -127,8 +132,8 @@ type Source struct {
 	Path string
 	Extent
 	Location
-	// Parts is empty unless [Average] made the source. Path and Location then describe the first file, and only [Source.Averaged] serves for reading.
-	Parts string
+	// Tracks is empty unless [Mixed] made the source. Path and Location then describe its first file, if it has one, and only [Source.Mix] serves for reading.
+	Tracks string
 	// Inline holds the numbers of an array that its manifest lists, row by row in a plain Encoding. Path then only names
 	// the manifest, and there is no Location. An array of Length 0 has no numbers anywhere.
 	Inline string
@@ -136,7 +141,7 @@ type Source struct {
 
 // Clone returns a source that stays valid after its catalog is closed.
 func (s Source) Clone() Source {
-	s.Path, s.Parts, s.Inline = strings.Clone(s.Path), strings.Clone(s.Parts), strings.Clone(s.Inline)
+	s.Path, s.Tracks, s.Inline = strings.Clone(s.Path), strings.Clone(s.Tracks), strings.Clone(s.Inline)
 	return s
 }
 

@@ -128,8 +128,10 @@ func (c *columnWriter) put(cell *Cell) {
 	case c.Kind == AudioList:
 		cell.Source.Extent = Extent{Length: uint32(len(cell.Items)), Width: 1}
 		c.strings.put(beforeParts+packSources(cell.Items), 0)
-	case cell.Source.Parts != "" || cell.Source.Inline != "":
-		c.strings.put(cell.Source.Path+beforeParts+cell.Source.Parts+cell.Source.Inline, 0)
+	case cell.Source.Tracks != "":
+		c.strings.put(cell.Source.Path+beforeParts+tracksTag+cell.Source.Tracks, 0)
+	case cell.Source.Inline != "":
+		c.strings.put(cell.Source.Path+beforeParts+inlineTag+cell.Source.Inline, 0)
 	default:
 		c.strings.put(cell.Source.Path, 0)
 	}
@@ -188,9 +190,9 @@ func (w *Writer) Add(row *Row) error {
 			w.digestOptional(column, cell)
 		}
 		if cell != nil && !column.Kind.IsText() {
-			w.digestFiles(&cell.Source)
+			cell.Source.EachFile(w.digestFile)
 			for i := range cell.Items {
-				w.digestFiles(&cell.Items[i])
+				cell.Items[i].EachFile(w.digestFile)
 			}
 		}
 	}
@@ -208,7 +210,7 @@ func (w *Writer) digestRow(row *Row) {
 			continue
 		}
 		w.digested = appendSource(appendDigested(w.digested, name), cmp.Or(cell.Text, cell.Source.Inline), &cell.Source)
-		for _, part := range append(cell.Source.Averaged(), cell.Items...) {
+		for _, part := range cell.Items {
 			w.digested = appendSource(w.digested, "", &part)
 		}
 	}
@@ -227,8 +229,8 @@ func (w *Writer) digestOptional(column *columnWriter, cell *Cell) {
 	column.optional.Write(w.digested)
 }
 
-// digestFiles must go on giving the same bytes for the same files, or running loaders would fail at an upgrade.
-func (w *Writer) digestFiles(s *Source) {
+// digestFile must go on giving the same bytes for the same files, or running loaders would fail at an upgrade.
+func (w *Writer) digestFile(s *Source) {
 	var remoteVersion int64
 	if pathname.IsURL(s.Path) {
 		remoteVersion = s.Modified
@@ -237,13 +239,15 @@ func (w *Writer) digestFiles(s *Source) {
 	}
 	w.digested = appendDigested(w.digested[:0], "", uint64(s.FileSize), uint64(s.Offset), uint64(s.Size), uint64(s.Checksum), uint64(remoteVersion))
 	w.filesDigest.Write(w.digested)
-	for _, part := range s.Averaged() {
-		w.digestFiles(&part)
-	}
 }
 
 func appendSource(out []byte, text string, s *Source) []byte {
-	return appendDigested(out, text, uint64(s.Length), uint64(s.Width)|uint64(s.Channel)<<32, uint64(s.Rate), uint64(s.Start))
+	out = appendDigested(out, text, uint64(s.Length), uint64(s.Width)|uint64(s.Channel)<<32, uint64(s.Rate), uint64(s.Start))
+	if s.Tracks == "" {
+		return out
+	}
+	mix := s.Mix()
+	return appendMix(out, &mix, func(out []byte, within *Source) []byte { return appendSource(out, "", within) })
 }
 
 func appendDigested(out []byte, text string, numbers ...uint64) []byte {
@@ -262,6 +266,9 @@ func (w *Writer) ensureColumn(want Column) error {
 		}
 		if column.Kind != want.Kind {
 			return fmt.Errorf("its %s is %s, but earlier utterances have %s there: list one kind in a job", want.Name, want.Kind, column.Kind)
+		}
+		if column.FrameRate != want.FrameRate {
+			column.FrameRate = 0
 		}
 		return nil
 	}

@@ -155,8 +155,24 @@ type Kaldi struct {
 
 // Lhotse is a Lhotse CutSet as JSON lines. `keep` and `columns` name the fields of a cut and of its first supervision, custom ones too.
 type Lhotse struct {
-	LabelOptions `yaml:",inline"`
+	CutOptions `yaml:",inline"`
 }
+
+// CutOptions are those of the formats that list Lhotse's cuts.
+type CutOptions struct {
+	LabelOptions `yaml:",inline"`
+	// Use is what is read of each cut: its audio, or its [stored features](lhotse.md#stored-features). The default is
+	// `audio`, unless the first cut has no recording.
+	Use string `yaml:"use" choices:"audio,features"`
+	// Supervisions, if it is `one`, leaves out and counts each cut that has not exactly one supervision, which spans it to within 20 ms.
+	Supervisions string `yaml:"supervisions" choices:"all,one"`
+}
+
+// These are choices of [CutOptions].
+const (
+	UseAudio, UseFeatures = "audio", "features"
+	OneSupervision        = "one"
+)
 
 // LibriSpeech is a folder that holds `LibriSpeech/SUBSET/SPEAKER/CHAPTER/KEY.flac`. Subsets come in the order listed, and inside
 // each the keys are sorted as text.
@@ -216,9 +232,10 @@ type Parquet struct {
 	DatasetOptions `yaml:",inline"`
 }
 
-// Shar is a folder in Lhotse's Shar form: cuts.N.jsonl.gz, each with its cuts' audio in recording.N.tar. The N may be absent.
+// Shar is a folder in Lhotse's Shar form: cuts.N.jsonl.gz, each with its cuts' audio in recording.N.tar or their
+// features in features.N.tar. The N may be absent.
 type Shar struct {
-	LabelOptions `yaml:",inline"`
+	CutOptions `yaml:",inline"`
 }
 
 // Shards is a list of tar files, one a line. Neighbouring members whose names
