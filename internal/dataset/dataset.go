@@ -164,6 +164,7 @@ func (d *Dataset) selectRows(j *job.Job, indexed *catalog.Catalog) (err error) {
 	if err := cmp.Or(checkKeysAreUnique(j, indexed), d.utterances.checkTexts(), checkCoverage(selected)); err != nil {
 		return err
 	}
+	selected.indexSummaries()
 	selected.partners = newPartners(d.utterances, selected.rows)
 	if err := selected.split(); err != nil {
 		return err
@@ -195,7 +196,7 @@ func (d *Dataset) summarize(ignoredKeys []string) error {
 	d.summary.Warnings = slices.Concat(
 		u.catalog.Notes, u.Pipeline.Warnings(), first.windowWarnings(), evaluationWarnings(u.Job, ignoredKeys), d.corpora.warnings(),
 		leftOutWarnings("", "utterance", d.unreadable.count(), d.Unreadable(examplesShown)),
-		first.leftOut.warnings(u.catalog), first.oversizeWarnings(), first.perGroupWarnings())
+		first.leftOut.warnings(u.catalog), first.oversizeWarnings(), first.labelWarnings(), first.perGroupWarnings())
 	for i, warning := range d.summary.Warnings {
 		d.summary.Warnings[i] = pathname.Redact(warning)
 	}

@@ -83,6 +83,10 @@ func (m *measurement) add(r *featurize.Row, s *selection, nth selectedIndex) (ke
 	if ctc := m.Job.Filter.CTC; ctc != nil && reason == "" {
 		reason = ctc.Refuses(r.Values[m.roles.signal].Length, int(s.ctcFrames[nth]))
 	}
+	if m.roles.tokensFollowSignals && err == nil && reason == "" {
+		seconds, _ := m.storedSeconds(r, row) // The selection has checked it.
+		reason = s.filterTokens(r, seconds*m.roles.limits.TicksPerSecond)
+	}
 	if m.Job.Batch.Pack != nil && err == nil && reason == "" && r.Values[m.roles.tokens].Length == 0 {
 		err = errEmptyExample
 	}
@@ -112,13 +116,15 @@ func (m *measurement) secondsRead(r *featurize.Row, row catalog.RowID) float64 {
 	return seconds
 }
 
-// timeOf returns what a predicted row counts for in a mix: its seconds or, where the data tells none, its frames.
+// timeOf returns what a predicted row counts for in a mix: its seconds or, where the data tells none, its chat's tokens or its frames.
 func (m *measurement) timeOf(r *featurize.Row, storedSeconds float64) float64 {
 	switch audio := m.roles.audio; {
 	case audio != order.Absent:
 		return float64(r.Values[audio].Length) / float64(max(r.Values[audio].Rate, 1))
 	case m.roles.seconds != order.Absent:
 		return storedSeconds
+	case m.roles.losses != order.Absent:
+		return float64(r.Values[m.roles.tokens].Length)
 	default:
 		frames, _ := m.roles.quantity(r, m.roles.signal) // appendItem reports the error.
 		return frames
@@ -184,6 +190,22 @@ func (m *measurement) windowWarnings() []string {
 	}
 	return []string{fmt.Sprintf("a batch.shard_window of %s holds only about %s, so batches will be short or much padded: raise it",
 		plural.Count(window, "file"), plural.Count(rows*window/shards, "utterance"))}
+}
+
+// labelWarnings tells of the chats from which training learns nothing, as when the data has another name for the assistant.
+func (m *measurement) labelWarnings() []string {
+	first := slices.Index(m.tokens, 0)
+	if m.roles.losses == order.Absent || !m.Job.Training() || first < 0 {
+		return nil
+	}
+	count := 0
+	for _, labels := range m.tokens[first:] {
+		if labels == 0 {
+			count++
+		}
+	}
+	return []string{fmt.Sprintf(`no label bears loss in %s, for lack of a message with the role "assistant"; the first is %s`,
+		plural.Count(count, "chat"), m.catalog.Describe(m.rows[first]))}
 }
 
 // explainOversize says in the job's words why an utterance fits in no batch.

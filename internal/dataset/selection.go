@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -35,6 +36,7 @@ type selection struct {
 	// textLengths has their lengths, row after row, so len(fromText) entries for each of rows.
 	fromText    []int
 	textLengths []uint32
+	summaries   summaries
 	// ctcFrames has, for each of rows, the fewest frames that its tokens can be aligned to. It is nil without filter.ctc.
 	ctcFrames []uint32
 
@@ -62,6 +64,9 @@ func newSelection(u *utterances) *selection {
 	for i := range s.Values {
 		if s.Pipeline.FromText(i) && s.Pipeline.FeedsSignals(i) && s.Values[i].Kind.HasSteps() && !slices.Contains(s.fromText, i) {
 			s.fromText = append(s.fromText, i)
+		}
+		if s.Pipeline.Summarizes(i) {
+			s.summaries.values = append(s.summaries.values, i)
 		}
 		if s.Pipeline.LimitsUnknown(i) {
 			s.checked = append(s.checked, i)
@@ -108,6 +113,7 @@ func selectAll(u *utterances) (*selection, error) {
 	for _, part := range parts {
 		whole.rows = append(whole.rows, part.rows...)
 		whole.textLengths = append(whole.textLengths, part.textLengths...)
+		whole.summaries.numbers = append(whole.summaries.numbers, part.summaries.numbers...)
 		whole.ctcFrames = append(whole.ctcFrames, part.ctcFrames...)
 		whole.faults = append(whole.faults, part.faults...)
 		whole.leftOut.join(part.leftOut)
@@ -139,12 +145,18 @@ func (s *selection) add(r *featurize.Row, row catalog.RowID, readsText bool) err
 	if readsText {
 		err = s.Pipeline.PredictText(r)
 	}
+	if unreadable, isFault := errors.AsType[*featurize.Unreadable](err); isFault {
+		s.faults = append(s.faults, fault{row, unreadable.Reason})
+		return nil
+	}
 	covered := &s.coverage[s.sourceOf(row)]
 	if err == nil {
 		for i, index := range s.checked {
 			covered.Checked[i].add(tokenCountOf(&r.Values[index]))
 		}
 		s.revised = s.revised || s.Pipeline.Revised(r)
+	}
+	if err == nil && !s.roles.tokensFollowSignals {
 		reason = s.filterTokens(r, ticks)
 	}
 	kept, err = s.leftOut.keeps(row, reason, err)
@@ -155,6 +167,7 @@ func (s *selection) add(r *featurize.Row, row catalog.RowID, readsText bool) err
 	for _, index := range s.fromText {
 		s.textLengths = append(s.textLengths, uint32(r.Values[index].Length))
 	}
+	s.summaries.add(r)
 	if index := s.roles.totalled.Tokens; index != order.Absent {
 		covered.Selected.add(tokenCountOf(&r.Values[index]))
 	}
@@ -175,6 +188,7 @@ func (s *selection) load(c *cursor, nth selectedIndex, epoch, turnNumber int) (r
 	for k, index := range s.fromText {
 		c.Values[index].Length = int(s.textLengths[int(nth)*len(s.fromText)+k])
 	}
+	s.summaries.load(c.Row, row)
 	return row
 }
 

@@ -35,9 +35,10 @@ func cachedSelection(u *utterances, log hclog.Logger) (*selection, error) {
 		return nil, err
 	}
 	// The digest leaves out the options that only decide whether a job is refused, and the selection finds that out.
-	name := fmt.Sprintf("selection-%.16x", sha256.Sum256(fmt.Appendln(nil, selectionVersion, order.OutputVersion, digest, u.Job.Text, u.Job.Stages, u.Loaded, u.Values, s.fromText)))
+	name := fmt.Sprintf("selection-%.16x", sha256.Sum256(fmt.Appendln(nil, selectionVersion, order.OutputVersion, digest, u.Job.Text, u.Job.Stages, u.Loaded, u.Values, s.fromText,
+		u.Job.Batch.Pack != nil))) // A pack hides each example's first label.
 	var stored storedSelection
-	if u.catalog.LoadDerived(name, &stored, catalog.Derived(&s.rows), catalog.Derived(&s.textLengths), catalog.Derived(&s.ctcFrames)) {
+	if u.catalog.LoadDerived(name, &stored, catalog.Derived(&s.rows), catalog.Derived(&s.textLengths), catalog.Derived(&s.ctcFrames), catalog.Derived(&s.summaries.numbers)) {
 		s.faults, s.leftOut, s.coverage, s.revised = stored.Faults, stored.LeftOut, stored.Coverage, stored.Revised
 		return s, nil
 	}
@@ -45,7 +46,7 @@ func cachedSelection(u *utterances, log hclog.Logger) (*selection, error) {
 		return nil, err
 	}
 	stored = storedSelection{s.faults, s.leftOut, s.coverage, s.revised}
-	if err := u.catalog.SaveDerived(name, stored, catalog.Derived(&s.rows), catalog.Derived(&s.textLengths), catalog.Derived(&s.ctcFrames)); err != nil {
+	if err := u.catalog.SaveDerived(name, stored, catalog.Derived(&s.rows), catalog.Derived(&s.textLengths), catalog.Derived(&s.ctcFrames), catalog.Derived(&s.summaries.numbers)); err != nil {
 		log.Warn("token counts cannot be cached, so each open counts them again", "because", err)
 	}
 	return s, nil

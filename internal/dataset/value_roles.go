@@ -36,6 +36,10 @@ type valueRoles struct {
 
 	// audio, frames and tokens are the values with the usual names, if they are of a kind that can be measured.
 	audio, frames, tokens int
+	// losses is those of a chat's labels that bear loss.
+	losses int
+	// tokensFollowSignals says that only an epoch's measurement tells the tokens' length, so the filter must wait for that.
+	tokensFollowSignals bool
 	// signal is what the model takes in: the features, or else the audio, or else what stands for them.
 	signal int
 	// length is what the plan sorts and budgets. The others are named after their keys under batch.
@@ -68,6 +72,7 @@ func newValueRoles(p *order.Program) (*valueRoles, error) {
 	if stored := p.Column(job.FeaturesValue); filter.SecondsFrom == "" && v.seconds == order.Absent && stored != order.Absent && p.Columns[stored].FrameRate > 0 {
 		v.seconds = p.Column(job.SecondsValue)
 	}
+	v.findChat()
 	v.samples = v.seconds
 	if v.seconds != order.Absent && v.Columns[v.seconds].Kind.IsText() {
 		v.samples = v.Column(job.AudioValue)
@@ -93,6 +98,15 @@ func newValueRoles(p *order.Program) (*valueRoles, error) {
 	return v, cmp.Or(v.findBatchRoles(), v.findPackedAudio())
 }
 
+// findChat takes the tokens of the job's first chat for the job's own, unless others have the usual name.
+func (v *valueRoles) findChat() {
+	v.losses = order.Absent
+	if tokens, losses, found := v.Pipeline.Chat(); found && (v.tokens == order.Absent || v.tokens == tokens) {
+		v.tokens, v.losses = tokens, losses
+	}
+	v.tokensFollowSignals = v.tokens >= len(v.Columns) && !v.Pipeline.FromText(v.tokens)
+}
+
 // findBatchRoles finds the values that the keys under batch measure.
 func (v *valueRoles) findBatchRoles() error {
 	batch := &v.Job.Batch
@@ -115,7 +129,7 @@ func (v *valueRoles) findBatchRoles() error {
 			return strict.Errorf("batch", "it limits tokens or labels, but the job makes no tokens: add text, or name batch.labels")
 		}
 	}
-	if v.labels == order.Absent && batch.MaxElements > 0 {
+	if v.labels == order.Absent && (batch.MaxElements > 0 || v.losses != order.Absent) {
 		v.labels = v.tokens
 	}
 	var missing string
@@ -129,6 +143,8 @@ func (v *valueRoles) findBatchRoles() error {
 		v.length, missing = v.Pipeline.Mixture(v.FirstValue(job.AudioValue)), "max_seconds needs audio, which the data lacks: use max_frames"
 	case batch.InFrames():
 		v.length, missing = v.frames, "max_frames needs features: add a stage such as fbank, or use max_seconds"
+	case v.losses != order.Absent:
+		v.length = v.tokens // They hold a place for each frame that the model makes of the audio.
 	default:
 		v.length, missing = v.signal, "there is neither audio nor an array to measure: set length"
 		if v.length == order.Absent {
@@ -173,6 +189,9 @@ func (v *valueRoles) totalledValues() order.Totalled {
 	}
 	if delivered := v.Collator.Tokens(); len(delivered) > 0 && !v.Collator.Delivers(t.Tokens) {
 		t.Tokens = delivered[0]
+	}
+	if v.losses != order.Absent {
+		t.Tokens = v.losses
 	}
 	return t
 }

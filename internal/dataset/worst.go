@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/speechfeed/speechfeed/internal/dataset/overview"
+	"github.com/speechfeed/speechfeed/internal/order"
 	"github.com/speechfeed/speechfeed/pkg/plan"
 )
 
@@ -47,6 +48,9 @@ func paddedShapeOf(items *ItemList, planned plan.Batch) paddedShape {
 	for _, item := range ItemsOf(planned) {
 		if !hasStandIn || !items.Skips(item) {
 			frames, tokens := items.measured.sizeOf(item)
+			if items.measured.roles.losses != order.Absent {
+				tokens = items.measured.items.Labels[item] // Memory grows with all of a chat's tokens, and not only those that bear loss.
+			}
 			mostFrames, mostTokens = max(mostFrames, frames), max(mostTokens, tokens)
 		}
 		if length := float64(items.measured.items.Lengths[item]); items.measured.Job.Batch.Pack != nil {

@@ -117,6 +117,9 @@ func (in *Inspection) describe(indexed *catalog.Catalog, position int, listed ca
 	described.Texts = slices.DeleteFunc(described.Texts, func(t NamedText) bool { return t.Name == job.KeysField })
 	slices.SortFunc(described.Texts, func(a, b NamedText) int { return cmp.Compare(a.Name, b.Name) })
 	for i, column := range catalog.EachColumn(p.Columns) {
+		if p.Pipeline.Computes(column.Name) {
+			continue
+		}
 		text, present := indexed.Text(i, listed)
 		if named := (NamedText{column.Name, text}); present && p.Values[i].Kind.Spelled() && !slices.Contains(described.Texts, named) {
 			described.Texts = append(described.Texts, named)
@@ -232,10 +235,11 @@ type Trace struct {
 	// Stored is what the row reads of its audio, and Staged its audio after all stages.
 	Stored, Staged []Series
 	Draws          []maker.Draw
+	Chats          [][]featurize.ChatToken
 }
 
 // Trace makes the row at a position again, and records its audio and its draws.
 func (in *Inspection) Trace(ctx context.Context, position int) (Trace, error) {
 	made, err := in.made.Trace(ctx, position)
-	return Trace{Stored: audioSeries(made.Stored), Staged: audioSeries(made.Staged), Draws: made.Draws}, err
+	return Trace{Stored: audioSeries(made.Stored), Staged: audioSeries(made.Staged), Draws: made.Draws, Chats: made.Chats}, err
 }

@@ -139,7 +139,11 @@ func histograms(e *dataset.Epoch) []*Histogram {
 		all = append(all, &Histogram{Unit: "frames", scale: 1, sizes: frames.ByItem})
 	}
 	if tokens.Value != order.Absent && tokens.Value != planned.Value {
-		all = append(all, &Histogram{Unit: "tokens", scale: 1, sizes: tokens.ByItem})
+		unit := "tokens"
+		if _, losses, isChat := p.Pipeline.Chat(); isChat && losses == tokens.Value {
+			unit = "labels that bear loss"
+		}
+		all = append(all, &Histogram{Unit: unit, scale: 1, sizes: tokens.ByItem})
 	}
 	for _, h := range all {
 		most := slices.Max(h.sizes)

@@ -43,7 +43,7 @@ type Batch struct {
 	Last plan.Last `yaml:"last,omitempty"`
 
 	// Length names what `max_padded` and the sort measure: a value, by its length after all stages, or a column
-	// of numbers. The default is the features, or else the audio.
+	// of numbers. The default is a chat's tokens, or else the features, or else the audio.
 	Length string `yaml:"length,omitempty"`
 	// Labels names a second length in the same way. The default is the tokens.
 	Labels string `yaml:"labels,omitempty"`

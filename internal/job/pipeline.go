@@ -145,8 +145,11 @@ func (j *Job) defaultFields(pipeline *featurize.Pipeline) (fields []featurize.Fi
 	if has(TokensValue) || j.Fields != nil {
 		add(TextValue, TextValue)
 	}
+	_, _, chats := pipeline.Chat()
 	for _, kept := range j.KeptColumns() {
-		add(kept.Name, kept.Name)
+		if kept.Type != ChatType || !chats {
+			add(kept.Name, kept.Name)
+		}
 	}
 	for _, name := range pipeline.Offered() {
 		add(name, name)

@@ -42,6 +42,7 @@ type Trace struct {
 	// Stored is what the row reads of its audio, and Staged its audio after all stages.
 	Stored, Staged []Audio
 	Draws          []Draw
+	Chats          [][]featurize.ChatToken
 }
 
 // Audio is the samples of one of a row's values.
@@ -90,7 +91,8 @@ func (in *Inspection) Trace(ctx context.Context, position int) (trace Trace, err
 			}
 		}
 	}
-	return trace, nil
+	trace.Chats, err = p.Pipeline.ChatTokens(r.input.Row)
+	return trace, err
 }
 
 // appendAudio appends a copy of each channel of a value, or of an item of a list.

@@ -90,8 +90,8 @@ func (r *rowMaker) redraw(task *rowTask) {
 func (r *rowMaker) loadAndApply(ctx context.Context, task *rowTask) error {
 	row := task.row
 	r.input.Set(task.epoch, row.Row)
-	r.input.Redraws, row.badRecordings = row.Redraws, nil
 	r.recordings.release(0)
+	r.input.Redraws, r.input.Invalid, row.badRecordings = row.Redraws, !row.Valid, nil
 	for k := range row.Reads {
 		load := r.loadValue
 		if row.Reads[k].Value == order.Absent {

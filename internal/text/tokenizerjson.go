@@ -88,3 +88,19 @@ func (m *Model) Locate(dst []LocatedToken, s string, plain []Range) ([]LocatedTo
 
 // IsSpecial reports whether id is that of an added token which a tokenizer.json marks as special.
 func (m *Model) IsSpecial(id int32) bool { return m.json != nil && m.json.IsSpecial(id) }
+
+// Guard keeps an added token of a tokenizer.json out of the plain ranges of [Model.Locate], even if
+// it is not special, and returns its id. It must be called before the model is shared.
+func (m *Model) Guard(token string) (id int64, isAdded bool) {
+	id, known := m.ID(token)
+	return id, known && m.json.Guard(int32(id))
+}
+
+// Guarded lists the tokens of a tokenizer.json that plain text never becomes.
+func (m *Model) Guarded() []string { return m.json.Guarded() }
+
+// Size is one more than the largest id of a tokenizer.json.
+func (m *Model) Size() int { return m.json.Size() }
+
+// Symbol returns the name of an id that [Model.Locate] gave.
+func (m *Model) Symbol(id int32) string { return m.json.Symbol(id) }

@@ -39,18 +39,17 @@ func New(options Options) (*Pipeline, error) {
 	}
 	b := &builder{Options: options, pipeline: p, seen: map[string]uint64{}}
 	for i, spec := range options.Stages {
+		b.position = i
 		steps, err := b.bind(spec, nil, true)
 		if err != nil {
 			return nil, strict.At(err, i)
 		}
 		for _, s := range steps {
-			if s.readsSignal {
-				p.signalSteps = append(p.signalSteps, s)
-			} else {
-				p.textSteps = append(p.textSteps, s)
-			}
-			p.outerSteps = append(p.outerSteps, s)
+			p.addOuter(s)
 		}
+	}
+	if err := b.finishLaterParts(); err != nil {
+		return nil, err
 	}
 	for slot, value := range p.values {
 		if value.Kind == Segments {
@@ -67,6 +66,9 @@ type builder struct {
 	// seen counts the stages of each name so far, and total those of any.
 	seen  map[string]uint64
 	total int
+	// position is that of the stage that is being bound, in the job's list.
+	position int
+	later    []*laterPart
 }
 
 // bind returns the steps that a stage runs as: one for each value that it lists, or none in a mode in which it does not run.
@@ -135,7 +137,7 @@ func (b *Binder) finishValues() error {
 		if values[read].Channels && !s.takesChannels {
 			return fmt.Errorf("it takes one channel, but channel: all keeps those of %s apart: choose a channel, or mix them", values[read].Name)
 		}
-		if values[read].List {
+		if values[read].List && !s.takesLists {
 			s.lists = append(s.lists, read)
 		}
 		s.readsSignal = s.readsSignal || !values[read].fromText

@@ -54,6 +54,8 @@ type slotInfo struct {
 	used bool
 	// fromText says that the value depends on the row's texts alone, and so is the same in every epoch.
 	fromText bool
+	// summary says that a later step's Predict reads its numbers. See [Pipeline.Summarizes].
+	summary bool
 	// supplied says that the caller fills the value: it is an input, or belongs to a partner row.
 	supplied bool
 	// offered says that batches deliver the value unless the job lists their fields.

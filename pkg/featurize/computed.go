@@ -19,6 +19,9 @@ type ComputedInput struct {
 // ComputedInputs lists those that the stages ask for. A pipeline with [Options.AnyInputs] tells them before they are there.
 func (p *Pipeline) ComputedInputs() []ComputedInput { return p.computedInputs }
 
+// Computes reports whether the input of that name is one that a stage has asked for, and so means nothing to others.
+func (p *Pipeline) Computes(name string) bool { return slices.Contains(p.computedNames, name) }
+
 // computedText binds, for reading, the text that a function makes of some columns when the data is indexed.
 func (b *Binder) computedText(f python.Function, option string, from ...string) Slot {
 	p := b.pipeline
@@ -30,6 +33,7 @@ func (b *Binder) computedText(f python.Function, option string, from ...string) 
 		}
 	}
 	name := fmt.Sprintf("%s.%.6x", b.step.name, sha256.Sum256(fmt.Appendf(nil, "%q %q %s %q", f.Call, f.Source, f.Keywords(), from)))
+	p.computedNames = append(p.computedNames, name)
 	if p.lacks(name) {
 		p.computedInputs = append(p.computedInputs, ComputedInput{Name: name, Function: f, From: from})
 	}

@@ -18,6 +18,11 @@
 // that cuts or changes speed binds all of it as a [Timeline], and moves it with one map, so the
 // parts of a row cannot drift apart. Of a value that is cut, the caller need load only [Row.Needs].
 //
+// # Packs
+//
+// Under a [Packing], the tokens and labels of several rows lie end to end. A [Tensor] says which of its numbers
+// each row fills, so rows are written alike whether they are padded or packed.
+//
 // # Stages
 //
 // Stages have the names and options of a job file, which docs/reference.md lists. Each is a [Stage],

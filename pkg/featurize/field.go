@@ -40,7 +40,7 @@ type Field struct {
 	Take Take `yaml:"take,omitempty"`
 	// Type is the tensor's element type. The default is `int64` for integers and lengths, `float32` for a number, and the job's `dtype` for other floats.
 	Type string `yaml:"type,omitempty" choices:"float32,float16,bfloat16,int32,int64"`
-	// Pad fills each row past its length.
+	// Pad fills each row past its length. The default is 0, and −100 for the labels of a `chat`.
 	Pad float64 `yaml:"pad,omitempty"`
 	// SampleScale, if set, multiplies audio: 32768 gives the 16-bit scale. It leaves other kinds alone.
 	SampleScale float64 `yaml:"sample_scale,omitempty"`
@@ -70,7 +70,7 @@ func (p *Pipeline) UsualFields(name, stem string) []Field {
 		return nil
 	}
 	fields := []Field{{Name: name}}
-	if value.Kind.HasSteps() {
+	if value.Kind.HasSteps() && p.labelledBy(Slot(index)) == nil {
 		fields = append(fields, Field{Name: stem + "_lengths", From: name, Take: Length})
 	}
 	if value.List {
@@ -123,6 +123,9 @@ func (p *Pipeline) bindField(config Field, floatType string) (field, error) {
 		takes = append(takes, MultiHot)
 	case f.Take == MultiHot:
 		return f, strict.Errorf("take", "multi_hot needs to know all ids, but no table numbers %q: make it with the stage tokenize", f.column.Name)
+	}
+	if p.labelledBy(f.value) != nil {
+		f.Pad = cmp.Or(f.Pad, ignoredLabel)
 	}
 	f.From, f.Take = "", cmp.Or(f.Take, takes[0])
 	types := []string{"float32", "float16", "bfloat16"}

@@ -41,7 +41,8 @@ func (c *Collator) bindPacks() error {
 	c.packed = Slot(index)
 	for i := range c.tensors {
 		f := &c.tensors[i]
-		f.packed = f.Take == Padded && f.value == c.packed
+		chat := p.labelledBy(f.value)
+		f.packed = f.Take == Padded && (f.value == c.packed || chat != nil && chat.tokens == c.packed)
 	}
 	for _, config := range PackFields {
 		c.tensors = append(c.tensors, field{Field: config, value: c.packed, column: p.values[index].Column, packed: config.Take == positions})

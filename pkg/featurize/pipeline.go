@@ -29,9 +29,11 @@ type Pipeline struct {
 	corpora    []*corpusBinding
 	partners   []*partner
 	autoTables []*AutoTable
+	chats      []*chatExpander
 	packing    Packing
 
 	computedInputs []ComputedInput
+	computedNames  []string
 
 	// mu guards warnings. Nothing else changes once rows are predicted.
 	mu       sync.Mutex
@@ -43,6 +45,16 @@ func (p *Pipeline) add(s *step) {
 	if _, isOneOf := s.Stage.(*oneOf); !isOneOf {
 		p.steps = append(p.steps, s)
 	}
+}
+
+// addOuter puts a step that no one_of lists among those that run.
+func (p *Pipeline) addOuter(s *step) {
+	if s.readsSignal {
+		p.signalSteps = append(p.signalSteps, s)
+	} else {
+		p.textSteps = append(p.textSteps, s)
+	}
+	p.outerSteps = append(p.outerSteps, s)
 }
 
 // Values lists a row's values: the inputs, then what the stages add.
@@ -174,6 +186,12 @@ func (p *Pipeline) FromText(index int) bool { return index >= p.inputs && p.valu
 // FeedsSignals reports whether PredictSignals needs the shape of the value at index.
 func (p *Pipeline) FeedsSignals(index int) bool {
 	return slices.ContainsFunc(p.steps, func(s *step) bool { return s.readsSignal && slices.Contains(s.reads, Slot(index)) })
+}
+
+// Summarizes reports whether PredictSignals needs the numbers of the value at index too, which PredictText has made.
+// They are few, and each fits in a uint32.
+func (p *Pipeline) Summarizes(index int) bool {
+	return p.values[index].summary && p.FeedsSignals(index)
 }
 
 // Apply runs the stages on a row that Predict accepts. The caller sets the shapes

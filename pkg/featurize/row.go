@@ -19,6 +19,8 @@ type Row struct {
 	Piece int
 	// Redraws counts how often [Pipeline.Apply] has returned [ErrRedraw] for the row.
 	Redraws int
+	// Invalid says that the row will have valid = 0, so that none of its labels may bear loss.
+	Invalid bool
 	// Longest replaces each draw that decides a length by the one that gives the most. It is for [Pipeline.Predict] only.
 	Longest bool
 

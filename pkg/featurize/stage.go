@@ -68,6 +68,12 @@ type Unusable struct {
 // Error returns the reason.
 func (u *Unusable) Error() string { return u.Reason }
 
+// Unreadable says, from a stage that reads only text, that an utterance's own data is at fault. It then counts for max_errors.
+type Unreadable struct{ Reason string }
+
+// Error returns the reason.
+func (u *Unreadable) Error() string { return u.Reason }
+
 // ErrRedraw is how [Pipeline.Apply] asks for another stretch of the row, as this one has proved silent.
 // The caller raises [Row.Redraws] and starts again at [Pipeline.Predict], which gives the same shapes.
 // If that leaves the row out, the caller raises it again. After a few times both succeed.

@@ -10,6 +10,7 @@ var stageDefaults = map[string]func() Stage{
 	"activity":       defaultActivity,
 	"add":            defaultAdd,
 	"as_frames":      defaultAsFrames,
+	"chat":           defaultChat,
 	"chunk":          defaultChunk,
 	"clip":           defaultClip,
 	"cmvn":           defaultCMVN,

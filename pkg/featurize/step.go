@@ -29,6 +29,8 @@ type step struct {
 	reads, writes []Slot
 	// lists are those of them that are lists.
 	lists []Slot
+	// takesLists says that the stage runs once, on its lists as wholes. It then has no lists here.
+	takesLists bool
 	// readsSignal says that the stage reads something that does not come from text alone.
 	readsSignal bool
 	// These are set by the binder's methods of the same names.

@@ -6,19 +6,17 @@ from typing import Any
 import accelerate
 import torch
 from accelerate import Accelerator
-from accelerate.utils import gather_object
+from accelerate.utils import extract_model_from_parallel, gather_object
 
 from speechfeed._adapters import check_version, next_pass_start
 from speechfeed._batch import Batch
 from speechfeed._job import Job
 from speechfeed._loader import Loader
 from speechfeed._messages import brief
+from speechfeed._model_arguments import IGNORED, ModelArguments, by_example
 from speechfeed._totals import Counts, SumOverRanks
 
 check_version(accelerate)
-
-IGNORED = -100
-"""What Hugging Face pads labels and predictions with."""
 
 
 def prepare(accelerator: Accelerator, job: Job, *, train: bool = True, **options: Any) -> Loader:
@@ -44,6 +42,18 @@ def prepare(accelerator: Accelerator, job: Job, *, train: bool = True, **options
     return loader
 
 
+def model_inputs(model: Any, batch: Batch) -> dict[str, Any]:
+    """Return the fields of `batch` that the model's `forward` names, for `model(**inputs)`.
+
+    The examples of a packed batch stay apart, and fields that hold no audio are left out.
+
+    Args:
+        model: A model, which may be prepared.
+        batch: A batch of tensors.
+    """
+    return ModelArguments(extract_model_from_parallel(model, keep_torch_compile=False)).of(batch)
+
+
 def gather_for_metrics(accelerator: Accelerator, batch: Batch, values: Any) -> Any:
     """Return the rows of `values` from all processes, in rank order and without filler rows.
 
@@ -51,12 +61,13 @@ def gather_for_metrics(accelerator: Accelerator, batch: Batch, values: Any) -> A
         accelerator: The one that the loader was prepared with.
         batch: This process's batch.
         values: A tensor or a list with one entry for each row of the batch, or a tuple or
-            dict of them. Tensors whose other sizes differ are padded with -100.
+            dict of them. Tensors whose other sizes differ are padded with -100. One with an
+            entry for each place of a packed batch gets a row for each example.
     """
     keep = batch["valid"].tolist()
     if accelerator.process_index % _peers_of(accelerator):
         keep = [0] * len(keep)
-    return gather_rows(accelerator, values, keep)
+    return gather_rows(accelerator, values, keep, batch)
 
 
 def _peers_of(accelerator: Accelerator) -> int:
@@ -71,12 +82,13 @@ def rank_arguments(accelerator: Accelerator, peers: int) -> dict[str, Any]:
     return {"rank": rank, "world_size": world_size}
 
 
-def gather_rows(accelerator: Accelerator, values: Any, keep: list[int]) -> Any:
+def gather_rows(accelerator: Accelerator, values: Any, keep: list[int], batch: Batch) -> Any:
     """Return the kept rows of all processes. `Accelerator.gather` needs equal shapes."""
     if isinstance(values, Mapping):
-        return {name: gather_rows(accelerator, part, keep) for name, part in values.items()}
+        return {name: gather_rows(accelerator, part, keep, batch) for name, part in values.items()}
     if isinstance(values, tuple):
-        return tuple(gather_rows(accelerator, part, keep) for part in values)
+        return tuple(gather_rows(accelerator, part, keep, batch) for part in values)
+    values = by_example(batch, values)
     is_tensor = isinstance(values, torch.Tensor) and values.ndim > 0
     if not (is_tensor or isinstance(values, list)) or len(values) != len(keep):
         raise ValueError(

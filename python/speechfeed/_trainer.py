@@ -205,6 +205,8 @@ class Trainer(transformers.Trainer):
         def weighted(model: Any, inputs: Any, *args: Any, **named: Any) -> Any:
             named["num_items_in_batch"] = self._count_for_own_loss(inputs)
             loss: Any = compute_loss(model, inputs, *args, **named)
+            if weight == 0:  # The mean over no labels is NaN.
+                loss = loss.nan_to_num()
             return loss if weight == 1 else loss * weight
 
         self.compute_loss = weighted  # type: ignore[method-assign]

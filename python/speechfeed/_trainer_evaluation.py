@@ -41,8 +41,9 @@ class Evaluation:
             for batch in self._loader:
                 inputs, self._share = self._inputs.split(batch)
                 keep = [real * self._is_first_peer for real in batch["valid"].tolist()]
-                self.keys += gather_rows(self._accelerator, batch["keys"], keep)
-                self._keep = [1] * sum(keep) or [0] * max(int(batch["valid"].sum()), 1)
+                self.keys += gather_rows(self._accelerator, batch["keys"], keep, batch)
+                self._batch = batch
+                self._keep = [keep[row] for row in self._inputs.given_rows(batch)]
                 self.end_of_dataloader = batch["step"] == self._length - 1
                 yield inputs
         finally:
@@ -52,7 +53,7 @@ class Evaluation:
         """Return all ranks' rows of what the model made of the latest batch."""
         if isinstance(values, list):  # Here that is several tensors, not a list of rows.
             values = tuple(values)
-        return gather_rows(self._accelerator, values, self._keep)
+        return gather_rows(self._accelerator, values, self._keep, self._batch)
 
     def add_loss(self, loss: torch.Tensor) -> None:
         """Count the model's loss on the latest batch."""
@@ -62,5 +63,5 @@ class Evaluation:
 
     def mean_loss(self) -> float | None:
         """Return the loss over all ranks and batches, or None if the model gave none."""
-        losses, items = gather_rows(self._accelerator, ([self._loss], [self._items]), [1])
+        losses, items = gather_rows(self._accelerator, ([self._loss], [self._items]), [1], {})
         return float(sum(losses) / sum(items)) if any(items) else None

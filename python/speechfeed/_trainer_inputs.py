@@ -1,18 +1,15 @@
 """What a Trainer's model gets of a batch, and how much its loss weighs."""
 
-import inspect
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from transformers.loss.loss_utils import LOSS_MAPPING
 
-from speechfeed._accelerate import IGNORED
 from speechfeed._batch import Batch
+from speechfeed._model_arguments import IGNORED, ModelArguments, is_packed
 
-# These are a batch's own, whatever a model calls its arguments.
-_NO_INPUTS = ("epoch", "step", "rank")
 _REQUIRED_FIELDS = ("valid", "keys", "epoch", "step")
 
 
@@ -37,10 +34,7 @@ class ModelInputs:
     def __init__(self, model: Any, label_names: Iterable[str], has_own_loss: bool) -> None:
         if hasattr(model, "get_base_model"):  # PEFT's wrappers take any argument.
             model = model.get_base_model()
-        self._model = type(model).__name__
-        self._main: str | None = getattr(model, "main_input_name", None)
-        taken = [*inspect.signature(model.forward).parameters, *label_names]
-        self._taken = [name for name in dict.fromkeys(taken) if name not in _NO_INPUTS]
+        self._arguments = ModelArguments(model, label_names)
         reduction = getattr(getattr(model, "config", None), "ctc_loss_reduction", None)
         self._is_ctc = bool(reduction)
         self._is_sum = reduction == "sum" and not has_own_loss
@@ -56,28 +50,40 @@ class ModelInputs:
             raise ValueError(
                 f"the transform dropped {dropped[0]!r}: have it return batch | {{...}}"
             )
-        inputs = {name: batch[name] for name in self._taken if name in batch}
-        if not inputs or (self._main in self._taken and self._main not in inputs):
-            raise ValueError(
-                f"{self._model} takes {', '.join(self._taken)}, but the batch has "
-                f"{', '.join(batch)}: name the model's arguments under collate in the job"
-            )
-        valid = batch["valid"].tolist()
-        rows = [row for row, real in enumerate(valid) if real]
+        inputs, valid = self._arguments.of(batch), batch["valid"].tolist()
+        rows = self.given_rows(batch)
         if len(rows) < len(valid):
-            inputs = {
-                k: _select_rows(value, rows or [0], len(valid)) for k, value in inputs.items()
-            }
-        return inputs, self.share(inputs.get("labels"), len(rows))
+            inputs = {k: _select_rows(value, rows, len(valid)) for k, value in inputs.items()}
+        return inputs, self.share(inputs.get("labels"), sum(valid))
+
+    def given_rows(self, batch: Batch) -> list[int]:
+        """Return the rows that the model gets.
+
+        A chat's filler has no labels and so may stay. It must: the batch's audio is flat, and
+        would no longer fit the placeholders.
+        """
+        valid, labels = batch["valid"].tolist(), batch.get("labels")
+        filler = [row for row, real in enumerate(valid) if not real]
+        if is_packed(batch) or (self._counts(labels) and (labels[filler] == IGNORED).all()):
+            return list(range(len(valid)))
+        return [row for row, real in enumerate(valid) if real] or [0]
+
+    def _counts(self, labels: Any) -> TypeGuard[torch.Tensor]:
+        """Return whether the loss is a mean over these labels."""
+        return _is_sequence(labels) and not self._is_ctc
 
     def share(self, labels: Any, rows: int) -> LossShare:
         """Return the share of so many real rows with these labels."""
-        if not isinstance(labels, torch.Tensor) or labels.ndim < 2 or labels.is_floating_point():
+        if not _is_sequence(labels):
             return LossShare(rows, is_sum=False)
         if self._is_ctc:
             return LossShare(rows, is_sum=self._is_sum)
         count = int((labels[:, self._first_label :] != IGNORED).sum()) if rows else 0
         return LossShare(count, is_sum=False)
+
+
+def _is_sequence(labels: Any) -> bool:
+    return isinstance(labels, torch.Tensor) and labels.ndim > 1 and not labels.is_floating_point()
 
 
 def _select_rows(value: Any, rows: list[int], size: int) -> Any:

@@ -1,13 +1,13 @@
-"""Hugging Face: `prepare` and `gather_for_metrics` for Accelerate, and two Trainers."""
+"""Hugging Face: `prepare` and its helpers for Accelerate, and two Trainers."""
 
 from typing import TYPE_CHECKING, Any
 
-from speechfeed._accelerate import gather_for_metrics, prepare
+from speechfeed._accelerate import gather_for_metrics, model_inputs, prepare
 
 if TYPE_CHECKING:
     from speechfeed._trainer import Seq2SeqTrainer, Trainer
 
-__all__ = ["Seq2SeqTrainer", "Trainer", "gather_for_metrics", "prepare"]
+__all__ = ["Seq2SeqTrainer", "Trainer", "gather_for_metrics", "model_inputs", "prepare"]
 
 
 def __dir__() -> list[str]:

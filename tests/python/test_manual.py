@@ -36,6 +36,7 @@ import yaml
 
 import launch
 import speechfeed
+from chat_model import AUDIO, chat_of, write_model, write_rows
 from conftest import BINARY, ROOT, voice, write_corpus, write_wav
 from lhotse_data import cut_of, write_icefall_data
 
@@ -111,6 +112,12 @@ def vocab_of(symbols):
     return {symbol: i for i, symbol in enumerate(symbols)}
 
 
+def write_chats(folder, rows):
+    write_model(folder)
+    chats = [{"messages": chat_of(AUDIO, r["txt"]), "audios": [r["wav"]]} for r in rows[:2]]
+    write_rows(folder / "chats.jsonl", chats)
+
+
 def write_toolkits_data(folder, rows):
     wenet = {
         "tokenizer": "char",
@@ -167,6 +174,7 @@ def corpus(tmp_path_factory, speechfeed_bin):
     rows = [{"key": k, "wav": f"{k}.wav", "txt": t} for k, t in zip(keys, TEXTS, strict=True)]
     write_manifests(folder, rows)
     write_vocabularies(folder)
+    write_chats(folder, rows)
     write_toolkits_data(folder, rows)
     launch.python(ROOT / "examples/make_task_data.py", folder / "data")
     job = {"stages": ["fbank"], "text": {"tokenizer": "bpe.model"}, "batch": {"size": 2}}

@@ -37,8 +37,12 @@ func (d *describer) special(name string) *form {
 		typeAlone := *result.key("type", nil).form
 		typeAlone.label = "a type"
 		return &form{entry: &form{either: []*form{&typeAlone, {object: result}}}}
-	case "job.Data.Set", "job.Group.Set", "python.Options.With":
+	case "job.Data.Set", "job.Group.Set", "python.Options.With", "featurize.chat.With":
 		return &form{entry: d.special("job.KeptColumn.Default"), label: "names and values"}
+	case "featurize.chat.Messages":
+		return &form{item: d.special("job.Data.Set"), label: "messages"}
+	case "featurize.chat.Expand":
+		return &form{entry: &form{object: d.objectOf(chatExpansion())}}
 	case "job.Filter.Where":
 		return &form{entry: &form{either: []*form{{item: text}, {object: d.objectOf(new(job.Condition))}}}}
 	case "job.KeptColumn.Default":
@@ -88,6 +92,12 @@ func ruleField(name string) reflect.Value {
 func pythonResult() any {
 	results, _ := reflect.TypeOf(featurize.Describe()["python"]).Elem().FieldByName("To")
 	return reflect.New(results.Type.Elem()).Interface()
+}
+
+// chatExpansion returns the struct that each placeholder of a chat decodes into.
+func chatExpansion() any {
+	expansions, _ := reflect.TypeOf(featurize.Describe()["chat"]).Elem().FieldByName("Expand")
+	return reflect.New(expansions.Type.Elem().Elem()).Interface()
 }
 
 // numberedSymbols returns the struct that a table's keys decode into.

@@ -30,6 +30,7 @@ type row struct {
 	Numbers  []Fact
 	Lists    []list
 	Pieces   []string
+	Chats    []chat
 	Pictures []picture
 	Players  []player
 	Draws    []Fact
@@ -64,6 +65,7 @@ func (r *row) render(ctx context.Context, out *bytes.Buffer, in *explain.Inspect
 		return err
 	}
 	r.addDraws(trace.Draws)
+	r.addChats(trace.Chats)
 	fields := in.Fields(r.Number)
 	audio := finalAudio(fields, trace.Staged)
 	r.addPictures(r.addFields(fields), audio, share/3)

@@ -3,6 +3,7 @@ package tokenizerjson
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"unicode"
 	"unicode/utf8"
 
@@ -120,4 +121,27 @@ func touchesWord(s []byte, start, end int) bool {
 	before, _ := utf8.DecodeLastRune(s[:start])
 	after, _ := utf8.DecodeRune(s[end:])
 	return isWordCharacter(before) || isWordCharacter(after)
+}
+
+// Guard keeps an added token from being found in plain text, as a special one is. It reports false for any other id.
+// It must be called before the tokenizer is shared.
+func (t *Tokenizer) Guard(id int32) bool {
+	token, isAdded := t.rawTokens.byID[id] // Both kinds of added token share the map.
+	if isAdded {
+		token.Special = true
+		t.rawTokens.byID[id] = token
+	}
+	return isAdded
+}
+
+// Guarded lists, sorted, the tokens that are not found in plain text.
+func (t *Tokenizer) Guarded() []string {
+	guarded := []string{}
+	for _, token := range t.rawTokens.byID {
+		if token.Special {
+			guarded = append(guarded, token.Content)
+		}
+	}
+	slices.Sort(guarded)
+	return guarded
 }
