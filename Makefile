@@ -44,10 +44,10 @@ test-race:
 
 # Real trainings and installations, which take minutes.
 test-training: build $(VENV)/.with-test test-nemo
-	$(VENV)/bin/python -m pytest tests/training --ignore tests/training/test_nemo_trainer.py
+	$(VENV)/bin/python -m pytest tests/training --ignore-glob "*/test_nemo_*"
 
 test-nemo: build .tools/nemo/.installed
-	.tools/nemo/bin/python -m pytest tests/training/test_nemo_trainer.py
+	.tools/nemo/bin/python -m pytest tests/training/test_nemo_*.py
 
 # The adapters on the oldest trainers that they accept. These go in front of the environment's own, with
 # the versions of other packages that they need. Plugins that the hidden versions declare would not load.
