@@ -204,6 +204,22 @@ func TestNemoBoundsTheSecondsAfterSpeed(t *testing.T) {
 	}
 }
 
+func TestNemoAddsNoiseOnlyInTraining(t *testing.T) {
+	f := nemoFolder(t)
+	writeNemoRows(f, "p", "")
+	writeNemoSegments(f, "noise", [2]int{1, 0}, [2]int{2, 0})
+	f.WriteLines("noise.yaml", "- {type: nemo, manifest_filepath: noise.json}")
+	const plain = "manifest_filepath: p.json, batch_size: 1, noise_mix_prob: 1"
+	clean := f.Open(nemoJob("train", nemoBPE, plain)).Batches(0)
+	for _, noises := range []string{"noise.json", "[[noise.json, 1], [p.json, 2]]", "noise.yaml", "{manifest_filepath: noise.json}"} {
+		for mode, wantClean := range map[string]bool{"train": false, "valid": true} {
+			if jobtest.Same(f.Open(nemoJob(mode, nemoBPE, plain+", noise_path: "+noises)).Batches(0), clean) != wantClean {
+				t.Errorf("with %s in the mode %s, the audio is clean: %t", noises, mode, !wantClean)
+			}
+		}
+	}
+}
+
 func TestNemoReadsOnlyItsOwnFields(t *testing.T) {
 	f := nemoFolder(t)
 	writeNemoRows(f, "p", `, "start": 0.02, "end": 0.05, "channel": 3`, `, "duration": 7`, `, "offset": 0, "duration": 0.05`)

@@ -103,7 +103,7 @@ def test_a_pool_gives_the_bytes_of_dump(tmp_path):
         write_manifest(tmp_path, name, 8, 10 * seconds)
     section = MIXES["groups"][0] | {"shuffle": True, "perturb_speed": True, "max_duration": 0.95}
     section |= {"bucket_duration_bins": [[0.3, 9], [1, 9]], "bucket_batch_size": [4, 2]}
-    section |= {"sample_rate": 8000}
+    section |= {"sample_rate": 8000, "noise_path": "c.json"}
     langs = {"en": write_tokenizer(tmp_path, "en.model", "hello")}
     config = {"train_ds": section, "tokenizer": {"type": "agg", "langs": langs}}
     job, got = write_job(tmp_path, recipe="nemo-asr", config=config), []

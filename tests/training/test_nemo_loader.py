@@ -8,6 +8,7 @@ from itertools import islice
 import lhotse
 import numpy as np
 import pytest
+import scipy.stats
 import sentencepiece
 from nemo.collections.asr.data.audio_to_text_lhotse import LhotseSpeechToTextBpeDataset
 from nemo.collections.common.data.lhotse import get_lhotse_dataloader_from_config
@@ -70,36 +71,64 @@ def corpus(tmp_path_factory):
     return folder
 
 
-def rows_of(batches):
-    """Returns each row's audio, by its tokens and its number of samples."""
-    return {
-        (tuple(tokens[:count].tolist()), int(samples)): np.array(audio[:samples].tolist())
-        for batch in batches
-        for audio, samples, tokens, count in zip(*batch, strict=True)
-    }
-
-
-@pytest.mark.parametrize("name", SECTIONS)
-def test_the_rows_are_nemos(name, corpus, monkeypatch, tmp_path):
+@pytest.fixture(autouse=True)
+def _environment(corpus, monkeypatch, tmp_path):
     monkeypatch.setenv("SPEECHFEED_BIN", str(BINARY))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.chdir(corpus)
-    section = {"batch_size": 4, "num_workers": 0, "concurrent_bucketing": False} | SECTIONS[name]
 
+
+def rows_of(batches):
+    """Yields each row's tokens and number of samples, and its audio."""
+    for batch in batches:
+        for audio, samples, tokens, count in zip(*batch, strict=True):
+            yield (tuple(tokens[:count].tolist()), int(samples)), np.array(audio[:samples].tolist())
+
+
+def nemos_rows(section):
+    config = OmegaConf.create({"batch_size": 4, "concurrent_bucketing": False} | section)
     tokenizer = SentencePieceTokenizer("tokenizer.model")
     dataset = LhotseSpeechToTextBpeDataset(tokenizer)
-    loader = get_lhotse_dataloader_from_config(OmegaConf.create(section), 0, 1, dataset, tokenizer)
-    theirs = rows_of(islice(loader, 3 * ROWS))  # Tars never end.
+    loader = get_lhotse_dataloader_from_config(config, 0, 1, dataset, tokenizer)
+    return rows_of(islice(loader, 3 * ROWS))  # Tars never end.
 
-    config = {"train_ds": section, "tokenizer": {"type": "bpe", "dir": "."}}
-    fields, ours = ("audio", "audio_lengths", "tokens", "token_lengths"), {}
+
+def our_rows(section, epochs=1):
+    config = {"train_ds": {"batch_size": 4} | section, "tokenizer": {"type": "bpe", "dir": "."}}
+    fields = ("audio", "audio_lengths", "tokens", "token_lengths")
     with speechfeed.Loader({"recipe": "nemo-asr", "config": config}) as loader:
-        # NeMo gives a row at each of its speeds, where an epoch draws one.
-        for epoch in range(30 if "perturb_speed" in section else 1):
-            loader.set_epoch(epoch)
-            ours |= rows_of([batch[field] for field in fields] for batch in loader)
+        for _ in range(epochs):
+            yield from rows_of([batch[field] for field in fields] for batch in loader)
 
+
+@pytest.mark.parametrize("name", SECTIONS)
+def test_the_rows_are_nemos(name):
+    section = SECTIONS[name]
+    # NeMo gives a row at each of its speeds, where an epoch draws one.
+    ours = dict(our_rows(section, epochs=30 if "perturb_speed" in section else 1))
+    theirs = dict(nemos_rows(section))
     assert ours.keys() == theirs.keys()
     assert len(ours) > ROWS / 4
     for row, audio in theirs.items():
         np.testing.assert_allclose(ours[row], audio, atol=2e-5)
+
+
+def test_noise_is_drawn_as_nemo_draws_it(corpus):
+    # The noise is a ramp, so the ratio of two of its samples tells where it was cut.
+    write_wav(corpus / "ramp.wav", np.linspace(1000, 30000, 32000))
+    write_rows(corpus / "noise.json", [{"audio_filepath": "ramp.wav", "duration": 2}])
+    (corpus / "many.json").write_text((corpus / "plain.json").read_text() * 12)
+    section = {"manifest_filepath": "many.json", "noise_path": "noise.json", "noise_snr": [5, 15]}
+    section |= {"noise_mix_prob": 0.7, "seed": 0, "shard_seed": 0}
+    clean = dict(our_rows(PLAIN))
+
+    def draws(rows):
+        noises = [(clean[row], audio - clean[row]) for row, audio in rows]
+        assert len(noises) == 12 * ROWS
+        noises = [(speech, noise) for speech, noise in noises if noise.any()]
+        ratios = [10 * np.log10(np.sum(speech**2) / np.sum(noise**2)) for speech, noise in noises]
+        return ratios, [noise[0] / noise[2000] for _, noise in noises]
+
+    for ours, theirs in zip(draws(our_rows(section)), draws(nemos_rows(section)), strict=True):
+        assert len(ours) == pytest.approx(len(theirs), abs=35)
+        assert scipy.stats.ks_2samp(ours, theirs).pvalue > 0.001
