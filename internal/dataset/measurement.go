@@ -72,7 +72,7 @@ func (m *measurement) pack(epoch int) (*plan.Packing, error) {
 // whether the turn has become an item. If not, and there is no error, it is counted in leftOut.
 func (m *measurement) add(r *featurize.Row, s *selection, nth selectedIndex) (kept bool, err error) {
 	var reason string
-	row := s.rows[nth]
+	row, listed := s.rows[nth], m.secondsListed(r)
 	err = m.Pipeline.PredictSignals(r)
 	if featurize.IsEmptyWindow(r.Piece, err) {
 		reason, err = shortWindowReason, nil
@@ -98,7 +98,7 @@ func (m *measurement) add(r *featurize.Row, s *selection, nth selectedIndex) (ke
 		return false, err
 	}
 	seconds := m.secondsRead(r, row)
-	m.seconds += seconds
+	m.seconds += cmp.Or(seconds, listed)
 	if m.roles.mixes {
 		m.addTime(m.sourceOf(row), m.timeOf(r, seconds))
 	}
@@ -113,6 +113,16 @@ func (m *measurement) secondsRead(r *featurize.Row, row catalog.RowID) float64 {
 		}
 	}
 	seconds, _ := m.storedSeconds(r, row) // The selection has checked it.
+	return seconds
+}
+
+// secondsListed returns the audio in a row's lists, which is as stored until the row is predicted.
+func (m *measurement) secondsListed(r *featurize.Row) (seconds float64) {
+	for _, column := range m.Loaded {
+		for k := range r.Values[column].Items {
+			seconds += r.Values[column].Items[k].Seconds()
+		}
+	}
 	return seconds
 }
 

@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -53,14 +54,26 @@ func (u *utterances) occurrence(row catalog.RowID, turnNumber int) int {
 	return turnNumber<<32 | int(u.catalog.Origin(row).Repeat)
 }
 
-// fileOf returns the path of a row's first source, or its key if the job reads no file.
+// fileOf returns the path of the first file that a row reads, or its key if it reads none.
 func (u *utterances) fileOf(row catalog.RowID) string {
+	return cmp.Or(u.firstFile(row), u.catalog.Key(row))
+}
+
+// firstFile returns the path of the first file that a row reads, or "". Lists come after the other columns.
+func (u *utterances) firstFile(row catalog.RowID) (path string) {
 	for _, i := range u.Loaded {
-		if u.Values[i].Kind.HasSteps() && !u.Values[i].List {
-			return u.catalog.Source(i, row).Path
+		if path == "" && u.Values[i].Kind.HasSteps() && !u.Values[i].List {
+			if source := u.catalog.Source(i, row); source.Inline == "" {
+				path = source.Path
+			}
 		}
 	}
-	return u.catalog.Key(row)
+	for _, i := range u.Loaded {
+		if path == "" && u.Values[i].List && u.catalog.Extent(i, row).Length > 0 {
+			path = u.catalog.Sources(nil, i, row)[0].Path
+		}
+	}
+	return path
 }
 
 // groupOf returns a row's text in the column batch.group_by. Without one, all rows are of one group.
@@ -88,16 +101,18 @@ func (u *utterances) groupsOf(rows []catalog.RowID) []uint32 {
 }
 
 // shardsOf numbers the files of the rows in order of appearance in each pass, if the job has a window of shards.
+// A row that reads none, such as a chat without audio, goes with the row before it.
 func (u *utterances) shardsOf(rows []catalog.RowID, passStarts []int) []uint32 {
 	if u.Job.Batch.ShardWindow == 0 {
 		return nil
 	}
 	shards, numbers := make([]uint32, len(rows)), map[string]uint32{}
+	var file string
 	for i, row := range rows {
 		for ; len(passStarts) > 0 && passStarts[0] == i; passStarts = passStarts[1:] {
 			clear(numbers)
 		}
-		file := u.fileOf(row)
+		file = cmp.Or(u.firstFile(row), file)
 		number, known := numbers[file]
 		if !known {
 			number = uint32(len(numbers))

@@ -61,6 +61,7 @@ func (e *expansion) bind(b *Binder) {
 		e.value = b.Read("expand", e.IDs, Integers)
 	} else {
 		e.value = b.Read("expand", e.From, Audio, Frames, Integers)
+		b.step.measures = append(b.step.measures, e.value)
 	}
 	if b.err == nil {
 		e.originSlot = b.pipeline.originOf(e.value)

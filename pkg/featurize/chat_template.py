@@ -17,6 +17,7 @@ import jinja2
 import jinja2.ext
 import jinja2.parser
 import jinja2.sandbox
+import jinja2.utils
 import jinja2.visitor
 from jinja2 import nodes
 
@@ -113,6 +114,28 @@ class GenerationTag(jinja2.ext.Extension):
         return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True))
 
 
+class Namespace(jinja2.utils.Namespace):
+    """Refuses the names by which a template could make it pass for another kind of object."""
+
+    def __init__(self, /, *args: Any, **named: Any) -> None:
+        super().__init__()
+        for name, value in dict(*args, **named).items():
+            self[name] = value
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if str(name).startswith("_"):
+            raise jinja2.exceptions.SecurityError(f"a namespace may not hold {name!r}")
+        super().__setitem__(name, value)
+
+
+class Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
+    """Also hides the methods of `dict` itself, through which a template could change any dict."""
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        is_hidden = isinstance(obj, type) and attr != "fromkeys"
+        return not is_hidden and super().is_safe_attribute(obj, attr, value)
+
+
 class Owners:
     """Tells, as a template's loops run, which message the text that follows is written for."""
 
@@ -172,11 +195,11 @@ def compile_template(source: str, date: str) -> Compiled:
         layout = {"indent": indent, "separators": separators}
         return json.dumps(value, ensure_ascii=ensure_ascii, sort_keys=sort_keys, **layout)
 
-    sandbox = jinja2.sandbox.ImmutableSandboxedEnvironment(
+    sandbox = Sandbox(
         trim_blocks=True, lstrip_blocks=True, extensions=[GenerationTag, jinja2.ext.loopcontrols]
     )
     sandbox.filters.update(tojson=tojson, speechfeed_move=Owners.move)
-    sandbox.globals["raise_exception"] = raise_exception
+    sandbox.globals.update(raise_exception=raise_exception, namespace=Namespace)
     sandbox.globals["strftime_now"] = datetime.fromisoformat(date).strftime
     try:
         marking = LoopMarker().visit(sandbox.parse(source)).set_environment(sandbox)

@@ -35,7 +35,7 @@ func spread(values []Slot, steps []*step, stops func(*step) bool) []Slot {
 		switch {
 		case stops != nil && stops(s):
 			values = slices.DeleteFunc(values, func(value Slot) bool { return slices.Contains(s.writes, value) })
-		case slices.ContainsFunc(s.reads, held):
+		case slices.ContainsFunc(s.reads, func(read Slot) bool { return held(read) && !slices.Contains(s.measures, read) }):
 			for _, written := range s.writes {
 				if !slices.Contains(s.reads, written) {
 					values = append(values, written)

@@ -29,6 +29,8 @@ type step struct {
 	reads, writes []Slot
 	// lists are those of them that are lists.
 	lists []Slot
+	// measures are those of reads of which the stage takes only the length, so that what it makes holds nothing of them.
+	measures []Slot
 	// takesLists says that the stage runs once, on its lists as wholes. It then has no lists here.
 	takesLists bool
 	// readsSignal says that the stage reads something that does not come from text alone.

@@ -163,3 +163,35 @@ func TestPackRefusals(t *testing.T) {
 		f.Refuses(tt.job, tt.want)
 	}
 }
+
+func TestPacksInAMixKeepToAWindowOfTheFilesThatListsRead(t *testing.T) {
+	f := jobtest.NewFolder(t)
+	for _, source := range []string{"a", "b"} {
+		var lines []string
+		for i := range 600 {
+			clips := fmt.Sprintf(`["%s%d.wav"]`, source, i/200)
+			if i%200 == 0 {
+				f.WriteSpeech(fmt.Sprintf("%s%d.wav", source, i/200), 8000, 80)
+			} else if i%2 == 0 {
+				clips = "[]"
+			}
+			lines = append(lines, fmt.Sprintf(`{"key": "%s%d-%d", "clips": %s, "tokens": "%s"}`, source, i/200, i, clips, strings.Repeat("1 ", 1+i%9)))
+		}
+		f.WriteLines(source+".jsonl", lines...)
+	}
+	const entry = "{path: %s.jsonl, weight: 1, columns: {audio: none}, keep: {clips: audio_list, tokens: integers}}"
+	run := f.Open(fmt.Sprintf("data: ["+entry+", "+entry+"]\nbatch: {pack: {tokens: 100}, shard_window: 1}", "a", "b"))
+	epoch, err := run.Epoch(plan.Checkpoint{}, plan.Layout{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if stats := epoch.Schedule().Stats(); stats.Rows != 1200 || stats.Fill < 0.9 {
+		t.Errorf("%d examples fill %.2f of their packs, want 1200 and over 0.9", stats.Rows, stats.Fill)
+	}
+	for o := range epoch.Orders(0) {
+		keys := o.Keys()
+		if slices.ContainsFunc(keys, func(key string) bool { return key[:2] != keys[0][:2] }) {
+			t.Fatalf("a batch has %v, from more than one file", keys)
+		}
+	}
+}

@@ -122,7 +122,7 @@ def test_text_from_a_column_stays_text(tmp_path, speechfeed_bin, change, changed
 
 def test_faulty_chats_are_unreadable_and_say_why(tmp_path, speechfeed_bin):
     refusal = "{% if messages[0].content == 'no' %}{{ raise_exception('not so') }}{% endif %}"
-    escape = "{% if messages[0].content == 'out' %}{{ messages.__class__.__mro__ }}{% endif %}"
+    escape = "{% if messages[0].content == 'out' %}{{ dict.clear(messages[0]) }}{% endif %}"
     stage = write_model(tmp_path, refusal + escape + CHATML)
     stage["expand"] = {AUDIO: {"from": "features", "count": "n"}}
     write_wav(tmp_path / "a.wav", voice(0.1))
@@ -202,11 +202,21 @@ def test_placeholders_follow_each_epochs_lengths_after_all_stages(tmp_path, spee
     assert all(max(lengths.values()) <= 70 and 20 < len(lengths) < 30 for lengths in epochs)
 
 
+def test_audio_may_not_change_between_its_features_and_its_placeholders(tmp_path, speechfeed_bin):
+    stage, speed = write_clip_chats(tmp_path, 3), {"speed": {"value": "audios"}}
+    stages = [{"fbank": {"from": "audios"}}, speed]
+    fields = [{"name": "features"}, {"name": "tokens"}]
+    job = chat_job(tmp_path, stage, CLIP_DATA, stages, collate=fields)
+    with pytest.raises(speechfeed.SpeechfeedError, match="the stage speed comes too late"):
+        examples_of(job)
+
+
 def test_a_large_job_plans_alike_from_its_cached_token_counts(tmp_path, speechfeed_bin):
     stage = write_clip_chats(tmp_path, 4200)
     job = chat_job(tmp_path, stage, CLIP_DATA, batch={"pack": {"tokens": 512}})
     first, again = (run_cli("plan", job).stdout for _ in range(2))
     assert first == again
+    assert re.search(r"hours +0\.2\d\d", first)
     assert re.search(r"packs +\d+, 99\.\d\d% full", first)
 
 
