@@ -28,7 +28,7 @@ demo: build $(VENV)/.with-numpy
 
 test: test-go test-python
 
-test-go:
+test-go: $(VENV)/.with-test
 	go test ./...
 	go test -tags purego ./internal/dsp ./internal/audio/... ./tests/batches
 
@@ -39,7 +39,7 @@ test-python: build $(VENV)/.with-test
 # The race detector needs a C compiler. It cannot see into the processes that tests/deploy and
 # tests/e2e start. The codecs and kernels start no goroutine, and tests/batches calls them from many.
 WITHOUT_RACES := /tests/(deploy|e2e)|/internal/dsp|/internal/audio(/(aac|flac|mp3|opus|vorbis))?$$
-test-race:
+test-race: $(VENV)/.with-test
 	CGO_ENABLED=1 go test -race -short $$(go list ./... | grep -Ev '$(WITHOUT_RACES)')
 
 # Real trainings and installations, which take minutes.

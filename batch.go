@@ -33,6 +33,8 @@ type Batch struct {
 	BadRecordings []BadFile
 	// Shorter counts the rows that end a little before their trusted length, and Trimmed those that were cut to it.
 	Shorter, Trimmed int
+	// Notes are messages for the user, such as what a Python function has printed. The loader logs them.
+	Notes []string
 	// Silent counts the rows that got no noise or reverberation, because they or what they drew are all zeros.
 	Silent int
 
@@ -113,7 +115,7 @@ func newBatch(received socket.Batch) (*Batch, error) {
 		Tensors: tensors, Strings: decoded.Strings, Seconds: decoded.Seconds,
 		Totals: Totals(decoded.Totals), Lost: Totals(decoded.Lost),
 		BadRows: badFiles(decoded.BadRows), BadRecordings: badFiles(decoded.BadRecordings),
-		Shorter: decoded.Shorter, Trimmed: decoded.Trimmed, Silent: decoded.Silent,
+		Shorter: decoded.Shorter, Trimmed: decoded.Trimmed, Silent: decoded.Silent, Notes: decoded.Notes,
 		After: State{received.After}, endsEpoch: received.Last,
 	}, nil
 }

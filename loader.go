@@ -249,6 +249,9 @@ func (l *Loader) takeBatch(ctx context.Context) (*Batch, error) {
 	for _, bad := range b.BadRecordings {
 		l.warnOnce(fmt.Sprintf("rows go without the damaged recording %q: %s", bad.Key, bad.Reason))
 	}
+	for _, note := range b.Notes {
+		l.warnOnce(note)
+	}
 	if b.endsEpoch {
 		l.badKeys = nil
 	}

@@ -69,6 +69,8 @@ type Batch struct {
 	Silent int `json:"silent,omitempty"`
 	// BadRecordings are the damaged noises and impulse responses that rows went without.
 	BadRecordings []BadRow `json:"bad_recordings,omitempty"`
+	// Notes are messages for the user, such as what a Python function has printed.
+	Notes []string `json:"notes,omitempty"`
 	// Seconds is the audio in the valid rows, as it was read.
 	Seconds float64 `json:"seconds"`
 	// Totals are those of the plan, less Lost.

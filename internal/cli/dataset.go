@@ -59,7 +59,7 @@ func (f *datasetFlags) open(cmd *cobra.Command, j *job.Job) (*dataset.Dataset, e
 	if f.options.Store, err = diskCacheFromVariables().store(f.options.Log); err != nil {
 		return nil, err
 	}
-	f.options.Python = runner.NewPool(cmp.Or(f.interpreter, runner.UsersInterpreter()), f.options.Log)
+	f.options.Python = runner.NewPool(cmp.Or(f.interpreter, runner.UsersInterpreter()))
 	context.AfterFunc(cmd.Context(), f.options.Python.Close)
 	bar := indexingBar{output: cmd.ErrOrStderr()}
 	f.options.Progress = bar.show

@@ -14,11 +14,14 @@ type tally struct {
 	badRecordings            map[string]bool
 }
 
-// add warns once of each damaged recording.
+// add warns once of each damaged recording, and shows the batch's notes.
 func (t *tally) add(b *batch.Batch, stderr io.Writer) {
 	t.shorter += b.Shorter
 	t.trimmed += b.Trimmed
 	t.silent += b.Silent
+	for _, note := range b.Notes {
+		fmt.Fprintln(stderr, "warning:", note)
+	}
 	for _, bad := range b.BadRecordings {
 		if t.badRecordings == nil {
 			t.badRecordings = map[string]bool{}

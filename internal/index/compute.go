@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/job"
@@ -39,7 +40,7 @@ func Compute(ctx context.Context, c *catalog.Catalog, j *job.Job, pool *runner.P
 		if err != nil {
 			return fmt.Errorf("%s: %w", computation.Function().Call, err)
 		}
-		m := computer{Options: options, function: computation.Function(), to: computation.To, inputs: inputs, pool: pool.Fresh()}
+		m := &computer{Options: options, function: computation.Function(), to: computation.To, inputs: inputs, pool: pool.Fresh()}
 		computed, err := m.open(ctx, stored+inputs.digest(origins), j.Seed)
 		m.pool.Close()
 		if err != nil {
@@ -61,19 +62,32 @@ type computer struct {
 	inputs   *computeInputs
 	// pool is its own, so that its children have imported the code that is on disk now, and give their memory back afterwards.
 	pool *runner.Pool
+
+	mu    sync.Mutex
+	notes []string
+}
+
+// note keeps the first few messages for the user. It is safe for concurrent use.
+func (m *computer) note(note string) {
+	const most = 4
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.notes) < most {
+		m.notes = append(m.notes, note)
+	}
 }
 
 // open returns the columns from the cache, once this process or another has made them.
 func (m *computer) open(ctx context.Context, inputsDigest string, seed int64) (*catalog.Catalog, error) {
 	f := m.function
-	identity, err := m.pool.Identify(ctx, f)
+	identity, err := m.pool.Identify(ctx, f, m.note)
 	if err != nil {
 		return nil, err
 	}
 	if identity.TakesRNG {
 		m.inputs.seed = uint64(seed)
 	}
-	ingredients := fmt.Appendf(nil, "%d %q %q %s %s %d %s %v", computedVersion, f.Call, f.Source, f.Keywords(), identity.Code, m.inputs.seed, inputsDigest, m.results())
+	ingredients := fmt.Appendf(nil, "%d %s %s %d %s %v", computedVersion, f.Identity(), identity.Code, m.inputs.seed, inputsDigest, m.results())
 	path := fmt.Sprintf("%s.computed-%.16x", m.inputs.catalog.Path(), sha256.Sum256(ingredients))
 	if cached := m.openCached(path); cached != nil {
 		return cached, nil
@@ -158,7 +172,7 @@ func (m *computer) write(ctx context.Context, path string, progress *progressWri
 	if done < total {
 		return ctx.Err()
 	}
-	return writer.Commit(catalog.Header{})
+	return writer.Commit(catalog.Header{Notes: m.notes})
 }
 
 // computePart calls the function for those of so many rows that have its inputs.
@@ -180,7 +194,7 @@ func (m *computer) computePart(ctx context.Context, first catalog.RowID, count i
 	if calls == nil {
 		return rows, nil
 	}
-	outcomes, err := m.pool.Compute(ctx, m.function, calls, m.results())
+	outcomes, err := m.pool.Compute(ctx, m.function, calls, m.results(), m.note)
 	if failed, ok := errors.AsType[*runner.RowError](err); ok {
 		return nil, fmt.Errorf("%s: %w", m.inputs.catalog.Describe(called[failed.Index]), err)
 	}

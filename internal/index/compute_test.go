@@ -19,6 +19,7 @@ batch: {size: 8, sort: none, length: km}
 `
 
 func folderWithFunctions(t *testing.T, source string) *jobtest.Folder {
+	jobtest.Interpreter(t)
 	f := jobtest.NewFolder(t)
 	f.WriteLines("list.jsonl",
 		`{"key": "a", "text": "Hi", "lang": "en", "km": [1, 1, 2]}`,
@@ -102,7 +103,7 @@ def divide(text): return 1 / len(text)
 def same(value): return value
 `)
 	for computation, want := range map[string][]string{
-		`call: "my.py:divide", to: {x: number}`:                {`list.jsonl:2: utterance "b": my.py:divide: it raised ZeroDivisionError`, `"my.py", line 2`, "return 1 / len(text)"},
+		`call: "my.py:divide", to: {x: number}`:                {`list.jsonl:2: utterance "b": my.py:divide: it raised ZeroDivisionError`, `my.py", line 2`, "return 1 / len(text)"},
 		`call: "my.py:same", to: {x: integers}`:                {`utterance "a"`, "its x is the str 'Hi', but the job needs integers there"},
 		`call: "my.py:same", to: [x, y]`:                       {"needs a dict with the keys ['x', 'y']"},
 		`call: "my.py:other", to: [x]`:                         {"my.py has no other"},

@@ -36,7 +36,7 @@ func (j *Job) takeComputations(read func(path string) ([]byte, error)) error {
 	}
 	j.computations = nil
 	for i, c := range j.Compute {
-		if err := c.setUp(read); err != nil {
+		if err := c.setUp(j.Root, read); err != nil {
 			return strict.At(err, "compute", i)
 		}
 		j.computations = append(j.computations, c)
@@ -44,7 +44,7 @@ func (j *Job) takeComputations(read func(path string) ([]byte, error)) error {
 	return nil
 }
 
-func (c *Computation) setUp(read func(path string) ([]byte, error)) (err error) {
+func (c *Computation) setUp(root string, read func(path string) ([]byte, error)) (err error) {
 	if len(c.From) == 0 {
 		c.From = []string{TextValue}
 	}
@@ -64,7 +64,7 @@ func (c *Computation) setUp(read func(path string) ([]byte, error)) (err error) 
 			return strict.At(err, "to", column.Name)
 		}
 	}
-	c.function, err = c.Options.Function(read)
+	c.function, err = c.Options.Function(root, read)
 	return err
 }
 

@@ -39,7 +39,7 @@ func (j *Job) textStage() featurize.StageSpec {
 // pipeline builds the job's stages, with `text` as the last. Its errors carry the keys that the job file has.
 func (j *Job) pipeline(options featurize.Options) (*featurize.Pipeline, error) {
 	options.Train, options.Packing = j.Training(), j.Batch.Pack.packing()
-	options.Stages = slices.Clone(j.Stages)
+	options.Stages, options.Root = slices.Clone(j.Stages), j.Root
 	if j.Text != nil {
 		options.Stages = append(options.Stages, j.textStage())
 	}

@@ -290,14 +290,15 @@ func (b *batchMaker) replaceDamaged() (replaced bool, err error) {
 	return replaced, nil
 }
 
-// withOmissions notes in a payload's header which augmentations its valid rows went without.
+// withOmissions notes in a payload's header which augmentations its valid rows went without, and what their Python functions printed.
 // That is known only once they are made, and is rare, so the payload is then copied behind a longer header.
 func withOmissions(payload []byte, memory recycle.Memory, rows []Row) ([]byte, error) {
-	silent, bad := 0, []batch.BadRow(nil)
+	silent, bad, notes := 0, []batch.BadRow(nil), []string(nil)
 	for _, row := range rows {
 		if !row.Valid {
 			continue
 		}
+		notes = append(notes, row.notes...)
 		if row.metSilence {
 			silent++
 		}
@@ -307,9 +308,9 @@ func withOmissions(payload []byte, memory recycle.Memory, rows []Row) ([]byte, e
 			}
 		}
 	}
-	if silent == 0 && bad == nil {
+	if silent == 0 && bad == nil && notes == nil {
 		return payload, nil
 	}
 	defer memory.Put(payload)
-	return batch.Amend(payload, memory, func(b *batch.Batch) { b.Silent, b.BadRecordings = silent, bad })
+	return batch.Amend(payload, memory, func(b *batch.Batch) { b.Silent, b.BadRecordings, b.Notes = silent, bad, notes })
 }

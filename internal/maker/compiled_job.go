@@ -13,6 +13,7 @@ type compiledJob struct {
 	*order.Program
 	// tokenValues lists the values that hold the ids of a text and that batches deliver.
 	tokenValues []int
+	callsPython bool
 
 	store      *storage.Store
 	cpus       *CPUs
@@ -24,7 +25,7 @@ type compiledJob struct {
 }
 
 func newCompiledJob(p *order.Program, store *storage.Store, cpus *CPUs) *compiledJob {
-	c := &compiledJob{Program: p, tokenValues: p.Collator.Tokens(), store: store, cpus: cpus}
+	c := &compiledJob{Program: p, tokenValues: p.Collator.Tokens(), callsPython: p.Pipeline.CallsPython(), store: store, cpus: cpus}
 	c.fetcher = newFetcher(store, cpus, &c.recordings, p)
 	c.rowMakers.New = func() any { return newRowMaker(c) }
 	return c

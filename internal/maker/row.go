@@ -29,9 +29,13 @@ type Row struct {
 	// metSilence says that a stage left the row alone, since its audio or the drawn recording is all zeros.
 	metSilence    bool
 	badRecordings []batch.BadRow
+	// notes are what its Python functions have to tell the user.
+	notes []string
 	// err is why the row could not be made. It is nil again once a stand-in has taken its place.
 	err error
 }
+
+func (r *Row) note(note string) { r.notes = append(r.notes, pathname.Redact(note)) }
 
 // remote reports whether the row reads from a server.
 func (r Row) remote() bool {

@@ -59,7 +59,9 @@ func newRowMaker(c *compiledJob) *rowMaker {
 func (r *rowMaker) make(ctx context.Context, task *rowTask) (err error) {
 	defer panicToError(&err)
 	r.reader.slot, r.reader.check = task.slot, task.check
-	r.input.Python = r.job.python.Caller(ctx)
+	if r.job.callsPython {
+		r.input.Python = r.job.python.Caller(ctx, task.row.note)
+	}
 	err = r.loadAndApply(ctx, task)
 	for errors.Is(err, featurize.ErrRedraw) {
 		r.redraw(task)

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/speechfeed/speechfeed/internal/base/strict"
+	"github.com/speechfeed/speechfeed/internal/storage/pathname"
 )
 
 const (
@@ -26,8 +27,8 @@ const (
 type Function struct {
 	// Call is FILE.py:NAME or module:NAME.
 	Call string
-	// Source is the text of the file. A module has none.
-	Source string
+	// Source is the text of the file, and Path is where it was read. A module has neither.
+	Source, Path string
 	// With holds keyword arguments: whatever has a form in JSON, and floats that are not finite.
 	With map[string]any
 	// Unreadable names a class of exception with which the function says that just one row is at fault.
@@ -51,8 +52,8 @@ type Options struct {
 
 var dottedName = regexp.MustCompile(`^[\pL_][\pL\pN_]*(\.[\pL_][\pL\pN_]*)*$`)
 
-// Function checks the options, and takes in the function's file through read. Its errors carry the key.
-func (o *Options) Function(read func(path string) ([]byte, error)) (f Function, err error) {
+// Function checks the options, and takes in the function's file through read. Relative paths start at root. Its errors carry the key.
+func (o *Options) Function(root string, read func(path string) ([]byte, error)) (f Function, err error) {
 	place, name := splitCall(o.Call)
 	file, inFile := FileOf(o.Call)
 	switch {
@@ -64,7 +65,7 @@ func (o *Options) Function(read func(path string) ([]byte, error)) (f Function, 
 	f = Function{Call: o.Call, With: strict.Typed(o.With).(map[string]any), Timeout: time.Duration(o.Timeout * float64(time.Second))}
 	if inFile {
 		source, err := read(file)
-		f.Source = string(source)
+		f.Source, f.Path = string(source), pathname.Resolve(root, file)
 		return f, strict.At(err, "call")
 	}
 	return f, nil
@@ -85,6 +86,15 @@ func FileOf(call string) (path string, inFile bool) {
 func (f *Function) Name() string {
 	_, name := splitCall(f.Call)
 	return name
+}
+
+// Identity is the same for two functions that have the same code and arguments, wherever their files lie.
+func (f *Function) Identity() string {
+	name := f.Call
+	if _, inFile := FileOf(f.Call); inFile {
+		name = f.Name()
+	}
+	return fmt.Sprintf("%q %q %s", name, f.Source, f.Keywords())
 }
 
 // TimeLimit returns how long the call for one row may take.

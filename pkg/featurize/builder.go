@@ -24,6 +24,8 @@ type Options struct {
 	Train bool
 	// Packing is how batches lay out the tokens.
 	Packing Packing
+	// Root is the folder at which ReadFile's relative paths start.
+	Root string
 	// ReadFile returns a file that a stage's options name, such as a tokenizer.
 	ReadFile func(path string) ([]byte, error)
 }

@@ -32,7 +32,7 @@ func (b *Binder) computedText(f python.Function, option string, from ...string) 
 				name, earlier.name)
 		}
 	}
-	name := fmt.Sprintf("%s.%.6x", b.step.name, sha256.Sum256(fmt.Appendf(nil, "%q %q %s %q", f.Call, f.Source, f.Keywords(), from)))
+	name := fmt.Sprintf("%s.%.6x", b.step.name, sha256.Sum256(fmt.Appendf(nil, "%s %q", f.Identity(), from)))
 	p.computedNames = append(p.computedNames, name)
 	if p.lacks(name) {
 		p.computedInputs = append(p.computedInputs, ComputedInput{Name: name, Function: f, From: from})

@@ -55,7 +55,7 @@ func (p *Pipeline) CallsPython() bool {
 }
 
 func (s *pythonStage) Setup(b *Binder) {
-	s.function, b.err = s.Function(b.builder.ReadFile)
+	s.function, b.err = s.Function(b.builder.Root, b.builder.ReadFile)
 	s.function.Unrepeatable = !s.Repeatable
 	s.chooseRows(b)
 	// Even what it makes of a text alone is not known when planning, and may differ between epochs.

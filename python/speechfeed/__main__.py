@@ -10,6 +10,8 @@ from speechfeed._server import own_binary
 
 def _main() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would pass that on.
+    # A job's functions find the packages that were installed beside this one.
+    os.environ["SPEECHFEED_PYTHON"] = os.environ.get("SPEECHFEED_PYTHON") or sys.executable
     try:
         binary = str(own_binary())
         os.execv(binary, [binary, *sys.argv[1:]])

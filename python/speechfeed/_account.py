@@ -6,6 +6,8 @@ from typing import Any
 
 from speechfeed._log import OnceLog, logger
 
+_MAX_NOTES = 100
+
 
 @dataclass(kw_only=True)
 class Account:
@@ -24,6 +26,7 @@ class Account:
         trimmed: The utterances that were cut to their trusted length.
         silent: Those that got no noise or reverberation, as they or the recording are all zeros.
         bad_recordings: For the key of each damaged noise or impulse response, the reason.
+        notes: The latest messages of the job's Python functions, such as what they printed.
     """
 
     epoch: int
@@ -38,6 +41,7 @@ class Account:
     trimmed: int = 0
     silent: int = 0
     bad_recordings: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         resumed = f" from step {self.first_step}" if self.first_step else ""
@@ -106,6 +110,7 @@ def _add(total: Account, part: Account) -> None:
     total.trimmed += part.trimmed
     total.silent += part.silent
     total.bad_recordings |= part.bad_recordings
+    total.notes = (total.notes + part.notes)[-_MAX_NOTES:]
 
 
 def _warnings(part: Account) -> list[str]:
@@ -119,4 +124,4 @@ def _warnings(part: Account) -> list[str]:
         lines.append("some audio got no noise or reverberation, as it or the recording is silent")
     for key, why in part.bad_recordings.items():
         lines.append(f"some audio went without the recording {key!r}: {why}")
-    return lines
+    return lines + part.notes

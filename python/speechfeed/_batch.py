@@ -63,6 +63,7 @@ class Decoder:
             shorter=header.get("shorter", 0),
             trimmed=header.get("trimmed", 0),
             silent=header.get("silent", 0),
+            notes=header.get("notes", []),
             bad_recordings={r["key"]: r["reason"] for r in header.get("bad_recordings", ())},
         )
         return batch, account, [header.get("lost", {}).get(name, 0) for name in TOTALS]

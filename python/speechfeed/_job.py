@@ -13,6 +13,7 @@ from typing import Any, Literal, SupportsIndex, get_args
 import numpy as np
 
 from speechfeed._errors import JobError
+from speechfeed._function_source import NotPortableError, source_of
 from speechfeed._messages import brief, printable, without_secrets
 from speechfeed._wire import Message
 
@@ -21,6 +22,8 @@ Mode = Literal["train", "valid", "test"]
 
 _DICT = "the job dict"
 _MAX_DEPTH = 32
+# The made-up folder of the files that hold a dict's functions. It is the same on all ranks.
+_FUNCTIONS = "/speechfeed-functions/"
 # JSON leaves these as they are, while YAML refuses them or takes them for line breaks.
 _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _PLAIN_KEY = re.compile("(?!(null|true|false|yes|no|on|off|y|n)$)[a-z][a-z0-9_]*")
@@ -74,7 +77,11 @@ class JobFiles:
         self._read: dict[str, bytes] = {}
         # A dict as `save_job` would have written it when the loader was made.
         self._saved_dict: str | None = None
+        # The sources of a dict's functions, by the names of their files.
+        self._functions: dict[str, str] = {}
         if isinstance(job, Mapping):
+            job = _with_calls_named(job, self._functions, ())
+            self._read = {_FUNCTIONS + k: source.encode() for k, source in self._functions.items()}
             text = _document(job).encode()
             self.name = f"<dict {hashlib.sha256(text).hexdigest()[:12]}>"
             self.path = os.path.abspath(self.name)
@@ -104,7 +111,9 @@ class JobFiles:
         The command reads side files by itself too, so this raises JobError if any was edited.
         """
         for path, content in list(self._read.items()):
-            is_made_up = path == self.path and self._saved_dict is not None
+            is_made_up = self._saved_dict is not None and (
+                path == self.path or path.startswith(_FUNCTIONS)
+            )
             if not is_made_up and not _holds(path, content):
                 raise JobError(
                     f"{printable(path)} has changed since the loader was made: make another"
@@ -112,7 +121,7 @@ class JobFiles:
         if self._saved_dict is None:
             return self.path
         saved = Path(folder, "job.yaml")
-        saved.write_text(self._saved_dict, encoding="utf-8")
+        _save(self._saved_dict, self._functions, saved)
         return str(saved)
 
     def reword(self, error: str) -> str:
@@ -134,8 +143,37 @@ def save_job(job: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
     """Write a job dict as a job file, for `speechfeed plan`, `inspect` and `dump`.
 
     The file's `root` is absolute, so it gives the batches that the dict gives now, from any folder.
+    Each function in it is written as a file of its own beside it.
     """
-    Path(path).write_text(_movable_document(job), encoding="utf-8")
+    functions: dict[str, str] = {}
+    _save(_movable_document(_with_calls_named(job, functions, ())), functions, Path(path))
+
+
+def _save(document: str, functions: Mapping[str, str], path: Path) -> None:
+    for name, source in functions.items():
+        file = path.absolute().with_name(name)
+        file.write_text(source, encoding="utf-8")
+        document = document.replace(f'"{_FUNCTIONS}{name}', _string(str(file), ())[:-1])
+    path.write_text(document, encoding="utf-8")
+
+
+def _with_calls_named(value: Any, sources: dict[str, str], key_path: tuple[str, ...]) -> Any:
+    """Return a part of a job with FILE.py:NAME for each function, whose file joins `sources`."""
+    _check_depth(key_path)
+    if isinstance(value, Mapping):
+        return {k: _with_calls_named(v, sources, (*key_path, f".{k}")) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_calls_named(v, sources, (*key_path, f"[{i}]")) for i, v in enumerate(value)]
+    if key_path[-1:] != (".call",) or not callable(value):
+        return value
+    try:
+        source, name = source_of(value)
+    except NotPortableError as error:
+        mend = 'put the function in a file, and write "FILE.py:NAME"'
+        raise _job_error(key_path, f"the function cannot travel, as {error}: {mend}") from None
+    file = f"{name}-{hashlib.sha256(source.encode()).hexdigest()[:12]}.py"
+    sources[file] = source
+    return f"{_FUNCTIONS}{file}:{name}"
 
 
 def _movable_document(job: Mapping[str, Any]) -> str:
@@ -164,8 +202,7 @@ def _key(key: Any, key_path: tuple[str, ...]) -> str:
 
 def _yaml(value: Any, key_path: tuple[str, ...]) -> str:
     """Return `value` as one line of YAML. `key_path` leads to it through keys and indices."""
-    if len(key_path) > _MAX_DEPTH:
-        raise _job_error(key_path[:2], f"it is nested over {_MAX_DEPTH} deep, or holds itself")
+    _check_depth(key_path)
     match value:
         case None | bool() | int():
             return json.dumps(value)
@@ -186,6 +223,11 @@ def _yaml(value: Any, key_path: tuple[str, ...]) -> str:
         key_path,
         f"a job cannot hold a {type(value).__name__}: use numbers, strings, paths, lists and dicts",
     )
+
+
+def _check_depth(key_path: tuple[str, ...]) -> None:
+    if len(key_path) > _MAX_DEPTH:
+        raise _job_error(key_path[:2], f"it is nested over {_MAX_DEPTH} deep, or holds itself")
 
 
 def _float(value: "float | np.floating[Any]") -> str:

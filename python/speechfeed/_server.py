@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 from speechfeed._errors import ServerError
 from speechfeed._fork import close_in_children
+from speechfeed._interpreter import interpreter_variables
 from speechfeed._messages import printable_lines
 from speechfeed._server_folder import ServerFolder
 from speechfeed._wire import VERSION, Connection
@@ -48,7 +49,8 @@ class SharedServer(Server):
     def __init__(self, run: str) -> None:
         self._binary = find_binary()
         built = self._binary.stat().st_mtime_ns
-        self._folder = ServerFolder((run, VERSION, str(self._binary), built))
+        interpreter = os.environ.get("SPEECHFEED_PYTHON") or sys.executable
+        self._folder = ServerFolder((run, VERSION, str(self._binary), built, interpreter))
         self._log = self._folder.path / "log"
         super().__init__(str(self._folder.path / "socket"))
 
@@ -111,6 +113,7 @@ class SharedServer(Server):
 def _spawn(command: list[str], log: BinaryIO) -> "subprocess.Popen[bytes]":
     """Start a server, which works for all ranks, without the CPU binding of this one."""
     environment = {k: v for k, v in os.environ.items() if k not in _BINDING_VARIABLES}
+    environment |= interpreter_variables()
     # Python passes over a TMPDIR that is missing or full.
     environment["TMPDIR"] = tempfile.gettempdir()
     with contextlib.ExitStack() as stack:

@@ -5,6 +5,7 @@ the job's files are compared with the loader's, and the data with its digest and
 """
 
 import json
+import os
 import re
 import subprocess
 import tempfile
@@ -14,6 +15,7 @@ from speechfeed._batch import DTYPES, Batch
 from speechfeed._buffers import BufferPool
 from speechfeed._errors import JobError, ServerError
 from speechfeed._feed import Checkpoint
+from speechfeed._interpreter import interpreter_variables
 from speechfeed._job import JobFiles
 from speechfeed._messages import brief, printable_lines
 from speechfeed._server import find_binary
@@ -47,7 +49,12 @@ def _run(arguments: list[str]) -> str | None:
     """Run the binary, and return the message with which it fails, if it does."""
     binary = find_binary()
     try:
-        done = subprocess.run([binary, *arguments], stdin=subprocess.DEVNULL, capture_output=True)
+        done = subprocess.run(
+            [binary, *arguments],
+            env=os.environ | interpreter_variables(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
     except OSError as error:
         raise ServerError(f"cannot run {binary}: {error}") from None
     if done.returncode == 0:

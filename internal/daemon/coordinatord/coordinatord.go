@@ -27,7 +27,7 @@ func serve(ctx context.Context, p *daemon.Process) error {
 		return fmt.Errorf("--allow: %w", err)
 	}
 	store.WarnTo(p.Log)
-	python := runner.NewPool(p.Python, p.Log)
+	python := runner.NewPool(p.Python)
 	fingerprint, err := python.Fingerprint(ctx)
 	if err != nil {
 		return err

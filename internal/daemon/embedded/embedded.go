@@ -76,7 +76,7 @@ func (s *System) start(ctx context.Context, opts Options) error {
 	if err != nil {
 		return fmt.Errorf("starting the embedded etcd: %w", err)
 	}
-	python := runner.NewPool(cmp.Or(opts.Python, runner.UsersInterpreter()), log)
+	python := runner.NewPool(cmp.Or(opts.Python, runner.UsersInterpreter()))
 	s.stops = append(s.stops, python.Close)
 	var shortcut *transport.Shortcut
 	if !opts.ThroughBroker {

@@ -33,7 +33,7 @@ func serve(ctx context.Context, p *daemon.Process) error {
 	}
 	store.OfferCacheFolder(p.Cache) // A config file that the roles share may name it.
 	store.WarnTo(p.Log)
-	python := runner.NewPool(p.Python, p.Log)
+	python := runner.NewPool(p.Python)
 	defer python.Close()
 	fingerprint, err := python.Fingerprint(ctx)
 	if err != nil {

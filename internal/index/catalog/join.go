@@ -25,7 +25,7 @@ func (c *Catalog) Join(computed *Catalog) {
 		c.Columns[at], c.columns[at], c.optionalDigests[at] = column, computed.columns[i], computed.optionalDigests[i]
 	}
 	c.Digest = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendln(nil, c.Digest, computed.Digest, computed.optionalDigests)))
-	c.joined = append(c.joined, computed)
+	c.joined, c.Notes = append(c.joined, computed), append(c.Notes, computed.Notes...)
 }
 
 // WhyNotComputed returns "" for a row that has all its computed cells. For any other it gives

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/speechfeed/speechfeed/internal/audio/audiotest"
 	"github.com/speechfeed/speechfeed/internal/batch"
 	"github.com/speechfeed/speechfeed/internal/dataset"
@@ -34,7 +32,7 @@ type Folder struct {
 
 // NewFolder returns an empty folder.
 func NewFolder(t testing.TB) *Folder {
-	pool := runner.NewPool(runner.UsersInterpreter(), hclog.NewNullLogger())
+	pool := runner.NewPool(interpreter())
 	t.Cleanup(pool.Close)
 	return &Folder{t: t, Path: t.TempDir(), Cache: t.TempDir(), Python: pool}
 }

@@ -39,7 +39,7 @@ type child struct {
 	memory            *sharedMemory
 
 	fingerprint string
-	functions   map[*python.Function]loadedFunction
+	functions   map[*python.Function]*loadedFunction
 }
 
 // A loadedFunction is what a child says of a function that it has loaded.
@@ -49,6 +49,9 @@ type loadedFunction struct {
 	Code string `json:"code"`
 	// TakesRNG says that it has a parameter rng.
 	TakesRNG bool `json:"takes_rng"`
+
+	// prints counts its calls that have printed something.
+	prints int
 }
 
 // A deathError says that a child ended while it was needed.
@@ -61,7 +64,7 @@ func (e *deathError) Error() string {
 func withOutput(message, output string) string { return strings.TrimSpace(message + "\n" + output) }
 
 func startChild(ctx context.Context, interpreter string) (*child, error) {
-	c := &child{ended: make(chan struct{}), functions: map[*python.Function]loadedFunction{}}
+	c := &child{ended: make(chan struct{}), functions: map[*python.Function]*loadedFunction{}}
 	if err := c.start(interpreter); err != nil {
 		c.closeFiles()
 		return nil, fmt.Errorf("cannot start Python: %w: name an interpreter with --python or SPEECHFEED_PYTHON", err)
@@ -145,13 +148,14 @@ func closeAll(files ...*os.File) {
 	}
 }
 
-func (c *child) load(ctx context.Context, f *python.Function) (loadedFunction, error) {
+func (c *child) load(ctx context.Context, f *python.Function) (*loadedFunction, error) {
 	loaded, known := c.functions[f]
 	if known {
 		return loaded, nil
 	}
 	err := c.exchange(ctx, map[string]any{
-		"do": "load", "call": f.Call, "source": []byte(f.Source), "keywords": f.Keywords(), "unreadable": f.Unreadable, "repeatable": !f.Unrepeatable,
+		"do": "load", "call": f.Call, "path": f.Path, "source": []byte(f.Source),
+		"keywords": f.Keywords(), "unreadable": f.Unreadable, "repeatable": !f.Unrepeatable,
 	}, &loaded, max(importLimit, f.TimeLimit()))
 	if err == nil {
 		c.functions[f] = loaded

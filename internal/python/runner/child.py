@@ -57,6 +57,8 @@ PARSERS: dict[str, Callable[[str], Any]] = {
 # A stage's rows are checked ever more rarely, down to one in so many.
 CHECK_INTERVAL = 256
 LONGEST_ERROR = 6000
+# This starts the name of each module that came with a job.
+SENT_MODULE = "speechfeed_job_"
 
 
 class MistakeError(Exception):
@@ -108,7 +110,7 @@ class Function:
         place, _, name = request["call"].rpartition(":")
         GENERATORS.seed(0)
         if place.endswith(".py"):
-            module = run_source(place, base64.b64decode(request["source"]))
+            module = run_source(request["path"] or place, base64.b64decode(request["source"]))
         else:
             module = importlib.import_module(place)
         try:
@@ -119,7 +121,8 @@ class Function:
             raise MistakeError(f"{name} is {describe(self._function)}, which cannot be called")
         self._keywords = json.loads(request["keywords"])
         self._parameters = parameters_of(self._function)
-        self.named = (OFFERED.keys() & self._parameters) - self._keywords.keys()
+        given = [*self._keywords, *getattr(self._function, "keywords", ())]  # A partial has some.
+        self.named = (OFFERED.keys() & self._parameters).difference(given)
         self.unreadable = getattr(module, request["unreadable"], ())
         self.check = RepeatCheck(self) if request["repeatable"] else None
 
@@ -175,12 +178,13 @@ def parameters_of(function: Callable[..., Any]) -> list[str]:
 
 def run_source(path: str, source: bytes) -> types.ModuleType:
     """Return the module of a file that came with a job. Its functions share one."""
-    name = f"speechfeed_job_{hashlib.sha256(source).hexdigest()[:16]}"
+    name = SENT_MODULE + hashlib.sha256(path.encode() + source).hexdigest()[:16]
     # Tracebacks show these lines, whatever lies at the path on this host.
     lines = importlib.util.decode_source(source).splitlines(keepends=True)
     linecache.cache[path] = (len(source), None, lines, path)
     if name not in sys.modules:
         module = sys.modules[name] = types.ModuleType(name)
+        module.__file__ = path
         try:
             exec(compile(source, path, "exec"), vars(module))
         except BaseException:
@@ -356,9 +360,10 @@ def digest_of_code(module_name: str) -> str:
     digest = hashlib.sha256(fingerprint().encode())
     for name, module in sorted(sys.modules.items()):
         path = inspect.getattr_static(module, "__file__", None)
-        counts = isinstance(path, str) and (name == module_name or not path.startswith(installed))
-        if counts and str(path).endswith(".py") and os.path.isfile(str(path)):
-            with open(str(path), "rb") as file:
+        if not isinstance(path, str) or not path.endswith(".py") or name.startswith(SENT_MODULE):
+            continue
+        if (name == module_name or not path.startswith(installed)) and os.path.isfile(path):
+            with open(path, "rb") as file:
                 digest.update(hashlib.sha256(file.read()).digest())
     return digest.hexdigest()
 
@@ -420,7 +425,9 @@ class Child:
 
     def _arguments(self, row: Message) -> list[Any]:
         return [
-            self._view(value) if "offset" in value else PARSERS[value["type"]](value.get("text", ""))
+            self._view(value)
+            if "offset" in value
+            else PARSERS[value["type"]](value.get("text", ""))
             for value in row["arguments"]
         ]
 
@@ -437,7 +444,7 @@ def explain(error: BaseException) -> str:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals is globals():
         frames = frames.tb_next
-    headline = f"it raised {type(error).__name__}"
+    headline = f"it raised {traceback.format_exception_only(error)[-1].strip()[:500]}"
     if isinstance(error, ModuleNotFoundError):
         headline = (
             f"{error.name} is not installed for {sys.executable}: "

@@ -16,10 +16,10 @@ type Identity struct {
 }
 
 // Identify loads a function. Call it on a [Pool.Fresh] pool, where nothing else has been imported.
-func (p *Pool) Identify(ctx context.Context, f *python.Function) (identity Identity, err error) {
-	err = p.withChild(ctx, f, func(_ *child, loaded loadedFunction) (string, error) {
+func (p *Pool) Identify(ctx context.Context, f *python.Function, note func(string)) (identity Identity, err error) {
+	err = p.withChild(ctx, f, note, func(_ *child, loaded *loadedFunction) (string, error) {
 		identity = Identity{loaded.Code, loaded.TakesRNG}
-		return "", nil
+		return "while it was loaded", nil
 	})
 	return identity, err
 }
@@ -58,15 +58,15 @@ type computedRow struct {
 }
 
 // Compute calls a function for each of one or more rows, in one child. The results have only their names and types. An error is a [*RowError].
-func (p *Pool) Compute(ctx context.Context, f *python.Function, rows []python.Row, results []python.Value) ([]Outcome, error) {
+func (p *Pool) Compute(ctx context.Context, f *python.Function, rows []python.Row, results []python.Value, note func(string)) ([]Outcome, error) {
 	var made []computedRow
 	var reached int
-	err := p.withChild(ctx, f, func(c *child, loaded loadedFunction) (_ string, err error) {
+	err := p.withChild(ctx, f, note, func(c *child, loaded *loadedFunction) (_ string, err error) {
 		request := computeRequest{Do: "compute", Function: loaded.Number, Rows: make([]placedRow, len(rows)), Results: results}
 		c.memory.reset()
 		for reached = range rows {
 			if request.Rows[reached], err = c.memory.put(rows[reached]); err != nil {
-				return rows[reached].Key, err
+				return "", err
 			}
 		}
 		request.Memory = len(c.memory.mapped)
@@ -75,7 +75,10 @@ func (p *Pool) Compute(ctx context.Context, f *python.Function, rows []python.Ro
 			err = fmt.Errorf("a bug in speechfeed: %d rows came in place of %d", len(made), len(rows))
 		}
 		reached = min(c.memory.row(), len(rows)-1)
-		return rows[reached].Key, err
+		if reached == 0 || err != nil {
+			return fmt.Sprintf("for utterance %q", rows[reached].Key), err
+		}
+		return fmt.Sprintf("for the utterances %q to %q", rows[0].Key, rows[reached].Key), nil
 	})
 	if err != nil {
 		return nil, &RowError{reached, err}

@@ -1,14 +1,14 @@
 // Package runner calls a job's Python functions in child processes.
 //
-//	pool := runner.NewPool(runner.UsersInterpreter(), log)
+//	pool := runner.NewPool(runner.UsersInterpreter())
 //	defer pool.Close()
-//	err := pool.Caller(ctx).Call(function, row, results)
+//	err := pool.Caller(ctx, note).Call(function, row, results)
 //
 // A [Pool] starts children as they are needed, at most one for each core, and keeps them. Each runs child.py,
 // whose comment has the protocol, and serves one call at a time. Arrays pass through memory that the two share.
 //
 // A child that dies is replaced, and its call is tried again a few times. One that takes too long is asked where it
-// is, and killed. What a child prints is logged with the call and the key. No child outlives this process.
+// is, and killed. What a child prints is passed on with the call and the key. No child outlives this process.
 //
 // A child has the rights of this process. It is not given the variables that hold credentials, but it is no sandbox.
 package runner
@@ -21,9 +21,6 @@ import (
 	"os"
 	"runtime"
 	"sync"
-	"sync/atomic"
-
-	"github.com/hashicorp/go-hclog"
 
 	"github.com/speechfeed/speechfeed/internal/python"
 )
@@ -33,8 +30,8 @@ const (
 	maxAttempts = 3
 	// maxFunctions is how many a child loads before it is replaced, since Python does not unload what they import.
 	maxFunctions = 256
-	// All of the first printsLogged calls that print are logged, and then ever fewer.
-	printsLogged = 16
+	// All of the first printsNoted calls of a function that print in a child are passed on, and then ever fewer.
+	printsNoted = 8
 )
 
 // ErrOff is the error of a nil [Pool].
@@ -46,10 +43,8 @@ func UsersInterpreter() string { return cmp.Or(os.Getenv("SPEECHFEED_PYTHON"), "
 // A Pool is the children of one interpreter. It is safe for concurrent use. A nil one refuses every call.
 type Pool struct {
 	interpreter string
-	log         hclog.Logger
 	// busy holds an element for each child that is in use.
-	busy   chan struct{}
-	prints atomic.Int64
+	busy chan struct{}
 
 	mu sync.Mutex
 	// idle has the child that was last used at its end, so that a light load needs few.
@@ -58,11 +53,11 @@ type Pool struct {
 }
 
 // NewPool returns a pool for an interpreter's path, or its name on the PATH. It starts nothing yet. For no name it returns nil.
-func NewPool(interpreter string, log hclog.Logger) *Pool {
+func NewPool(interpreter string) *Pool {
 	if interpreter == "" {
 		return nil
 	}
-	return &Pool{interpreter: interpreter, log: log, busy: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	return &Pool{interpreter: interpreter, busy: make(chan struct{}, runtime.GOMAXPROCS(0))}
 }
 
 // Fresh returns another pool of the same interpreter, whose children import everything anew.
@@ -70,7 +65,7 @@ func (p *Pool) Fresh() *Pool {
 	if p == nil {
 		return nil
 	}
-	return NewPool(p.interpreter, p.log)
+	return NewPool(p.interpreter)
 }
 
 // Size returns the most calls that run at one time.
@@ -103,8 +98,8 @@ func (p *Pool) Fingerprint(ctx context.Context) (string, error) {
 }
 
 // withChild calls use with a child that has loaded the function. If that child dies, it calls use again with another.
-// use returns the key of the row that it came to, for the log.
-func (p *Pool) withChild(ctx context.Context, f *python.Function, use func(c *child, loaded loadedFunction) (key string, err error)) error {
+// use returns the words that name the rows which it came to. note hears of deaths, and of what a call has printed.
+func (p *Pool) withChild(ctx context.Context, f *python.Function, note func(string), use func(*child, *loadedFunction) (rows string, err error)) error {
 	if p == nil {
 		return fmt.Errorf("%s: %w", f.Call, ErrOff)
 	}
@@ -115,7 +110,7 @@ func (p *Pool) withChild(ctx context.Context, f *python.Function, use func(c *ch
 		return ctx.Err()
 	}
 	for attempt := 1; ; attempt++ {
-		key, err := p.attempt(ctx, f, use)
+		rows, err := p.attempt(ctx, f, note, use)
 		_, died := errors.AsType[*deathError](err)
 		switch {
 		case err == nil:
@@ -125,28 +120,34 @@ func (p *Pool) withChild(ctx context.Context, f *python.Function, use func(c *ch
 		case !died || attempt == maxAttempts:
 			return fmt.Errorf("%s: %w", f.Call, err)
 		}
-		p.log.Warn("trying a Python function again in a new process", "call", f.Call, "key", key, "because", err)
+		note(fmt.Sprintf("%s was tried again %s, as %v", f.Call, rows, err))
 	}
 }
 
-func (p *Pool) attempt(ctx context.Context, f *python.Function, use func(*child, loadedFunction) (string, error)) (key string, err error) {
+func (p *Pool) attempt(ctx context.Context, f *python.Function, note func(string), use func(*child, *loadedFunction) (string, error)) (rows string, err error) {
+	rows = "while it was loaded"
 	c := p.takeIdle()
 	if c == nil {
 		if c, err = startChild(ctx, p.interpreter); err != nil {
-			return "", err
+			return rows, err
 		}
 	}
 	defer p.putBack(c)
 	loaded, err := c.load(ctx, f)
 	if err == nil {
-		key, err = use(c, loaded)
+		rows, err = use(c, loaded)
 	}
-	if printed := c.output.take(); printed != "" {
-		if n := p.prints.Add(1); n <= printsLogged || n&(n-1) == 0 {
-			p.log.Info("a Python function printed", "call", f.Call, "key", key, "times", n, "output", printed)
+	switch printed := c.output.take(); {
+	case printed == "":
+	case err != nil:
+		err = fmt.Errorf("%w\nIt printed: %s", err, printed)
+	default:
+		loaded.prints++
+		if n := loaded.prints; n <= printsNoted || n&(n-1) == 0 {
+			note(fmt.Sprintf("%s printed %s: %s", f.Call, rows, printed))
 		}
 	}
-	return key, err
+	return rows, err
 }
 
 // takeIdle returns a child that lives, or nil.

@@ -7,12 +7,15 @@ import (
 	"github.com/speechfeed/speechfeed/internal/python"
 )
 
-// Caller returns one whose calls end with ctx.
-func (p *Pool) Caller(ctx context.Context) python.Caller { return caller{ctx, p} }
+// Caller returns one whose calls end with ctx. note gets the messages for the user that are no errors, such as what a function prints.
+func (p *Pool) Caller(ctx context.Context, note func(string)) python.Caller {
+	return caller{ctx, p, note}
+}
 
 type caller struct {
 	ctx  context.Context
 	pool *Pool
+	note func(string)
 }
 
 type stageRequest struct {
@@ -24,27 +27,31 @@ type stageRequest struct {
 }
 
 func (s caller) Call(f *python.Function, row python.Row, results []python.Value) error {
-	return s.pool.withChild(s.ctx, f, func(c *child, loaded loadedFunction) (_ string, err error) {
-		request := stageRequest{Do: "stage", Function: loaded.Number}
-		c.memory.reset()
-		if request.Row, err = c.memory.put(row); err != nil {
-			return row.Key, err
-		}
-		if request.Results, err = c.memory.reserve(results); err != nil {
-			return row.Key, err
-		}
-		request.Memory = len(c.memory.mapped)
-		var texts []string
-		if err := c.exchange(s.ctx, &request, &texts, f.TimeLimit()); err != nil {
-			return row.Key, err
-		}
-		if len(texts) != len(results) {
-			return row.Key, fmt.Errorf("a bug in speechfeed: %d results came in place of %d", len(texts), len(results))
-		}
-		for i := range results {
-			results[i].Text = texts[i]
-			copy(bytesOf(&results[i]), c.memory.mapped[request.Results[i].Offset:])
-		}
-		return row.Key, nil
+	return s.pool.withChild(s.ctx, f, s.note, func(c *child, loaded *loadedFunction) (string, error) {
+		return fmt.Sprintf("for utterance %q", row.Key), s.callIn(c, loaded, f, row, results)
 	})
+}
+
+func (s caller) callIn(c *child, loaded *loadedFunction, f *python.Function, row python.Row, results []python.Value) (err error) {
+	request := stageRequest{Do: "stage", Function: loaded.Number}
+	c.memory.reset()
+	if request.Row, err = c.memory.put(row); err != nil {
+		return err
+	}
+	if request.Results, err = c.memory.reserve(results); err != nil {
+		return err
+	}
+	request.Memory = len(c.memory.mapped)
+	var texts []string
+	if err := c.exchange(s.ctx, &request, &texts, f.TimeLimit()); err != nil {
+		return err
+	}
+	if len(texts) != len(results) {
+		return fmt.Errorf("a bug in speechfeed: %d results came in place of %d", len(texts), len(results))
+	}
+	for i := range results {
+		results[i].Text = texts[i]
+		copy(bytesOf(&results[i]), c.memory.mapped[request.Results[i].Offset:])
+	}
+	return nil
 }

@@ -116,6 +116,9 @@ func (p *Process) CPUTime() time.Duration {
 	return (user + system) * tick
 }
 
+// PID returns the process's id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Signal sends a signal, unless the process has exited.
 func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
 

@@ -24,13 +24,13 @@ type Dump struct {
 
 var sumSeed = maphash.MakeSeed()
 
-// NewDump dumps the first epochs of a job file.
-func NewDump(t testing.TB, job string, ranks, epochs int) *Dump {
+// NewDump dumps the first epochs of a job file, with further flags.
+func NewDump(t testing.TB, job string, ranks, epochs int, flags ...string) *Dump {
 	t.Helper()
 	d, out, cache := &Dump{job, ranks, epochs, make([][]uint64, ranks)}, t.TempDir(), t.TempDir()
 	for epoch := range epochs {
-		p := Spawn(t, "speechfeed", "dump", job, "--out", out, "--cache", cache,
-			"--epoch", strconv.Itoa(epoch), "--world-size", strconv.Itoa(ranks))
+		p := Spawn(t, "speechfeed", append([]string{"dump", job, "--out", out, "--cache", cache,
+			"--epoch", strconv.Itoa(epoch), "--world-size", strconv.Itoa(ranks)}, flags...)...)
 		if p.Wait() != 0 {
 			t.Fatal("dump failed")
 		}
