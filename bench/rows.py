@@ -14,6 +14,7 @@ import augment
 import corpus
 import cpu_profile
 import faults
+import icefall
 import ours
 import pairs
 import peer_steps
@@ -21,10 +22,12 @@ import peers
 import planning
 import processes
 import speechfeed
+import speechfeed.icefall
 from corpus import Corpus, Encoding, Speech, Utterance
 from processes import Service, Variables
 from report import OURS, OURS_AVX2
 from settings import (
+    BATCH_SECONDS,
     FBANK_FEATURES,
     PAIR_SAMPLES,
     ROUND_SECONDS,
@@ -155,6 +158,25 @@ def _augmented(build: Callable[[Corpus, Path], augment.Augmentation], context: C
     return _to_trainer(replace(context, also_avx2=False), audio, job, {"Lhotse": work.lhotse})
 
 
+def _icefall(on_the_fly: bool, context: Context) -> Result:
+    folder, seconds = context.scratch, _EPOCH_SECONDS / len(icefall.SPEEDS)
+    audio = context.speech.encode(corpus.FLAC).copy(folder, seconds)
+    cuts = icefall.prepare(audio, folder, on_the_fly)
+    epoch = Corpus([Utterance(folder, cut.duration) for cut in cuts], corpus.FLAC)
+    config = {"manifest_dir": folder, "max_duration": BATCH_SECONDS, "on_the_fly_feats": on_the_fly}
+    with (
+        processes.serve(folder) as service,
+        speechfeed.icefall.DataLoader(
+            folder / icefall.TRAIN_CUTS, config, socket=service.socket
+        ) as loader,
+    ):
+        kind = replace(FBANK_FEATURES, lengths="num_frames")
+        timed = ours.TimedLoader(epoch, loader, service.processes, kind)
+        theirs = peers.timed(icefall.lhotse(cuts, folder, on_the_fly))
+        result = context.alternate({"Lhotse": theirs, OURS: timed})
+        return result | {"microseconds": timed.microseconds(), "megabytes": timed.megabytes()}
+
+
 def _vocoder(context: Context) -> Result:
     rate = VOCOS_FEATURES.rate
     audio = context.corpus(_flac(rate))
@@ -244,6 +266,8 @@ ROWS = {
     "rooms": Row(
         "augmentation", "reverberation and noise", partial(_augmented, augment.reverb_and_noise)
     ),
+    "icefall": Row("augmentation", "icefall's, on stored features", partial(_icefall, False)),
+    "icefall-fly": Row("augmentation", "icefall's, on the fly", partial(_icefall, True)),
     "vocoder": Row("tasks", "a Vocos mel, 24 kHz", _vocoder),
     "pair": Row("tasks", "a chunk of a noisy and clean pair", partial(_pairs, "Lhotse")),
     "pair-seek": Row("tasks", "the same, read by hand", partial(_pairs, "libsndfile")),
