@@ -243,6 +243,9 @@ func (m *measurement) explainOversize(e *plan.OversizeError) string {
 			has += ", which counts as " + amount(e.Needs) + " under batch.quadratic_" + unit
 		}
 		return fmt.Sprintf("%s, but a batch holds %s: raise batch.max_%s, or set filter.max_%[3]s to leave it out", has, amount(e.Limit), unit)
+	case e.Budget == plan.BudgetPadded && batch.LengthScale > 0:
+		return fmt.Sprintf("its %s alone is %.6g, but a batch holds %.6g: raise that limit, or leave the utterance out",
+			batch.Length, float64(e.Needs)/batch.LengthScale, float64(e.Limit)/batch.LengthScale)
 	case e.Budget == plan.BudgetPaddedLabels && batch.MaxTokens > 0:
 		return fmt.Sprintf("it has %d tokens, but a batch holds %d: raise batch.max_tokens, or set filter.max_tokens to leave it out", e.Needs, e.Limit)
 	default:

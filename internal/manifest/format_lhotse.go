@@ -98,7 +98,7 @@ func (r cutReader) fill(t *task, row *catalog.Row, cut *lhotseCut) error {
 	}
 	r.label(t, row, cut, speech.labelled, record{textColumn: speech.unfitText, speakerColumn: speech.unfitSpeaker})
 	if reason := speech.whyNotOne(cut.span.seconds); r.Supervisions == format.OneSupervision && reason != "" {
-		row.SetText(catalog.LeftOutColumn, reason)
+		row.SetOptionalText(catalog.LeftOutColumn, reason)
 	}
 	return nil
 }

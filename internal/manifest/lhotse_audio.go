@@ -63,8 +63,10 @@ func (b cutBuilder) setAudio(row *catalog.Row, cut *lhotseCut, speech *cutSpeech
 	if err != nil {
 		return err
 	}
-	// The job's channel has yet to choose among those of a mixed cut.
-	if hasChosen := cut.Type != mixedCut && !b.scan.entry.Channel.Apart; source.Channel == 0 && (hasChosen || source.Width == 1) {
+	// The job's channel is left to choose among those of a mixed cut, to keep them apart, or to find that the cut lacks it.
+	choice := b.scan.entry.Channel
+	isAveraged := cut.Type != mixedCut && !choice.Apart && (speech.jobChooses || choice.IsZero())
+	if source.Channel == 0 && (isAveraged || source.Width == 1) {
 		source.Channel = catalog.AllChannels
 	}
 	row.SetSource(audioColumn, catalog.Audio, source)
@@ -162,8 +164,7 @@ func (b cutBuilder) recorded(recording *lhotseRecording, span part, channels []i
 		return source, err
 	}
 	stored := part{start: span.start, seconds: span.seconds}
-	whole, _ := strconv.ParseFloat(string(recording.Duration), 64)
-	if math.Abs(span.seconds-whole) <= sameSeconds {
+	if whole := recording.seconds(); whole > 0 && math.Abs(span.seconds-whole) <= sameSeconds {
 		stored.seconds = untilFileEnd
 	}
 	stored.start, stored.seconds = transforms.before(stored.start), transforms.before(stored.seconds)

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/speechfeed/speechfeed/internal/array"
-	"github.com/speechfeed/speechfeed/internal/base/strict"
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
 )
@@ -19,23 +18,24 @@ const inShar = "shar"
 
 // customRecording describes a cut's custom recording. As in Lhotse, the fields NAME_unaligned and NAME_channel_selector apply to it.
 func (t *task) customRecording(c *keptColumn, value string) (catalog.Source, error) {
-	var recording struct {
-		Sources    []lhotseSource `json:"sources"`
-		Transforms []any          `json:"transforms"`
-	}
+	var recording lhotseRecording
 	if err := decodeJSON(value, &recording); err != nil {
 		return catalog.Source{}, badValue("is no recording of Lhotse's: %w", err)
 	}
-	if len(recording.Sources) != 1 || len(recording.Transforms) > 0 || !recording.Sources[0].isFile() && recording.Sources[0].Type != inShar {
-		return catalog.Source{}, badValue("is a recording that is not simply one file or URL: save its audio as one, without transforms")
+	follows := c.OnTimeline() && t.offer.fields[c.Field()+"_unaligned"] != "true"
+	switch {
+	case len(recording.Sources) == 0 || slices.ContainsFunc(recording.Sources, func(s lhotseSource) bool { return !s.isFile() && s.Type != inShar }):
+		return catalog.Source{}, badValue("is a recording that does not lie in files or URLs: save its audio as one")
+	case len(recording.Sources) > 1 || len(recording.Transforms) > 0:
+		return t.customTracks(c, &recording, follows)
 	}
 	source, p := recording.Sources[0], part{seconds: untilFileEnd}
 	if source.Type == inShar {
 		return t.keptPart(c, c.Field(), p, false)
 	}
 	if selector, selects := t.offer.fields[c.Field()+"_channel_selector"]; selects {
-		var held []int
-		if err := strict.Decode(source.Channels, &held); err != nil {
+		held, err := source.held()
+		if err != nil {
 			return catalog.Source{}, badValue("has bad channels: %w", err)
 		}
 		switch selected, _ := channelsAmong(selector, held); {
@@ -45,7 +45,21 @@ func (t *task) customRecording(c *keptColumn, value string) (catalog.Source, err
 			return catalog.Source{}, badValue("has the channels %v, of which %s is neither one nor all: select one", held, selector)
 		}
 	}
-	return t.keptPart(c, source.Source, p, c.OnTimeline() && t.offer.fields[c.Field()+"_unaligned"] != "true")
+	return t.keptPart(c, source.Source, p, follows)
+}
+
+// customTracks describes a custom recording that has transforms or several files. If it follows the row, it is cut to the row's times.
+func (t *task) customTracks(c *keptColumn, recording *lhotseRecording, follows bool) (source catalog.Source, err error) {
+	channels, span := recording.channels(), part{seconds: untilFileEnd}
+	if selector, selects := t.offer.fields[c.Field()+"_channel_selector"]; selects {
+		channels, _ = channelsAmong(selector, channels)
+	}
+	if row := t.offer.span; follows && row.cut {
+		span = part{start: row.start, seconds: cmp.Or(row.seconds, untilFileEnd)}
+	} else if seconds := recording.seconds(); seconds > 0 {
+		span.seconds = seconds
+	}
+	return cutBuilder{task: t}.within().recorded(recording, span, channels)
 }
 
 // A lhotseArray is an Array, or a TemporalArray, which holds one.

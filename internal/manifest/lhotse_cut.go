@@ -86,6 +86,21 @@ func (r *lhotseRecording) rate() (rate int, err error) {
 	return rate, err
 }
 
+// seconds returns the recording's duration, or 0 if it gives none.
+func (r *lhotseRecording) seconds() float64 {
+	seconds, _ := parseNumber("duration", string(r.Duration))
+	return seconds
+}
+
+// channels lists the ids of all channels, in the order of the sources.
+func (r *lhotseRecording) channels() (ids []int) {
+	for _, source := range r.Sources {
+		held, _ := source.held() // Reading the audio reports it.
+		ids = append(ids, held...)
+	}
+	return ids
+}
+
 // prepare checks a cut that lies within so many others, and reads its times and its channels, and those of its tracks.
 func (c *lhotseCut) prepare(depth int) (err error) {
 	switch {
@@ -107,11 +122,7 @@ func (c *lhotseCut) prepare(depth int) (err error) {
 		return strict.At(err, "channel")
 	}
 	if c.Recording != nil && len(c.channels) > 1 {
-		var listed []int
-		for _, source := range c.Recording.Sources {
-			held, _ := source.held() // Reading the audio reports it.
-			listed = append(listed, held...)
-		}
+		listed := c.Recording.channels()
 		slices.SortStableFunc(c.channels, func(a, b int) int { return cmp.Compare(slices.Index(listed, a), slices.Index(listed, b)) })
 	}
 	return nil

@@ -21,6 +21,7 @@ func TestRecipesKeepTheirDigests(t *testing.T) {
 		{"paddlespeech-stream", "batch_size: 1, vocab_filepath: units.txt, cmvn_file: stats.json", "a863afdc0981b0d5"},
 		{"paddlespeech-batch", "batch_size: 1, preprocess_config: {process: [{type: speed_perturbation}, {type: fbank_kaldi}]}", "dcdba183d46dfa33"},
 		{"nemo-asr", "train_ds: {batch_size: 2, perturb_speed: true, max_duration: 20}", "2c54a2ad8d284ba7"},
+		{"icefall", "", "c1a30b269d6fb7cd"},
 		{"tacotron2", "", "618fd55b89a8d9c0"},
 		{"transformer-tts", "", "6fde3ad29b641f23"},
 		{"waveflow", "", "cae3bdd9c2d8accb"},

@@ -108,7 +108,7 @@ func (c *icefall) readCuts(j *job.Job) error {
 		}
 		data.Format = cmp.Or(data.Format, usual)
 		if data.Format != "lhotse" && data.Format != "shar" || len(data.Options) > 0 {
-			return inJobFile(strict.At(errors.New("this recipe reads the formats lhotse and shar, with options from its config: give only the path"), "data", i))
+			return inJobFile(j.Data.At(errors.New("this recipe reads the formats lhotse and shar, with options from its config: give only the path"), i))
 		}
 		data.Options = options{"use": use, "supervisions": format.OneSupervision}
 	}

@@ -48,8 +48,8 @@ func TestOnlyTheChosenStageDrawsARecording(t *testing.T) {
 	p := rampPipeline(t, true, "one_of: {probability: 0.5, stages: [noise: {data: a}, reverb: {data: b, probability: 0.5}]}")
 	r, counts := p.NewRow(), map[[2]bool]int{}
 	for r.Epoch = range 6000 {
-		_, noise := firstPick(p, r, 0)
-		_, room := firstPick(p, r, 1)
+		_, noise := p.Picks(r, 0)
+		_, room := p.Picks(r, 1)
 		counts[[2]bool{noise, room}]++
 		var drew []string
 		r.Drew = func(stage, choice string) {
@@ -181,9 +181,4 @@ func TestEachChannelIsTreatedAsItWouldBeAlone(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "it takes one channel") {
 		t.Errorf("features of several channels: %v", err)
 	}
-}
-
-func firstPick(p *Pipeline, r *Row, corpus int) (place float64, needed bool) {
-	places, needed := p.Picks(r, corpus)
-	return places.Float(), needed
 }

@@ -93,6 +93,11 @@ def test_what_we_lack_is_refused_by_name(folder, config):
         speechfeed.Loader(job_of(folder, **config))
 
 
+def test_a_cut_that_fits_no_batch_is_told_in_seconds(folder):
+    with pytest.raises(speechfeed.JobError, match=r"seconds alone is 2\.4, but a batch holds 2:"):
+        speechfeed.Loader(job_of(folder, "cuts_dev.jsonl.gz", "valid", max_duration=2))
+
+
 def arguments(folder):
     return argparse.Namespace(
         manifest_dir=folder, max_duration=4, num_workers=2, exp_dir=folder, layers=[2, 2], lm=None

@@ -29,10 +29,17 @@ func mixedCorpus(t *testing.T) (*jobtest.Folder, map[string]string) {
 	}
 	f.WriteLines("loose.list", loose...)
 	f.WriteLines("segments.list", segments...)
+	cut := func(file, transforms string) string {
+		return fmt.Sprintf(`{"id": "a", "type": "MonoCut", "start": 71, "duration": 2, "channel": 0, "recording": {"sampling_rate": %d, `+
+			`"sources": [{"type": "file", "channels": [0], "source": %q}], "transforms": [%s]}}`, rate, file, transforms)
+	}
+	faster := cut("long.flac", `{"name": "Speed", "kwargs": {"factor": 1.1}}`)
+	f.WriteLines("cuts.jsonl", faster, `{"id": "b", "type": "MixedCut", "tracks": [{"cut": `+faster+`, "snr": 3}, {"cut": `+cut("long.wav", "")+`}, {"cut": `+faster+`}]}`)
 	writeShards(t, f, 4, 5, "flac", flacClips(8000, 30000, 12000)...)
 	return f, map[string]string{
 		"loose":    stages + "data: loose.list\nbatch: {size: 3}",
 		"segments": stages + "data: segments.list\nbatch: {size: 6}",
+		"cuts":     stages + "data: cuts.jsonl\nbatch: {size: 2}",
 		"shards":   stages + "data: shards.list\nbatch: {size: 10}",
 		"window":   stages + "data: shards.list\nbatch: {size: 10, shard_window: 4}",
 	}

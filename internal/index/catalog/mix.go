@@ -8,11 +8,12 @@ import (
 	"github.com/speechfeed/speechfeed/pkg/example"
 )
 
-// These are the types of package example, for sources as a catalog has them.
-// Within a mix, a source whose Channel is 0 gives all its channels, whatever the job takes.
 type (
-	Mix       = example.Mix[Source]
-	Track     = example.Track[Source]
+	// A Mix is made of sources as a catalog has them. Within it, one whose Channel is 0 gives all its channels, whatever the job takes.
+	Mix = example.Mix[Source]
+	// A Track is one of a [Mix].
+	Track = example.Track[Source]
+	// An Operation is one of a [Track].
 	Operation = example.Operation[Source]
 )
 
