@@ -45,7 +45,7 @@ func evaluationWarnings(j *job.Job, ignored []string) []string {
 
 // checkKeysAreUnique refuses a repeated key in evaluation, where a result must belong to one utterance.
 func checkKeysAreUnique(j *job.Job, c *catalog.Catalog) error {
-	if !j.Evaluates() {
+	if !j.Evaluates() || j.AllowRepeatedKeys {
 		return nil
 	}
 	for row := range c.Rows() {
@@ -55,7 +55,7 @@ func checkKeysAreUnique(j *job.Job, c *catalog.Catalog) error {
 		// Repeats are counted by the hashes of keys, so there may be no earlier row with the very key.
 		for earlier := range row {
 			if c.Key(earlier) == c.Key(row) {
-				return fmt.Errorf("%s repeats the key of %s, but mode: %s gives each utterance once: list it once, or give each a key of its own",
+				return fmt.Errorf("%s repeats the key of %s, but mode: %s gives each utterance once: list it once, give each a key of its own, or set allow_repeated_keys: true",
 					c.Describe(row), placeOf(c.Describe(earlier)), j.Mode)
 			}
 		}

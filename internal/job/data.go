@@ -16,6 +16,9 @@ type Data struct {
 	Path string `yaml:"path" required:"true"`
 	// Format is recognised from the content by default. A format's own options, but for `columns`, `audio_root` and `split`, need it.
 	Format string `yaml:"format,omitempty"`
+	// ByFormat has, under a format's name, options that replace the entry's own if the data proves to be of that format.
+	// Among them, `from` gives kept columns other fields: `{lhotse: {use: audio, from: {lang: supervision.language}}}`.
+	ByFormat map[string]any `yaml:"by_format,omitempty" json:",omitempty"`
 	// Keep lists further fields of the manifest, which are delivered: a column, a JSON key, a supervision's or custom field, a tar
 	// member's suffix, or a Kaldi file such as `utt2lang`. A list of names keeps them as text, and a map gives each
 	// [a type](data.md#typed-columns). A row that lacks one is left out and listed.
@@ -58,7 +61,7 @@ func (d *Data) DecodeValue(value any) error {
 	if d.Keep.Named(AudioValue) != nil {
 		return strict.Errorf("keep", "audio names the samples, so it cannot be kept: remove it, or keep that field under another name with from")
 	}
-	return cmp.Or(checkConstants(d.Set), d.checkTrust(), d.checkOptions(ownKeys))
+	return cmp.Or(checkConstants(d.Set), d.checkTrust(), d.checkOptions(ownKeys), d.checkByFormat())
 }
 
 func checkConstants(set map[string]any) error {

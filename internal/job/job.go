@@ -59,6 +59,8 @@ type Common struct {
 	// MaxErrors is how many utterances may be unreadable, though never all. In training the default is 1% of them, and at least 10.
 	// Otherwise it is 0, and utterances that a stage cannot use count too.
 	MaxErrors *int `yaml:"max_errors,omitempty"`
+	// AllowRepeatedKeys lets rows share a key outside training too. Each of them comes once.
+	AllowRepeatedKeys bool `yaml:"allow_repeated_keys,omitempty"`
 	// Data lists the manifests, folders of audio or audio files, and [groups](batching.md#groups) of them.
 	Data Entries `yaml:"data,omitempty" required:"true"`
 	// Mix says how the entries of `data` share a training epoch, beside their weights.

@@ -15,8 +15,12 @@ import (
 	"github.com/speechfeed/speechfeed/internal/job/format"
 )
 
-// supervisionsField is the name under which a cut offers its supervisions as segments.
-const supervisionsField = "supervisions"
+const (
+	// supervisionsField is the name under which a cut offers its supervisions as segments.
+	supervisionsField = "supervisions"
+	// firstSupervision stands, with a dot, before the name of a field that only a cut's first supervision may give.
+	firstSupervision = "supervision"
+)
 
 var lhotseSupport = formatSupport{
 	newReader: func(options any) reader { return lhotse{options.(*format.Lhotse)} },
@@ -33,6 +37,9 @@ type lhotse struct {
 // A cutReader emits the rows of a file of cuts.
 type cutReader struct {
 	format.CutOptions
+	// audioRoot and looksBeside say where relative paths start, as in [format.Lhotse].
+	audioRoot   string
+	looksBeside bool
 	// beside has, by cut, the custom fields that are stored in other files.
 	beside map[string]record
 	// inTars lists the fields that lie in tars beside the cuts, and inTar, if set, finds what a cut has there.
@@ -40,22 +47,46 @@ type cutReader struct {
 	inTar  func(field, id string) (catalog.Source, error)
 }
 
-func (r lhotse) read(s *scan) error { return cutReader{CutOptions: r.CutOptions}.read(s) }
+func (r lhotse) read(s *scan) error {
+	return cutReader{CutOptions: r.CutOptions, audioRoot: r.AudioRoot, looksBeside: r.LookBeside}.read(s)
+}
 
 func (r cutReader) read(s *scan) error {
-	return s.lines(s.path, func(number int, line string) error {
+	root := s.newAudioRoot(r.audioRoot)
+	root.settled = root.settled || !r.looksBeside
+	err := s.lines(s.path, func(number int, line string) error {
 		if r.Use == "" {
 			r.Use = r.defaultUse(s, line)
 		}
-		return s.enqueue(func(t *task) error {
+		var listed string
+		if !root.settled {
+			listed = firstFileIn(line)
+		}
+		return root.enqueue(listed, nil, func(t *task, folder string) error {
 			var cut lhotseCut
 			if err := decodeJSON(line, &cut); err != nil {
 				return fmt.Errorf("%s:%d: %w: each line must be one cut, as CutSet.to_file writes them to a .jsonl file", s.path, number, err)
 			}
-			t.emit(number, string(cut.ID), func(row *catalog.Row) error { return r.fill(t, row, &cut) })
+			t.emit(number, string(cut.ID), func(row *catalog.Row) error {
+				t.offer.folder = folder
+				return r.fill(t, row, &cut)
+			})
 			return nil
 		})
 	})
+	return cmp.Or(root.flush(), err)
+}
+
+// firstFileIn returns the path of the audio that leads a line's cut, or "". A line that is no cut is reported when its turn comes.
+func firstFileIn(line string) string {
+	var cut lhotseCut
+	if decodeJSON(line, &cut) != nil || cut.prepare(0) != nil {
+		return ""
+	}
+	if recording := cut.leading().Recording; recording != nil && len(recording.Sources) > 0 && recording.Sources[0].isFile() {
+		return recording.Sources[0].Source
+	}
+	return ""
 }
 
 // defaultUse tells from the first cut what is to be read of all. A line that is no cut is reported when its turn comes.
@@ -74,12 +105,16 @@ func (r cutReader) fill(t *task, row *catalog.Row, cut *lhotseCut) error {
 	if err := cut.prepare(0); err != nil {
 		return err
 	}
-	speech, err := cut.speech(t.scan.entry.Channel)
+	choice, err := r.chooseChannel(t, cut)
+	if err != nil {
+		return err
+	}
+	speech, err := cut.speech(choice)
 	if err != nil {
 		return err
 	}
 	t.offer.span = cut.span.spanWithoutAudio()
-	builder := cutBuilder{task: t}
+	builder := cutBuilder{task: t, choice: choice}
 	if r.inTar != nil {
 		builder.inShar = func(field string) (catalog.Source, error) { return r.inTar(field, string(cut.ID)) }
 	}
@@ -165,6 +200,7 @@ func (r cutReader) offerFields(t *task, cut *lhotseCut, supervisions, heard []su
 			fields[name] = name // It was added to the Shar later.
 		}
 	}
+	offerSupervision(fields, t.scan.kept, supervisions)
 	t.offer.fields = fields
 	if cut.Recording != nil {
 		t.offer.recordingName = string(cut.Recording.ID)
@@ -179,6 +215,25 @@ func (r cutReader) offerFields(t *task, cut *lhotseCut, supervisions, heard []su
 		t.offer.optional = func(field string) bool {
 			_, inCut := fields[field]
 			return !inCut
+		}
+	}
+}
+
+// offerSupervision gives a name such as supervision.language the first supervision's own field, or nothing, whatever custom fields there are.
+func offerSupervision(fields record, kept []keptColumn, supervisions []supervision) {
+	for i := range kept {
+		name := kept[i].Field()
+		inner, isOwn := strings.CutPrefix(name, firstSupervision+".")
+		if !isOwn {
+			continue
+		}
+		delete(fields, name)
+		delete(fields, firstSupervision)
+		if len(supervisions) == 0 {
+			continue
+		}
+		if value, present := supervisions[0].fields.lookUp(inner); present {
+			fields[name] = value
 		}
 	}
 }

@@ -61,6 +61,39 @@ func TestTheJobsChannelChoosesAMultiCutsAudioAndWithItItsText(t *testing.T) {
 	}
 }
 
+func TestPaddingKeepsTheChannelThatTheSupervisionsName(t *testing.T) {
+	f := twoVoices(t)
+	mix := func(first, second string) string {
+		return fmt.Sprintf(`{"id": "m", "type": "MixedCut", "tracks": [{"cut": %s}, {"cut": %s, "offset": 0.5}]}`, first, second)
+	}
+	const padding = `{"id": "p", "type": "PaddingCut", "duration": 0.5, "sampling_rate": 8000}`
+	left, right := cutOf("a", "[0, 1]", supervisions("left", 0, 0.5, "0")), cutOf("a", "[0, 1]", supervisions("right", 0, 0.5, "1"))
+	for cut, want := range map[string]string{
+		mix(right, padding):              "-2000 [8000]right",
+		mix(mix(left, padding), padding): "2000 [8000]left",
+		mix(left, right):                 "0 [8000]left right",
+	} {
+		f.WriteLines("cuts.jsonl", cut)
+		requireRows(t, f, onChannel("null"), want)
+	}
+	f.WriteLines("cuts.jsonl", mix(right, padding))
+	requireRows(t, f, onChannel("mix"), "0 [8000]right")
+}
+
+func TestByFormatAppliesToTheFormatThatIsRecognised(t *testing.T) {
+	f := twoVoices(t)
+	f.WriteLines("cuts.jsonl", cutOf("a", "[0, 1]", supervisions("both", 0, 0.5, "[0, 1]")))
+	with := func(keys string) string {
+		return inOrder("{path: cuts.jsonl, set: {mic: 1}, by_format: {" + keys + "}}")
+	}
+	requireRows(t, f, with("lhotse: {channel_from: mic}"), "-2000 [4000]both")
+	requireRows(t, f, strings.Replace(with("lhotse: {channel_from: mic}"), "mic: 1", "mic: average", 1), "0 [4000]both")
+	requireRows(t, f, with("shar: {channel_from: mic}"), "2000 [4000]both")
+	f.Refuses(with("lotse: {}"), `"lotse"`)
+	f.Refuses(with("nemo: {use: audio}"), "by_format.nemo", `"use"`)
+	f.Refuses(with("nemo: {from: {lang: language}}"), `the column "lang" is not kept`)
+}
+
 func TestACutThatItsTextDoesNotFitServesOnlyForAudio(t *testing.T) {
 	for supervision, want := range map[string]string{
 		supervisions("b", 0, 0.503, "0"):    `supervision "s" overhangs the cut`,

@@ -107,7 +107,7 @@ func (shard sharShard) read(s *scan, index *tarIndex, options format.CutOptions)
 	case lists == nil:
 		return nil
 	}
-	beside, err := shard.fields(s, options.Columns)
+	beside, err := shard.fields(s, options)
 	if err != nil {
 		return err
 	}
@@ -118,9 +118,9 @@ func (shard sharShard) read(s *scan, index *tarIndex, options format.CutOptions)
 }
 
 // fields reads, by cut, the wanted fields that the shard stores in files of their own.
-func (shard sharShard) fields(s *scan, columns format.Labels) (map[string]record, error) {
+func (shard sharShard) fields(s *scan, options format.CutOptions) (map[string]record, error) {
 	byCut := map[string]record{}
-	for _, wanted := range s.wantedFields(cmp.Or(columns.Text, textColumn), cmp.Or(columns.Speaker, speakerColumn)) {
+	for _, wanted := range s.wantedFields(cmp.Or(options.Columns.Text, textColumn), cmp.Or(options.Columns.Speaker, speakerColumn), options.ChannelFrom) {
 		field := wanted.name
 		for _, name := range shard.lists[field] {
 			list := pathname.Resolve(s.path, name)

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -18,6 +19,8 @@ type cutBuilder struct {
 	*task
 	// inShar is nil, or finds what a Shar's tar for a field holds for the cut.
 	inShar func(field string) (catalog.Source, error)
+	// choice is what chooses among the channels of the row's own cut.
+	choice job.Channel
 	// depth counts the cuts that lie around this one.
 	depth int
 }
@@ -51,6 +54,7 @@ func (b cutBuilder) setAudio(row *catalog.Row, cut *lhotseCut, speech *cutSpeech
 			if err != nil {
 				return err
 			}
+			p.channel = cmp.Or(cut.chosen, p.channel)
 			return b.setPart(row, whole, p)
 		}
 	}
@@ -64,13 +68,15 @@ func (b cutBuilder) setAudio(row *catalog.Row, cut *lhotseCut, speech *cutSpeech
 		return err
 	}
 	// The job's channel is left to choose among those of a mixed cut, to keep them apart, or to find that the cut lacks it.
-	choice := b.scan.entry.Channel
-	isAveraged := cut.Type != mixedCut && !choice.Apart && (speech.jobChooses || choice.IsZero())
+	isAveraged := cut.Type != mixedCut && !b.choice.Apart && (speech.jobChooses || b.choice.IsZero())
 	if source.Channel == 0 && (isAveraged || source.Width == 1) {
 		source.Channel = catalog.AllChannels
 	}
+	if channel := cmp.Or(cut.chosen, cut.spokenChannelOfMix(speech, b.choice)); channel != "" {
+		source, err = onChannel(source, channel)
+	}
 	row.SetSource(audioColumn, catalog.Audio, source)
-	return nil
+	return err
 }
 
 // inOneFile finds the file that holds the cut's channels, if one does. spoken are those that the job has chosen, or else those that each hold
@@ -106,7 +112,7 @@ func (c *lhotseCut) inOneFile(spoken []int, jobChooses bool) (source lhotseSourc
 func (b cutBuilder) file(source lhotseSource, p part) (catalog.Source, error) {
 	switch {
 	case source.isFile():
-		return b.describeFor(b.scan.resolve(source.Source), p)
+		return b.describeFor(b.resolveKept(source.Source), p)
 	case b.inShar != nil:
 		return b.inShar(sharAudio)
 	default:

@@ -48,6 +48,8 @@ type lhotseCut struct {
 	// prepare sets the rest. channels are in the order of the recording's sources.
 	span     part
 	channels []int
+	// chosen is what the cut's own field takes of those channels, or of a MixedCut's, as a [part] has it. It may be empty.
+	chosen string
 }
 
 type lhotseTrack struct {
@@ -207,6 +209,8 @@ type cutSpeech struct {
 	// channels are those that the job has chosen, if jobChooses, and else those that each hold all that is said.
 	channels   []int
 	jobChooses bool
+	// lacking has the places, among the cut's channels, of those that lack some of what is said. It is empty if jobChooses.
+	lacking []int
 	// unfitText and unfitSpeaker say why a job that wants these must leave the cut out.
 	unfitText, unfitSpeaker string
 }
@@ -226,6 +230,11 @@ func (c *lhotseCut) speech(choice job.Channel) (s cutSpeech, err error) {
 	s.labelled, s.unfitText = s.heard, overhang(s.heard, c.span.seconds)
 	if !s.jobChooses {
 		s.channels = channelsWithAll(s.heard, c.channels)
+		for place, channel := range c.channels {
+			if !slices.Contains(s.channels, channel) {
+				s.lacking = append(s.lacking, place)
+			}
+		}
 	}
 	if len(s.heard) == 0 && len(all) > 0 {
 		reason := fmt.Sprintf("its supervisions lie on another channel than its own, %v: mend their channel, or the cut's", c.channels)
@@ -248,6 +257,7 @@ func (c *lhotseCut) speechOfTracks(choice job.Channel) (s cutSpeech, err error) 
 			return s, err
 		}
 		s.heard, s.labelled = appendMoved(s.heard, own.heard, track.Offset), appendMoved(s.labelled, own.labelled, track.Offset)
+		s.lacking = append(s.lacking, own.lacking...)
 		s.unfitText, s.unfitSpeaker = cmp.Or(s.unfitText, own.unfitText), cmp.Or(s.unfitSpeaker, own.unfitSpeaker)
 	}
 	return s, nil

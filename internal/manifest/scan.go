@@ -128,6 +128,10 @@ func (s *scan) read(data job.Data) (err error) {
 			return errChooseSplit(s.path, fmt.Sprint(split), folders)
 		}
 	}
+	if data.ByFormat != nil {
+		data = data.AsFormat(data.Format)
+		s.kept = keptColumnsOf(&data)
+	}
 	options, err := format.Options(data.Format, data.Options)
 	if err != nil {
 		return fmt.Errorf("%s is of the format %s: %w", s.path, data.Format, err)

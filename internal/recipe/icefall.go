@@ -89,7 +89,7 @@ func (c *icefall) translate(j *job.Job, _ readFile) error {
 		{Name: job.TextValue},
 	}
 	if c.BPEModel != "" {
-		j.Text = options{"tokenizer": c.BPEModel}
+		j.Text = options{"tokenizer": c.BPEModel, "allow_unknown": true}
 		j.Collate = append(j.Collate, featurize.Field{Name: job.TokensValue}, featurize.Field{Name: "token_lengths", From: job.TokensValue, Take: featurize.Length})
 	}
 	return nil

@@ -12,7 +12,11 @@ import (
 	"github.com/speechfeed/speechfeed/pkg/featurize"
 )
 
-const nemoSampleRate = 16000
+const (
+	nemoSampleRate = 16000
+	// nemoNoBound stands for no bound, as infinity does.
+	nemoNoBound = -1
+)
 
 var nemoSections = map[job.Mode]string{"": "train_ds", job.Train: "train_ds", job.Valid: "validation_ds", job.Test: "test_ds"}
 
@@ -47,6 +51,8 @@ func (r *nemoASR) translate(j *job.Job, read readFile) error {
 	}
 	refuseNemoKeys(t.section)
 	j.Collate = paddedWithLengths(job.AudioValue, "audio_lengths", 0)
+	// NeMo's rows have no names, and several may be of one file.
+	j.AllowRepeatedKeys = j.AllowRepeatedKeys || !j.Training()
 	t.addAudioStages()
 	t.addTokens()
 	j.Collate = append(j.Collate, featurize.Field{Name: job.TextValue})
@@ -75,6 +81,16 @@ func refuseNemoKeys(keys *omegaconf.Node) {
 		}
 		if value := keys.Get(key); !value.IsEmpty() && !isFalse(value) {
 			value.Failf("%s is not supported: remove it, or set it to null in a further item of the job's config", key)
+		}
+	}
+}
+
+// refuseSectionKeys looks at an entry for the keys that would change its rows, but apply only to a whole section.
+func refuseSectionKeys(entry *omegaconf.Node) {
+	for _, key := range []string{"channel_selector", "prompt_format"} {
+		// Here 0 is a channel, and not a way to write false.
+		if value := entry.Get(key); !value.IsEmpty() && (!isFalse(value) || value.Text() == "0") {
+			value.Failf("%s is not supported in an entry: set it in the section, for all entries", key)
 		}
 	}
 }
@@ -152,7 +168,7 @@ func (t *nemoTranslation) setFilter() {
 // bounds reads a pair of keys. NeMo writes -1 and infinity for none, and a list belongs to the buckets.
 func (t *nemoTranslation) bounds(lowKey, highKey string) (least float64, most *float64) {
 	least = max(0, valueOf(t.section, lowKey, 0.0))
-	if highKey == "max_tps" && t.section.Get(highKey).IsList() {
+	if highKey == "max_tps" && t.section.Get(highKey).IsList() || valueOf(t.section, highKey, 0.0) == nemoNoBound {
 		return least, nil
 	}
 	if high := numberWithin(t.section, highKey, math.Inf(1), least, math.Inf(1)); !math.IsInf(high, 1) {

@@ -88,7 +88,7 @@ func (t *nemoTranslation) setBuckets() {
 			bin.Failf("a bin is its seconds, or [seconds, tokens]")
 		}
 		bucket.MaxSeconds = min(bucket.MaxSeconds, nemoMaxSeconds)
-		if rates.IsList() && !math.IsInf(mostPerSecond[i], 1) {
+		if rates.IsList() && !math.IsInf(mostPerSecond[i], 1) && mostPerSecond[i] != nemoNoBound {
 			bucket.MaxTokensPerSecond = mostPerSecond[i]
 		}
 		t.Batch.Buckets = append(t.Batch.Buckets, bucket)

@@ -34,8 +34,8 @@ func (t *nemoTranslation) setColumns(fields []nemoFields) {
 		t.deliver(column)
 	}
 	for i := range t.Data {
-		t.setRoles(&t.Data[i], fields[i])
 		t.keepFields(&t.Data[i], fields[i], names)
+		t.setRoles(&t.Data[i], fields[i])
 	}
 }
 
@@ -51,33 +51,61 @@ func (t *nemoTranslation) deliver(column job.KeptColumn) {
 	}
 }
 
-func holdsCuts(entry *job.Data) bool { return entry.Format == "lhotse" || entry.Format == "shar" }
+// dropUnreadTextTags removes the tag text from the config's manifests whose text is another field. It would replace their transcripts.
+func dropUnreadTextTags(entries job.Entries, fields []nemoFields) {
+	for i := range min(len(entries), len(fields)) {
+		if entry := &entries[i]; entry.Format == "nemo" && fields[i].text != job.TextValue {
+			entry.Set = maps.Clone(entry.Set)
+			delete(entry.Set, job.TextValue)
+		}
+	}
+}
 
-// setRoles names the fields of the text and of the channel. What the job itself says of an entry wins.
+// setRoles names the fields of the text, the channel and the language. Those differ between manifests and cuts, and only indexing
+// can tell the format of an entry that names none, so it is told of each. What the job itself says of an entry wins.
 func (t *nemoTranslation) setRoles(entry *job.Data, fields nemoFields) {
-	columns := options{}
-	switch tagged := entry.Set[fields.text]; {
-	case tagged != nil:
+	if tagged := entry.Set[fields.text]; tagged != nil {
 		entry.Set[job.TextValue] = tagged
-	case fields.text != job.TextValue && !holdsCuts(entry) && entry.Set[job.TextValue] == nil:
+	}
+	ownColumns, _ := entry.Options["columns"].(options)
+	columns, ofShar := options{}, options{}
+	if fields.text != job.TextValue && entry.Set[job.TextValue] == nil {
 		columns["text"] = fields.text
 	}
 	if t.channelField != "" {
-		if holdsCuts(entry) {
-			t.section.Get("channel_selector").Failf("a field cannot select the channel of cuts: give a number, or average")
+		columns["channel"], ofShar["channel_from"] = t.channelField, t.channelField
+	}
+	if t.hasLanguages && entry.Set[fields.language] == nil {
+		ofShar[job.FromKey] = options{nemoLanguage: "supervision.language"}
+	}
+	own := entry.Options
+	if len(columns) > 0 {
+		// Cuts take none of the columns that the recipe names.
+		ofShar["columns"] = overlaid(ownColumns, nil)
+		entry.Options = overlaid(own, options{"columns": overlaid(columns, ownColumns)})
+	}
+	byFormat := options{}
+	for name, keys := range map[string]options{"nemo": {"literal": true}, "shar": ofShar, "lhotse": overlaid(ofShar, options{"look_beside": true})} {
+		for key := range keys {
+			if value, isGiven := own[key]; isGiven {
+				keys[key] = value
+			}
 		}
-		columns["channel"] = t.channelField
+		given, _ := entry.ByFormat[name].(options)
+		byFormat[name] = overlaid(keys, given)
 	}
-	with := options{}
-	if entry.Format == "nemo" {
-		with["literal"] = true
+	entry.ByFormat = overlaid(entry.ByFormat, byFormat)
+	if entry.Format != "" {
+		*entry = entry.AsFormat(entry.Format)
 	}
-	maps.Copy(with, entry.Options)
-	if own, _ := with["columns"].(options); len(columns) > 0 {
-		maps.Copy(columns, own)
-		with["columns"] = columns
-	}
-	entry.Options = with
+}
+
+// overlaid returns a new map with the keys of both, and the values of over where both have one.
+func overlaid(under, over options) options {
+	both := options{}
+	maps.Copy(both, under)
+	maps.Copy(both, over)
+	return both
 }
 
 // keepFields keeps the tags of all entries, and what the tokens are made from.
@@ -92,9 +120,6 @@ func (t *nemoTranslation) keepFields(entry *job.Data, fields nemoFields, tags []
 		}
 	}
 	if t.hasLanguages {
-		if holdsCuts(entry) && entry.Set[fields.language] == nil {
-			fields.language = "language"
-		}
 		// Canary falls back to the target language.
 		keep(nemoLanguage, fields.language, t.hasPrompts)
 	}

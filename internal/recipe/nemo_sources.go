@@ -104,6 +104,7 @@ func (s *nemoSources) listed(list *omegaconf.Node, fields nemoFields, level int)
 			continue
 		}
 		refuseNemoKeys(item)
+		refuseSectionKeys(item)
 		kind := item.Get("type").Text()
 		if kind == "" {
 			item.Failf("the key type is missing: use nemo, nemo_tarred, lhotse, lhotse_shar or group")
@@ -229,6 +230,7 @@ func (t *nemoTranslation) setData() {
 		s.fields = slices.Repeat([]nemoFields{fields}, len(t.Data))
 	} else {
 		t.Data = s.ofSection(fields)
+		dropUnreadTextTags(t.Data, s.fields)
 	}
 	if t.section.Err() != nil {
 		return
@@ -277,6 +279,9 @@ func (t *nemoTranslation) noises(value *omegaconf.Node) (data []any) {
 		maps.Copy(written, entry.Options)
 		if entry.Format != "" {
 			written["format"] = entry.Format
+		}
+		if entry.Format == "" || entry.Format == "lhotse" {
+			written["by_format"] = options{"lhotse": options{"look_beside": true}}
 		}
 		if entry.Weight != nil {
 			written["weight"] = *entry.Weight

@@ -163,6 +163,8 @@ func TestNemoBuckets(t *testing.T) {
 		{pairs + ", max_tps: [2, .inf, 2]", "[[p@1] [p@3]]", "map[above their bucket's max_tokens_per_second:2 that none of batch.buckets takes:2]"},
 		{"bucket_duration_bins: [1], batch_size: 2", "[[p@1 p@2] [p@3 p@4] [p@5 p@6]]", "map[]"},
 		{"batch_size: 9, min_tps: 2, max_tps: 2.5, min_duration: -1", "[[p@1 p@2 p@5]]", "map[above filter.max_tokens_per_tick:2 below filter.min_tokens_per_tick:1]"},
+		{"batch_size: 9, max_tps: -1, max_duration: -1", "[[p@1 p@2 p@3 p@4 p@5 p@6]]", "map[]"},
+		{pairs + ", max_tps: [2, -1, 2]", "[[p@1] [p@3]]", "map[above their bucket's max_tokens_per_second:2 that none of batch.buckets takes:2]"},
 		{"batch_duration: 2, batch_size: null", "[[p@1 p@2] [p@3 p@4] [p@5] [p@6]]", "map[]"},
 	} {
 		keys, leftOut := plannedKeys(t, f.Open(nemoJob("valid", nemoBPE, "manifest_filepath: p.json, "+tt.keys)), 0)
@@ -271,6 +273,8 @@ func TestNemoRefusesByName(t *testing.T) {
 		plain + "input_cfg: [" + entry + ", tags: {tokens: a}}]":            `the tag or column "tokens"`,
 		plain + "input_cfg: [" + entry + ", weight: 1}, " + entry + "}]":    "give every entry of the list a weight, or none",
 		plain + "input_cfg: [" + entry + "}], reweight_temperature: [1, 1]": "it lists 2, but input_cfg has 1",
+		plain + "input_cfg: [" + entry + ", channel_selector: 0}]":          "channel_selector is not supported in an entry",
+		plain + "input_cfg: [" + entry + ", prompt_format: canary2}]":       "prompt_format is not supported in an entry",
 		plain + "input_cfg: loop.yaml":                                      "groups hold themselves",
 		plain + "input_cfg: none.yaml":                                      "train_ds.input_cfg: open ",
 		plain + "tarred_audio_filepaths: [a.tar, b.tar]":                    "it has 2 patterns, but manifest_filepath has 1",

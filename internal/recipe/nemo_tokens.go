@@ -39,14 +39,14 @@ func (t *nemoTranslation) addTokens() {
 		for _, model := range models {
 			files = append(files, options{model.language: model.path})
 		}
-		t.Text = options{"tokenizers": files, "language_from": nemoLanguage}
+		t.Text = options{"tokenizers": files, "language_from": nemoLanguage, "allow_unknown": true}
 		if t.hasPrompts {
 			pad = t.padOf(models, prompts)
 		}
 	case t.hasPrompts:
 		prompts.Failf("canary2 needs a tokenizer of the type agg, with %s among its langs", canarySpecials)
 	case tokenizer.IsSet():
-		t.Text = options{"tokenizer": sentencePiecePath(tokenizer)}
+		t.Text = options{"tokenizer": sentencePiecePath(tokenizer), "allow_unknown": true}
 	default:
 		return
 	}

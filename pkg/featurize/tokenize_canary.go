@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-
-	"github.com/speechfeed/speechfeed/internal/base/strict"
 )
 
 // canarySpecials names the tokenizer that holds the pieces of the prompt.
@@ -46,12 +44,12 @@ func languagePiece(_, value string) string { return "<|" + withoutBars(value) + 
 
 // switchPiece returns "" for a value that means neither yes nor no.
 func switchPiece(name, value string) string {
-	word := strings.ToLower(withoutBars(value))
-	switch on, isBoolean := strict.Booleans[word]; {
-	case on || word == name:
-		return "<|" + name + "|>"
-	case isBoolean || word == "no"+name:
-		return "<|no" + name + "|>"
+	on, off := "<|"+name+"|>", "<|no"+name+"|>"
+	switch strings.ToLower(value) {
+	case "yes", "true", "1", name, on:
+		return on
+	case "no", "false", "0", "no" + name, off:
+		return off
 	}
 	return ""
 }

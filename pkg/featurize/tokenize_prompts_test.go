@@ -139,6 +139,9 @@ func TestPromptsFromColumnsRefusals(t *testing.T) {
 		{"{tokenizer: en.json, vocab_size: 4}", columns{"text": ""}, "has 3 ids, not 4", false},
 		{canary, columns{"text": "", "target_lang": "en"}, `unknown value "source_lang"`, false},
 		{canary, columns{"text": "", "source_lang": "", "target_lang": "en"}, "no token for its source_lang", true},
+		{canary, columns{"text": "", "source_lang": "en", "target_lang": "en", "pnc": "on"}, "no token for its pnc", true},
+		{canary, columns{"text": "", "source_lang": "en", "target_lang": "en", "itn": "off"}, "no token for its itn", true},
+		{canary, columns{"text": "", "source_lang": "en", "target_lang": "en", "pnc": "<|yes|>"}, "no token for its pnc", true},
 		{canary, columns{"text": "", "source_lang": "en", "target_lang": "en", "pnc": "maybe"}, "no token for its pnc", true},
 		{canary, columns{"text": "<|12|> yes", "source_lang": "en", "target_lang": "en"}, "the time <|12|>", false},
 	}

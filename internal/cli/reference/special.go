@@ -39,6 +39,8 @@ func (d *describer) special(name string) *form {
 		return &form{entry: &form{either: []*form{&typeAlone, {object: result}}}}
 	case "job.Data.Set", "job.Group.Set", "python.Options.With", "featurize.chat.With":
 		return &form{entry: d.special("job.KeptColumn.Default"), label: "names and values"}
+	case "job.Data.ByFormat":
+		return &form{entry: d.special("job.Data.Set"), label: "formats and their options"}
 	case "featurize.chat.Messages":
 		return &form{item: d.special("job.Data.Set"), label: "messages"}
 	case "featurize.chat.Expand":

@@ -156,6 +156,10 @@ type Kaldi struct {
 // Lhotse is a Lhotse CutSet as JSON lines. `keep` and `columns` name the fields of a cut and of its first supervision, custom ones too.
 type Lhotse struct {
 	CutOptions `yaml:",inline"`
+	// AudioRoot is the folder that the recordings' relative paths start at, in place of the job's `root`.
+	AudioRoot string `yaml:"audio_root"`
+	// LookBeside [finds that folder](data.md#paths) as for a NeMo manifest, so that it may be the one of the cuts.
+	LookBeside bool `yaml:"look_beside"`
 }
 
 // CutOptions are those of the formats that list Lhotse's cuts.
@@ -166,6 +170,8 @@ type CutOptions struct {
 	Use string `yaml:"use" choices:"audio,features"`
 	// Supervisions, if it is `one`, leaves out and counts each cut that has not exactly one supervision, which spans it to within 20 ms.
 	Supervisions string `yaml:"supervisions" choices:"all,one"`
+	// ChannelFrom names a custom field that [chooses among a cut's channels](lhotse.md#channels), in place of the job's `channel`.
+	ChannelFrom string `yaml:"channel_from"`
 }
 
 // These are choices of [CutOptions].
