@@ -164,13 +164,16 @@ func twoSeconds(folder *jobtest.Folder, name string) string {
 func BenchmarkOverload(b *testing.B) {
 	folder := jobtest.NewFolder(b)
 	job, ofSixteen := twoSeconds(folder, "job"), 0.0
+	parent := b // A miss is its failure, since a failed benchmark shows no figures.
 	for _, ranks := range []int{16, 128, 1024, 4096} {
 		b.Run(fmt.Sprint("ranks=", ranks), func(b *testing.B) {
 			p := newPool(b, folder, 4, 8)
 			p.open(socket.Request{Job: job}).Close() // This indexes the data, as `speechfeed index` would before a large run.
+			_, idle := p.cpuSeconds()
 			start, t := time.Now(), p.train(job, ranks)
 			t.started.Wait()
 			lastFirst := time.Since(start)
+			_, started := p.cpuSeconds()
 			time.Sleep(*watched / 4)
 
 			batches := t.watch()
@@ -187,11 +190,12 @@ func BenchmarkOverload(b *testing.B) {
 			for role := range roles {
 				b.ReportMetric((roles[role]-rolesBefore[role])/all*1e6, role+"-µs/batch")
 			}
+			b.Logf("%.1f CPU seconds until all first batches, and %.2f cores while watched", started-idle, (after-before)/watched.Seconds())
 			if ranks == 16 {
 				ofSixteen = rate
 			}
 			if ranks == 1024 && (rate < 0.7*ofSixteen || slowestShare < 0.5 || lastFirst > 10*time.Second) {
-				b.Errorf("%.0f batches a CPU second against %.0f for 16 ranks, the slowest rank at %.2f of the mean, and all first batches after %v: "+
+				parent.Errorf("%.0f batches a CPU second against %.0f for 16 ranks, the slowest rank at %.2f of the mean, and all first batches after %v: "+
 					"the targets are 70%%, 0.5 and 10 s", rate, ofSixteen, slowestShare, lastFirst)
 			}
 		})

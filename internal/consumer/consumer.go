@@ -249,7 +249,7 @@ func (c *Consumer) limits() transport.Limits {
 // Patience is how long a trainer may wait before it is told why. It grows with
 // the feeds, so that the telling adds little to the load of a host that has thousands.
 func (c *Consumer) Patience() time.Duration {
-	const least, most, feedsAtLeast = 250 * time.Millisecond, 2 * time.Second, 32
+	const least, most, feedsAtLeast = 250 * time.Millisecond, 4 * time.Second, 16
 	return min(most, max(least, least*time.Duration(c.open.Load())/feedsAtLeast))
 }
 

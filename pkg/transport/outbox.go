@@ -84,10 +84,10 @@ func (o *Outbox) Want() Want { return o.want }
 
 // Update takes in a want, unless a later one has come before it, and frees the payloads that it no longer lists.
 // mine tells this sender's positions. When those change, call Update again with the latest want: what
-// is begun is still finished and sent. Update returns the first position that is asked for again, if any is.
-func (o *Outbox) Update(w Want, mine func(Position) bool) (overdue Position, isOverdue bool) {
+// is begun is still finished and sent. Update reports whether the want's First is this sender's, and is asked for again.
+func (o *Outbox) Update(w Want, mine func(Position) bool) (isOverdue bool) {
 	if w.serial < o.want.serial {
-		return overdue, false
+		return false
 	}
 	old, entries := o.entries, make([]entry, 0, len(o.entries)+1)
 	for _, r := range w.requests {
@@ -101,9 +101,7 @@ func (o *Outbox) Update(w Want, mine func(Position) bool) (overdue Position, isO
 		if e.state != making && e.state != made && !mine(r.Position) {
 			continue
 		}
-		if r.attempt > e.attempt && !isOverdue {
-			overdue, isOverdue = r.Position, true
-		}
+		isOverdue = isOverdue || r.attempt > e.attempt && r.Position == w.First()
 		e.apply(r)
 		entries = append(entries, e)
 	}
@@ -111,7 +109,7 @@ func (o *Outbox) Update(w Want, mine func(Position) bool) (overdue Position, isO
 		recycle.Put(e.payload)
 	}
 	o.want, o.entries = w, entries
-	return overdue, isOverdue
+	return isOverdue
 }
 
 // Close frees all payloads, and has all later wants ignored.

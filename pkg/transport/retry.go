@@ -9,10 +9,11 @@ import (
 // TickInterval is the unit in which a window counts time.
 const TickInterval = 200 * time.Millisecond
 
-// Attempts at a payload are at least minRetry apart, and at most maxRetry.
+// Attempts at a payload are at least minRetry apart, and at most maxRetry, or maxQueuedRetry while a sender says that it is queued.
 const (
-	minRetry = 2 * TickInterval
-	maxRetry = 10 * TickInterval
+	minRetry       = 2 * TickInterval
+	maxRetry       = 10 * TickInterval
+	maxQueuedRetry = 20 * TickInterval
 )
 
 // A retryTimer follows the wait for a window's awaited payload.
@@ -23,8 +24,9 @@ type retryTimer struct {
 	// attempts counts those in that time. The last was at lastAttempt of overdue.
 	attempts    int
 	lastAttempt time.Duration
-	// unanswered is the time since the first attempt that no notice has followed, or 0.
+	// unanswered is the time since the first attempt that no notice has followed, or 0. isQueued is the last notice's word.
 	unanswered time.Duration
+	isQueued   bool
 	// idle is the time since a chunk of any payload came.
 	idle time.Duration
 	// usual is how long the payload before was overdue. Where all are late, asking again would only add to the load.
@@ -42,7 +44,8 @@ func (t *retryTimer) noteChunk(isAwaited bool) {
 
 func (t *retryTimer) noteNotice(v Verdict) {
 	t.unanswered = 0
-	if v == Queued {
+	t.isQueued = v == Queued
+	if t.isQueued {
 		t.stuck = 0
 	}
 }
@@ -51,6 +54,9 @@ func (t *retryTimer) noteNotice(v Verdict) {
 func (t *retryTimer) tick(draw float64) bool {
 	t.overdue, t.stuck, t.idle = t.overdue+TickInterval, t.stuck+TickInterval, t.idle+TickInterval
 	policy := backoff.Policy{First: max(minRetry, 2*t.usual), Most: maxRetry}
+	if t.isQueued && t.unanswered == 0 {
+		policy.Most = maxQueuedRetry
+	}
 	isDue := t.overdue-t.lastAttempt >= policy.Pause(t.attempts, draw)
 	if isDue {
 		t.attempts, t.lastAttempt = t.attempts+1, t.overdue

@@ -98,10 +98,10 @@ func (g *Group) TakeWants(now time.Time, wants []byte, obstacle func() string) {
 		}
 		f := g.feeds[i]
 		f.heardAt = now
-		overdue, isOverdue := f.outbox.Update(want, f.isMine)
+		isOverdue := f.outbox.Update(want, f.isMine)
 		f.update()
 		if isOverdue {
-			g.post(f, f.explain(overdue, obstacle))
+			g.post(f, f.explain(want.First(), obstacle))
 		}
 		if want.IsLast() {
 			f.close()
