@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -31,10 +32,10 @@ const (
 	keepPagesFor = 10 * time.Second
 )
 
-// pageTimeouts grow with a fetch's failures, so that repeats do not bury a busy server.
-var pageTimeouts = backoff.Policy{First: time.Second, Most: 8 * time.Second}
+// repeats lie between the copies of a request that has no answer yet.
+var repeats = backoff.Policy{First: time.Second, Most: 4 * time.Second}
 
-// ErrNoAnswer means that a request may succeed when it is made again.
+// ErrNoAnswer means that nobody had the document, so a request may succeed when it is made again.
 var ErrNoAnswer = errors.New("nobody has answered")
 
 // pageRequest asks for part of a document that may not fit in one message. The
@@ -86,9 +87,28 @@ func serve[Q any](find func(Q) (doc []byte, key string)) nats.MsgHandler {
 	return func(msg *nats.Msg) { go answer(msg) }
 }
 
-// fetch asks for one page after another. failures counts the caller's earlier attempts.
-// It refuses a document of more than limit bytes, and a reply that is not sealed with key.
-func (b *Bus) fetch(ctx context.Context, subject, key string, query any, limit uint64, failures int) (doc []byte, err error) {
+// ask repeats a request until any copy is answered, so a late answer still counts. It fails at once if nobody listens.
+func (b *Bus) ask(ctx context.Context, subject string, request []byte) (*nats.Msg, error) {
+	replies, err := b.Conn.SubscribeSync(nats.NewInbox())
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = replies.Unsubscribe() }()
+	for copies := 0; ; copies++ {
+		if err := b.Conn.PublishRequest(subject, replies.Subject, request); err != nil {
+			return nil, err
+		}
+		waiting, cancel := context.WithTimeout(ctx, repeats.Pause(copies, rand.Float64()))
+		reply, err := replies.NextMsgWithContext(waiting)
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+			return reply, err
+		}
+	}
+}
+
+// fetch asks for one page after another. It refuses a document of more than limit bytes, and a reply that is not sealed with key.
+func (b *Bus) fetch(ctx context.Context, subject, key string, query any, limit uint64) (doc []byte, err error) {
 	seal, err := sealer(key)
 	if err != nil {
 		return nil, err
@@ -97,9 +117,7 @@ func (b *Bus) fetch(ctx context.Context, subject, key string, query any, limit u
 	var header string
 	for {
 		request, _ := json.Marshal(pageRequest{encoded, len(doc)})
-		attempt, cancel := context.WithTimeout(ctx, pageTimeouts.Pause(failures, 0))
-		reply, err := b.Conn.RequestWithContext(attempt, subject, request)
-		cancel()
+		reply, err := b.ask(ctx, subject, request)
 		if err != nil || len(reply.Data) == 0 {
 			return nil, ErrNoAnswer
 		}
@@ -134,7 +152,7 @@ func (b *Bus) ServeJob(g message.Group, encoded []byte) (stop func()) {
 // FetchJob waits for a group's job.
 func (b *Bus) FetchJob(ctx context.Context, g message.Group) (*job.Job, error) {
 	for failures := 0; ; failures++ {
-		encoded, err := b.fetch(ctx, b.subject("job", g.Job), g.JobKey, struct{}{}, MaxJob, failures)
+		encoded, err := b.fetch(ctx, b.subject("job", g.Job), g.JobKey, struct{}{}, MaxJob)
 		switch {
 		case errors.Is(err, ErrNoAnswer) && retries.Sleep(ctx, failures):
 		case err != nil:
@@ -165,9 +183,9 @@ func (b *Bus) ServeOrders(find func(message.OrderQuery) (key string, cutters []f
 	}))
 }
 
-// FetchOrders asks the leader once. It returns an order or nil for each place, and the bytes that they took together.
-func (b *Bus) FetchOrders(ctx context.Context, key string, q message.OrderQuery, failures int) (orders []*order.Order, size int, err error) {
-	doc, err := b.fetch(ctx, b.subject("orders", "leader"), key, q, maxOrders, failures)
+// FetchOrders asks the leader. It returns an order or nil for each place, and the bytes that they took together.
+func (b *Bus) FetchOrders(ctx context.Context, key string, q message.OrderQuery) (orders []*order.Order, size int, err error) {
+	doc, err := b.fetch(ctx, b.subject("orders", "leader"), key, q, maxOrders)
 	if err != nil {
 		return nil, 0, fmt.Errorf("fetching work orders: %w", err)
 	}

@@ -17,9 +17,6 @@ import (
 	"github.com/speechfeed/speechfeed/internal/order"
 )
 
-// patient is a count of failures that gives a request the longest timeout.
-const patient = 16
-
 var testGroup = message.Group{Job: "00", JobKey: JobKey(nil), OrderKey: NewOrderKey()}
 
 // startServer returns a dialer for a new server in this process.
@@ -54,10 +51,10 @@ func TestADocumentLargerThanAMessageIsBuiltOnce(t *testing.T) {
 		builds.Add(1)
 		return doc, testGroup.JobKey
 	}))
-	if got, err := b.fetch(t.Context(), "doc", testGroup.JobKey, struct{}{}, MaxJob, patient); err != nil || !bytes.Equal(got, doc) || builds.Load() != 1 {
+	if got, err := b.fetch(t.Context(), "doc", testGroup.JobKey, struct{}{}, MaxJob); err != nil || !bytes.Equal(got, doc) || builds.Load() != 1 {
 		t.Errorf("got %d of %d bytes from %d builds, %v", len(got), len(doc), builds.Load(), err)
 	}
-	if _, err := b.fetch(t.Context(), "doc", testGroup.JobKey, struct{}{}, pageSize, patient); err == nil || !strings.Contains(err.Error(), "limit") {
+	if _, err := b.fetch(t.Context(), "doc", testGroup.JobKey, struct{}{}, pageSize); err == nil || !strings.Contains(err.Error(), "limit") {
 		t.Errorf("past the limit: %v", err)
 	}
 }
@@ -85,7 +82,7 @@ func TestPagesOfTwoLeadersAreNotJoined(t *testing.T) {
 		next(msg)
 		next = later
 	})
-	if got, err := b.fetch(t.Context(), "doc", testGroup.OrderKey, struct{}{}, maxOrders, patient); !errors.Is(err, ErrNoAnswer) {
+	if got, err := b.fetch(t.Context(), "doc", testGroup.OrderKey, struct{}{}, maxOrders); !errors.Is(err, ErrNoAnswer) {
 		t.Errorf("got %d bytes, %v", len(got), err)
 	}
 }
@@ -102,7 +99,7 @@ func TestOnlyTheOrdersThatFitInAnAnswerAreCut(t *testing.T) {
 		}
 		return testGroup.OrderKey, cutters, func() {}
 	})
-	orders, _, err := b.FetchOrders(t.Context(), testGroup.OrderKey, message.OrderQuery{Places: make([]message.Place, 3)}, patient)
+	orders, _, err := b.FetchOrders(t.Context(), testGroup.OrderKey, message.OrderQuery{Places: make([]message.Place, 3)})
 	if err != nil || orders[0] != nil || orders[1].Step != 1 || orders[2] != nil || cuts.Load() != 1 {
 		t.Errorf("%d orders were cut, %v", cuts.Load(), err)
 	}

@@ -76,14 +76,14 @@ func (w *worker) exchange(g *queue.Group, conn *nats.Conn, due wake.Signal) {
 	for {
 		w.mu.Lock()
 		hello, greets := g.NextHello(time.Now())
-		query, failures, asks := g.NextQuery()
+		query, asks := g.NextQuery()
 		m, sends := g.NextMessage()
 		w.mu.Unlock()
 		if greets {
 			w.Bus.Hellos(conn, g.ID).Send(hello)
 		}
 		if asks {
-			w.tasks.Go(func() { w.fetchOrders(g, query, failures) })
+			w.tasks.Go(func() { w.fetchOrders(g, query) })
 		}
 		if sends {
 			_ = conn.Publish(m.Subject, m.Data) // The consumer asks again for what is lost.
@@ -101,8 +101,8 @@ func (w *worker) exchange(g *queue.Group, conn *nats.Conn, due wake.Signal) {
 	}
 }
 
-func (w *worker) fetchOrders(g *queue.Group, query message.OrderQuery, failures int) {
-	orders, size, err := w.Bus.FetchOrders(g.Context, g.Record.OrderKey, query, failures)
+func (w *worker) fetchOrders(g *queue.Group, query message.OrderQuery) {
+	orders, size, err := w.Bus.FetchOrders(g.Context, g.Record.OrderKey, query)
 	if errors.Is(err, control.ErrNoAnswer) {
 		err = nil
 	}

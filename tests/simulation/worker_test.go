@@ -113,8 +113,8 @@ func (w *worker) exchange(g *queue.Group) {
 		w.publish(h, m.Subject, slices.Clone(m.Data))
 		recycle.Put(m.Data)
 	}
-	if query, failures, ok := g.NextQuery(); ok {
-		w.fetchOrders(g, query, failures)
+	if query, ok := g.NextQuery(); ok {
+		w.fetchOrders(g, query)
 	}
 }
 
@@ -126,8 +126,9 @@ func (w *worker) publish(h *host, subject string, data []byte) {
 	w.send(&h.process, 30*time.Microsecond, func() { h.receive(subject, data) })
 }
 
-func (w *worker) fetchOrders(g *queue.Group, query message.OrderQuery, failures int) {
-	isOpen, l := true, w.leader
+// fetchOrders repeats a query until any copy is answered.
+func (w *worker) fetchOrders(g *queue.Group, query message.OrderQuery) {
+	isOpen := true
 	answer := func(orders []*order.Order) {
 		if isOpen {
 			isOpen = false
@@ -135,16 +136,22 @@ func (w *worker) fetchOrders(g *queue.Group, query message.OrderQuery, failures 
 			w.produce()
 		}
 	}
-	// Orders are cut on the coordinator's other cores, so only finding their plans is the leader's time.
-	w.send(&l.process, 5*time.Microsecond+time.Duration(len(query.Places))*100*time.Nanosecond, func() {
-		orders := l.orders(query)
-		w.send(&w.process, time.Duration(len(orders))*5*time.Microsecond, func() { answer(orders) })
-	})
-	timeout := time.Second << min(failures, 3)
-	if l.isDead {
-		timeout = 2 * latency // NATS says at once that nobody listens.
+	var ask func(pause time.Duration)
+	ask = func(pause time.Duration) {
+		switch l := w.leader; {
+		case !isOpen:
+		case l.isDead: // NATS says at once that nobody listens.
+			w.later(2*latency, 0, func() { answer(nil) })
+		default:
+			// Orders are cut on the coordinator's other cores, so only finding their plans is the leader's time.
+			w.send(&l.process, 5*time.Microsecond+time.Duration(len(query.Places))*100*time.Nanosecond, func() {
+				orders := l.orders(query)
+				w.send(&w.process, time.Duration(len(orders))*5*time.Microsecond, func() { answer(orders) })
+			})
+			w.later(pause, 0, func() { ask(min(2*pause, 4*time.Second)) })
+		}
 	}
-	w.later(timeout, 0, func() { answer(nil) })
+	ask(time.Second)
 }
 
 func (w *worker) produce() {

@@ -169,11 +169,10 @@ func (g *Group) NextMessage() (m Message, ok bool) {
 	return m, m.Data != nil
 }
 
-// NextQuery reports false unless orders are needed and no query is open. failures counts
-// the earlier ones that brought these feeds nothing. TakeOrders must follow.
-func (g *Group) NextQuery() (q message.OrderQuery, failures int, ok bool) {
+// NextQuery reports false unless orders are needed and no query is open. TakeOrders must follow.
+func (g *Group) NextQuery() (q message.OrderQuery, ok bool) {
 	if g.fetching != nil {
-		return q, 0, false
+		return q, false
 	}
 	type urgentPlace struct {
 		message.Place
@@ -187,7 +186,7 @@ func (g *Group) NextQuery() (q message.OrderQuery, failures int, ok bool) {
 		}
 		g.lacking, f.isLacking = g.lacking[1:], turn > 0
 		if turn > 0 {
-			g.fetching, failures = append(g.fetching, f), max(failures, f.failedQueries)
+			g.fetching = append(g.fetching, f)
 		}
 	}
 	// The answer may stop short, so each feed's first step comes before any one's second.
@@ -196,7 +195,7 @@ func (g *Group) NextQuery() (q message.OrderQuery, failures int, ok bool) {
 	for i, p := range places {
 		q.Places[i] = p.Place
 	}
-	return q, failures, len(places) > 0
+	return q, len(places) > 0
 }
 
 // TakeOrders ends a query. It has an order or nil for each place, or none at all, and they took so many
