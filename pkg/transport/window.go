@@ -53,8 +53,7 @@ type Window struct {
 	// sizeEstimate is the expected size of a payload of which no chunk has come. It rises to
 	// a larger payload at once, and falls by an eighth at most. It is 0 until a size is known.
 	sizeEstimate int
-	// popped counts the payloads that were handed over. The owner is taken to hold the last until it calls Pop again.
-	popped    int
+	// holdsLast means that the owner is taken to hold the payload that was handed over last, until it calls Pop again.
 	holdsLast bool
 
 	// serial is that of the last want, and wantChanged is set while senders need a new one.
@@ -96,7 +95,7 @@ func (w *Window) Pop() (payload []byte, ok bool, err error) {
 	}
 	s := w.slots[0]
 	if s.err == nil {
-		w.slots, w.popped = slices.Delete(w.slots, 0, 1), w.popped+1
+		w.slots = slices.Delete(w.slots, 0, 1)
 	}
 	return s.payload, true, s.err
 }
@@ -122,8 +121,7 @@ func (w *Window) NextWant(feed, rank int) Want {
 		}
 	}
 	if len(w.upcoming) > 0 {
-		// The span grows with the feed's progress, so that thousands of feeds which open together cost their senders little.
-		next.Upcoming = Span{w.upcoming[0].Position, min(w.upcoming[0].Count, 4*w.popped, maxUpcoming)}
+		next.Upcoming = Span{w.upcoming[0].Position, min(w.upcoming[0].Count, maxUpcoming)}
 	}
 	return next
 }

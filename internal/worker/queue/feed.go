@@ -12,7 +12,7 @@ import (
 	"github.com/speechfeed/speechfeed/pkg/transport"
 )
 
-// maxOrderBytes bounds the orders that a worker fetches for a feed's steps before those are wanted.
+// maxOrderBytes bounds the orders that a worker fetches ahead for one feed.
 const maxOrderBytes = 4 << 20
 
 // A feed is what a worker knows of one rank.
@@ -42,8 +42,8 @@ type feed struct {
 	heapIndex int
 	next      transport.Position
 	ahead     int
-	// lastClaim is the queue's count of claims at this feed's latest.
-	lastClaim int
+	// claims counts its own, and lastClaim is the queue's count at the latest of them.
+	claims, lastClaim int
 }
 
 // A heldOrder is the order of a step, or why that will not come.
@@ -90,29 +90,33 @@ func (f *feed) addOrder(held heldOrder) {
 	}
 }
 
-// lookahead is the number of upcoming steps whose orders are to be here, so that a change of leader stalls nobody.
-func (f *feed) lookahead() int {
-	return min(f.outbox.Want().Upcoming.Count, maxOrderBytes/max(1, f.orderSize))
-}
+// lookahead is the number of this worker's next steps whose orders are to be here, so that a change of leader stalls
+// nobody. It grows with the feed's progress, so that thousands of feeds which open together cost the leader little.
+func (f *feed) lookahead() int { return 2 + min(2*f.claims, maxOrderBytes/max(1, f.orderSize)) }
 
-// unordered goes through this worker's steps without an order: those that are wanted, and then those among so many upcoming ones.
-func (f *feed) unordered(upcoming int) iter.Seq[transport.Position] {
+// unordered goes through those among so many of this worker's next steps that have no order.
+func (f *feed) unordered(steps int) iter.Seq[transport.Position] {
 	return func(yield func(transport.Position) bool) {
 		for pos := range f.outbox.Unmade() {
-			if f.orderAt(pos) == nil && !yield(pos) {
+			if steps == 0 || f.orderAt(pos) == nil && !yield(pos) {
 				return
 			}
+			steps--
 		}
-		// Orders come in the order of their steps, so none is missing before the last.
-		pos := f.outbox.Want().Upcoming.Position
-		end := pos.Step + upcoming
-		if n := len(f.orders); n > 0 && f.orders[n-1].pos.Epoch == pos.Epoch {
-			pos.Step = max(pos.Step, f.orders[n-1].pos.Step+1)
+		// Orders come in the order of their steps, so among the upcoming ones none is missing before the last.
+		upcoming := f.outbox.Want().Upcoming
+		pos := upcoming.Position
+		if first, _ := f.findOrder(pos); first < len(f.orders) && upcoming.Count > 0 {
+			steps, pos.Step = steps-(len(f.orders)-first), f.orders[len(f.orders)-1].pos.Step+1
 		}
-		for ; pos.Step < end; pos.Step++ {
-			if f.isMine(pos) && !yield(pos) {
+		for ; steps > 0 && pos.Step < upcoming.Step+upcoming.Count; pos.Step++ {
+			if !f.isMine(pos) {
+				continue
+			}
+			if !yield(pos) {
 				return
 			}
+			steps--
 		}
 	}
 }

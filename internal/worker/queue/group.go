@@ -16,7 +16,7 @@ const (
 	// forgetAfter is how long a feed may be silent. One that lacks anything repeats its want every few seconds.
 	forgetAfter = 30 * time.Second
 	// maxPlaces bounds a query for orders.
-	maxPlaces = 1024
+	maxPlaces = 256
 )
 
 var retries = backoff.Policy{First: 200 * time.Millisecond, Most: 2 * time.Second}

@@ -169,7 +169,7 @@ func (q *Queue) Claim(now time.Time) *Task {
 	}
 	q.meter.advance(now, q.making > 0)
 	q.claims, q.making, q.makingAlone = q.claims+1, q.making+1, t.Alone
-	f.lastClaim = q.claims
+	f.claims, f.lastClaim = f.claims+1, q.claims
 	f.update()
 	return t
 }
