@@ -57,8 +57,8 @@ const (
 	feedsPerConn = 32
 	// wantsConn is the connection that carries all wants and hellos, where no batch delays them.
 	wantsConn = -1
-	// bytesInFlight, for one connection, is well below the 64 MiB by which a broker lets it
-	// fall behind, because chunks that are sent twice count there too.
+	// bytesInFlight is shared by all feeds, though each may always have one chunk on the way. More would only queue before the batches
+	// that trainers wait for. It is well below the 64 MiB by which a broker lets a connection fall behind.
 	bytesInFlight = 24 << 20
 )
 
@@ -242,7 +242,7 @@ func (c *Consumer) limits() transport.Limits {
 	feeds := max(1, int(c.open.Load()))
 	return transport.Limits{
 		Credit: max(1, min(feedPrefetch, c.opts.Prefetch/feeds)), Slots: feedSlots, ChunkSize: transport.ChunkSize,
-		InFlight: bytesInFlight / min((feeds+leastConns-1)/leastConns, feedsPerConn),
+		InFlight: bytesInFlight / feeds,
 	}
 }
 

@@ -176,6 +176,16 @@ func (o *Outbox) DeliverLocally(pos Position) {
 	}
 }
 
+// UnsentBefore counts the payloads before a position that are made, and have not left whole.
+func (o *Outbox) UnsentBefore(pos Position) (count int) {
+	for i := range o.entries {
+		if e := &o.entries[i]; e.state == made && e.Compare(pos) < 0 && e.sentTo < chunkCount(len(e.payload), o.chunkSize) {
+			count++
+		}
+	}
+	return count
+}
+
 // sendable returns the first entry with a chunk that is granted and unsent, or nil.
 func (o *Outbox) sendable() *entry {
 	for i := range o.entries {

@@ -12,8 +12,12 @@ import (
 	"github.com/speechfeed/speechfeed/pkg/transport"
 )
 
-// maxOrderBytes bounds the orders that a worker fetches ahead for one feed.
-const maxOrderBytes = 4 << 20
+const (
+	// maxOrderBytes bounds the orders that a worker fetches ahead for one feed.
+	maxOrderBytes = 4 << 20
+	// maxUnsent is the number of a feed's batches that may wait to be sent before its later steps wait too.
+	maxUnsent = 2
+)
 
 // A feed is what a worker knows of one rank.
 type feed struct {
@@ -131,7 +135,7 @@ func (f *feed) update() {
 	isReady := false
 	for pos, ahead := range f.outbox.Unmade() {
 		if g.hasJob && f.orderAt(pos) != nil {
-			f.next, f.ahead, isReady = pos, ahead, true
+			f.next, f.ahead, isReady = pos, ahead, f.outbox.UnsentBefore(pos) < maxUnsent
 			break
 		}
 	}
