@@ -34,8 +34,9 @@ type history struct {
 	// stuckMoves counts the moves of stuck steps, of which the latest was at lastStuck.
 	stuckMoves int
 	lastStuck  time.Time
-	// reviewed is when the holdings' waits began to be summed.
+	// reviewed is when the holdings' waits began to be summed, and slowest the worker that had the most until then.
 	reviewed time.Time
+	slowest  *worker
 }
 
 type avoidance struct {
@@ -148,10 +149,10 @@ func (l *Leader) review(g *group) {
 		total += g.holdings[i].waited
 		g.holdings[i].waited = 0
 	}
-	elapsed := l.now.Sub(g.reviewed)
-	g.reviewed = l.now
-	if total < minWaited || elapsed > 2*reviewInterval {
-		return // The waits are few, or have only just begun.
+	earlier := g.slowest
+	g.reviewed, g.slowest = l.now, slowest.worker
+	if total < minWaited || earlier != slowest.worker {
+		return // One bad moment is no reason to move.
 	}
 	// A worker that is not busy may still be far away.
 	lags := len(g.holdings) > 1 && slowest.waited > total*9/10
@@ -165,6 +166,7 @@ func (l *Leader) review(g *group) {
 	allowed := l.budget.spend(l.now, len(l.groups), forBalance)
 	if allowed {
 		l.out.Moves = append(l.out.Moves, Move{g.id, slowest.worker.id, "another worker has more room"})
+		g.slowest = nil
 		l.hold(g, holdings)
 	}
 }
