@@ -13,10 +13,11 @@
 //
 //   - A [Want], from the receiver, lists every payload that a feed lacks, with the range of bytes that
 //     may be sent now. It replaces the feed's earlier wants. So it is also the acknowledgement: a payload
-//     that is no longer listed may be freed. And it is the retry: the attempt number of a payload rises,
-//     ever more slowly, for as long as that is late. One message holds the wants of many feeds.
+//     that is no longer listed may be freed. It is repeated, ever more slowly, for as long
+//     as a payload is late. One message holds the wants of many feeds.
 //   - A chunk, from a sender, carries up to 512 KiB of one payload.
-//   - A [Notice], from a sender, says why a payload is late, or that it has failed.
+//   - A [Notice], from a sender, says why a payload is late, or that it has failed. A chunk is sent
+//     again only when a notice has overtaken it, so a slow link never fills with repeats.
 //
 // Any message may be lost, repeated or delayed, and any sender may die, provided
 // that some sender can make a wanted payload again.

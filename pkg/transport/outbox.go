@@ -45,27 +45,19 @@ type entry struct {
 	sum     uint32
 	// sentTo is the next chunk to send. It is never below request.from.
 	sentTo int
-	// sentInAttempt is the request's attempt at the time when the payload was made or a chunk last left.
-	sentInAttempt int
-	// resendAfter is how far the attempt must rise beyond sentInAttempt before what was sent counts as lost.
-	resendAfter int
 	// notice is what the owner has announced during its claim, or why that failed. It may be nil.
 	notice *Notice
 }
 
-// firstResendAfter is above 1 because the attempt may rise just as a chunk leaves.
-const firstResendAfter = 2
-
-// apply takes in a newer request, and goes back to the first missing chunk if that seems lost.
+// apply takes in a newer request. In a new round it goes back to the first missing chunk.
 func (e *entry) apply(r request) {
-	e.request = r
-	if e.sentTo > r.from && r.attempt-e.sentInAttempt >= e.resendAfter {
-		// The wait grows, or a congested link would fill with repeats.
-		e.sentTo, e.resendAfter = r.from, maxResendAfter
+	if r.round > e.round {
+		e.sentTo = r.from
 		if e.state == freed {
 			e.state = unmade
 		}
 	}
+	e.request = r
 	// Another sender may have brought the receiver further.
 	e.sentTo = max(e.sentTo, r.from)
 }
@@ -94,14 +86,14 @@ func (o *Outbox) Update(w Want, mine func(Position) bool) (isOverdue bool) {
 		for ; len(old) > 0 && old[0].Compare(r.Position) < 0; old = old[1:] {
 			recycle.Put(old[0].payload)
 		}
-		e := entry{resendAfter: firstResendAfter}
+		var e entry
 		if len(old) > 0 && old[0].Position == r.Position {
 			e, old = old[0], old[1:]
 		}
 		if e.state != making && e.state != made && !mine(r.Position) {
 			continue
 		}
-		isOverdue = isOverdue || r.attempt > e.attempt && r.Position == w.First()
+		isOverdue = isOverdue || w.attempt > o.want.attempt && r.Position == w.First()
 		e.apply(r)
 		entries = append(entries, e)
 	}
@@ -165,14 +157,14 @@ func (o *Outbox) Deliver(pos Position, payload []byte, sum uint32) {
 		return
 	}
 	e.state, e.payload, e.sum = made, payload, sum
-	e.sentTo, e.sentInAttempt = e.from, e.attempt
+	e.sentTo = e.from
 }
 
 // DeliverLocally ends a claim whose payload goes to a [Local]. That counts
-// as sent whole, so it is made again if the receiver goes on asking for it.
+// as sent whole, so it is made again if the receiver finds it lost.
 func (o *Outbox) DeliverLocally(pos Position) {
 	if e := o.find(pos, making); e != nil {
-		e.state, e.sentTo, e.sentInAttempt = freed, math.MaxInt, e.attempt
+		e.state, e.sentTo = freed, math.MaxInt
 	}
 }
 
@@ -209,7 +201,7 @@ func (o *Outbox) NextChunk(keep bool) []byte {
 	start := e.sentTo * o.chunkSize
 	c := chunk{Position: e.Position, size: len(e.payload), index: e.sentTo, sum: e.sum, data: e.payload[start:min(start+o.chunkSize, len(e.payload))]}
 	message := c.appendTo(recycle.Get(maxChunkHeader + len(c.data)))
-	e.sentTo, e.sentInAttempt = e.sentTo+1, e.attempt
+	e.sentTo++
 	if !keep && start+len(c.data) == len(e.payload) {
 		recycle.Put(e.payload)
 		e.state, e.payload = freed, nil
@@ -219,15 +211,16 @@ func (o *Outbox) NextChunk(keep bool) []byte {
 
 // Explain returns the notice on an overdue position, given the reason for which it would not have been begun.
 func (o *Outbox) Explain(pos Position, sender, whyQueued string) Notice {
+	n := Notice{Position: pos, Sender: sender, Verdict: Begun, Detail: "is making it"}
 	switch e := o.entries[slices.IndexFunc(o.entries, func(e entry) bool { return e.Position == pos })]; {
 	case e.state == unmade:
-		return Notice{pos, sender, Queued, whyQueued}
+		n.Verdict, n.Detail = Queued, whyQueued
 	case e.state == made || e.state == freed:
-		return Notice{pos, sender, Begun, "is sending it"}
+		n.Detail, n.round, n.sentTo = "is sending it", e.round, e.sentTo
 	case e.notice != nil:
 		return *e.notice
 	}
-	return Notice{pos, sender, Begun, "is making it"}
+	return n
 }
 
 // Held returns the memory of the payloads that the receiver has not yet confirmed.

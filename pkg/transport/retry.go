@@ -27,20 +27,13 @@ type retryTimer struct {
 	// unanswered is the time since the first attempt that no notice has followed, or 0. isQueued is the last notice's word.
 	unanswered time.Duration
 	isQueued   bool
-	// idle is the time since a chunk of any payload came.
-	idle time.Duration
 	// usual is how long the payload before was overdue. Where all are late, asking again would only add to the load.
 	usual time.Duration
 }
 
-func (t *retryTimer) restart() { *t = retryTimer{idle: t.idle, usual: t.usual} }
+func (t *retryTimer) restart() { *t = retryTimer{usual: t.usual} }
 
-func (t *retryTimer) noteChunk(isAwaited bool) {
-	t.idle = 0
-	if isAwaited {
-		*t = retryTimer{usual: t.overdue}
-	}
-}
+func (t *retryTimer) noteChunk() { *t = retryTimer{usual: t.overdue} }
 
 func (t *retryTimer) noteNotice(v Verdict) {
 	t.unanswered = 0
@@ -52,7 +45,7 @@ func (t *retryTimer) noteNotice(v Verdict) {
 
 // tick reports whether an attempt is due.
 func (t *retryTimer) tick(draw float64) bool {
-	t.overdue, t.stuck, t.idle = t.overdue+TickInterval, t.stuck+TickInterval, t.idle+TickInterval
+	t.overdue, t.stuck = t.overdue+TickInterval, t.stuck+TickInterval
 	policy := backoff.Policy{First: max(minRetry, 2*t.usual), Most: maxRetry}
 	if t.isQueued && t.unanswered == 0 {
 		policy.Most = maxQueuedRetry
@@ -70,29 +63,22 @@ func (t *retryTimer) tick(draw float64) bool {
 // IsIdle reports whether all that was asked for has arrived, so that no tick is needed.
 func (w *Window) IsIdle() bool { return w.awaited == nil }
 
-// Tick counts one [TickInterval], and asks again for a payload that is late. A draw from [0, 1) keeps windows from moving in step.
+// Tick counts one [TickInterval], and asks after a payload that is late. A draw from [0, 1) keeps windows from moving in step.
 func (w *Window) Tick(draw float64) {
 	if w.awaited == nil {
 		return
 	}
 	isDue := w.timer.tick(draw)
-	if !isDue {
-		return
+	if isDue {
+		w.attempt, w.wantChanged = w.attempt+1, true
 	}
-	for _, s := range w.slots {
-		// While any chunks arrive, later payloads may only be queued behind them, and are left alone.
-		if s.expected() && (s == w.awaited || w.timer.idle >= minRetry) {
-			s.attempt++
-		}
-	}
-	w.wantChanged = true
 }
 
 // AskAgain makes senders repeat, without delay, whatever a broken connection may have lost.
 func (w *Window) AskAgain() {
 	for _, s := range w.slots {
 		if s.expected() {
-			s.attempt += maxResendAfter
+			s.round++
 		}
 	}
 	w.timer, w.wantChanged = retryTimer{}, true

@@ -5,8 +5,8 @@ import "slices"
 // A slot is one payload of a window, from the first want that lists it until Pop hands it over.
 type slot struct {
 	pos Position
-	// attempt only rises. Senders take a rise for a sign that what they sent may be lost.
-	attempt int
+	// round only rises, and each rise has senders send again.
+	round int
 	// losses counts the senders that have died while it was theirs.
 	losses int
 	// grantedTo is the chunk before which senders may send.

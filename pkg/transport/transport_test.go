@@ -84,7 +84,7 @@ func TestPayloadsOfAnySizeArriveWithinTheBoundsAndAreMadeOnce(t *testing.T) {
 
 func TestAFailureWaitsItsTurnAndStays(t *testing.T) {
 	p := newPair(Limits{1024, 8, 1024, smallChunk}, 4, 4, 4)
-	p.Handle(Notice{Position{Step: 1}, "w", Failed, "bad bytes"}.Encode())
+	p.Handle(Notice{Position: Position{Step: 1}, Verdict: Failed, Detail: "bad bytes"}.Encode())
 	p.settle()
 	if payload, _, err := p.Pop(); len(payload) != 4 {
 		t.Fatalf("step 0 = %q, %v", payload, err)
@@ -109,6 +109,26 @@ func TestRetriesGrowRare(t *testing.T) {
 	}
 	if want := []int{0, 2, 6, 14, 24, 34}; !slices.Equal(ticks, want) {
 		t.Errorf("wants left at the ticks %v, not %v", ticks, want)
+	}
+}
+
+func TestAChunkIsSentAgainOnlyWhenItIsLost(t *testing.T) {
+	p := newPair(Limits{1024, 8, 1024, smallChunk}, 4)
+	p.outbox.Update(p.NextWant(0, 0), everything)
+	p.outbox.Begin(Position{})
+	p.outbox.Deliver(Position{}, []byte("lost"), Checksum([]byte("lost")))
+	p.outbox.NextChunk(true)
+	for range 100 {
+		p.Tick(0)
+		p.outbox.Update(p.NextWant(0, 0), everything)
+	}
+	if p.outbox.CanSend() {
+		t.Error("a chunk that may only be slow is sent again")
+	}
+	p.Handle(p.outbox.Explain(Position{}, "w", "").Encode())
+	p.settle()
+	if payload, _, _ := p.Pop(); string(payload) != "lost" {
+		t.Errorf("after the notice came %q", payload)
 	}
 }
 

@@ -56,9 +56,9 @@ type Window struct {
 	// holdsLast means that the owner is taken to hold the payload that was handed over last, until it calls Pop again.
 	holdsLast bool
 
-	// serial is that of the last want, and wantChanged is set while senders need a new one.
-	serial      int
-	wantChanged bool
+	// serial and attempt are those of the last want, and wantChanged is set while senders need a new one.
+	serial, attempt int
+	wantChanged     bool
 	// awaited is the first slot that is not done, or nil. Only refill changes it.
 	awaited *slot
 	timer   retryTimer
@@ -114,10 +114,10 @@ func (w *Window) WantChanged() bool { return w.wantChanged }
 // NextWant returns the want to publish, under the feed's names, and takes it for published.
 func (w *Window) NextWant(feed, rank int) Want {
 	w.serial, w.wantChanged = min(w.serial, lastSerial-1)+1, false
-	next := Want{Feed: feed, Rank: rank, serial: w.serial, requests: make([]request, 0, len(w.slots))}
+	next := Want{Feed: feed, Rank: rank, serial: w.serial, attempt: w.attempt, requests: make([]request, 0, len(w.slots))}
 	for i, s := range w.slots {
 		if !s.done {
-			next.requests = append(next.requests, request{s.pos, i, s.attempt, s.leadingChunks, s.grantedTo, s.losses})
+			next.requests = append(next.requests, request{s.pos, i, s.round, s.leadingChunks, s.grantedTo, s.losses})
 		}
 	}
 	if len(w.upcoming) > 0 {
@@ -192,7 +192,9 @@ func (w *Window) receiveChunk(c chunk) {
 	if !isNew {
 		return
 	}
-	w.timer.noteChunk(s == w.awaited)
+	if s == w.awaited {
+		w.timer.noteChunk()
+	}
 	if s.leadingChunks == len(s.hasChunk) {
 		s.done = Checksum(s.payload) == s.sum
 		if !s.done {
@@ -216,7 +218,6 @@ func (w *Window) ReceiveWhole(pos Position, payload []byte) {
 	}
 	if s.reserved || i == 0 {
 		s.payload, s.reserved, s.done = payload, true, true
-		w.timer.noteChunk(s == w.awaited)
 	} else {
 		w.memory.Put(payload)
 	}
@@ -234,6 +235,8 @@ func (w *Window) receiveNotice(n Notice) {
 	}
 	if n.Verdict == Failed {
 		w.Fail(n.Position, n.Detail)
+	} else if s.expected() && n.round == s.round && n.sentTo > s.leadingChunks {
+		w.AskAgain() // Messages are lost together, when a connection breaks.
 	}
 }
 
@@ -373,6 +376,6 @@ func (w *Window) inFlight(s *slot) int {
 // startOver drops a slot's chunks and its grant, and makes senders send it again without delay.
 func (w *Window) startOver(s *slot) {
 	s.dropChunks(w.memory)
-	s.attempt += maxResendAfter
+	s.round++
 	s.grantedTo, w.wantChanged = 0, true
 }

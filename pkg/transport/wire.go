@@ -21,8 +21,6 @@ const (
 	maxChunkHeader = 64
 	// maxDetail bounds [Notice.Detail], in bytes.
 	maxDetail = 16 << 10
-	// maxResendAfter is a rise in a request's attempt that makes every sender send again.
-	maxResendAfter = 4
 )
 
 // A sender's message starts with one of these.
@@ -61,7 +59,8 @@ type Want struct {
 	// Upcoming are steps that will be asked for next, for a sender that must prepare.
 	Upcoming Span
 
-	serial int
+	// attempt rises while the first request is overdue, which asks its sender for a notice.
+	serial, attempt int
 	// requests is in the order of delivery, and has at most [MaxSlots].
 	requests []request
 }
@@ -85,8 +84,8 @@ type request struct {
 	Position
 	// ahead is how many payloads the receiver hands over before this one.
 	ahead int
-	// attempt rises while the payload is overdue.
-	attempt int
+	// round rises when what was sent of it must be sent again.
+	round int
 	// The receiver has the chunks before from, and those from there up to to may be sent now.
 	// If to is not above from, the payload is to be made but not yet sent.
 	from, to int
@@ -96,9 +95,9 @@ type request struct {
 
 // AppendTo adds the want to a message.
 func (w Want) AppendTo(b []byte) []byte {
-	b = appendInts(b, w.Feed, w.Rank, w.serial, w.Upcoming.Epoch, w.Upcoming.Step, w.Upcoming.Count, len(w.requests))
+	b = appendInts(b, w.Feed, w.Rank, w.serial, w.attempt, w.Upcoming.Epoch, w.Upcoming.Step, w.Upcoming.Count, len(w.requests))
 	for _, r := range w.requests {
-		b = appendInts(b, r.Epoch, r.Step, r.ahead, r.attempt, r.from, r.to, r.losses)
+		b = appendInts(b, r.Epoch, r.Step, r.ahead, r.round, r.from, r.to, r.losses)
 	}
 	return b
 }
@@ -109,14 +108,14 @@ func Wants(message []byte) iter.Seq[Want] {
 		for len(message) > 0 {
 			var w Want
 			var count int
-			rest, ok := readInts(message, &w.Feed, &w.Rank, &w.serial, &w.Upcoming.Epoch, &w.Upcoming.Step, &w.Upcoming.Count, &count)
+			rest, ok := readInts(message, &w.Feed, &w.Rank, &w.serial, &w.attempt, &w.Upcoming.Epoch, &w.Upcoming.Step, &w.Upcoming.Count, &count)
 			if !ok || count > MaxSlots || w.Upcoming.Count > maxUpcoming {
 				return
 			}
 			w.requests = make([]request, count)
 			for i := 0; i < count && ok; i++ {
 				r := &w.requests[i]
-				rest, ok = readInts(rest, &r.Epoch, &r.Step, &r.ahead, &r.attempt, &r.from, &r.to, &r.losses)
+				rest, ok = readInts(rest, &r.Epoch, &r.Step, &r.ahead, &r.round, &r.from, &r.to, &r.losses)
 			}
 			if !ok || !yield(w) {
 				return
@@ -150,17 +149,20 @@ type Notice struct {
 	Verdict Verdict
 	// Detail is for people. Only its first 16 KiB travel.
 	Detail string
+
+	// The chunks before sentTo have left in this round. The notice follows them on their way, so any that are missing when it comes are lost.
+	round, sentTo int
 }
 
 // Encode returns the notice as a message.
 func (n Notice) Encode() []byte {
-	b := appendInts([]byte{kindNotice}, n.Epoch, n.Step, int(n.Verdict), len(n.Sender))
+	b := appendInts([]byte{kindNotice}, n.Epoch, n.Step, int(n.Verdict), n.round, n.sentTo, len(n.Sender))
 	return append(append(b, n.Sender...), n.Detail[:min(len(n.Detail), maxDetail)]...)
 }
 
 func decodeNotice(body []byte) (n Notice, ok bool) {
 	var senderBytes int
-	body, ok = readInts(body, &n.Epoch, &n.Step, (*int)(&n.Verdict), &senderBytes)
+	body, ok = readInts(body, &n.Epoch, &n.Step, (*int)(&n.Verdict), &n.round, &n.sentTo, &senderBytes)
 	if !ok || senderBytes > len(body) {
 		return Notice{}, false
 	}
