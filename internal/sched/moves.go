@@ -102,7 +102,9 @@ func (l *Leader) relieve(g *group, waits []message.Wait) {
 				}))
 			}
 		case min(wait.Stuck, l.now.Sub(h.since)) >= stuckLimit<<g.stuckMoves:
-			evicted := l.evict(g, h.worker, "a step is stuck there")
+			// Where all are busy, the step is more likely queued on the way. Only a far longer wait says otherwise.
+			hasRoom := slices.ContainsFunc(l.healthyFor(g), func(w *worker) bool { return w != h.worker && w.beat.Busy < saturated })
+			evicted := (hasRoom || wait.Stuck >= 4*stuckLimit<<g.stuckMoves) && l.evict(g, h.worker, "a step is stuck there")
 			if evicted {
 				l.avoid(g, h.worker)
 				g.stuckMoves, g.lastStuck = g.stuckMoves+1, l.now

@@ -154,6 +154,9 @@ type Notice struct {
 	round, sentTo int
 }
 
+// IsOnItsWay reports whether some of the payload has left its sender.
+func (n Notice) IsOnItsWay() bool { return n.sentTo > 0 }
+
 // Encode returns the notice as a message.
 func (n Notice) Encode() []byte {
 	b := appendInts([]byte{kindNotice}, n.Epoch, n.Step, int(n.Verdict), n.round, n.sentTo, len(n.Sender))

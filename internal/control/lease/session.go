@@ -42,7 +42,9 @@ func (c *Client) renew(ctx context.Context, session clientv3.LeaseID, ttl time.D
 	for failures := 0; ; failures++ {
 		attempt, cancel := withCallLimit(ctx, ttl/4)
 		reply, err := c.etcd.KeepAliveOnce(attempt, session)
-		c.noteAnswer(attempt, err)
+		if err == nil || failures > 0 { // One late answer says no more than that this host is busy.
+			c.noteAnswer(attempt, err)
+		}
 		cancel()
 		switch {
 		case ctx.Err() != nil:

@@ -14,7 +14,7 @@ const HeartbeatInterval = 300 * time.Millisecond
 // A Heartbeat tells the leader that a worker lives, and how much room it has. Its figures are recent means.
 type Heartbeat struct {
 	Worker string `json:"worker"`
-	// Busy is the share of its time in which it had a batch in hand.
+	// Busy is the share of its time in which it had a batch in hand, or 1 while its batches are slow to arrive.
 	Busy float64 `json:"busy"`
 	// StepTime is that time for each batch, or 0 before the first.
 	StepTime time.Duration `json:"step_time"`

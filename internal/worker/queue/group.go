@@ -101,7 +101,11 @@ func (g *Group) TakeWants(now time.Time, wants []byte, obstacle func() string) {
 		isOverdue := f.outbox.Update(want, f.isMine)
 		f.update()
 		if isOverdue {
-			g.post(f, f.explain(want.First(), obstacle))
+			n := f.explain(want.First(), obstacle)
+			g.post(f, n)
+			if n.IsOnItsWay() {
+				g.queue.meter.congestedAt = now
+			}
 		}
 		if want.IsLast() {
 			f.close()
