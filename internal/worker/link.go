@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,10 +21,18 @@ import (
 // A link is what a group needs of the world. The worker's lock guards it, and it never changes once the group has its job.
 type link struct {
 	// conn reaches the server that carries the group's wants and batches.
-	conn *nats.Conn
+	conn *sharedConn
 	// There is either a maker or an err.
 	maker *maker.Maker
 	err   error
+}
+
+// A sharedConn carries the batches of all groups that use one server.
+type sharedConn struct {
+	*nats.Conn
+	// turn is held for one chunk and the notices before it. If each notice cost a turn on a
+	// full link, a group whose trainers wait would get no chunk through, and so wait for ever.
+	turn sync.Mutex
 }
 
 // startLink serves a new group until it ends. The caller holds the lock.
@@ -32,7 +41,10 @@ func (w *worker) startLink(g *queue.Group) {
 	w.links[g], g.OnDue = l, due.Notify
 	w.tasks.Go(func() {
 		defer w.update(func() { delete(w.links, g) })
-		connRef := w.conns.Acquire(g.Record.Broker, func(context.Context) (*nats.Conn, error) { return w.dial(g.Record.Broker) })
+		connRef := w.conns.Acquire(g.Record.Broker, func(context.Context) (*sharedConn, error) {
+			conn, err := w.dial(g.Record.Broker)
+			return &sharedConn{Conn: conn}, err
+		})
 		defer connRef.Release()
 		makerRef := w.makers.Acquire(g.Record.Job, func(ctx context.Context) (*maker.Maker, error) { return w.newMaker(ctx, g.Record) })
 		defer makerRef.Release()
@@ -66,28 +78,32 @@ func (w *worker) newMaker(ctx context.Context, g message.Group) (*maker.Maker, e
 
 // exchange brings a group its wants, and sends what it has, until it ends. It publishes
 // outside the lock, so that a slow connection holds up nobody else.
-func (w *worker) exchange(g *queue.Group, conn *nats.Conn, due wake.Signal) {
+func (w *worker) exchange(g *queue.Group, conn *sharedConn, due wake.Signal) {
 	obstacle := func() string { return w.Store.Activity().SlowRead() }
-	defer control.Subscribe(conn, transport.WantSubject(w.Bus.Name(g.ID)), func(msg *nats.Msg) {
+	defer control.Subscribe(conn.Conn, transport.WantSubject(w.Bus.Name(g.ID)), func(msg *nats.Msg) {
 		w.update(func() { g.TakeWants(time.Now(), msg.Data, obstacle) })
 	})()
 	reconnected := conn.StatusChanged(nats.CONNECTED)
 	defer conn.RemoveStatusListener(reconnected)
 	for {
+		conn.turn.Lock()
 		w.mu.Lock()
 		hello, greets := g.NextHello(time.Now())
 		query, asks := g.NextQuery()
-		m, sends := g.NextMessage()
+		messages := g.NextMessages()
 		w.mu.Unlock()
 		if greets {
-			w.Bus.Hellos(conn, g.ID).Send(hello)
+			w.Bus.Hellos(conn.Conn, g.ID).Send(hello)
 		}
 		if asks {
 			w.tasks.Go(func() { w.fetchOrders(g, query) })
 		}
-		if sends {
+		for _, m := range messages {
 			_ = conn.Publish(m.Subject, m.Data) // The consumer asks again for what is lost.
 			recycle.Put(m.Data)
+		}
+		conn.turn.Unlock()
+		if len(messages) > 0 {
 			w.mayHaveWork.Notify() // It may have made room.
 			continue
 		}

@@ -20,7 +20,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/speechfeed/speechfeed/internal/base/refcount"
@@ -76,7 +75,7 @@ type worker struct {
 	started time.Time
 	// Groups share one maker for each job digest, and one connection for each server.
 	makers refcount.Map[string, *maker.Maker]
-	conns  refcount.Map[message.Broker, *nats.Conn]
+	conns  refcount.Map[message.Broker, *sharedConn]
 	// mayHaveWork wakes one idle goroutine of produce, which wakes the next if it finds a step.
 	mayHaveWork wake.Signal
 	// tasks has the goroutines that Run waits for.
@@ -102,7 +101,7 @@ func Run(ctx context.Context, opts Options) {
 		mayHaveWork: wake.New(), overlapped: semaphore.NewWeighted(int64(opts.Memory / 2)), links: map[*queue.Group]*link{},
 	}
 	w.queue = queue.New(w.id, opts.Memory, transport.ChunkSize, rand.New(rand.NewPCG(rand.Uint64(), 0)))
-	w.conns.Close = (*nats.Conn).Close
+	w.conns.Close = (*sharedConn).Close
 	defer w.expose()()
 	defer w.Bus.ShowLife(w.id)()
 

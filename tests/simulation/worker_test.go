@@ -109,9 +109,11 @@ func (w *worker) exchange(g *queue.Group) {
 			h.group.TakeHello(hello)
 		})
 	}
-	for m, ok := g.NextMessage(); ok; m, ok = g.NextMessage() {
-		w.publish(h, m.Subject, slices.Clone(m.Data))
-		recycle.Put(m.Data)
+	for messages := g.NextMessages(); len(messages) > 0; messages = g.NextMessages() {
+		for _, m := range messages {
+			w.publish(h, m.Subject, slices.Clone(m.Data))
+			recycle.Put(m.Data)
+		}
 	}
 	if query, ok := g.NextQuery(); ok {
 		w.fetchOrders(g, query)

@@ -27,7 +27,7 @@ type Group struct {
 	Record message.Group
 	// Context ends when the queue has done with the group.
 	Context context.Context
-	// OnDue is called when NextHello, NextMessage or NextQuery has something. The owner sets it.
+	// OnDue is called when NextHello, NextMessages or NextQuery has something. The owner sets it.
 	OnDue func()
 
 	name  string
@@ -158,19 +158,19 @@ func (g *Group) NextHello(now time.Time) (message.Hello, bool) {
 	return message.Hello{Worker: g.queue.name, Share: g.share}, true
 }
 
-// NextMessage returns a notice or a chunk, whose memory the caller may recycle. The feeds take turns.
-func (g *Group) NextMessage() (m Message, ok bool) {
-	if len(g.notices) > 0 {
-		m, g.notices = g.notices[0], g.notices[1:]
-		return m, true
-	}
-	for m.Data == nil && len(g.sending) > 0 {
+// NextMessages returns all notices and one chunk, whose memory the caller may recycle. The feeds take turns.
+func (g *Group) NextMessages() (messages []Message) {
+	messages, g.notices = g.notices, nil
+	for len(g.sending) > 0 {
 		f := g.sending[0]
-		m = Message{f.subject, f.outbox.NextChunk(g.queue.held < g.queue.memory)}
+		chunk := f.outbox.NextChunk(g.queue.held < g.queue.memory)
 		g.sending, f.isSending = g.sending[1:], false
 		f.update()
+		if chunk != nil {
+			return append(messages, Message{f.subject, chunk})
+		}
 	}
-	return m, m.Data != nil
+	return messages
 }
 
 // NextQuery reports false unless orders are needed and no query is open. TakeOrders must follow.
