@@ -30,6 +30,9 @@ const (
 	Rows Take = "rows"
 )
 
+// specialTakes has what the takes need that only some values have.
+var specialTakes = map[Take]string{MultiHot: "ids that the stage tokenize has numbered", Rows: "a list"}
+
 // Field describes one tensor of a batch or, from a text value, a list of strings. The tensor of a list has a row for each item.
 type Field struct {
 	// Name is the field's name in the batch.
@@ -121,8 +124,9 @@ func (p *Pipeline) bindField(config Field, floatType string) (field, error) {
 		takes = append(takes, Rows)
 	case p.numbersClasses(f.value):
 		takes = append(takes, MultiHot)
-	case f.Take == MultiHot:
-		return f, strict.Errorf("take", "multi_hot needs to know all ids, but no table numbers %q: make it with the stage tokenize", f.column.Name)
+	}
+	if needs, special := specialTakes[f.Take]; special && !slices.Contains(takes, f.Take) {
+		return f, strict.Errorf("take", "%s needs %s, which %q is not", f.Take, needs, f.column.Name)
 	}
 	if p.labelledBy(f.value) != nil {
 		f.Pad = cmp.Or(f.Pad, ignoredLabel)

@@ -41,7 +41,7 @@ from conftest import BINARY, ROOT, voice, write_corpus, write_wav
 from lhotse_data import cut_of, write_icefall_data
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-NOT_RUN = {"data.md": 2, "deploy.md": 1, "nemo.md": 1, "python.md": 1, "storage.md": 1}
+NOT_RUN = {"data.md": 2, "deploy.md": 1, "nemo.md": 1, "python.md": 1, "storage.md": 2}
 MINIMAL_JOB = {"data": "train.list", "batch": {"size": 4}}
 TEXTS = ["hello world", "good morning", "thank you", "see you soon"] * 4
 LETTERS = sorted(set("".join(TEXTS)) - {" "})

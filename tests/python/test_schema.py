@@ -123,7 +123,8 @@ def placer(chapter, heading):
         entry = {"path": "a"} | ({"format": name} if heading != chapter else {})
         return lambda keys: NATIVE | {"data": entry | keys}
     if chapter == "Stages":
-        return lambda keys: NATIVE | {"stages": {name or "fbank": keys}}
+        needed = {"add": {"from": "other"}, "activity": {"from": "turns"}}.get(name, {})
+        return lambda keys: NATIVE | {"stages": {name or "fbank": needed | keys}}
     if chapter == "Recipes":
         needed = {"batch_size": 1} if name.startswith("paddlespeech") else {}
         return lambda keys: {"recipe": name, "data": "a", "config": needed | keys}
