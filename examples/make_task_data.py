@@ -75,7 +75,8 @@ def write_meetings(folder: Path) -> None:
     """Write long recordings in which two speakers take turns, and sometimes overlap."""
     rows = []
     for index, speakers in enumerate((("ann", "dan"), ("bea", "cy"))):
-        key, start, turns = f"meeting{index}", 0.0, []
+        key, start = f"meeting{index}", 0.0
+        turns: list[str] = []
         mixed = 0.002 * rng.standard_normal(MEETING_SECONDS * RATE)
         while start < MEETING_SECONDS - 3:
             speaker = speakers[len(turns) % 2]

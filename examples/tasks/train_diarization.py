@@ -9,6 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 import speechfeed
 
 EPOCHS = 12
+BINS = 80
 SPEAKERS = 3
 
 
@@ -27,8 +28,8 @@ def main() -> None:
     torch.manual_seed(0)
     with speechfeed.Loader(Path(__file__).with_name("diarization.yaml"), tensors="torch") as loader:
         model = torch.nn.Sequential(
-            torch.nn.BatchNorm1d(loader.feat_dim),
-            torch.nn.Conv1d(loader.feat_dim, 32, 9, padding=4),
+            torch.nn.BatchNorm1d(BINS),
+            torch.nn.Conv1d(BINS, 32, 9, padding=4),
             torch.nn.ReLU(),
             torch.nn.Conv1d(32, SPEAKERS, 9, padding=4),
         )
