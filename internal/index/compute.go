@@ -5,7 +5,9 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
+	"sync/atomic"
 
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/job"
@@ -15,7 +17,7 @@ import (
 
 const (
 	// computedVersion is raised when a function and its inputs would give other columns.
-	computedVersion = 1
+	computedVersion = 2
 	// A child gets at most rowsPerCall rows at a time, and fewer in a small corpus, so that every core has work to the end.
 	rowsPerCall   = 256
 	callsPerChild = 16
@@ -24,7 +26,7 @@ const (
 // Compute joins the columns that the job's Python functions make to its catalog.
 //
 // Those of one function are a catalog of their own beside it. Its name covers the function's
-// code, its arguments and its input columns, so it is never stale, and is made only if it is missing.
+// file and code, its arguments, its input columns and, if it draws, the seed. So it is never stale, and is made only if it is missing.
 func Compute(ctx context.Context, c *catalog.Catalog, j *job.Job, pool *runner.Pool, options Options) error {
 	if options.Progress == nil {
 		options.Progress = func(Progress) {}
@@ -62,6 +64,8 @@ type computer struct {
 	inputs   *computeInputs
 	// pool is its own, so that its children have imported the code that is on disk now, and give their memory back afterwards.
 	pool *runner.Pool
+	// drew says that a call has drawn random numbers, so that the columns hold for one seed only.
+	drew atomic.Bool
 
 	mu    sync.Mutex
 	notes []string
@@ -80,16 +84,16 @@ func (m *computer) note(note string) {
 // open returns the columns from the cache, once this process or another has made them.
 func (m *computer) open(ctx context.Context, inputsDigest string, seed int64) (*catalog.Catalog, error) {
 	f := m.function
-	identity, err := m.pool.Identify(ctx, f, m.note)
+	code, err := m.pool.DigestOfCode(ctx, f, m.note)
 	if err != nil {
 		return nil, err
 	}
-	if identity.TakesRNG {
-		m.inputs.seed = uint64(seed)
-	}
-	ingredients := fmt.Appendf(nil, "%d %s %s %d %s %v", computedVersion, f.Identity(), identity.Code, m.inputs.seed, inputsDigest, m.results())
+	m.inputs.seed = uint64(seed)
+	// The file's path counts, since two copies of one file may each read what lies beside them.
+	ingredients := fmt.Appendf(nil, "%d %q %s %s %s %v", computedVersion, f.Path, f.Identity(), code, inputsDigest, m.results())
 	path := fmt.Sprintf("%s.computed-%.16x", m.inputs.catalog.Path(), sha256.Sum256(ingredients))
-	if cached := m.openCached(path); cached != nil {
+	seededPath := fmt.Sprintf("%s-%x", path, m.inputs.seed)
+	if cached := m.openCached(seededPath, path); cached != nil {
 		return cached, nil
 	}
 	held, err := lock(ctx, path, m.Log, m.Progress)
@@ -97,24 +101,35 @@ func (m *computer) open(ctx context.Context, inputsDigest string, seed int64) (*
 		return nil, fmt.Errorf("cannot write the cache: %w: set --cache or SPEECHFEED_CACHE to a writable folder", err)
 	}
 	defer held.Close()
-	if cached := m.openCached(path); cached != nil {
+	if cached := m.openCached(seededPath, path); cached != nil {
 		return cached, nil
 	}
 	progress := &progressWriter{report: m.Progress, store: m.Store}
 	progress.locks.Store(held.Name(), nil)
 	defer progress.start()()
-	if err := m.write(ctx, path, progress); err != nil {
+	if err := m.write(ctx, seededPath, progress); err != nil {
+		return nil, err
+	}
+	if m.drew.Load() {
+		return catalog.Open(seededPath)
+	}
+	if err := os.Rename(seededPath, path); err != nil {
 		return nil, err
 	}
 	return catalog.Open(path)
 }
 
-func (m *computer) openCached(path string) *catalog.Catalog {
+func (m *computer) openCached(paths ...string) *catalog.Catalog {
 	if m.Rebuild {
 		return nil
 	}
-	cached, _ := catalog.Open(path) // One that is missing or damaged is made anew.
-	return cached
+	for _, path := range paths {
+		// One that is missing or damaged is made anew.
+		if cached, err := catalog.Open(path); err == nil {
+			return cached
+		}
+	}
+	return nil
 }
 
 func (m *computer) results() (results []python.Value) {
@@ -199,6 +214,9 @@ func (m *computer) computePart(ctx context.Context, first catalog.RowID, count i
 		return nil, fmt.Errorf("%s: %w", m.inputs.catalog.Describe(called[failed.Index]), err)
 	}
 	for i, row := range called {
+		if outcomes[i].Drew {
+			m.drew.Store(true)
+		}
 		if rows[row-first].Cells, err = m.cellsOf(outcomes[i]); err != nil {
 			return nil, fmt.Errorf("%s: %s: %w", m.inputs.catalog.Describe(row), m.function.Call, err)
 		}

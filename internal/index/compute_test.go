@@ -101,11 +101,14 @@ func TestAFaultyComputationIsRefusedWithItsPlace(t *testing.T) {
 	f := folderWithFunctions(t, `
 def divide(text): return 1 / len(text)
 def same(value): return value
+def sibling(text): import helper
 `)
+	f.WriteLines("helper.py")
 	for computation, want := range map[string][]string{
 		`call: "my.py:divide", to: {x: number}`:                {`list.jsonl:2: utterance "b": my.py:divide: it raised ZeroDivisionError`, `my.py", line 2`, "return 1 / len(text)"},
 		`call: "my.py:same", to: {x: integers}`:                {`utterance "a"`, "its x is the str 'Hi', but the job needs integers there"},
 		`call: "my.py:same", to: [x, y]`:                       {"needs a dict with the keys ['x', 'y']"},
+		`call: "my.py:sibling", to: [x]`:                       {"helper lies beside", "only that one file travels"},
 		`call: "my.py:other", to: [x]`:                         {"my.py has no other"},
 		`call: "not_there:f", to: [x]`:                         {"not_there is not installed for"},
 		`call: "my.py:same", from: lagn, to: [x]`:              {`unknown column "lagn"`},
@@ -124,5 +127,55 @@ def same(value): return value
 	f.Python = nil
 	if _, err := f.TryOpen(computeJob + `compute: [{call: "my.py:same", to: [x]}]`); err == nil || !strings.Contains(err.Error(), "--python") {
 		t.Errorf("without an interpreter: got %v", err)
+	}
+}
+
+func TestCopiesOfAFileHaveTheirOwnResults(t *testing.T) {
+	f := folderWithFunctions(t, "")
+	for _, language := range []string{"en", "de"} {
+		f.WriteLines(language+"/g2p.py", `def name(text): return open(__file__ + ".txt").read()`)
+		f.Write(language+"/g2p.py.txt", []byte(language))
+		b := f.Open(computeJob + `compute: [{call: "` + language + `/g2p.py:name", to: [name]}]`).Batches(0)[0]
+		if got := b.Strings["name"][0]; got != language {
+			t.Errorf("%s/g2p.py gave %q", language, got)
+		}
+	}
+}
+
+func TestTheSeedCountsOnlyForAFunctionThatDraws(t *testing.T) {
+	f := folderWithFunctions(t, `
+import os, random
+def plain(text): return str(os.getpid())
+def stock(text): return str(random.random()) if text == "Größe" else ""
+def late(text):
+    import numpy as np
+    return str(np.random.rand())
+`)
+	for name, draws := range map[string]bool{"plain": false, "stock": true, "late": true} {
+		made := func(seed int) []string {
+			return f.Open(computeJob + fmt.Sprintf("seed: %d\n", seed) + `compute: [{call: "my.py:` + name + `", to: [x]}]`).Batches(0)[0].Strings["x"]
+		}
+		if first, second, again := made(1), made(2), made(1); slices.Equal(first, second) == draws || !slices.Equal(first, again) {
+			t.Errorf("%s gave %v, then %v for another seed, and then %v", name, first, second, again)
+		}
+	}
+}
+
+func TestATableKeepsItsOrder(t *testing.T) {
+	f := folderWithFunctions(t, `def show(text, table): return str(table)`)
+	digests := map[string]bool{}
+	for table, want := range map[string]string{
+		`{z: 1, a: [{y: "2", b: {}}]}`:       `{'z': 1, 'a': [{'y': '2', 'b': {}}]}`,
+		`{z: 1, a: [{b: {}, y: "2"}]}`:       `{'z': 1, 'a': [{'b': {}, 'y': '2'}]}`,
+		`{<<: {z: 1}, "1": null, a: "x, y"}`: `{'z': 1, '1': None, 'a': 'x, y'}`,
+	} {
+		run := f.Open(computeJob + `compute: [{call: "my.py:show", to: [x], with: {table: ` + table + `}}]`)
+		if got := run.Batches(0)[0].Strings["x"][0]; got != want {
+			t.Errorf("%s arrived as %s", table, got)
+		}
+		digests[run.Summary().Digest] = true
+	}
+	if len(digests) != 3 {
+		t.Errorf("three tables have the digests %v", digests)
 	}
 }

@@ -62,6 +62,13 @@ func newComputeInputs(c *catalog.Catalog, computation *job.Computation, origins 
 				input.given = given
 			}
 		}
+		if computation.TakesTexts() {
+			if !slices.Contains([]python.Type{python.Text, python.Number, python.Integer}, input.given) {
+				return nil, fmt.Errorf("{%s} in messages takes a text or a number, but that column holds neither: "+
+					"put a placeholder there and name it under expand, or make a text of the column under compute", name)
+			}
+			input.given = python.Text
+		}
 		if input.given == "" {
 			return nil, fmt.Errorf("%s is audio, but compute sees no samples: use the stage python", name)
 		}

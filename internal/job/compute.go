@@ -20,14 +20,33 @@ type Computation struct {
 	// To names the columns that it makes, with their types, as `keep` does. One may take the place of a column of the data.
 	To Keep `yaml:"to" required:"true"`
 
-	function python.Function
+	function   python.Function
+	takesTexts bool
 }
+
+// TakesTexts is [featurize.ComputedInput.TakesTexts].
+func (c *Computation) TakesTexts() bool { return c.takesTexts }
 
 // Function returns that of a checked job's computation.
 func (c *Computation) Function() *python.Function { return &c.function }
 
 // Computations returns those of a checked job in the order in which they run: its own, and then those that its stages imply.
 func (j *Job) Computations() []Computation { return j.computations }
+
+// IsPythonData reports whether these keys of a job file lead into a value that reaches Python as it is
+// written, where the order of a dict matters. Pass it to [strict.Document.OrderMaps] before decoding a job.
+func IsPythonData(keys []string) bool {
+	if len(keys) == 0 || keys[0] != "compute" && keys[0] != "stages" {
+		return false
+	}
+	for i := 0; i+2 < len(keys); i++ {
+		switch keys[i] + "." + keys[i+1] {
+		case "compute.with", "python.with", "chat.with", "chat.messages":
+			return true
+		}
+	}
+	return false
+}
 
 // takeComputations checks the job's own, and takes in their files.
 func (j *Job) takeComputations(read func(path string) ([]byte, error)) error {
@@ -71,7 +90,7 @@ func (c *Computation) setUp(root string, read func(path string) ([]byte, error))
 // imply adds the computations that the stages ask for.
 func (j *Job) imply(inputs []featurize.ComputedInput) {
 	for _, input := range inputs {
-		j.computations = append(j.computations, Computation{From: input.From, To: KeepAsText(input.Name), function: input.Function})
+		j.computations = append(j.computations, Computation{From: input.From, To: KeepAsText(input.Name), function: input.Function, takesTexts: input.TakesTexts})
 	}
 }
 

@@ -72,6 +72,7 @@ func Decode(encoded []byte) (*Job, error) {
 	if err != nil {
 		return nil, err
 	}
+	document.OrderMaps(IsPythonData)
 	j := new(Job)
 	if err := document.Decode(j); err != nil {
 		return nil, err
@@ -112,6 +113,7 @@ func (j *Job) Digest() (string, error) {
 	if err != nil {
 		return "", err
 	}
+	document.OrderMaps(IsPythonData)
 	canonical, err := json.Marshal(j.withFileDigests(document.Value))
 	return fmt.Sprintf("%x", sha256.Sum256(canonical)), err
 }

@@ -23,6 +23,7 @@ def codes(audio): return np.zeros(len(audio) // 1000, int)
 def short(audio): return audio[1:]
 def whole(audio): return (audio * 32768).astype("int16")
 def nan(audio): return audio * np.nan
+def peak(audio): return {"audio": audio / abs(audio).max(), "peak": abs(audio).max()}
 def nothing(audio): audio *= 2
 before = None
 def echo(audio):
@@ -157,4 +158,20 @@ func TestAPythonStageThatCannotWorkIsRefused(t *testing.T) {
 	}
 	f.Python = nil
 	f.Refuses(jobWith(`{python: {call: "my.py:same"}}`, ""), "--python")
+}
+
+func TestAFunctionIsNotCalledForARowOfZeros(t *testing.T) {
+	f := folderWithFunctions(t)
+	const stages = `{python: {call: "my.py:peak", to: {audio: audio, peak: number}}}`
+	var valid int32
+	for _, b := range f.Open("data: audio\nskip: [u1]\nbatch: {size: 1}\nstages: [" + stages + "]").Batches(0) {
+		isValid, audio, peak := jobtest.Rows[int32](t, b, "valid")[0][0], jobtest.Rows[float32](t, b, "audio")[0], jobtest.Rows[float32](t, b, "peak")[0][0]
+		if most := max(slices.Max(audio), -slices.Min(audio)); most != float32(isValid) || (peak > 0) != (isValid == 1) {
+			t.Errorf("%v has valid = %d, samples up to %g and the peak %g", b.Keys(), isValid, most, peak)
+		}
+		valid += isValid
+	}
+	if valid != 2 {
+		t.Errorf("%d rows are valid, want 2", valid)
+	}
 }

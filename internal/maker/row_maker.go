@@ -93,7 +93,7 @@ func (r *rowMaker) loadAndApply(ctx context.Context, task *rowTask) error {
 	row := task.row
 	r.input.Set(task.epoch, row.Row)
 	r.recordings.release(0)
-	r.input.Redraws, r.input.Invalid, row.badRecordings = row.Redraws, !row.Valid, nil
+	r.input.Redraws, r.input.Invalid, r.input.Zeros, row.badRecordings = row.Redraws, !row.Valid, row.Zeros, nil
 	for k := range row.Reads {
 		load := r.loadValue
 		if row.Reads[k].Value == order.Absent {

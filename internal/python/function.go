@@ -44,7 +44,7 @@ type Options struct {
 	// Call is `FILE.py:NAME`, whose file travels with the job and counts in its digest, or `module:NAME` of an installed module.
 	// In a job that is a dict it may be the function itself.
 	Call string `yaml:"call" required:"true"`
-	// With gives keyword arguments.
+	// With gives keyword arguments. A map among them keeps the order of its keys.
 	With map[string]any `yaml:"with,omitempty"`
 	// Timeout is the most seconds that one row may take. The default is 60.
 	Timeout float64 `yaml:"timeout,omitempty" digest:"-"`
@@ -107,9 +107,15 @@ func (f *Function) Keywords() string { return string(appendJSON(nil, f.With)) }
 func appendJSON(out []byte, value any) []byte {
 	switch value := value.(type) {
 	case map[string]any:
-		var entries []string
+		var pairs strict.Ordered
 		for _, key := range slices.Sorted(maps.Keys(value)) {
-			entries = append(entries, fmt.Sprintf("%s:%s", appendJSON(nil, key), appendJSON(nil, value[key])))
+			pairs = append(pairs, strict.Pair{Key: key, Value: value[key]})
+		}
+		return appendJSON(out, pairs)
+	case strict.Ordered:
+		var entries []string
+		for _, pair := range value {
+			entries = append(entries, fmt.Sprintf("%s:%s", appendJSON(nil, pair.Key), appendJSON(nil, pair.Value)))
 		}
 		return fmt.Appendf(out, "{%s}", strings.Join(entries, ","))
 	case []any:

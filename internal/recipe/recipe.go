@@ -98,6 +98,7 @@ func LoadWith(path string, overrides Overrides, read func(path string) ([]byte, 
 		}
 		return j.Check(read)
 	}
+	document.OrderMaps(job.IsPythonData)
 	keys, _ := document.Value.(map[string]any)
 	if keys["recipe"] != nil {
 		return loadRecipe(document, filepath.Dir(path), overrides.DefaultMode, forConfig, read, check)

@@ -74,8 +74,9 @@ func (s *chat) checkMessages(b *Binder) {
 		message := strict.Typed(written).(map[string]any)
 		_, hasRole := message["role"].(string)
 		_, isMap := message["content"].(map[string]any)
+		_, isOrdered := message["content"].(strict.Ordered)
 		b.Require(hasRole && len(message) > 1, "messages", "message %d needs a role and a content", i+1)
-		b.Require(!isMap, "messages", `the content of message %d must be a string or a list of parts: put a column in quotes, as in "{text}"`, i+1)
+		b.Require(!isMap && !isOrdered, "messages", `the content of message %d must be a string or a list of parts: put a column in quotes, as in "{text}"`, i+1)
 	}
 }
 

@@ -29,8 +29,8 @@ const (
 )
 
 var (
-	// columnPattern matches {name}, and {{name}}, which stands for those characters. chat_template.py has the same.
-	columnPattern = regexp.MustCompile(`\{\{[A-Za-z_][\w.-]*\}\}|\{([A-Za-z_][\w.-]*)\}`)
+	// columnPattern matches {name}, and {{name}}, which stands for those characters. is_name in chat_template.py agrees with it.
+	columnPattern = regexp.MustCompile(`\{\{[\pL_][\pL\pM\pN_.-]*\}\}|\{([\pL_][\pL\pM\pN_.-]*)\}`)
 	// tokenVariablePattern matches the variables that a tokenizer's configuration gives a template.
 	tokenVariablePattern = regexp.MustCompile(`\b\w+_token\b|\badditional_special_tokens\b`)
 )
@@ -63,13 +63,14 @@ func (s *chat) bindTemplate(b *Binder) Slot {
 	if b.err != nil {
 		return 0
 	}
-	return b.computedText(python.Function{
+	render := python.Function{
 		Call: "chat_template.py:render", Source: chatTemplateSource, Unreadable: "Unreadable",
 		With: map[string]any{
 			"names": append([]string{}, columns...), "messages": messages, "template": source, "variables": variables, "date": s.Date,
 			"add_generation_prompt": s.AddGenerationPrompt, "guarded": s.model.Guarded(),
 		},
-	}, option, columns...)
+	}
+	return b.computedText(option, ComputedInput{Function: render, From: columns, TakesTexts: messages != nil})
 }
 
 // appendColumns appends the names in braces that the strings within a value have.
@@ -88,6 +89,10 @@ func appendColumns(names []string, value any) []string {
 	case map[string]any:
 		for _, item := range value {
 			names = appendColumns(names, item)
+		}
+	case strict.Ordered:
+		for _, pair := range value {
+			names = appendColumns(names, pair.Value)
 		}
 	}
 	return names

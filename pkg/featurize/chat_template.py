@@ -9,6 +9,7 @@ same without them. They are lone surrogates, which no valid text holds.
 import functools
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple, NoReturn
@@ -35,8 +36,7 @@ COLUMN_MARKS = re.compile(f"[{OPEN}{CLOSE}]")
 MARKED_COLUMN = re.compile(f"{OPEN}([^{OPEN}{CLOSE}]*){CLOSE}")
 # Spaces at a column's ends stay outside the marks, where a template can trim them.
 WHOLE_TEXT = re.compile(r"\S(?:.*\S)?", re.DOTALL)
-# The stage finds the columns with the same pattern.
-COLUMN_NAME = re.compile(r"\{\{([A-Za-z_][\w.-]*)\}\}|\{([A-Za-z_][\w.-]*)\}", re.ASCII)
+IN_BRACES = re.compile(r"\{\{([^{}]+)\}\}|\{([^{}]+)\}")
 
 
 class Unreadable(Exception):
@@ -67,11 +67,13 @@ def render(
     The line has three offsets for each `Turn`, a semicolon, and two for each stretch in which
     none of the `guarded` tokens may be found. Without `messages`, the one column is the chat.
     """
-    texts = {name: str(column) for name, column in zip(names, columns, strict=True) if messages}
+    texts = dict(zip(names, columns, strict=True)) if messages else {}
+    # A job does not keep the order of a message's own keys, so they get the usual one.
+    messages = [{"role": message["role"]} | message for message in messages or ()]
     chat = fill(messages, texts) if messages else columns[0]
     renderer = Renderer(compile_template(template, date), variables)
     text = renderer.plain(chat, add_generation_prompt)
-    turns = find_turns(renderer, chat, text, add_generation_prompt)
+    turns = find_turns(renderer, chat, text, add_generation_prompt, token_pattern(tuple(guarded)))
     stretches: list[Span] = []
     if messages and texts:
         stretches = find_columns(renderer, messages, texts, text, add_generation_prompt, guarded)
@@ -81,14 +83,21 @@ def render(
 def fill(value: Any, texts: dict[str, str]) -> Any:
     """Return `value` with a column's text for each `{name}` in its strings."""
     if isinstance(value, str):
-        return COLUMN_NAME.sub(lambda m: texts[m[2]] if m[2] else f"{{{m[1]}}}", value)
+        return IN_BRACES.sub(
+            lambda m: m[0][1:-1] if is_name(m[1]) else texts.get(m[2], m[0]), value
+        )
     if isinstance(value, list):
         return [fill(item, texts) for item in value]
     if isinstance(value, dict):
-        # A job does not keep the order of its keys, so they get the usual one.
-        keys = sorted(value, key=lambda key: key not in ("role", "type"))
-        return {key: fill(value[key], texts) for key in keys}
+        return {key: fill(item, texts) for key, item in value.items()}
     return value
+
+
+def is_name(word: str | None) -> bool:
+    """Return whether the stage would take a word in single braces for a column's name."""
+    spelled = (word or "").translate(str.maketrans("_.-", "a00"))
+    kinds = "".join(unicodedata.category(character)[0] for character in spelled)
+    return re.fullmatch("L[LMN]*", kinds) is not None
 
 
 def byte_offsets(text: str, spans: Sequence[tuple[int, ...]]) -> str:
@@ -240,7 +249,9 @@ class Renderer(NamedTuple):
 # The assistant's turns.
 
 
-def find_turns(renderer: Renderer, chat: list[Message], text: str, prompt: bool) -> list[Turn]:
+def find_turns(
+    renderer: Renderer, chat: list[Message], text: str, prompt: bool, special: re.Pattern[str]
+) -> list[Turn]:
     answers = {number for number, message in enumerate(chat) if message["role"] == "assistant"}
     if not answers:
         return []
@@ -254,14 +265,35 @@ def find_turns(renderer: Renderer, chat: list[Message], text: str, prompt: bool)
         return [turn_by_prefixes(renderer, chat, text, number) for number in sorted(answers)]
     # The prompt may depend on who spoke last. Finding it for each turn would take quadratic time.
     prompts: dict[str | None, str] = {}
-    turns = []
+    closer: str | None = None
+    turns: list[Turn] = []
     for number, start, end in spans:
         speaker = str(chat[number - 1]["role"]) if number else None
         if speaker not in prompts:
             prompts[speaker] = generation_prompt(renderer, chat[:number])
-        behind = start + end_of_prompt(text[start:end], prompts[speaker])
-        turns.append(turn_of(text, behind, end, chat[number]))
+        written, asking = text[start:end], prompts[speaker].lstrip()
+        # The prompt may first close the turn before, which the loop does in that turn's round.
+        rests = (asking[k:] for k in range(len(asking) + 1) if text.endswith(asking[:k], 0, start))
+        behind = start + max(end_of_prompt(written, rest) for rest in rests)
+        turn = turn_of(text, max(behind, turns[-1].end if turns else 0), end, chat[number])
+        if not special.search(text, turn.content_end, end):
+            if closer is None:
+                closer = closing_text(renderer, chat[: number + 1], written, special)
+            if text.startswith(closer, end):
+                turn = turn._replace(end=end + len(closer))
+        turns.append(turn)
     return turns
+
+
+def closing_text(
+    renderer: Renderer, chat: list[Message], written: str, special: re.Pattern[str]
+) -> str:
+    """Return what ends a chat's last turn behind the loops, through its first special token."""
+    silent, asking = (OWNER_MARK.split(renderer.marked(chat, ask))[-1] for ask in (False, True))
+    token = special.search(silent)
+    # Some templates write the prompt there whether it is asked for or not.
+    is_prompt = silent == asking and written.lstrip().startswith(silent.strip())
+    return silent[: token.end()] if token and not is_prompt else ""
 
 
 def owned_spans(marked: str) -> Iterator[tuple[int, int, int]]:

@@ -20,7 +20,7 @@ func (c *Collator) checkCuts() error {
 			continue
 		}
 		transcripts := c.partnersTranscripts(s.writes)
-		if !s.cut.leavesOwnSpeech {
+		if !s.cut.leavesOwnSpeech || p.isSpokenOf(p.reached(s, nil)) {
 			transcripts = append(transcripts, own...)
 		}
 		transcript := c.fieldOf(transcripts)
@@ -49,6 +49,17 @@ func (c *Collator) checkCuts() error {
 		}
 	}
 	return nil
+}
+
+// isSpokenOf reports whether the row's text may describe one of the values although it is off the
+// timeline: a list, whose items cannot be on it, or what a chat's placeholder stands for.
+func (p *Pipeline) isSpokenOf(values []Slot) bool {
+	for _, expander := range p.chats {
+		if slices.ContainsFunc(expander.chat.expansions, func(e *expansion) bool { return slices.Contains(values, e.value) }) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(values, func(value Slot) bool { return p.values[value].List })
 }
 
 // checkCrops refuses to crop some of the timeline, and deliver another column of it whole.

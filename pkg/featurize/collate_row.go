@@ -100,6 +100,14 @@ func (t *Tensor) write(out []byte, position int, r *Row, value *Value, kept Span
 			scratch.ints[id] = 1
 		}
 		storeInts(out, t.DType, scratch.ints)
+	case t.field.labelsTokens:
+		scratch.ints = resize(scratch.ints, len(out)/batch.ElementSize(t.DType))
+		arrange(scratch.ints, nil, []int64{ignoredLabel}, t.length, false)
+		// The example before would have to predict the first label.
+		if !r.Invalid && value.Length > 0 {
+			copy(scratch.ints[1:], value.Ints[1:value.Length])
+		}
+		storeInts(out, t.DType, scratch.ints)
 	case kind == Integers:
 		scratch.ints = resize(scratch.ints, len(out)/batch.ElementSize(t.DType))
 		arrange(scratch.ints, stepsOf(value.Ints, kept, value.Width), []int64{int64(t.field.Pad)}, t.length, t.field.TimeLast)

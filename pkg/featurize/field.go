@@ -99,6 +99,8 @@ type field struct {
 	column Column
 	// packed says that its rows are packs, not examples.
 	packed bool
+	// labelsTokens says that it makes labels of the packed tokens themselves, as its pad of −100 shows.
+	labelsTokens bool
 }
 
 func (p *Pipeline) bindField(config Field, floatType string) (field, error) {

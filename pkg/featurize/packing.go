@@ -43,6 +43,7 @@ func (c *Collator) bindPacks() error {
 		f := &c.tensors[i]
 		chat := p.labelledBy(f.value)
 		f.packed = f.Take == Padded && (f.value == c.packed || chat != nil && chat.tokens == c.packed)
+		f.labelsTokens = f.packed && f.value == c.packed && f.Pad == ignoredLabel
 	}
 	for _, config := range PackFields {
 		c.tensors = append(c.tensors, field{Field: config, value: c.packed, column: p.values[index].Column, packed: config.Take == positions})

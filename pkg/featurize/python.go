@@ -137,6 +137,16 @@ func (s *pythonStage) Apply(r *Row, draw Draws) error {
 	for i := range s.results {
 		scratch.results = append(scratch.results, s.results[i].roomIn(r))
 	}
+	if r.Zeros {
+		for i, result := range scratch.results {
+			clear(result.Floats)
+			clear(result.Ints)
+			if s.results[i].Kind.Spelled() {
+				s.results[i].slot.In(r).Text = "0"
+			}
+		}
+		return nil
+	}
 	r.NoteKey(s.Call+" draws from", row.Seed)
 	if err := r.Python.Call(&s.function, row, scratch.results); err != nil {
 		return err

@@ -21,6 +21,8 @@ type Row struct {
 	Redraws int
 	// Invalid says that the row will have valid = 0, so that none of its labels may bear loss.
 	Invalid bool
+	// Zeros says that the inputs hold zeros in place of the utterance's numbers, which no function of the job has to expect.
+	Zeros bool
 	// Longest replaces each draw that decides a length by the one that gives the most. It is for [Pipeline.Predict] only.
 	Longest bool
 

@@ -71,7 +71,7 @@ type traits struct {
 type cut struct {
 	// mend is the advice for a job that delivers the transcript.
 	mend string
-	// leavesOwnSpeech says that it cuts only what the row's own text does not describe.
+	// leavesOwnSpeech says that it cuts only supplied values off the timeline. See [Pipeline.isSpokenOf].
 	leavesOwnSpeech bool
 	// onlyLongRows says that most rows stay whole. The stage then returns refusal, if that is set, for the others.
 	onlyLongRows bool

@@ -193,7 +193,9 @@ def _entries(mapping: Mapping[Any, Any], key_path: tuple[str, ...]) -> list[str]
         for key, value in mapping.items()
     ]
     # The order of several tokenizers numbers their ids, and a recipe's config may list those too.
-    return entries if {".tokenizers", ".config"} & set(key_path) else sorted(entries)
+    # Functions and chat templates see the dicts within `with` and `messages` as they are.
+    is_data = {".with", ".messages"} & set(key_path[:-1])
+    return entries if is_data or {".tokenizers", ".config"} & set(key_path) else sorted(entries)
 
 
 def _key(key: Any, key_path: tuple[str, ...]) -> str:

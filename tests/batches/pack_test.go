@@ -195,3 +195,17 @@ func TestPacksInAMixKeepToAWindowOfTheFilesThatListsRead(t *testing.T) {
 		}
 	}
 }
+
+func TestPackedLabelsOfATextLackTheFirstAndThoseOfASkippedExample(t *testing.T) {
+	run := countedFolder(t, 3, func(int) int { return 3 }).Open(countedJob +
+		"batch: {pack: {tokens: 10}}\nskip: ['2']\ncollate: [{name: tokens}, {name: labels, from: tokens, pad: -100}]")
+	b := run.Batches(0)[0]
+	labelsByKey := map[string][]int64{"1": {-100, 1, 1}, "2": {-100, -100, -100}, "3": {-100, 3, 3}}
+	var want []int64
+	for _, key := range b.Keys() {
+		want = append(want, labelsByKey[key]...)
+	}
+	if got := flat[int64](t, b, "labels"); !slices.Equal(got, append(want, -100)) {
+		t.Errorf("the examples %v have the labels %v", b.Keys(), got)
+	}
+}

@@ -1,7 +1,9 @@
 """The stage `chat`, against transformers' `apply_chat_template`."""
 
 import html
+import json
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -19,6 +21,14 @@ TURN = (
 )
 LOOP = "{% for m in messages %}" + TURN + "{% endfor %}"
 PROMPT = "{% if add_generation_prompt %}<|im_start|>bot\n{% endif %}"
+UNCLOSED = (
+    "{% if m.role == 'assistant' %}<|im_start|>bot\n{% generation %}{{ m.content }}."
+    "{% endgeneration %}{% else %}<s>{{ m.content }}{% endif %}"
+)
+CLOSE = (
+    "{% if m.role == 'assistant' %}{% generation %}<|im_end|>{% endgeneration %}"
+    "{% else %}<|im_end|>{% endif %}"
+)
 TEMPLATES = {
     "trimmed turns": CHATML,
     "an end token in place of the prompt": (
@@ -45,6 +55,19 @@ TEMPLATES = {
     "no prompt": (
         "{% for m in messages %}{% if m.role == 'assistant' %}"
         + (ANSWER + "{% else %}[{{ m | tojson }}]{% endif %}{% endfor %}")
+    ),
+    "the last turn is closed behind the loop": (
+        "{% for m in messages %}" + UNCLOSED + "{% if not loop.last %}" + CLOSE + "{% endif %}"
+        "{% endfor %}{% set m = messages[-1] %}" + CLOSE + PROMPT
+    ),
+    "each turn is closed by the next": (
+        "{% for next in messages %}{% if not loop.first %}{% set m = loop.previtem %}"
+        + CLOSE
+        + ("{% endif %}{% set m = next %}" + UNCLOSED + "{% endfor %}{% set m = messages[-1] %}")
+        + (CLOSE + PROMPT)
+    ),
+    "no end of turn, and a prompt that is always written": (
+        "{% for m in messages %}" + UNCLOSED + "{% endfor %}{{ '<|im_start|>bot\\n' }}"
     ),
     "no end of turn": (
         "{% for m in messages %}{% if m.role == 'assistant' %}<|im_start|>bot\n"
@@ -118,6 +141,52 @@ def test_text_from_a_column_stays_text(tmp_path, speechfeed_bin, change, changed
         *answer, end = (label for label in got[f"c{number}"][1] if label != -100)
         assert (peer.decode(answer), end) == (changed(text), SPECIAL.index("<|im_end|>"))
         assert peer.token_to_id("<clip>") not in answer
+
+
+def test_messages_take_numbers_as_stored_any_name_and_tools_in_order(tmp_path, speechfeed_bin):
+    model = write_model(tmp_path, "{{ tools | tojson }}{{ messages | tojson }}")
+    write_rows(tmp_path / "rows.jsonl", [{"age": 3, "भाषा": "hi", "codes": [1, 2]}])
+    data = CHAT_DATA | {"path": "rows.jsonl", "keep": {"age": "number", "codes": "integers"}}
+    tools = [{"type": "function", "function": {"name": "f", "description": "d"}}]
+
+    def stage_of(text):
+        return model | {
+            "messages": chat_of([{"type": "text", "text": text}]),
+            "with": {"tools": tools},
+        }
+
+    job = chat_job(tmp_path, stage_of("{age} {भाषा} {{भाषा}} {{a b}}"), data)
+    peer = tokenizers.Tokenizer.from_file(str(tmp_path / "model/tokenizer.json"))
+    filled = stage_of("3 hi {भाषा} {{a b}}")["messages"]
+    want = json.dumps(tools) + json.dumps(filled, ensure_ascii=False)
+    assert peer.decode(examples_of(job)["c0"][0]) == want
+    with pytest.raises(speechfeed.SpeechfeedError, match=r"\{codes\} in messages .* under expand"):
+        examples_of(chat_job(tmp_path, stage_of("{codes}"), data))
+
+
+def test_a_cut_of_what_a_text_describes_is_refused(tmp_path, speechfeed_bin):
+    chat = write_clip_chats(tmp_path, 3)
+    row = {"messages": chat_of(AUDIO, "a"), "audios": ["3.wav"], "clip": "3.wav", "text": "a"}
+    write_rows(tmp_path / "chats.jsonl", [row])
+    apart = {"messages": "chat", "clip": {"type": "audio", "aligned": False}}
+    of_clip = chat | {"expand": {AUDIO: {"from": "clip", "count": "n // 160"}}}
+    for value, keep, later, field in (
+        ("audios", CLIP_DATA["keep"], [{"chat": chat}], "tokens"),
+        ("clip", apart, [{"chat": of_clip}], "tokens"),
+        ("audios", {"audios": "audio_list"}, [], "text"),
+    ):
+        for keep_text in (False, True):
+            cut = {"chunk": {"value": value, "seconds": 0.2, "keep_text": keep_text}}
+            job = write_job(
+                tmp_path,
+                data=CHAT_DATA | {"keep": keep},
+                stages=[cut, *later],
+                batch={"size": 1},
+                collate=[{"name": value}, {"name": field}],
+            )
+            done = run_cli("plan", job, "--python", sys.executable)
+            assert (done.returncode == 0) == keep_text, done.stderr
+            assert keep_text or f"cuts the {value}, but not its text" in done.stderr
 
 
 def test_faulty_chats_are_unreadable_and_say_why(tmp_path, speechfeed_bin):

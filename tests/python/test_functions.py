@@ -3,7 +3,10 @@
 import dataclasses
 import functools
 import math
+import os
 import re
+import select
+import subprocess
 import sys
 import xml.dom.minidom
 from pathlib import Path
@@ -12,7 +15,7 @@ import numpy as np
 import pytest
 
 import speechfeed
-from conftest import assert_same_batches, dump, write_corpus
+from conftest import BINARY, assert_same_batches, dump, write_corpus
 from speechfeed._function_source import source_of
 
 TAPS = np.array([0.5, 0.25], np.float32)
@@ -149,3 +152,36 @@ def test_torch_is_seeded_even_if_a_function_imports_it_late(folder):
     with speechfeed.Loader(job_with(noisy, batch={"size": 1}, filter={"max_seconds": 0.15})) as one:
         (first,), (second,) = list(one), list(one)
     assert not np.array_equal(first["audio"], second["audio"])
+
+
+def test_a_stages_table_keeps_its_order_and_that_counts_in_the_digest(folder):
+    def first(audio, table):
+        return audio * 0 + next(iter(table.values()))
+
+    digests = set()
+    for table, want in (({"z": 1, "a": 0}, 1), ({"a": 0, "z": 1}, 0)):
+        stages = [{"python": {"call": first, "with": {"table": table}}}]
+        with speechfeed.Loader(job_with(first) | {"stages": stages}) as loader:
+            digests.add(loader.state_dict()["digest"])
+            assert {batch["audio"][0, 0] for batch in loader} == {want}
+    assert len(digests) == 2
+
+
+def test_what_a_function_starts_ends_with_a_killed_worker(folder):
+    def hang(audio):
+        with open("alive", "w") as pipe:
+            subprocess.run(["sh", "-c", "echo; exec sleep 120"], stdout=pipe, check=False)
+
+    os.mkfifo("alive")
+    alive = os.open("alive", os.O_RDONLY | os.O_NONBLOCK)
+    speechfeed.save_job(job_with(hang, filter={"max_seconds": 0.15}), "job.yaml")
+    command = [BINARY, "dump", "job.yaml", "--out", "out", "--python", sys.executable]
+    with subprocess.Popen(command) as worker:
+        has_started = select.select([alive], [], [], 60)[0]
+        worker.kill()
+    assert has_started
+    # The pipe ends once no process holds it any more.
+    while (is_ready := select.select([alive], [], [], 30)[0]) and os.read(alive, 64):
+        pass
+    os.close(alive)
+    assert is_ready

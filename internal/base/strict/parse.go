@@ -42,7 +42,8 @@ type Document struct {
 	// name is the file's, for errors.
 	name string
 	// root keeps the line numbers that Value lacks.
-	root *yaml.Node
+	root     *yaml.Node
+	mapNodes mapNodes
 	// settings are those that have changed Value since, in order.
 	settings []Setting
 }
@@ -70,8 +71,8 @@ func Parse(name string, data []byte) (*Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	document := &Document{name: name, root: root}
-	document.Value, err = (&expander{}).expand(document.root, 0)
+	document := &Document{name: name, root: root, mapNodes: mapNodes{}}
+	document.Value, err = (&expander{mapNodes: document.mapNodes}).expand(document.root, 0)
 	if err != nil {
 		return nil, fmt.Errorf("%s:%w", name, err)
 	}
@@ -165,7 +166,8 @@ func child(node *yaml.Node, step string) (label, value *yaml.Node) {
 // Its errors start with a line number.
 type expander struct {
 	// values counts the nodes so far, each as often as aliases repeat it.
-	values int
+	values   int
+	mapNodes mapNodes
 }
 
 func (e *expander) expand(node *yaml.Node, depth int) (any, error) {
@@ -222,6 +224,7 @@ func isInvisible(r rune) bool {
 // expandMap lets a map's own keys win over those that << brings in, and an earlier << over a later one.
 func (e *expander) expandMap(node *yaml.Node, depth int) (any, error) {
 	entries := make(map[string]any)
+	e.mapNodes[identityOf(entries)] = node
 	var inherited []any
 	for i := 0; i+1 < len(node.Content); i += 2 {
 		key := node.Content[i]

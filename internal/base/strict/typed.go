@@ -18,6 +18,12 @@ func Typed(value any) any {
 			typed[key] = Typed(item)
 		}
 		return typed
+	case Ordered:
+		typed := make(Ordered, len(value))
+		for i, pair := range value {
+			typed[i] = Pair{pair.Key, Typed(pair.Value)}
+		}
+		return typed
 	case []any:
 		typed := make([]any, len(value))
 		for i, item := range value {

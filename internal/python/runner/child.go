@@ -38,6 +38,7 @@ type child struct {
 	output            *output
 	memory            *sharedMemory
 
+	started     time.Time
 	fingerprint string
 	functions   map[*python.Function]*loadedFunction
 }
@@ -47,8 +48,6 @@ type loadedFunction struct {
 	Number int `json:"number"`
 	// Code sums up the packages, and the source files from elsewhere that the process has imported.
 	Code string `json:"code"`
-	// TakesRNG says that it has a parameter rng.
-	TakesRNG bool `json:"takes_rng"`
 
 	// prints counts its calls that have printed something.
 	prints int
@@ -64,7 +63,7 @@ func (e *deathError) Error() string {
 func withOutput(message, output string) string { return strings.TrimSpace(message + "\n" + output) }
 
 func startChild(ctx context.Context, interpreter string) (*child, error) {
-	c := &child{ended: make(chan struct{}), functions: map[*python.Function]*loadedFunction{}}
+	c := &child{started: time.Now(), ended: make(chan struct{}), functions: map[*python.Function]*loadedFunction{}}
 	if err := c.start(interpreter); err != nil {
 		c.closeFiles()
 		return nil, fmt.Errorf("cannot start Python: %w: name an interpreter with --python or SPEECHFEED_PYTHON", err)
@@ -100,12 +99,30 @@ func (c *child) start(interpreter string) (err error) {
 	if err := c.process.Start(); err != nil {
 		return err
 	}
+	watcher, err := c.startWatcher(interpreter)
+	if err != nil {
+		c.signalGroup(syscall.SIGKILL)
+		_ = c.process.Wait() // It has just been killed.
+		return err
+	}
 	go func() {
 		_ = c.process.Wait() // Its ProcessState says how it ended.
 		c.signalGroup(syscall.SIGKILL)
+		_ = watcher.Wait() // It has just been killed.
 		close(c.ended)
 	}()
 	return nil
+}
+
+// startWatcher starts a process in the child's group that kills that group once this process has ended, in whatever
+// way. It waits for the end of a pipe that nothing is written to.
+func (c *child) startWatcher(interpreter string) (*exec.Cmd, error) {
+	watcher := exec.Command(interpreter, "-I", "-S", "-c", "import os; os.read(0, 1); os.killpg(0, 9)")
+	watcher.Env, watcher.SysProcAttr = c.process.Env, &syscall.SysProcAttr{Setpgid: true, Pgid: c.process.Process.Pid}
+	if _, err := watcher.StdinPipe(); err != nil {
+		return nil, err
+	}
+	return watcher, watcher.Start()
 }
 
 func (c *child) hasEnded() bool {

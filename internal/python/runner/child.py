@@ -34,6 +34,7 @@ import math
 import mmap
 import operator
 import os
+import pickle
 import random
 import reprlib
 import signal
@@ -75,6 +76,11 @@ class GlobalGenerators:
             "numpy.random": lambda module: module.seed(self._seed >> 32),
             "torch": lambda module: module.default_generator.manual_seed(self._seed),
         }
+        self._readers: dict[str, Callable[[Any], object]] = {
+            "random": lambda module: module.getstate(),
+            "numpy.random": lambda module: pickle.dumps(module.get_state(legacy=False)),
+            "torch": lambda module: module.get_rng_state().view(module.int64).tolist(),
+        }
         sys.meta_path.insert(0, self)
 
     def seed(self, seed: int) -> None:
@@ -84,6 +90,16 @@ class GlobalGenerators:
         for name, seeder in self._seeders.items():
             if module := sys.modules.get(name):
                 seeder(module)
+
+    def were_used(self) -> bool:
+        """Return whether any has changed since it was seeded, and start them anew."""
+        states = self._states()
+        self.seed(self._seed)
+        return states != self._states()
+
+    def _states(self) -> list[object]:
+        modules = sys.modules
+        return [read(modules[name]) for name, read in self._readers.items() if name in modules]
 
     def find_spec(self, name: str, path: Sequence[str] | None, _target: object = None) -> Any:
         """Have the import of a module with a generator end by seeding that."""
@@ -335,7 +351,7 @@ def wrong_type(value: Any, result: Message) -> MistakeError:
 
 def describe(value: Any) -> str:
     """Return a few words about a value of any size."""
-    if hasattr(value, "dtype") and getattr(value, "shape", ()):
+    if hasattr(value, "dtype") and getattr(value, "ndim", 0) > 0:
         return f"an array of {value.dtype} with the shape {list(value.shape)}"
     return f"the {type(value).__name__} {reprlib.repr(value)}"
 
@@ -364,7 +380,7 @@ def digest_of_code(module_name: str) -> str:
             continue
         if (name == module_name or not path.startswith(installed)) and os.path.isfile(path):
             with open(path, "rb") as file:
-                digest.update(hashlib.sha256(file.read()).digest())
+                digest.update(os.fsencode(path) + hashlib.sha256(file.read()).digest())
     return digest.hexdigest()
 
 
@@ -386,7 +402,6 @@ class Child:
         return {
             "number": len(self._functions) - 1,
             "code": digest_of_code(request["call"].rpartition(":")[0]),
-            "takes_rng": "rng" in function.named,
         }
 
     def stage(self, request: Message) -> list[str]:
@@ -407,6 +422,7 @@ class Child:
         """Call a function for many rows."""
         function, results = self._begin(request), request["results"]
         answer: list[Message] = []
+        drew = "rng" in function.named
         for place, row in enumerate(request["rows"]):
             self._memory[:4] = place.to_bytes(4, sys.byteorder)
             try:
@@ -415,6 +431,7 @@ class Child:
                 answer.append({"unreadable": str(error)[:LONGEST_ERROR] or repr(error)})
             else:
                 answer.append({"values": list(map(packed, returned or (), results))})
+            answer[-1]["drew"] = drew = drew or GENERATORS.were_used()
         return answer
 
     def _begin(self, request: Message) -> Function:
@@ -446,14 +463,27 @@ def explain(error: BaseException) -> str:
         frames = frames.tb_next
     headline = f"it raised {traceback.format_exception_only(error)[-1].strip()[:500]}"
     if isinstance(error, ModuleNotFoundError):
-        headline = (
-            f"{error.name} is not installed for {sys.executable}: "
-            "install it there, or name another interpreter with --python"
-        )
+        headline = explain_missing(str(error.name), frames.tb_frame.f_globals if frames else {})
     text = "".join(traceback.format_exception(type(error), error, frames)).strip()
     if len(text) > LONGEST_ERROR:
         text = f"{text[: LONGEST_ERROR // 2]}\n...\n{text[-LONGEST_ERROR // 2 :]}"
     return f"{headline}\n{text}"
+
+
+def explain_missing(name: str, module: Message) -> str:
+    """Return the message for an import that has failed, given the globals of the job's module."""
+    path = module.get("__file__", "")
+    is_sent = module.get("__name__", "").startswith(SENT_MODULE) and os.path.isabs(path)
+    beside = os.path.join(os.path.dirname(path), *name.split("."))
+    if is_sent and (os.path.isfile(beside + ".py") or os.path.isdir(beside)):
+        return (
+            f"{name} lies beside {path}, but only that one file travels with the job: move the "
+            "code into it, or put its folder on PYTHONPATH wherever the function runs"
+        )
+    return (
+        f"{name} is not installed for {sys.executable}: "
+        "install it there, or name another interpreter with --python"
+    ) + f" (of your own files, only {path} travels with the job)" * is_sent
 
 
 def main() -> None:

@@ -7,21 +7,14 @@ import (
 	"github.com/speechfeed/speechfeed/internal/python"
 )
 
-// An Identity is what decides a function's results beside its own source and its arguments.
-type Identity struct {
-	// Code sums up the version of Python, its packages, and the other source files that loading the function has imported.
-	Code string
-	// TakesRNG says that it asks for a generator of random numbers.
-	TakesRNG bool
-}
-
-// Identify loads a function. Call it on a [Pool.Fresh] pool, where nothing else has been imported.
-func (p *Pool) Identify(ctx context.Context, f *python.Function, note func(string)) (identity Identity, err error) {
+// DigestOfCode loads a function, and sums up the version of Python, its packages, and the other source files
+// that this has imported. Call it on a [Pool.Fresh] pool, where nothing else has been imported.
+func (p *Pool) DigestOfCode(ctx context.Context, f *python.Function, note func(string)) (digest string, err error) {
 	err = p.withChild(ctx, f, note, func(_ *child, loaded *loadedFunction) (string, error) {
-		identity = Identity{loaded.Code, loaded.TakesRNG}
+		digest = loaded.Code
 		return "while it was loaded", nil
 	})
-	return identity, err
+	return digest, err
 }
 
 // An Outcome is what a function has made of a row. If it has no Values and is not Unreadable, the function has returned None.
@@ -29,6 +22,8 @@ type Outcome struct {
 	Values []python.Value
 	// Unreadable is the message of the exception that [python.Function.Unreadable] names.
 	Unreadable string
+	// Drew says that the function has taken rng, or has drawn from a global generator.
+	Drew bool
 }
 
 // A RowError is a failure at the row with this Index.
@@ -55,6 +50,7 @@ type computedRow struct {
 		Numbers []byte `json:"numbers"`
 	} `json:"values"`
 	Unreadable string `json:"unreadable"`
+	Drew       bool   `json:"drew"`
 }
 
 // Compute calls a function for each of one or more rows, in one child. The results have only their names and types. An error is a [*RowError].
@@ -91,7 +87,7 @@ func (p *Pool) Compute(ctx context.Context, f *python.Function, rows []python.Ro
 }
 
 func (r *computedRow) outcome() Outcome {
-	outcome := Outcome{Unreadable: r.Unreadable}
+	outcome := Outcome{Unreadable: r.Unreadable, Drew: r.Drew}
 	for _, sent := range r.Values {
 		if sent.Type == python.Integers {
 			sent.Ints = make([]int64, len(sent.Numbers)/8)

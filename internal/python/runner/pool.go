@@ -8,7 +8,7 @@
 // whose comment has the protocol, and serves one call at a time. Arrays pass through memory that the two share.
 //
 // A child that dies is replaced, and its call is tried again a few times. One that takes too long is asked where it
-// is, and killed. What a child prints is passed on with the call and the key. No child outlives this process.
+// is, and killed. What a child prints is passed on with the call and the key. Neither a child nor what it starts outlives this process.
 //
 // A child has the rights of this process. It is not given the variables that hold credentials, but it is no sandbox.
 package runner
@@ -20,7 +20,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"sync"
 
 	"github.com/speechfeed/speechfeed/internal/python"
 )
@@ -43,12 +42,9 @@ func UsersInterpreter() string { return cmp.Or(os.Getenv("SPEECHFEED_PYTHON"), "
 // A Pool is the children of one interpreter. It is safe for concurrent use. A nil one refuses every call.
 type Pool struct {
 	interpreter string
-	// busy holds an element for each child that is in use.
-	busy chan struct{}
-
-	mu sync.Mutex
-	// idle has the child that was last used at its end, so that a light load needs few.
-	idle   []*child
+	roster      *roster
+	// The roster's lock guards these. size counts the pool's children, with those that are starting.
+	size   int
 	closed bool
 }
 
@@ -57,31 +53,25 @@ func NewPool(interpreter string) *Pool {
 	if interpreter == "" {
 		return nil
 	}
-	return &Pool{interpreter: interpreter, busy: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	return &Pool{interpreter: interpreter, roster: newRoster(runtime.GOMAXPROCS(0))}
 }
 
-// Fresh returns another pool of the same interpreter, whose children import everything anew.
+// Fresh returns another pool of the same interpreter, whose children import everything anew. The two share the bound on their number.
 func (p *Pool) Fresh() *Pool {
 	if p == nil {
 		return nil
 	}
-	return NewPool(p.interpreter)
+	return &Pool{interpreter: p.interpreter, roster: p.roster}
 }
 
 // Size returns the most calls that run at one time.
-func (p *Pool) Size() int { return cap(p.busy) }
+func (p *Pool) Size() int { return cap(p.roster.busy) }
 
 // Close ends the idle children, and the others as their calls return.
 func (p *Pool) Close() {
-	if p == nil {
-		return
+	if p != nil {
+		p.roster.close(p)
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, c := range p.idle {
-		c.stop()
-	}
-	p.idle, p.closed = nil, true
 }
 
 // Fingerprint names the version of Python, and sums up the names and versions of its packages. It is "" for a nil pool.
@@ -103,12 +93,6 @@ func (p *Pool) withChild(ctx context.Context, f *python.Function, note func(stri
 	if p == nil {
 		return fmt.Errorf("%s: %w", f.Call, ErrOff)
 	}
-	select {
-	case p.busy <- struct{}{}:
-		defer func() { <-p.busy }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 	for attempt := 1; ; attempt++ {
 		rows, err := p.attempt(ctx, f, note, use)
 		_, died := errors.AsType[*deathError](err)
@@ -126,13 +110,16 @@ func (p *Pool) withChild(ctx context.Context, f *python.Function, note func(stri
 
 func (p *Pool) attempt(ctx context.Context, f *python.Function, note func(string), use func(*child, *loadedFunction) (string, error)) (rows string, err error) {
 	rows = "while it was loaded"
-	c := p.takeIdle()
+	c, err := p.roster.take(ctx, p)
+	if err != nil {
+		return rows, err
+	}
+	defer func() { p.roster.putBack(p, c) }()
 	if c == nil {
 		if c, err = startChild(ctx, p.interpreter); err != nil {
 			return rows, err
 		}
 	}
-	defer p.putBack(c)
 	loaded, err := c.load(ctx, f)
 	if err == nil {
 		rows, err = use(c, loaded)
@@ -148,29 +135,4 @@ func (p *Pool) attempt(ctx context.Context, f *python.Function, note func(string
 		}
 	}
 	return rows, err
-}
-
-// takeIdle returns a child that lives, or nil.
-func (p *Pool) takeIdle() *child {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for len(p.idle) > 0 {
-		c := p.idle[len(p.idle)-1]
-		p.idle = p.idle[:len(p.idle)-1]
-		if !c.hasEnded() {
-			return c
-		}
-		c.stop()
-	}
-	return nil
-}
-
-func (p *Pool) putBack(c *child) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.closed || c.hasEnded() || len(c.functions) >= maxFunctions {
-		c.stop()
-		return
-	}
-	p.idle = append(p.idle, c)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"syscall"
@@ -195,5 +196,25 @@ func TestAWrongInterpreterIsNamed(t *testing.T) {
 	for name, phrase := range map[string]string{"no-such-python": "name an interpreter with --python", "false": "false does not run as Python"} {
 		_, err := runner.NewPool(name).Fingerprint(t.Context())
 		jobtest.RequireError(t, err, phrase)
+	}
+}
+
+func TestFreshPoolsShareTheBoundButNoChild(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	first, pid := newClient(t), function("pid")
+	owners := map[int]*client{}
+	for range first.Size() + 1 {
+		c := &client{Pool: first.Fresh()}
+		t.Cleanup(c.Close)
+		owners[c.must(t, pid, "")] = c
+	}
+	living := 0
+	for pid := range owners {
+		if syscall.Kill(pid, 0) == nil {
+			living++
+		}
+	}
+	if len(owners) != first.Size()+1 || living != first.Size() {
+		t.Errorf("%d children have started and %d live, for %d cores", len(owners), living, first.Size())
 	}
 }
