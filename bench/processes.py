@@ -30,18 +30,26 @@ class Process:
     pid: int
 
     def cpu_seconds(self) -> float:
-        """Return the user and system time of its threads, and of its children that have ended."""
+        """Return the user and system time of its threads, and of its children."""
         clock = ctypes.c_int()
         if ctypes.CDLL(None).clock_getcpuclockid(self.pid, ctypes.byref(clock)):
             raise SystemExit(f"{self.name} has ended")
         children = _stat_fields(Path(f"/proc/{self.pid}"))[13:15]  # These are cutime and cstime.
-        return time.clock_gettime(clock.value) + sum(map(int, children)) / os.sysconf("SC_CLK_TCK")
+        ended = sum(map(int, children)) / os.sysconf("SC_CLK_TCK")
+        running = sum(child.cpu_seconds() for child in self._children())
+        return time.clock_gettime(clock.value) + ended + running
+
+    def _children(self) -> list["Process"]:
+        """Return those that run, such as the Python processes of a worker."""
+        tasks = Path(f"/proc/{self.pid}/task").iterdir()
+        pids = " ".join((task / "children").read_text() for task in tasks).split()
+        return [Process(f"a child of {self.name}", int(pid)) for pid in pids]
 
     def is_runnable(self) -> bool:
-        """Report whether one of its threads has a core or waits for one."""
+        """Report whether one of its threads or children has a core or waits for one."""
         return any(
             _stat_fields(task)[0] == "R" for task in Path(f"/proc/{self.pid}/task").iterdir()
-        )
+        ) or any(child.is_runnable() for child in self._children())
 
     def peak_megabytes(self) -> float:
         """Return the most memory that it has had resident."""
@@ -83,6 +91,7 @@ def _running(name: str, variables: Variables, *command: str | Path) -> Iterator[
 def serve(scratch: Path, variables: Variables = None) -> Iterator[Service]:
     """Run all roles in one process."""
     address = Path(tempfile.mkdtemp(dir=scratch), "socket")
+    variables = {"SPEECHFEED_PYTHON": sys.executable, **(variables or {})}
     with _running("serve", variables, SPEECHFEED, "serve", "--socket", address) as process:
         yield Service(address, [process])
 

@@ -122,6 +122,16 @@ def _beside_fastest_peer(results: list[Result]) -> str:
     return table(["row", "work", "peer", "its speed", OURS, "times the peer"], rows)
 
 
+def _two_sides(results: list[Result]) -> str:
+    rows = []
+    for result in results:
+        first, second = result["speeds"]
+        speeds = (f"{side}: {speed_text(result, side)}" for side in (first, second))
+        ratio = _ratio_and_range(result, first, second)
+        rows.append([f"`{result['row']}`", result["title"], *speeds, ratio])
+    return table(["row", "work", "speed", "beside", "ratio"], rows)
+
+
 def _segments(results: list[Result]) -> str:
     (result,) = results
     row = ["`segments`", speed_text(result, "file"), speed_text(result, "segment")]
@@ -200,6 +210,7 @@ _SECTIONS: dict[str, tuple[str, Callable[[list[Result]], str]]] = {
     "loaders": ("loaders", _loaders),
     "avx2": ("loaders", _avx2),
     "augmentation": ("augmentation", _beside_fastest_peer),
+    "functions": ("functions", _two_sides),
     "tasks": ("tasks", _beside_fastest_peer),
     "segments": ("segments", _segments),
     "steps": ("steps", _beside_fastest_peer),

@@ -13,7 +13,9 @@ from typing import Any
 import augment
 import corpus
 import cpu_profile
+import effects
 import faults
+import functions
 import icefall
 import ours
 import pairs
@@ -177,6 +179,31 @@ def _icefall(on_the_fly: bool, context: Context) -> Result:
         return result | {"microseconds": timed.microseconds(), "megabytes": timed.megabytes()}
 
 
+def _identity(context: Context) -> Result:
+    audio = context.corpus(corpus.FLAC)
+    with ExitStack() as stack:
+        sides: dict[str, Round] = {}
+        for name, function in (("with the stage", effects.identity), ("without it", None)):
+            job = functions.write_job(audio, context.scratch, function)
+            sides[name] = _timed_loader(stack, audio, job, processes.serve(job.parent))
+        return context.alternate(sides)
+
+
+def _effect(context: Context) -> Result:
+    audio = context.corpus(corpus.FLAC)
+    job = functions.write_job(audio, context.scratch, effects.overdrive)
+    with ExitStack() as stack:
+        timed = _timed_loader(stack, audio, job, processes.serve(job.parent))
+        return context.alternate({OURS: timed, "Lhotse": peers.timed(functions.lhotse(audio))})
+
+
+def _two_cores(context: Context) -> Result:
+    audio = context.corpus(corpus.FLAC)
+    job = functions.write_job(audio, context.scratch, effects.overdrive)
+    with functions.on_cores(2, audio, job) as two, functions.on_cores(1, audio, job) as one:
+        return context.alternate({"two cores": two, "one core": one})
+
+
 def _vocoder(context: Context) -> Result:
     rate = VOCOS_FEATURES.rate
     audio = context.corpus(_flac(rate))
@@ -268,6 +295,9 @@ ROWS = {
     ),
     "icefall": Row("augmentation", "icefall's, on stored features", partial(_icefall, False)),
     "icefall-fly": Row("augmentation", "icefall's, on the fly", partial(_icefall, True)),
+    "identity": Row("functions", "a function that does nothing", _identity),
+    "effect": Row("functions", "echo and saturation in NumPy", _effect),
+    "cores": Row("functions", "the same, by the clock", _two_cores),
     "vocoder": Row("tasks", "a Vocos mel, 24 kHz", _vocoder),
     "pair": Row("tasks", "a chunk of a noisy and clean pair", partial(_pairs, "Lhotse")),
     "pair-seek": Row("tasks", "the same, read by hand", partial(_pairs, "libsndfile")),

@@ -180,13 +180,13 @@ func (r *boundResult) shapeIn(row *Row) (shape Shape, err error) {
 	return shape, nil
 }
 
-// roomIn gives the row's value, which has its shape, room for the result. The numbers that it had stay where they are.
+// roomIn gives the row's value, which has its shape, room for the result.
 func (r *boundResult) roomIn(row *Row) python.Value {
 	v := r.slot.In(row)
 	if r.Kind == Integers {
-		v.RewriteInts(v.Length)
+		v.SizeInts()
 	} else if r.Kind.HasSteps() {
-		v.Rewrite(v.Length)
+		v.SizeFloats()
 	}
 	if len(v.padding) != v.Width {
 		v.padding = nil

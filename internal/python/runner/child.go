@@ -224,11 +224,18 @@ func (c *child) exchange(ctx context.Context, request, answer any, limit time.Du
 
 func (c *child) roundTrip(request any, limit time.Duration) (line []byte, err error) {
 	c.memory.setRow(0)
-	if err := c.requests.SetWriteDeadline(time.Now().Add(limit)); err != nil {
+	encoded, err := json.Marshal(request)
+	if err != nil {
 		return nil, err
 	}
-	if err := json.NewEncoder(c.requests).Encode(request); err != nil {
-		return nil, err
+	encoded = append(encoded, '\n')
+	if rest := encoded[sendQuickly(encoded, c.requests, c.replies):]; len(rest) > 0 {
+		if err := c.requests.SetWriteDeadline(time.Now().Add(limit)); err != nil {
+			return nil, err
+		}
+		if _, err := c.requests.Write(rest); err != nil {
+			return nil, err
+		}
 	}
 	for {
 		row := c.memory.row()

@@ -30,7 +30,6 @@ import importlib.util
 import inspect
 import json
 import linecache
-import math
 import mmap
 import operator
 import os
@@ -139,7 +138,7 @@ class Function:
         self._parameters = parameters_of(self._function)
         given = [*self._keywords, *getattr(self._function, "keywords", ())]  # A partial has some.
         self.named = (OFFERED.keys() & self._parameters).difference(given)
-        self.unreadable = getattr(module, request["unreadable"], ())
+        self.unreadable: Any = getattr(module, request["unreadable"], ())
         self.check = RepeatCheck(self) if request["repeatable"] else None
 
     def __call__(self, row: Message, arguments: list[Any], results: list[Message]) -> Any:
@@ -153,7 +152,7 @@ class Function:
         if returned is None:
             return None
         names = [result["name"] for result in results]
-        if not isinstance(returned, Mapping) and len(names) == 1:
+        if len(names) == 1 and not hasattr(returned, "keys"):
             return [returned]
         if not isinstance(returned, Mapping) or set(returned) != set(names):
             raise MistakeError(
@@ -258,6 +257,8 @@ def planned_array(value: Any, result: Message) -> Any:
     import numpy as np
 
     made, name, shape = np.asarray(value), result["name"], result["shape"]
+    if list(made.shape) == shape and made.dtype == DTYPES[result["type"]]:
+        return made
     kinds = {"audio": "f", "floats": "biuf", "integers": "biu"}[result["type"]]
     if made.size and made.dtype.kind not in kinds:
         raise wrong_type(value, result)
@@ -266,10 +267,7 @@ def planned_array(value: Any, result: Message) -> Any:
             f"its {name} has the shape {list(made.shape)}, but {shape} was planned: "
             "return that, or state the length and the width in the job"
         )
-    made = np.ascontiguousarray(made, DTYPES[result["type"]]).reshape(shape)
-    if result["type"] == "audio" and not math.isfinite(np.vdot(made, made)):
-        raise MistakeError(f"its {name} holds NaN or infinity")
-    return made
+    return np.ascontiguousarray(made, DTYPES[result["type"]]).reshape(shape)
 
 
 def spelled(value: Any, result: Message) -> str:
@@ -404,19 +402,27 @@ class Child:
             "code": digest_of_code(request["call"].rpartition(":")[0]),
         }
 
-    def stage(self, request: Message) -> list[str]:
-        """Call a function for one row, write its arrays into the memory, and return its texts."""
+    def stage(self, request: Message) -> list[Message]:
+        """Call a function for one row, and return each result's text or its place in the memory."""
         function = self._begin(request)
         arguments = self._arguments(request["row"])
         check = function.check if function.check and function.check.is_due() else None
         untouched = copy.deepcopy(arguments) if check else []
         made = run_stage(function, request, arguments)
+        # An argument that comes back, changed in place or not, lies in the memory already.
+        given = dict(zip(map(id, arguments), request["row"]["arguments"], strict=True))
+        answer = []
         for value, result in zip(made, request["results"], strict=True):
-            if "offset" in result:
+            if "offset" not in result:
+                answer.append({"text": value})
+            elif id(value) in given:
+                answer.append({"offset": given[id(value)]["offset"]})
+            else:
                 self._view(result)[...] = value
+                answer.append({"offset": result["offset"]})
         if check:
             check.repeat(request, untouched, made)
-        return [value if isinstance(value, str) else "" for value in made]
+        return answer
 
     def compute(self, request: Message) -> list[Message]:
         """Call a function for many rows."""
@@ -492,10 +498,10 @@ def main() -> None:
         os.set_inheritable(descriptor, False)
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)  # The parent asks where a call hangs.
-    child = Child()
+    child, decode = Child(), json.JSONDecoder().raw_decode
     with open(REQUESTS, "rb") as requests, open(REPLIES, "wb") as replies:
         for line in requests:
-            request = json.loads(line)
+            request, _ = decode(line.decode())
             try:
                 reply = {"answer": getattr(child, request["do"])(request)}
             except BaseException as error:  # A function may call sys.exit.

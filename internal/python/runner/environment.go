@@ -14,6 +14,8 @@ var credential = regexp.MustCompile(`(?i)^(SPEECHFEED|AWS|AZURE|GOOGLE|MINIO|NAT
 var fixedVariables = []string{
 	"OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1", "MKL_NUM_THREADS=1", "VECLIB_MAXIMUM_THREADS=1", "NUMEXPR_NUM_THREADS=1",
 	"NUMBA_NUM_THREADS=1", "RAYON_NUM_THREADS=1", "TOKENIZERS_PARALLELISM=false", "PYTHONHASHSEED=0", "PYTHONUTF8=1",
+	// By default glibc gives each large array back to the kernel, and faulting it in again costs more than most effects do.
+	"MALLOC_MMAP_THRESHOLD_=33554432", "MALLOC_TRIM_THRESHOLD_=134217728",
 }
 
 // childEnvironment returns a child's variables. Of two with one name, the later counts.

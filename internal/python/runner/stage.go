@@ -42,16 +42,16 @@ func (s caller) callIn(c *child, loaded *loadedFunction, f *python.Function, row
 		return err
 	}
 	request.Memory = len(c.memory.mapped)
-	var texts []string
-	if err := c.exchange(s.ctx, &request, &texts, f.TimeLimit()); err != nil {
+	var made []placedValue
+	if err := c.exchange(s.ctx, &request, &made, f.TimeLimit()); err != nil {
 		return err
 	}
-	if len(texts) != len(results) {
-		return fmt.Errorf("a bug in speechfeed: %d results came in place of %d", len(texts), len(results))
+	if len(made) != len(results) {
+		return fmt.Errorf("a bug in speechfeed: %d results came in place of %d", len(made), len(results))
 	}
 	for i := range results {
-		results[i].Text = texts[i]
-		copy(bytesOf(&results[i]), c.memory.mapped[request.Results[i].Offset:])
+		results[i].Text = made[i].Text
+		copy(bytesOf(&results[i]), c.memory.mapped[made[i].Offset:])
 	}
 	return nil
 }

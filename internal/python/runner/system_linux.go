@@ -3,6 +3,8 @@ package runner
 import (
 	"os"
 	"syscall"
+	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -10,6 +12,32 @@ import (
 // childAttributes give a child a group of its own, and have the kernel kill it when this process ends, even in the middle of a call.
 func childAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+}
+
+// sendQuickly writes as much of a request as its pipe takes at once and, if that is all, waits a moment for the reply.
+//
+// It does not tell Go's scheduler. Most calls are so short that handing the processor to another thread and back would
+// cost as much again, and the core is the child's meanwhile anyway. The runtime's signal to preempt ends the wait.
+func sendQuickly(request []byte, requests, replies *os.File) (sent int) {
+	withDescriptor(requests, func(fd uintptr) {
+		if n, _, errno := unix.RawSyscall(unix.SYS_WRITE, fd, uintptr(unsafe.Pointer(&request[0])), uintptr(len(request))); errno == 0 {
+			sent = int(n)
+		}
+	})
+	if sent == len(request) {
+		withDescriptor(replies, func(fd uintptr) {
+			readable, limit := unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}, unix.NsecToTimespec(int64(5*time.Millisecond))
+			_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&readable)), 1, uintptr(unsafe.Pointer(&limit)), 0, 0, 0)
+		})
+	}
+	return sent
+}
+
+// withDescriptor does nothing for a closed file. The write or the read that follows reports that.
+func withDescriptor(file *os.File, use func(fd uintptr)) {
+	if raw, err := file.SyscallConn(); err == nil {
+		_ = raw.Control(use)
+	}
 }
 
 // newMemoryFile returns one that needs no room in any file system.

@@ -10,6 +10,9 @@ import (
 // childAttributes give a child a group of its own. It ends when it finds its pipe closed.
 func childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 
+// sendQuickly leaves all to the write and the read that follow.
+func sendQuickly([]byte, *os.File, *os.File) (sent int) { return 0 }
+
 // newMemoryFile returns one without a name, which no crash can leave behind.
 func newMemoryFile() (*os.File, error) {
 	file, err := os.CreateTemp("", "speechfeed-python-")
