@@ -266,7 +266,7 @@ func BenchmarkWideNeighbour(b *testing.B) {
 func BenchmarkHugeBatches(b *testing.B) {
 	const boundMiB = 2*64 + 250
 	folder := jobtest.NewFolder(b)
-	job := writeJob(folder, "huge", 50*20, 250<<20/4/50, "batch: {size: 50}")
+	job := writeJob(folder, "huge", 50*20, 250<<20/2/50, "batch: {size: 50}")
 	p := newPool(b, folder, 1, 1)
 	consumer := p.daemons["consumer"][0]
 	idle := consumer.Memory("VmRSS")

@@ -190,10 +190,12 @@ func (p *planner) startPlan(task sched.PlanTask) {
 	planned := sched.Planned{Task: task.ID}
 	ref := p.planRefs.Acquire(task.ID, func(ctx context.Context) (*dataset.Epoch, error) {
 		// Planning cannot be stopped, so the catalog stays mapped until it has ended and the plan is dropped.
-		defer context.AfterFunc(ctx, func() {
-			shared.Release()
-			opening.Release()
-		})
+		defer func() {
+			context.AfterFunc(ctx, func() {
+				shared.Release()
+				opening.Release()
+			})
+		}()
 		whole, err := shared.Get(context.Background())
 		if err != nil {
 			return nil, err

@@ -161,9 +161,9 @@ func (l *Leader) checkLease(key message.LeaseKey, seen *message.Lease) {
 	if seen != nil {
 		shown = seen.Lanes
 	}
-	switch {
-	case held == shown:
-	case held == 0:
+	switch held {
+	case shown:
+	case 0:
 		l.out.Writes = append(l.out.Writes, Write{Key: key})
 	default:
 		l.write(g, w)

@@ -59,6 +59,18 @@ func openIndexed(t *testing.T, c *cluster.Cluster, req socket.Request) *socket.C
 	return client
 }
 
+func pullUntilFailure(t *testing.T, feed *socket.Client) <-chan error {
+	failure := make(chan error, 1)
+	go func() {
+		var err error
+		for err == nil {
+			_, err = feed.Next(t.Context())
+		}
+		failure <- err
+	}()
+	return failure
+}
+
 func TestOnlyAStepThatWasComputingIsBlamedForDeaths(t *testing.T) {
 	const losses = 5
 	for name, tt := range map[string]struct {
@@ -81,14 +93,7 @@ func TestOnlyAStepThatWasComputingIsBlamedForDeaths(t *testing.T) {
 					<-r.Context().Done()
 				}
 			}))
-			failure := make(chan error, 1)
-			go func() {
-				var err error
-				for err == nil {
-					_, err = feed.Next(t.Context())
-				}
-				failure <- err
-			}()
+			failure := pullUntilFailure(t, feed)
 			for lost := 0; tt.isBlamed || lost < losses; lost++ {
 				worker := c.Worker()
 				select {

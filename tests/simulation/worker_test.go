@@ -35,15 +35,14 @@ func (w *world) workerNamed(id string) *worker {
 	return w.workers[i]
 }
 
-func (w *world) hire(batchTime time.Duration) *worker { return w.hireOf(version, batchTime) }
+func (w *world) hire(batchTime time.Duration) { w.hireOf(version, batchTime) }
 
-func (w *world) hireOf(version string, batchTime time.Duration) *worker {
+func (w *world) hireOf(version string, batchTime time.Duration) {
 	k := &worker{process: process{world: w}, id: fmt.Sprint("w", len(w.workers)), version: version, batchTime: batchTime, isSending: map[*queue.Group]bool{}}
 	k.queue = queue.New(k.id, 1<<30, w.chunkSize, w.newRandom())
 	w.workers = append(w.workers, k)
 	k.register()
 	k.later(w.upTo(message.HeartbeatInterval), 0, k.tick)
-	return k
 }
 
 func (w *worker) register() {

@@ -132,13 +132,13 @@ func (e *EpochInfo) Stride(worldSize int) int {
 	return 1
 }
 
-// A Failure, unless its Reason is empty, ends a feed when its trainer gets to Epoch.
+// A Failure ends a feed when its trainer gets to Epoch, unless its Reason is empty.
 type Failure struct {
 	Epoch  int    `json:"epoch"`
 	Reason string `json:"reason"`
 }
 
-// A Rival, unless its Host is empty, is another process with an earlier claim to a feed's run, job and rank.
+// A Rival is another process with an earlier claim to a feed's run, job and rank, unless its Host is empty.
 type Rival struct {
 	Host  string `json:"host"`
 	Owner string `json:"owner"`

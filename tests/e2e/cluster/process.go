@@ -91,6 +91,11 @@ func Program(name string) string { return filepath.Join(binaries, name) }
 
 // Memory returns a line of the process's status in /proc, such as VmRSS, in MiB.
 func (p *Process) Memory(name string) (mib float64) {
+	select {
+	case <-p.exited:
+		p.t.Fatalf("%s has ended: %v", strings.Join(p.args, " "), p.cmd.ProcessState)
+	default:
+	}
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
 	must(p.t, err)
 	_, line, _ := strings.Cut(string(status), name+":")
