@@ -102,10 +102,8 @@ func TestOnlyAStepThatWasComputingIsBlamedForDeaths(t *testing.T) {
 						<-read.Done()
 					}
 					time.Sleep(300 * time.Millisecond) // The worker tells the consumer what it does.
-					if lost < 2 {                      // It is made alone only after two deaths.
-						worker.Kill()
-					}
-					worker.Signal(tt.signal)
+					// It is made alone only after two deaths.
+					worker.Signal([]syscall.Signal{syscall.SIGKILL, syscall.SIGKILL, tt.signal}[min(lost, 2)])
 					for len(reads) > 0 {
 						<-reads
 					}
