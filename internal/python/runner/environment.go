@@ -6,7 +6,7 @@ import (
 )
 
 // credential matches a variable of speechfeed's or of a cloud's, one that is named like a secret, and a URL with a login.
-var credential = regexp.MustCompile(`(?i)^(SPEECHFEED|AWS|AZURE|GOOGLE|MINIO|NATS|ETCD|ETCDCTL)_` +
+var credential = regexp.MustCompile(`(?i)^(SPEECHFEED|AWS|AZURE|GOOGLE|MINIO|NATS|ETCD|ETCDCTL|IDENTITY|MSI)_` +
 	`|^([^=]*_)?(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|KEY)[_=]` +
 	`|://[^/\s]*@`)
 
