@@ -13,7 +13,8 @@ import (
 type Packing struct{ Rows, Tokens int }
 
 // The takes of the fields that tell the examples of packs apart. No job names them.
-const (
+// They are variables because the reference lists each constant of the type as a choice.
+var (
 	positions Take = "positions"
 	edges     Take = "edges"
 	starts    Take = "starts"

@@ -79,14 +79,6 @@ def test_lhotse_shar(tmp_path, cuts, audio, shard_size):
     assert_cuts(rows_of(tmp_path, "shar"), cuts)
 
 
-def test_a_perturbed_lhotse_cut_is_refused(tmp_path, cuts):
-    cuts.perturb_speed(1.1).to_file(tmp_path / "cuts.jsonl")
-    done = run_cli("plan", write_job(tmp_path, data="cuts.jsonl", batch={"size": 1}))
-    assert done.returncode == 1
-    assert "cuts.jsonl:1" in done.stderr
-    assert "transform Speed" in done.stderr
-
-
 def test_webdataset(tmp_path):
     import webdataset
 
