@@ -74,7 +74,7 @@ func TestAPageHasAxes(t *testing.T) {
 	const labels = `<text[^>]*>([^<]*)`
 	for stages, want := range map[string]string{
 		"":      "[0 kHz 1 kHz 2 kHz 4 kHz 8 kHz 0 s 0.05 s 0.1 s 0.15 s 0.2 s 0.25 s 0 s 0.05 s 0.1 s 0.15 s 0.2 s 0.25 s]",
-		"fbank": "[bin 0 bin 5 bin 10 bin 15 bin 20 frame 0 frame 5 frame 10 frame 15 frame 20]",
+		"fbank": "[bin 0 bin 5 bin 10 bin 15 bin 20 0 s 0.05 s 0.1 s 0.15 s 0.2 s]",
 	} {
 		if stages != "" {
 			stages += ": {bins: 23}"

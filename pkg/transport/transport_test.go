@@ -76,7 +76,8 @@ func TestPayloadsOfAnySizeArriveWithinTheBoundsAndAreMadeOnce(t *testing.T) {
 			}
 			last = len(payload)
 		}
-		if p.settle(); p.made != len(sizes) || p.outbox.Held() > 0 || !p.IsIdle() {
+		p.settle()
+		if p.made != len(sizes) || p.outbox.Held() > 0 || !p.IsIdle() {
 			t.Fatalf("seed %d: %d payloads were made, and %d bytes are left", seed, p.made, p.outbox.Held())
 		}
 	}

@@ -214,7 +214,8 @@ func (r *rank) look() {
 		return
 	}
 	pos := transport.Position{Epoch: r.taken / r.run.steps, Step: r.taken % r.run.steps}
-	if _, ok, _ = r.cursor.Take(); !ok || !bytes.Equal(payload, r.payload(pos)) {
+	_, ok, _ = r.cursor.Take()
+	if !ok || !bytes.Equal(payload, r.payload(pos)) {
 		r.failf("rank %d got %v in place of %v", r.number, payload, pos)
 	}
 	r.taken, r.world.taken, r.longestWait, r.askedAt = r.taken+1, r.world.taken+1, max(r.longestWait, r.now-r.askedAt), -1

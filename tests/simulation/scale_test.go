@@ -111,7 +111,8 @@ func TestRunsGetEvenSharesOfAnOverloadedPool(t *testing.T) {
 	for _, r := range runs {
 		shares = append(shares, float64(r.taken())*r.cost)
 	}
-	if t.Logf("the workers' time, in batches: %v", shares); slices.Min(shares) < 0.8*slices.Max(shares) {
+	t.Logf("the workers' time, in batches: %v", shares)
+	if slices.Min(shares) < 0.8*slices.Max(shares) {
 		t.Error("the shares are uneven")
 	}
 }

@@ -224,7 +224,7 @@ func spectrogram(audio *explain.Series) *explain.Series {
 	if hop == 0 || audio.Length < hop {
 		return nil
 	}
-	mel, err := dsp.NewMel(dsp.MelOptions{Rate: audio.Rate, FFTSize: size, WindowLength: size, Hop: hop, Bins: bins, Center: true, LogFloor: floor})
+	mel, err := dsp.NewMel(dsp.MelOptions{Rate: audio.Rate, FFTSize: size, WindowLength: size, Hop: hop, Bins: bins, Center: true, DropLastFrame: true, LogFloor: floor})
 	if err != nil {
 		return nil
 	}
