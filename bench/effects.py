@@ -16,4 +16,4 @@ def overdrive(audio: Samples, *, rng: np.random.Generator) -> Samples:
     delay = int(rng.integers(160, 1600))
     mixed = audio.copy()
     mixed[delay:] += 0.3 * audio[:-delay]
-    return np.tanh(mixed * rng.uniform(1, 8))
+    return np.asarray(np.tanh(mixed * rng.uniform(1, 8)))

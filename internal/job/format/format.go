@@ -176,8 +176,9 @@ type CutOptions struct {
 
 // These are choices of [CutOptions].
 const (
-	UseAudio, UseFeatures = "audio", "features"
-	OneSupervision        = "one"
+	UseAudio       = "audio"
+	UseFeatures    = "features"
+	OneSupervision = "one"
 )
 
 // LibriSpeech is a folder that holds `LibriSpeech/SUBSET/SPEAKER/CHAPTER/KEY.flac`. Subsets come in the order listed, and inside
