@@ -235,6 +235,18 @@ func TestAStepIsGivenUpOnlyWhenEnoughWorkersHaveFailedIt(t *testing.T) {
 	}
 }
 
+func TestWorkersThatJoinedUnnoticedGetAFailedStep(t *testing.T) {
+	w := calm(1, moment)
+	r := w.train(&run{hosts: 1, ranksPerHost: 1, epochs: 1, steps: 200, stepTime: time.Second})
+	w.runFor(10 * time.Second)
+	for range 3 {
+		w.hire(moment)
+	}
+	w.runFor(5 * time.Second)
+	w.workers[0].cannotRead = true
+	finish(t, w, r)
+}
+
 func TestLanesFollowTheWorkersSpeeds(t *testing.T) {
 	const pace = 200 * time.Millisecond
 	timeOf := func(w *world) time.Duration {

@@ -34,7 +34,7 @@ func (c *Cursor) judge(notices []transport.Notice) (suspects []string) {
 		switch {
 		case n.Verdict == transport.FailedHere:
 			failures++
-			if g.summary.Workers > 0 && failures >= min(maxFailures, g.summary.Workers) {
+			if g.summary.Workers > 0 && (failures >= maxFailures || failures >= g.summary.Workers && c.recountWorkers(n.Position, failures)) {
 				c.window.Fail(n.Position, fmt.Sprintf("no worker could make %v; the last, %s, said: %s", n.Position, n.Sender, n.Detail))
 			}
 		case n.Verdict == transport.Isolated && slices.Contains(g.dead, n.Sender):
@@ -49,6 +49,19 @@ func (c *Cursor) judge(notices []transport.Notice) (suspects []string) {
 		}
 	}
 	return suspects
+}
+
+// A recount asks the leader how many workers there are, after a step has failed on so many. serial is that of the report which asks.
+type recount struct{ failures, serial int }
+
+// recountWorkers has the workers counted once after each failure of a step, and reports whether the summary has that count.
+// An older one may lack workers that have joined since, because a group that needs nothing sends no reports.
+func (c *Cursor) recountWorkers(pos transport.Position, failures int) (isCounted bool) {
+	if c.recounts[pos].failures < failures {
+		c.group.noteNews()
+		c.recounts[pos] = recount{failures, c.group.newsIn}
+	}
+	return c.group.summary.Serial >= c.recounts[pos].serial
 }
 
 // WaitReason says what the feed waits for. etcdTrouble is the host's own, if it has any.

@@ -69,6 +69,8 @@ type Cursor struct {
 	isWaiting, isQueued bool
 	// waited is the time since a Pop last found something.
 	waited time.Duration
+	// recounts has the latest for each step in the window that seems to have failed on all workers.
+	recounts map[transport.Position]recount
 
 	// describedIn is the serial of the first report with the present description, or 0. isSettled means that the leader has answered that.
 	describedIn int
@@ -83,6 +85,7 @@ type Cursor struct {
 // Add opens a cursor. It wants nothing of the workers before its first Pop.
 func (g *Group) Add(start Start, limits transport.Limits, memory transport.Memory) *Cursor {
 	c := &Cursor{OnChange: func() {}, group: g, start: start, feed: start.Feed, window: transport.NewWindow(limits, memory)}
+	c.recounts = map[transport.Position]recount{}
 	c.feed.Number, c.feed.Epoch, c.feed.Unknown = g.opened, c.feed.From.Epoch, c.feed.From.Epoch
 	c.feed.Loader = cmp.Or(c.feed.Loader, c.ID())
 	g.cursors, g.opened = append(g.cursors, c), g.opened+1
@@ -294,6 +297,7 @@ func (c *Cursor) Pop() (payload []byte, ok bool, err error) {
 	c.isWaiting = !ok
 	if ok {
 		c.waited = 0
+		delete(c.recounts, c.Position())
 	}
 	if err != nil {
 		c.Fail(err)
