@@ -144,11 +144,13 @@ func (l *Leader) adoptLeases(keys []message.LeaseKey, leases map[message.LeaseKe
 			adopted[g.id], g.stride = l.withLanes(adopted[g.id], w, leases[key].Lanes), leases[key].Stride
 		}
 	}
-	writes := l.out.Writes
+	earlier := len(l.out.Writes)
 	for _, id := range keysOfBoth(adopted, l.groups) {
 		l.hold(l.groups[id], adopted[id])
 	}
-	l.out.Writes = writes // What etcd holds already need not be written, and checkLease mends the rest.
+	// What etcd holds already need not be put, and checkLease mends the rest. The deletes stay, since each may replace a put that still waits for etcd.
+	deletes := slices.DeleteFunc(l.out.Writes[earlier:], func(w Write) bool { return w.Lease != nil })
+	l.out.Writes = l.out.Writes[:earlier+len(deletes)]
 }
 
 // checkLease writes a lease again if etcd shows another. That mends whatever an earlier leader, a write that came late or a restore has left.

@@ -2,10 +2,13 @@ package lease
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/speechfeed/speechfeed/internal/base/wake"
@@ -24,7 +27,13 @@ type Term struct {
 
 	mu sync.Mutex
 	// pending has the latest write of each key that etcd has not yet taken.
-	pending map[message.LeaseKey]*clientv3.Op
+	pending map[message.LeaseKey]*pendingWrite
+}
+
+type pendingWrite struct {
+	op clientv3.Op
+	// session is that of a put, and [clientv3.NoLease] for a delete.
+	session clientv3.LeaseID
 }
 
 // Lead stands for election again and again until ctx ends. Each time it first calls mayStand, and if that
@@ -61,7 +70,7 @@ func (c *Client) stand(ctx context.Context, session clientv3.LeaseID, name strin
 				return err
 			})
 		case term == nil && clientv3.LeaseID(current.Lease) == session:
-			term = &Term{client: c, revision: current.CreateRevision, changed: wake.New(), pending: map[message.LeaseKey]*clientv3.Op{}}
+			term = &Term{client: c, revision: current.CreateRevision, changed: wake.New(), pending: map[message.LeaseKey]*pendingWrite{}}
 			for _, task := range []func(){func() { term.writeUntilDeposed(ctx) }, func() { lead(ctx, term) }} {
 				running.Go(func() {
 					defer end()
@@ -75,13 +84,14 @@ func (c *Client) stand(ctx context.Context, session clientv3.LeaseID, name strin
 // Write has a lease put on its worker's session, or deleted if it is nil. It does not wait for etcd.
 func (t *Term) Write(key message.LeaseKey, lease *message.Lease, session int64) {
 	name := t.client.root + leasePrefix + key.Worker + "/" + key.Group
-	op := clientv3.OpDelete(name)
+	write := &pendingWrite{op: clientv3.OpDelete(name)}
 	if lease != nil {
-		op = clientv3.OpPut(name, encode(lease), clientv3.WithLease(clientv3.LeaseID(session)))
+		write.session = clientv3.LeaseID(session)
+		write.op = clientv3.OpPut(name, encode(lease), clientv3.WithLease(write.session))
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.pending[key] = &op
+	t.pending[key] = write
 	t.changed.Notify()
 }
 
@@ -92,7 +102,7 @@ func (t *Term) writeUntilDeposed(ctx context.Context) {
 			return
 		case <-t.changed:
 		}
-		// Each attempt takes the latest writes. One for a worker that has just left fails them all, until the leader replaces it.
+		// Each attempt takes the latest writes.
 		_ = t.client.write(ctx, func(ctx context.Context) (err error) {
 			isLeading, err = t.commitSome(ctx)
 			return err
@@ -103,26 +113,50 @@ func (t *Term) writeUntilDeposed(ctx context.Context) {
 // commitSome writes one transaction of what is pending.
 func (t *Term) commitSome(ctx context.Context) (isLeading bool, err error) {
 	t.mu.Lock()
-	taken, ops := map[message.LeaseKey]*clientv3.Op{}, []clientv3.Op{}
-	for key, op := range t.pending {
+	taken, ops := map[message.LeaseKey]*pendingWrite{}, []clientv3.Op{}
+	for key, write := range t.pending {
 		if len(ops) == maxOps {
 			t.changed.Notify()
 			break
 		}
-		taken[key], ops = op, append(ops, *op)
+		taken[key], ops = write, append(ops, write.op)
 	}
 	t.mu.Unlock()
 	isElected := clientv3.Compare(clientv3.CreateRevision(t.client.root+leaderKey), "=", t.revision)
 	reply, err := t.client.etcd.Txn(ctx).If(isElected).Then(ops...).Commit()
+	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		t.dropOrphans(ctx, taken)
+	}
 	if err != nil {
 		return true, err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for key, op := range taken {
-		if t.pending[key] == op {
+	for key, write := range taken {
+		if t.pending[key] == write {
 			delete(t.pending, key)
 		}
 	}
 	return reply.Succeeded, nil
+}
+
+// dropOrphans gives up the puts on those of the writes' sessions that have ended, since one such put fails its whole transaction.
+func (t *Term) dropOrphans(ctx context.Context, writes map[message.LeaseKey]*pendingWrite) {
+	asked := map[clientv3.LeaseID]bool{clientv3.NoLease: true}
+	for key, write := range writes {
+		if asked[write.session] {
+			continue
+		}
+		asked[write.session] = true
+		reply, err := t.client.etcd.TimeToLive(ctx, write.session)
+		if err != nil {
+			return // The next attempt asks again.
+		}
+		if reply.TTL < 0 {
+			t.client.log.Debug("a worker has left before its leases were written", "worker", key.Worker)
+			t.mu.Lock()
+			maps.DeleteFunc(t.pending, func(_ message.LeaseKey, other *pendingWrite) bool { return other.session == write.session })
+			t.mu.Unlock()
+		}
+	}
 }

@@ -103,6 +103,24 @@ func TestADeposedLeaderCannotWriteAndLeasesGoWithTheirWorker(t *testing.T) {
 	awaitKeys(t, c, leasePrefix, 0)
 }
 
+func TestAPutOnAnEndedSessionHoldsNoOtherBack(t *testing.T) {
+	c := startEtcd(t)
+	ended, err := c.etcd.Grant(t.Context(), 600)
+	must(t, err)
+	live, err := c.etcd.Grant(t.Context(), 600)
+	must(t, err)
+	_, err = c.etcd.Revoke(t.Context(), ended.ID)
+	must(t, err)
+	background(t, func(ctx context.Context) {
+		c.Lead(ctx, "test", func(context.Context) bool { return true }, func(ctx context.Context, term *Term) {
+			term.Write(message.LeaseKey{Worker: "ended", Group: "g"}, &message.Lease{}, int64(ended.ID))
+			term.Write(message.LeaseKey{Worker: "live", Group: "g"}, &message.Lease{}, int64(live.ID))
+			<-ctx.Done()
+		})
+	})
+	awaitKeys(t, c, leasePrefix+"live/", 1)
+}
+
 func TestARegistryMendsWhatARestoreHasChanged(t *testing.T) {
 	c := startEtcd(t)
 	host := c.ConsumerRegistry("h")
