@@ -101,10 +101,11 @@ func (b *Bus) Dial(d Dialer, more ...nats.Option) (*nats.Conn, error) {
 
 func (b *Bus) noteFault(_ *nats.Conn, _ *nats.Subscription, err error) {
 	const always, aWhile = 100 * 365 * 24 * time.Hour, 10 * time.Second
+	const denial = "NATS denies a subject"
 	switch {
-	case errors.Is(err, nats.ErrPermissionViolation) && b.faults.Trouble() != "":
+	case errors.Is(err, nats.ErrPermissionViolation) && strings.HasPrefix(b.faults.Trouble(), denial): // The first one is logged and stays.
 	case errors.Is(err, nats.ErrPermissionViolation):
-		b.faults.Note(fmt.Sprintf("NATS denies a subject (%v): let this user publish and subscribe to speechfeed.> and _INBOX.>, and restart the daemon", err), always)
+		b.faults.Note(fmt.Sprintf("%s (%v): let this user publish and subscribe to speechfeed.> and _INBOX.>, and restart the daemon", denial, err), always)
 	case errors.Is(err, nats.ErrSlowConsumer):
 		b.faults.Note("messages from NATS are dropped because this process reads them too slowly: give it more CPU", aWhile)
 	default:
