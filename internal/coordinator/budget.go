@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"sync"
@@ -32,13 +33,33 @@ type budget struct {
 
 	mu       sync.Mutex
 	reserved int64
+	// closing counts the openings that the leader has dropped and that are still open. closed is closed and replaced when one ends.
+	closing int
+	closed  chan struct{}
+}
+
+func newBudget(limit int64) *budget {
+	return &budget{limit: limit, closed: make(chan struct{})}
 }
 
 // reserve returns the bytes that a job with so many utterances in an epoch must release, or refuses the job.
-func (b *budget) reserve(utterances int) (int64, error) {
+// Before it refuses, it waits for the dropped openings to close: one may be the same job's, with a plan that cannot be stopped.
+func (b *budget) reserve(ctx context.Context, utterances int) (int64, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	bytes := int64(utterances) * bytesPerUtterance
+	for bytes <= b.limit && b.reserved+bytes > b.limit && b.closing > 0 {
+		if err := ctx.Err(); err != nil {
+			return 0, err
+		}
+		closed := b.closed
+		b.mu.Unlock()
+		select {
+		case <-closed:
+		case <-ctx.Done():
+		}
+		b.mu.Lock()
+	}
 	if b.limit > 0 && b.reserved+bytes > b.limit {
 		return 0, fmt.Errorf("an epoch has %s utterances, whose plans would take %s, but the coordinator has %s for plans, of which other jobs hold %s: "+
 			"lower cycle or mix.hours, or raise --plan-memory (SPEECHFEED_PLAN_MEMORY)",
@@ -52,4 +73,19 @@ func (b *budget) release(bytes int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.reserved -= bytes
+}
+
+// noteDropped says that an opening is about to close. noteClosed must follow, after any release.
+func (b *budget) noteDropped() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closing++
+}
+
+func (b *budget) noteClosed() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closing--
+	close(b.closed)
+	b.closed = make(chan struct{})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -43,7 +44,7 @@ type planner struct {
 	Options
 	// step brings the leader an event.
 	step   func(event any)
-	budget budget
+	budget *budget
 
 	openings map[sched.TaskID]*refcount.Ref[*dataVersion]
 	plans    map[sched.TaskID]*refcount.Ref[*dataset.Epoch]
@@ -51,21 +52,29 @@ type planner struct {
 	openingRefs refcount.Map[sched.TaskID, *dataVersion]
 	planRefs    refcount.Map[sched.TaskID, *dataset.Epoch]
 	sharedRefs  refcount.Map[sharedKey, *dataset.Epoch]
+	// closers has a goroutine for each opening, which closes it once nothing needs it.
+	closers sync.WaitGroup
 }
 
 func newPlanner(opts Options, step func(event any)) *planner {
-	p := &planner{
-		Options: opts, step: step, budget: budget{limit: opts.PlanMemory},
+	return &planner{
+		Options: opts, step: step, budget: newBudget(opts.PlanMemory),
 		openings: map[sched.TaskID]*refcount.Ref[*dataVersion]{}, plans: map[sched.TaskID]*refcount.Ref[*dataset.Epoch]{},
 	}
-	p.openingRefs.Close = func(d *dataVersion) {
-		left := d.openings.Add(-1)
-		if left == 0 {
-			d.Close()
-			p.budget.release(d.reserved)
-		}
+}
+
+// closeOpening waits until an opening's context ends, and lets go of its data, which is nil if it has failed.
+func (p *planner) closeOpening(ctx context.Context, d *dataVersion) {
+	<-ctx.Done()
+	defer p.budget.noteClosed()
+	if d == nil {
+		return
 	}
-	return p
+	left := d.openings.Add(-1)
+	if left == 0 {
+		d.Close()
+		p.budget.release(d.reserved)
+	}
 }
 
 // wait returns when all plans and datasets are closed.
@@ -73,6 +82,7 @@ func (p *planner) wait() {
 	p.planRefs.Wait()
 	p.sharedRefs.Wait()
 	p.openingRefs.Wait()
+	p.closers.Wait()
 }
 
 func (p *planner) perform(actions sched.Actions) {
@@ -84,6 +94,7 @@ func (p *planner) perform(actions sched.Actions) {
 	}
 	for _, id := range actions.Drop {
 		if ref := p.openings[id]; ref != nil {
+			p.budget.noteDropped()
 			ref.Release()
 		} else {
 			p.plans[id].Release()
@@ -101,7 +112,8 @@ func (p *planner) startOpening(task sched.OpenTask) {
 	// Both are set once the first file is looked at, and checked is read only when the opening is done.
 	var progress atomic.Pointer[indexingProgress]
 	var checked time.Time
-	ref := p.openingRefs.Acquire(task.ID, func(ctx context.Context) (*dataVersion, error) {
+	ref := p.openingRefs.Acquire(task.ID, func(ctx context.Context) (d *dataVersion, err error) {
+		defer func() { p.closers.Go(func() { p.closeOpening(ctx, d) }) }()
 		return p.open(ctx, task, previous, func(begun *indexingProgress) {
 			checked = time.Now()
 			progress.Store(begun)
@@ -147,7 +159,7 @@ func (p *planner) open(ctx context.Context, task sched.OpenTask, previous *refco
 	}
 	begin(progress)
 	options.Admit = func(utterances int) (err error) {
-		d.reserved, err = p.budget.reserve(utterances)
+		d.reserved, err = p.budget.reserve(ctx, utterances)
 		return err
 	}
 	d.Dataset, err = dataset.Open(ctx, j, options)
