@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -97,7 +98,10 @@ func (tr *Training) Take(steps int) {
 	for range steps {
 		for rank, client := range tr.ranks {
 			start := time.Now()
-			got, err := client.Next(tr.t.Context())
+			// The client's own timeout does not run while a coordinator says that it plans.
+			ctx, cancel := context.WithTimeout(tr.t.Context(), Patience)
+			got, err := client.Next(ctx)
+			cancel()
 			if err != nil {
 				tr.t.Fatalf("in place of batch %d of rank %d: %v", tr.taken, rank, err)
 			}
