@@ -41,7 +41,7 @@ func (w *worker) produce(ctx context.Context) {
 			case <-w.mayHaveWork:
 			}
 		case t.Alone && t.Order != nil:
-			w.makeAlone(t)
+			w.tasks.Go(func() { w.makeAlone(t) }) // This goroutine stays free for the steps that a long read admits.
 		default:
 			w.mayHaveWork.Notify() // Another goroutine may find more.
 			w.makeOverlapped(t)
@@ -139,6 +139,7 @@ const (
 
 // makeAlone makes a step with which two workers have died, and nothing beside it. The consumer hears
 // whether it is computing or reading, so that a death meanwhile either has one possible cause or counts for nothing.
+// During a long read other steps go on, and it is alone again only when those have ended.
 func (w *worker) makeAlone(t task) {
 	for deadline, busy := time.Now().Add(maxWaitForOthers), true; busy && time.Now().Before(deadline); time.Sleep(alonePoll) {
 		w.mu.Lock()
@@ -160,14 +161,22 @@ func (w *worker) makeAlone(t task) {
 		defer made()
 		w.makeBatch(t, func() {})
 	})
-	for wasReading := false; making.Err() == nil; time.Sleep(alonePoll) {
-		isReading := w.Store.Activity().Oldest != ""
-		if isReading && !wasReading {
+	for wasIsolated, hasCompany := true, false; making.Err() == nil; time.Sleep(alonePoll) {
+		reads := w.Store.Activity()
+		w.mu.Lock()
+		admitsOthers := t.NoteRead(reads.OldestAge)
+		hasCompany = admitsOthers || hasCompany && w.queue.Making() > 1
+		w.mu.Unlock()
+		isIsolated := reads.Oldest == "" && !hasCompany
+		if wasIsolated && !isIsolated {
 			announce(transport.Begun, "is reading its files")
-		} else if wasReading && !isReading {
+		} else if isIsolated && !wasIsolated {
 			announce(transport.Isolated, keys)
 		}
-		wasReading = isReading
+		wasIsolated = isIsolated
+		if admitsOthers {
+			w.mayHaveWork.Notify()
+		}
 	}
 	announce(transport.Begun, "has made it")
 }

@@ -110,6 +110,11 @@ func (o *Outbox) Close() { o.Update(Want{serial: lastSerial}, nil) }
 // IsEmpty reports whether the receiver lacks nothing that this sender has, makes or is to make.
 func (o *Outbox) IsEmpty() bool { return len(o.entries) == 0 }
 
+// Has reports whether a position is among those that the receiver lacks of this sender.
+func (o *Outbox) Has(pos Position) bool {
+	return slices.ContainsFunc(o.entries, func(e entry) bool { return e.Position == pos })
+}
+
 // Unmade goes through the positions that may be claimed, each with the number of payloads that the receiver hands over before it.
 func (o *Outbox) Unmade() iter.Seq2[Position, int] {
 	return func(yield func(Position, int) bool) {

@@ -132,7 +132,7 @@ type Verdict int
 const (
 	// Queued means that the payload waits for its turn.
 	Queued Verdict = iota
-	// Begun means that the sender is at work on it.
+	// Begun means that the sender is at work on it, or on what it needs first. That must not take for ever.
 	Begun
 	// Isolated means that the sender computes it and nothing else. If the sender dies now, the payload is to blame.
 	Isolated

@@ -77,6 +77,9 @@ func (l *leader) step(event any) {
 		l.send(&h.process, 20*time.Microsecond, func() { h.group.TakeStatus(h.time(), s.Status) })
 	}
 	l.moves += len(actions.Moves)
+	for _, move := range actions.Moves {
+		l.movedAsStuck = l.movedAsStuck || move.Reason == "a step is stuck there"
+	}
 }
 
 // orders answers a query as far as the leader can.

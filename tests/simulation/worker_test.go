@@ -27,7 +27,9 @@ type worker struct {
 	batchTime, debt time.Duration
 	// cannotRead makes every step fail here.
 	cannotRead bool
-	isSending  map[*queue.Group]bool
+	// getsNoJob and getsNoOrders lose the answers to its questions.
+	getsNoJob, getsNoOrders bool
+	isSending               map[*queue.Group]bool
 }
 
 func (w *world) workerNamed(id string) *worker {
@@ -86,7 +88,9 @@ func (w *worker) setLease(group string, held *message.Lease) {
 		h := w.byGroup[group]
 		h.listeners = append(h.listeners, listener{w, g})
 		w.later(5*time.Millisecond, 0, func() {
-			g.SetHasJob()
+			if !w.getsNoJob {
+				g.SetHasJob()
+			}
 			w.produce()
 		})
 	}
@@ -140,7 +144,7 @@ func (w *worker) fetchOrders(g *queue.Group, query message.OrderQuery) {
 	var ask func(pause time.Duration)
 	ask = func(pause time.Duration) {
 		switch l := w.leader; {
-		case !isOpen:
+		case !isOpen, w.getsNoOrders:
 		case l.isDead: // NATS says at once that nobody listens.
 			w.later(2*latency, 0, func() { answer(nil) })
 		default:
@@ -167,6 +171,12 @@ func (w *worker) produce() {
 			w.madeAlone++
 			w.publish(h, t.Subject, t.Announce(transport.Isolated, ""))
 		}
+		if t.Alone && w.hangsAlone {
+			w.hangsAlone, w.hung = false, t
+			w.publish(h, t.Subject, t.Announce(transport.Begun, ""))
+			w.awaitRead(t, 0)
+			continue
+		}
 		if w.version != version {
 			w.failf("%s is of another version, and makes %v", w.id, t.Position)
 		}
@@ -175,6 +185,20 @@ func (w *worker) produce() {
 		w.debt = 0
 		w.later(took, 0, func() { w.finish(t, r) })
 	}
+}
+
+// awaitRead keeps a task in a read that ends only with the task's context.
+func (w *worker) awaitRead(t *queue.Task, age time.Duration) {
+	w.later(moment, 0, func() {
+		if t.Context.Err() == nil {
+			t.NoteRead(age)
+			w.awaitRead(t, age+moment)
+		} else {
+			t.Finish(w.time(), 0, true)
+			t.Abandon()
+		}
+		w.produce()
+	})
 }
 
 func (w *worker) finish(t *queue.Task, r *rank) {

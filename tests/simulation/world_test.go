@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
+
+	"github.com/speechfeed/speechfeed/internal/worker/queue"
 )
 
 // latency is that of a message on a sound network.
@@ -50,6 +52,11 @@ type world struct {
 	runs    map[string]*run
 	// made counts the batches that workers have begun, taken those that trainers got, and moves the leader's.
 	made, taken, moves, madeAlone int
+	// movedAsStuck means that a worker has lost lanes because a step made no progress there.
+	movedAsStuck bool
+	// hangsAlone makes the next step that is made alone wait for a read that never returns. hung is that step.
+	hangsAlone bool
+	hung       *queue.Task
 	// err is the first broken promise.
 	err error
 }

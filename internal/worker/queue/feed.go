@@ -132,6 +132,12 @@ func (f *feed) update() {
 	passed, _ := f.findOrder(f.outbox.Want().First())
 	f.orders = slices.Delete(f.orders, 0, passed)
 
+	for _, t := range g.queue.alone {
+		if t.feed == f && !f.outbox.Has(t.Position) {
+			t.cancel()
+		}
+	}
+
 	isReady := false
 	for pos, ahead := range f.outbox.Unmade() {
 		if g.hasJob && f.orderAt(pos) != nil {
@@ -162,15 +168,21 @@ func (f *feed) update() {
 	}
 }
 
-// explain says why a step is overdue.
-func (f *feed) explain(pos transport.Position, obstacle func() string) transport.Notice {
-	why := "is busy with other batches"
-	if !f.group.hasJob {
+// explain says why a step is overdue. A queued step never counts as stuck, so it is called that only if its turn will come.
+func (f *feed) explain(now time.Time, pos transport.Position, obstacle func() string) transport.Notice {
+	q, why, turnWillCome := f.group.queue, "is busy with other batches", false
+	switch {
+	case !f.group.hasJob:
 		why = "is loading the job"
-	} else if f.orderAt(pos) == nil {
+	case f.orderAt(pos) == nil:
 		why = "is waiting for the coordinator's work order"
+	default:
+		turnWillCome = q.making == 0 || now.Sub(q.claimedAt) < maxStandstill
 	}
-	n := f.outbox.Explain(pos, f.group.queue.name, why)
+	n := f.outbox.Explain(pos, q.name, why)
+	if n.Verdict == transport.Queued && !turnWillCome {
+		n.Verdict = transport.Begun
+	}
 	if n.Verdict <= transport.Begun {
 		if cause := obstacle(); cause != "" {
 			n.Detail += ": " + cause

@@ -101,7 +101,7 @@ func (g *Group) TakeWants(now time.Time, wants []byte, obstacle func() string) {
 		isOverdue := f.outbox.Update(want, f.isMine)
 		f.update()
 		if isOverdue {
-			n := f.explain(want.First(), obstacle)
+			n := f.explain(now, want.First(), obstacle)
 			g.post(f, n)
 			if n.IsOnItsWay() {
 				g.queue.meter.congestedAt = now

@@ -23,6 +23,10 @@ import (
 const (
 	// aloneAfter is how many workers must have died with a step before it is suspected of killing them.
 	aloneAfter = 2
+	// A step that is made alone lets others be claimed while a read has taken longRead or more.
+	longRead = 2 * time.Second
+	// A worker that has batches in hand, and has begun none for maxStandstill, may never begin another.
+	maxStandstill = 30 * time.Second
 	// A trainer with fewer batches than lowWater before a step is about to wait for it.
 	lowWater = 4
 	// timePerByte is what a batch is taken to have cost if its time went on reads, which occupy no core.
@@ -42,9 +46,11 @@ type Queue struct {
 	fairTime time.Duration
 	// claims counts all steps that were ever claimed, and making those whose batch is not finished.
 	claims, making int
-	// makingAlone means that a step is claimed which must be made alone, so no other may be.
-	makingAlone bool
-	meter       meter
+	// claimedAt is the time of the latest claim.
+	claimedAt time.Time
+	// alone has the unfinished tasks that must be made alone. Nothing is claimed unless all of them wait for a long read.
+	alone []*Task
+	meter meter
 }
 
 // A run is the groups that share one part of the worker's time.
@@ -131,6 +137,7 @@ type Task struct {
 	transport.Position
 	Group *Group
 	// Context ends with the step's feed, and Subject is where that listens.
+	// If the step is made alone, it also ends once the feed has the batch from another worker.
 	Context context.Context
 	Subject string
 	// Order is nil if Err says why it will not come.
@@ -144,6 +151,9 @@ type Task struct {
 	feed    *feed
 	began   time.Time
 	charged time.Duration
+	// cancel and awaitsLongRead are set only if it is made alone.
+	cancel         context.CancelFunc
+	awaitsLongRead bool
 }
 
 // Claim takes the step to make next. It returns nil if there is none that may be made now.
@@ -155,7 +165,7 @@ func (q *Queue) Claim(now time.Time) *Task {
 			next = r
 		}
 	}
-	if next == nil || q.makingAlone {
+	if next == nil || slices.ContainsFunc(q.alone, func(t *Task) bool { return !t.awaitsLongRead }) {
 		return nil
 	}
 	q.fairTime = max(q.fairTime, next.spent)
@@ -168,10 +178,21 @@ func (q *Queue) Claim(now time.Time) *Task {
 		feed: f, began: now, charged: next.cost,
 	}
 	q.meter.advance(now, q.making > 0)
-	q.claims, q.making, q.makingAlone = q.claims+1, q.making+1, t.Alone
+	q.claims, q.making, q.claimedAt = q.claims+1, q.making+1, now
+	if t.Alone {
+		t.Context, t.cancel = context.WithCancel(f.ctx)
+		q.alone = append(q.alone, t)
+	}
 	f.claims, f.lastClaim = f.claims+1, q.claims
 	f.update()
 	return t
+}
+
+// NoteRead tells a task that is made alone how long the oldest read in flight has taken, or 0 if there is none.
+// It reports whether other steps may be claimed beside it, which holds until the next call.
+func (t *Task) NoteRead(age time.Duration) (admitsOthers bool) {
+	t.awaitsLongRead = age >= longRead
+	return t.awaitsLongRead
 }
 
 // Finish says that work on a task has ended, with a batch of so many bytes, and whether it had to wait for storage.
@@ -184,7 +205,11 @@ func (t *Task) Finish(now time.Time, size int, awaitedStorage bool) {
 	r.spent, r.cost = r.spent+took-t.charged, (3*r.cost+took)/4
 	q.meter.advance(now, true)
 	q.meter.batches++
-	q.making, q.makingAlone = q.making-1, q.makingAlone && !t.Alone
+	q.making--
+	if t.Alone {
+		t.cancel()
+		q.alone = slices.DeleteFunc(q.alone, func(other *Task) bool { return other == t })
+	}
 	// The size follows the largest batch, and sinks slowly.
 	t.feed.expectedSize = max(size, t.feed.expectedSize-t.feed.expectedSize/256)
 }
