@@ -1,6 +1,8 @@
 package dataset
 
 import (
+	"slices"
+
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/order"
 	"github.com/speechfeed/speechfeed/pkg/featurize"
@@ -18,15 +20,17 @@ type turn struct {
 type cursor struct {
 	*order.Input
 	utterances *utterances
-	// These list the catalog's columns of text, of lists that the job reads, and of single sources.
+	// These list the catalog's columns of text that the job reads, of lists, and of single sources.
 	texts, lists, sources []catalog.ColumnID
 	items                 []catalog.Source
 }
 
 func newCursor(u *utterances) *cursor {
 	c := &cursor{Input: u.NewInput(), utterances: u}
+	read := u.roles.readColumns()
 	for i, column := range catalog.EachColumn(u.Columns) {
 		switch {
+		case !slices.Contains(read, i) && column.Kind.IsText():
 		case column.Kind.IsText():
 			c.texts = append(c.texts, i)
 		case column.Kind == catalog.AudioList:

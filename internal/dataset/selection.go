@@ -195,10 +195,13 @@ func (s *selection) load(c *cursor, nth selectedIndex, epoch, turnNumber int) (r
 // faultOf says why the job cannot read a row, or returns "".
 func (s *selection) faultOf(r *featurize.Row, row catalog.RowID) (reason string) {
 	for _, i := range s.Loaded {
+		value := &r.Values[i]
+		if size := value.Length * value.Width; 0 < size && size <= maxRowValues && value.Items == nil {
+			continue // Nearly every source is sound, and that shows without a look at its path.
+		}
 		if _, present := s.catalog.Text(i, row); !present {
 			return s.catalog.WhyAbsent(i, row)
 		}
-		value := &r.Values[i]
 		for item := range value.Items {
 			if s.isFaulty(r, i, &value.Items[item]) {
 				return s.describeFault(s.catalog.Sources(nil, i, row)[item], i, &value.Items[item])

@@ -43,19 +43,27 @@ func findWorst(items *ItemList, batches iter.Seq2[overview.Place, plan.Batch]) [
 // paddedShapeOf passes over a skipped item, unless there is no stand-in and it is made from zeros at its own length.
 func paddedShapeOf(items *ItemList, planned plan.Batch) paddedShape {
 	_, hasStandIn := items.standIn(planned)
+	m := items.measured
+	tokens := m.tokens
+	if m.roles.losses != order.Absent {
+		tokens = m.items.Labels // Memory grows with all of a chat's tokens, and not only those that bear loss.
+	}
 	var mostFrames, mostTokens uint32
-	var attention float64
-	for _, item := range ItemsOf(planned) {
-		if !hasStandIn || !items.Skips(item) {
-			frames, tokens := items.measured.sizeOf(item)
-			if items.measured.roles.losses != order.Absent {
-				tokens = items.measured.items.Labels[item] // Memory grows with all of a chat's tokens, and not only those that bear loss.
-			}
-			mostFrames, mostTokens = max(mostFrames, frames), max(mostTokens, tokens)
+	for _, item := range planned.Items {
+		if hasStandIn && items.Skips(Item(item)) {
+			continue
 		}
-		if length := float64(items.measured.items.Lengths[item]); items.measured.Job.Batch.Pack != nil {
-			attention += length * length
+		mostFrames = max(mostFrames, m.frames[item])
+		if tokens != nil {
+			mostTokens = max(mostTokens, tokens[item])
 		}
 	}
-	return paddedShape{float64(len(planned.Items)), float64(mostFrames), float64(mostTokens), attention}
+	shape := paddedShape{rows: float64(len(planned.Items)), frames: float64(mostFrames), tokens: float64(mostTokens)}
+	if m.Job.Batch.Pack != nil {
+		for _, item := range planned.Items {
+			length := float64(m.items.Lengths[item])
+			shape.attention += length * length
+		}
+	}
+	return shape
 }
