@@ -61,9 +61,11 @@ func hangAlone(t *testing.T, w *world) *run {
 }
 
 func TestAStepThatIsMadeAloneEndsWhenAnotherWorkerDeliversIt(t *testing.T) {
-	w := calm(1, moment, moment, moment)
+	// The only worker keeps its lanes, so its feed lives on. The batch is one that a dead worker had sent.
+	w := calm(1, moment)
 	r := hangAlone(t, w)
-	w.runUntil(time.Minute, func() bool { return r.taken() > 0 })
+	k := r.ranks[0]
+	k.cursor.Alter(func(window *transport.Window) { window.ReceiveWhole(w.hung.Position, k.payload(w.hung.Position)) })
 	w.runFor(time.Second)
 	must(t, w)
 	if r.taken() == 0 || r.hasEnded() || w.hung.Context.Err() == nil {
