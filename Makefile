@@ -43,7 +43,8 @@ test-race: $(VENV)/.with-test
 	CGO_ENABLED=1 go test -race -short $$(go list ./... | grep -Ev '$(WITHOUT_RACES)')
 
 # Real trainings and installations, which take minutes.
-test-training: build $(VENV)/.with-test test-nemo
+test-training: build $(VENV)/.with-test
+	go build -o bin/ ./tests/e2e/servers
 	$(VENV)/bin/python -m pytest tests/training --ignore-glob "*/test_nemo_*"
 
 test-nemo: build .tools/nemo/.installed
