@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -13,6 +14,9 @@ import (
 
 // bytesPerUtterance covers an epoch's measurement and plan, and the next one's while that is being made.
 const bytesPerUtterance = 64
+
+// maxWaitForClosing bounds a job's wait for room. A dropped opening may never close meanwhile, since a live one can share its plans.
+const maxWaitForClosing = time.Minute
 
 // ParsePlanMemory returns the [Options.PlanMemory] that a setting names. An empty one is half of the process's memory.
 func ParsePlanMemory(setting string) (int64, error) {
@@ -48,17 +52,19 @@ func (b *budget) reserve(ctx context.Context, utterances int) (int64, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	bytes := int64(utterances) * bytesPerUtterance
-	for bytes <= b.limit && b.reserved+bytes > b.limit && b.closing > 0 {
-		if err := ctx.Err(); err != nil {
-			return 0, err
-		}
+	waiting, cancel := context.WithTimeout(ctx, maxWaitForClosing)
+	defer cancel()
+	for bytes <= b.limit && b.reserved+bytes > b.limit && b.closing > 0 && waiting.Err() == nil {
 		closed := b.closed
 		b.mu.Unlock()
 		select {
 		case <-closed:
-		case <-ctx.Done():
+		case <-waiting.Done():
 		}
 		b.mu.Lock()
+	}
+	if err := ctx.Err(); err != nil {
+		return 0, err
 	}
 	if b.limit > 0 && b.reserved+bytes > b.limit {
 		return 0, fmt.Errorf("an epoch has %s utterances, whose plans would take %s, but the coordinator has %s for plans, of which other jobs hold %s: "+

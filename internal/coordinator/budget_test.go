@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"strings"
 	"testing"
 	"testing/synctest"
 )
@@ -29,6 +30,19 @@ func TestAJobWaitsForWhatADroppedOneHolds(t *testing.T) {
 		b.noteClosed()
 		if err := <-outcome; err != nil {
 			t.Errorf("the dropped job's successor was refused: %v", err)
+		}
+	})
+}
+
+func TestAJobIsRefusedIfADroppedOneStaysOpen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBudget(100 * bytesPerUtterance)
+		if _, err := b.reserve(t.Context(), 60); err != nil {
+			t.Fatal(err)
+		}
+		b.noteDropped()
+		if _, err := b.reserve(t.Context(), 60); err == nil || !strings.Contains(err.Error(), "raise --plan-memory") {
+			t.Errorf("error = %v, want a refusal", err)
 		}
 	})
 }
