@@ -23,6 +23,8 @@ import (
 const (
 	// aloneAfter is how many workers must have died with a step before it is suspected of killing them.
 	aloneAfter = 2
+	// strictlyAloneAfter is how many must have before even its long reads keep other steps out. A death beside other steps is blamed on none.
+	strictlyAloneAfter = 4
 	// A step that is made alone lets others be claimed while a read has taken longRead or more.
 	longRead = 2 * time.Second
 	// A worker that has batches in hand, and has begun none for maxStandstill, may never begin another.
@@ -154,6 +156,8 @@ type Task struct {
 	// cancel and awaitsLongRead are set only if it is made alone.
 	cancel         context.CancelFunc
 	awaitsLongRead bool
+	// losses is how many workers have died with the step.
+	losses int
 }
 
 // Claim takes the step to make next. It returns nil if there is none that may be made now.
@@ -171,11 +175,11 @@ func (q *Queue) Claim(now time.Time) *Task {
 	q.fairTime = max(q.fairTime, next.spent)
 	next.spent = q.fairTime + next.cost
 	f := next.ready[0]
-	held := f.orderAt(f.next)
+	held, losses := f.orderAt(f.next), f.outbox.Begin(f.next)
 	t := &Task{
 		Position: f.next, Group: f.group, Context: f.ctx, Subject: f.subject, Order: held.order, Err: held.err,
-		Alone: f.outbox.Begin(f.next) >= aloneAfter, Failures: held.failures, ExpectedSize: f.expectedSize,
-		feed: f, began: now, charged: next.cost,
+		Alone: losses >= aloneAfter, Failures: held.failures, ExpectedSize: f.expectedSize,
+		feed: f, began: now, charged: next.cost, losses: losses,
 	}
 	q.meter.advance(now, q.making > 0)
 	q.claims, q.making, q.claimedAt = q.claims+1, q.making+1, now
@@ -191,7 +195,7 @@ func (q *Queue) Claim(now time.Time) *Task {
 // NoteRead tells a task that is made alone how long the oldest read in flight has taken, or 0 if there is none.
 // It reports whether other steps may be claimed beside it, which holds until the next call.
 func (t *Task) NoteRead(age time.Duration) (admitsOthers bool) {
-	t.awaitsLongRead = age >= longRead
+	t.awaitsLongRead = age >= longRead && t.losses < strictlyAloneAfter
 	return t.awaitsLongRead
 }
 
