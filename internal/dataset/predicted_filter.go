@@ -29,7 +29,7 @@ func (v *valueRoles) filterPredicted(r *featurize.Row) (reason string) {
 	ticks := seconds * limits.TicksPerSecond
 	reason = cmp.Or(reason, limits.Seconds.Refuses(seconds), limits.Ticks.Refuses(ticks), limits.Samples.Refuses(float64(audio.Length)))
 	if reason == "" && v.tokens != order.Absent && ticks > 0 {
-		reason = limits.TokensPerTick.Refuses(float64(r.Values[v.tokens].Length) / ticks)
+		reason = limits.TokensPerTick.Refuses(float64(r.Values[v.ownTokens].Length) / ticks)
 	}
 	return reason
 }
@@ -69,6 +69,9 @@ func (f *bucketFilter) refuses(roles *valueRoles, r *featurize.Row) (reason stri
 			return unbucketedReason
 		}
 		return ""
+	}
+	if roles.labels == roles.tokens && roles.ownTokens != roles.tokens {
+		labels = float64(r.Values[roles.ownTokens].Length)
 	}
 	if most := f.rules.Buckets[bucket].MaxTokensPerSecond; most > 0 && labels/(float64(signal.Length)/float64(signal.Rate)) > most {
 		return tooDenseReason

@@ -56,7 +56,7 @@ type fault struct {
 // newSelection returns one without rows.
 func newSelection(u *utterances) *selection {
 	s := &selection{utterances: u}
-	for _, index := range []int{s.roles.length, s.roles.labels, s.roles.omitEmpty, s.roles.tokens, s.roles.totalled.Tokens} {
+	for _, index := range []int{s.roles.length, s.roles.labels, s.roles.omitEmpty, s.roles.tokens, s.roles.ownTokens, s.roles.totalled.Tokens} {
 		if index != order.Absent && s.Pipeline.FromText(index) && !slices.Contains(s.fromText, index) {
 			s.fromText = append(s.fromText, index)
 		}
@@ -265,10 +265,10 @@ func (s *selection) filterTokens(r *featurize.Row, ticks float64) (reason string
 	if s.roles.tokens == order.Absent {
 		return ""
 	}
-	tokens, limits := float64(r.Values[s.roles.tokens].Length), &s.roles.limits
-	reason = limits.Tokens.Refuses(tokens)
+	limits := &s.roles.limits
+	reason = limits.Tokens.Refuses(float64(r.Values[s.roles.tokens].Length))
 	if reason == "" && ticks > 0 {
-		reason = limits.TokensPerTick.Refuses(tokens / ticks)
+		reason = limits.TokensPerTick.Refuses(float64(r.Values[s.roles.ownTokens].Length) / ticks)
 	}
 	return reason
 }

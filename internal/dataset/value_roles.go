@@ -36,6 +36,8 @@ type valueRoles struct {
 
 	// audio, frames and tokens are the values with the usual names, if they are of a kind that can be measured.
 	audio, frames, tokens int
+	// ownTokens is the tokens without a previous text, which is not spoken in the row.
+	ownTokens int
 	// losses is those of a chat's labels that bear loss.
 	losses int
 	// tokensFollowSignals says that only an epoch's measurement tells the tokens' length, so the filter must wait for that.
@@ -73,6 +75,7 @@ func newValueRoles(p *order.Program) (*valueRoles, error) {
 		v.seconds = p.Column(job.SecondsValue)
 	}
 	v.findChat()
+	v.ownTokens = p.Pipeline.OwnTokens(v.tokens)
 	v.samples = v.seconds
 	if v.seconds != order.Absent && v.Columns[v.seconds].Kind.IsText() {
 		v.samples = v.Column(job.AudioValue)
@@ -193,6 +196,7 @@ func (v *valueRoles) totalledValues() order.Totalled {
 	if v.losses != order.Absent {
 		t.Tokens = v.losses
 	}
+	t.Tokens = v.Pipeline.OwnTokens(t.Tokens)
 	return t
 }
 

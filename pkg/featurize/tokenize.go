@@ -125,7 +125,7 @@ func (s *tokenize) Setup(b *Binder) {
 	case b.err != nil:
 		return
 	case s.Whisper != nil:
-		s.Whisper.setup(b, options)
+		s.Whisper.setup(b, s.To, options)
 	case s.Canary != "":
 		s.canary = newCanaryPrompt(b, s.Canary, s.vocabularies)
 	}

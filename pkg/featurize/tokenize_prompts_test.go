@@ -82,19 +82,19 @@ func TestPromptsFromColumns(t *testing.T) {
 		},
 		{
 			"the previous text bears no loss", fmt.Sprintf(whisperWith, "previous_from: before"), columns{"text": "a", "before": "a a "},
-			[]string{"-100 -100 -100 en transcribe notimestamps a endoftext", "startofprev Ġa Ġa " + prompt + " a"},
+			[]string{"-100 -100 -100 en transcribe notimestamps a endoftext", "startofprev Ġa Ġa " + prompt + " a", "en transcribe notimestamps a endoftext"},
 		},
 		{
 			"a row without one", fmt.Sprintf(whisperWith, "previous_from: before"), columns{"text": "a", "before": " "},
-			[]string{"en transcribe notimestamps a endoftext", prompt + " a"},
+			[]string{"en transcribe notimestamps a endoftext", prompt + " a", "en transcribe notimestamps a endoftext"},
 		},
 		{
 			"only the last 223 tokens of it", fmt.Sprintf(whisperWith, "previous_from: before, start_token: true"), columns{"text": "", "before": "aa" + manyA(223)},
-			[]string{"startofprev " + strings.Repeat("Ġa ", 223) + prompt + " endoftext"},
+			[]string{"startofprev " + strings.Repeat("Ġa ", 223) + prompt + " endoftext", prompt + " endoftext"},
 		},
 		{
 			"or what fits in 448", fmt.Sprintf(whisperWith, "previous_from: before, start_token: true"), columns{"text": manyA(440), "before": manyA(9)},
-			[]string{"startofprev Ġa Ġa " + prompt + strings.Repeat(" Ġa", 440) + " endoftext"},
+			[]string{"startofprev Ġa Ġa " + prompt + strings.Repeat(" Ġa", 440) + " endoftext", prompt + strings.Repeat(" Ġa", 440) + " endoftext"},
 		},
 		{
 			"a tokenizer for each language", "{tokenizers: [en: en.json, de: de.json], language_from: lang, start: 'no', end: ja}", columns{"text": "nein yes", "lang": "de"},

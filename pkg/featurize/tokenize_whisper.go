@@ -49,6 +49,8 @@ type whisperPrompt struct {
 	StartToken bool `yaml:"start_token"`
 
 	languageColumn, taskColumn, previousColumn, decoderInputs Slot
+	// withoutPrevious holds the ids that the row would have with no previous text.
+	withoutPrevious Slot
 	// These are the ids of the special tokens. languages has the codes that the tokenizer knows.
 	start, end, untimed, startOfPrevious int64
 	languages, tasks                     map[string]int64
@@ -59,8 +61,8 @@ type whisperPrompt struct {
 	lowest    int64
 }
 
-// setup takes the options of the transcript's encoder.
-func (p *whisperPrompt) setup(b *Binder, options text.Options) {
+// setup takes the name of the ids, and the options of the transcript's encoder.
+func (p *whisperPrompt) setup(b *Binder, name string, options text.Options) {
 	model := options.Model
 	p.misplaced = map[int64]*Unusable{}
 	need := func(name string) int64 {
@@ -90,6 +92,8 @@ func (p *whisperPrompt) setup(b *Binder, options text.Options) {
 	if p.PreviousFrom != "" {
 		p.startOfPrevious = need("startofprev")
 		p.bindPrevious(b, options)
+		p.withoutPrevious = b.Write(name+".own", Integers)
+		b.info(p.withoutPrevious).used = true
 	}
 	p.listMisplaced(model)
 }
@@ -159,18 +163,35 @@ func (p *whisperPrompt) frame(r *Row, dst, own []int64) ([]int64, error) {
 	if err != nil {
 		return dst, err
 	}
+	first := 1
+	if p.StartToken {
+		first = 0
+	}
+	if p.PreviousFrom != "" {
+		p.withoutPrevious.In(r).setIDs(ids[first:])
+	}
 	ids = slices.Insert(ids, 0, previous...)
 	if p.makesDecoderInputs() {
-		inputs := p.decoderInputs.In(r)
-		inputs.Shape, inputs.Ints = Shape{Length: len(ids) - 1, Width: 1}, append(inputs.Ints[:0], ids[:len(ids)-1]...)
+		p.decoderInputs.In(r).setIDs(ids[:len(ids)-1])
 		for i := range len(previous) + 1 {
 			ids[i] = ignoredLabel
 		}
 	}
-	if !p.StartToken {
-		ids = slices.Delete(ids, 0, 1)
+	return slices.Delete(ids, 0, first), nil
+}
+
+func (v *Value) setIDs(ids []int64) {
+	v.Shape, v.Ints = Shape{Length: len(ids), Width: 1}, append(v.Ints[:0], ids...)
+}
+
+// OwnTokens returns the value that holds the ids at index without a previous text. Where they have none, that is index itself.
+func (p *Pipeline) OwnTokens(index int) int {
+	for _, s := range p.textSteps {
+		if t, tokenizes := s.Stage.(*tokenize); tokenizes && int(t.to) == index && t.Whisper != nil && t.Whisper.PreviousFrom != "" {
+			return int(t.Whisper.withoutPrevious)
+		}
 	}
-	return ids, nil
+	return index
 }
 
 func (p *whisperPrompt) appendPrompt(r *Row, dst []int64) ([]int64, error) {

@@ -15,6 +15,7 @@ from huggingface_hub import hf_hub_download
 from transformers import WhisperFeatureExtractor, WhisperTokenizer
 from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGUAGE_CODE
 
+import speechfeed
 from conftest import ROOT, dump, run_cli, voice, write_job, write_wav
 
 WHISPER = "openai/whisper-tiny"
@@ -194,3 +195,16 @@ def test_a_previous_text_equals_whisper_tokenizers_prompt(tmp_path):
     for row, ids in zip(rows, got, strict=True):
         start, *previous = reference.get_prompt_ids(row["before"]).tolist()
         assert ids == [start, *previous[-223:], *reference(row["txt"]).input_ids], ascii(row)
+
+
+def test_a_previous_text_counts_in_neither_the_totals_nor_the_rate_of_speech(tmp_path):
+    write_rows(tmp_path, [{"txt": "a", "before": " b" * words} for words in (0, 5, 300)])
+    job = documented_job(tmp_path)
+    job["data"] = {"path": "train.jsonl", "keep": ["before"]}
+    job["text"]["whisper"]["previous_from"] = "before"
+    job["collate"].append({"name": "decoder_input_ids", "pad": 50257})
+    job["filter"] = {"ticks_per_second": 100, "max_tokens_per_tick": 4}  # Eight tokens in a row.
+    with speechfeed.Loader(write_job(tmp_path, **job)) as loader:
+        [batch] = loader
+        assert len(batch["labels"]) == 3
+        assert batch["step_tokens"] == (batch["labels"] != -100).sum()
