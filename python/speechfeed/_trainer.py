@@ -36,6 +36,8 @@ check_hooks(
         "compute_loss",
         "evaluation_loop",
         "get_batch_samples",
+        "get_eval_dataloader",
+        "get_test_dataloader",
         "get_train_dataloader",
         "prediction_step",
         "set_initial_training_values",
