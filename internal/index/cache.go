@@ -149,11 +149,15 @@ func (c *Cache) Bytes() (all, inUse int64) {
 
 // Prune removes what has not been used since a time and is not in use now, and returns how many bytes that was.
 func (c *Cache) Prune(unusedSince time.Time) (freed int64, err error) {
-	if err := c.markClaimed(); err != nil {
-		return 0, err
-	}
 	for name, group := range c.groups {
 		if group.inUse || group.used.After(unusedSince) {
+			continue
+		}
+		// A job may have started while the groups before this one were removed.
+		if err := c.markClaimed(); err != nil {
+			return freed, err
+		}
+		if group.inUse {
 			continue
 		}
 		for _, path := range group.paths {

@@ -113,7 +113,8 @@ func (m *computer) open(ctx context.Context, inputsDigest string, seed int64) (*
 	if m.drew.Load() {
 		return catalog.Open(seededPath)
 	}
-	if err := os.Rename(seededPath, path); err != nil {
+	// Where locks do not reach other hosts, one of them may have renamed the same file first.
+	if err := os.Rename(seededPath, path); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, err
 	}
 	return catalog.Open(path)

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -24,6 +25,9 @@ const (
 
 	partialPrefix = "partial-"
 )
+
+// partialName keeps a sweep from files that speechfeed did not make.
+var partialName = regexp.MustCompile(`^` + partialPrefix + `\d+@[0-9a-f]{12}$`)
 
 // hostMark is the same for processes that are sure to see each other's locks.
 var hostMark = sync.OnceValue(func() string {
@@ -100,7 +104,7 @@ func Sweep(folder string, now time.Time) (whole []string, err error) {
 	}
 	for _, entry := range entries {
 		switch path := filepath.Join(folder, entry.Name()); {
-		case !strings.HasPrefix(entry.Name(), partialPrefix):
+		case !partialName.MatchString(entry.Name()):
 			whole = append(whole, entry.Name())
 		case isAbandoned(path, now):
 			os.Remove(path) // The next sweep tries again.

@@ -30,7 +30,7 @@ func TestOnlyThePartialFilesOfEndedProcessesAreSwept(t *testing.T) {
 	check(t, killed.File.Close())
 	check(t, starting.File.Close())
 	// Its lock, if it has one, does not reach this host.
-	elsewhere := filepath.Join(folder, partialPrefix+"1@another")
+	elsewhere := filepath.Join(folder, partialPrefix+"1@0123456789ab")
 	check(t, os.WriteFile(elsewhere, []byte("x"), 0o600))
 	check(t, create("x").Commit(filepath.Join(folder, "whole")))
 
@@ -68,5 +68,16 @@ func TestAClaimEndsWithItsProcess(t *testing.T) {
 	}
 	if _, err := os.Stat(pin); err == nil {
 		t.Error("a killed process's pin is left")
+	}
+}
+
+func TestAUsersFileIsNotTakenForAPartialOne(t *testing.T) {
+	path := filepath.Join(t.TempDir(), partialPrefix+"results.json")
+	if err := os.WriteFile(path, []byte("{}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	_, sweepErr := Sweep(filepath.Dir(path), time.Now().Add(2*abandonedAfter))
+	if _, err := os.Stat(path); err != nil || sweepErr != nil {
+		t.Errorf("after the sweep: %v, %v", err, sweepErr)
 	}
 }
