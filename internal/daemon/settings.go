@@ -192,7 +192,7 @@ func expandHome(name, value string) string {
 // otherVariables are read by the commands, the loader or the storage.
 var otherVariables = []string{
 	"SPEECHFEED_BIN", "SPEECHFEED_KEEP_AFFINITY", "SPEECHFEED_S3_ADDRESSING", "SPEECHFEED_S3_REQUESTER_PAYS",
-	"SPEECHFEED_S3_INSTANCE_ROLE", "SPEECHFEED_GS_INSTANCE_ROLE", "SPEECHFEED_AZ_INSTANCE_ROLE",
+	"SPEECHFEED_S3_INSTANCE_ROLE", "SPEECHFEED_GS_ENDPOINT", "SPEECHFEED_GS_INSTANCE_ROLE", "SPEECHFEED_AZ_INSTANCE_ROLE",
 }
 
 // unknownVariables are no error, since Kubernetes sets some for each Service whose name starts as ours do.

@@ -18,8 +18,10 @@ import (
 )
 
 const (
-	gcsRoleVariable = "SPEECHFEED_GS_INSTANCE_ROLE"
-	gcsScope        = "https://www.googleapis.com/auth/devstorage.read_only"
+	gcsRoleVariable     = "SPEECHFEED_GS_INSTANCE_ROLE"
+	gcsEndpointVariable = "SPEECHFEED_GS_ENDPOINT"
+	gcsEmulatorVariable = "STORAGE_EMULATOR_HOST"
+	gcsScope            = "https://www.googleapis.com/auth/devstorage.read_only"
 	// gcsLoginScope is the only one under which a federated or impersonating login may get a token.
 	gcsLoginScope = "https://www.googleapis.com/auth/cloud-platform"
 )
@@ -36,15 +38,23 @@ type gcs struct {
 }
 
 func newGCS(c *client) (service, error) {
-	address := cmp.Or(variable("STORAGE_EMULATOR_HOST"), "https://storage.googleapis.com")
-	if !strings.Contains(address, "://") {
-		address = "http://" + address // Google's own clients take it so.
+	name, address := gcsEndpointVariable, cmp.Or(variable(gcsEndpointVariable), "https://storage.googleapis.com")
+	emulator := variable(gcsEmulatorVariable)
+	if emulator != "" {
+		name, address = gcsEmulatorVariable, emulator
+		if !strings.Contains(address, "://") {
+			address = "http://" + address // Google's own clients take it so.
+		}
 	}
-	endpoint, err := parseEndpoint(address, "STORAGE_EMULATOR_HOST")
+	endpoint, err := parseEndpoint(address, name)
 	if err != nil {
 		return nil, err
 	}
 	g := &gcs{client: c, endpoint: endpoint.String(), project: variable("GOOGLE_CLOUD_QUOTA_PROJECT")}
+	if emulator != "" {
+		g.whenDenied = "an emulator is sent no credentials: name a server that needs them in " + gcsEndpointVariable + " instead"
+		return g, nil
+	}
 	return g, g.findCredentials()
 }
 

@@ -70,6 +70,10 @@ func loadS3Settings() (*s3Settings, error) {
 			profile = source
 		}
 	}
+	if !useRole && variable("AWS_ACCESS_KEY_ID") == "" && (variable("AWS_PROFILE") != "" || variables.WebIdentityTokenFilePath == "") && lacksLoginForRole(&profile) {
+		return nil, permanent{fmt.Errorf("the AWS profile %q has a role_arn, but no login to assume it with: give it a source_profile or a credential_source, or set %s=true",
+			profile.Profile, s3RoleVariable)}
+	}
 	s := &s3Settings{credentials: loaded.Credentials, region: loaded.Region, requesterPays: pays}
 	if secure := loaded.HTTPClient.(*awshttp.BuildableClient).GetTransport().TLSClientConfig; secure != nil {
 		s.authorities = secure.RootCAs
@@ -80,6 +84,16 @@ func loadS3Settings() (*s3Settings, error) {
 	}
 	s.chooseCredentials(useRole, cmp.Or(profile.Profile, "default"))
 	return s, s.chooseEndpoint(variables, profile)
+}
+
+// lacksLoginForRole is true of a profile whose role the SDK would assume with its last resort, the metadata address.
+func lacksLoginForRole(profile *config.SharedConfig) bool {
+	base := profile
+	for base.Source != nil {
+		base = base.Source
+	}
+	login := cmp.Or(base.CredentialSource, base.CredentialProcess, base.WebIdentityTokenFile, base.SSOSessionName, base.SSOStartURL, base.LoginSession)
+	return profile.RoleARN != "" && login == "" && !base.Credentials.HasKeys()
 }
 
 // loadAWSConfig sends no request. Credentials are fetched on their first use.

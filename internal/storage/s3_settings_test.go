@@ -146,6 +146,14 @@ func TestAProfilesRoleIsAssumedAndRenewed(t *testing.T) {
 	}
 }
 
+func TestARoleWithoutALoginIsRefused(t *testing.T) {
+	server := fakeS3(t)
+	useProfile(t, "[profile lab]\nrole_arn = arn:aws:iam::1:role/reader\n")
+	t.Setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", server.URL)
+	_, err := readAll(t, Unrestricted(), "s3://corpus/a")
+	requireError(t, err, "no login to assume it with")
+}
+
 func TestAnSSOSessionIsRefreshed(t *testing.T) {
 	server, store := fakeS3(t), Unrestricted()
 	useProfile(t, "[profile lab]\nsso_session = work\nsso_account_id = 1\nsso_role_name = reader\n"+

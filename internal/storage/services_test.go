@@ -204,6 +204,11 @@ func TestGoogleLogins(t *testing.T) {
 			}
 		})
 	}
+	t.Run("an emulator is sent no token", func(t *testing.T) {
+		t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", account+"/application_default_credentials.json")
+		t.Setenv(gcsEmulatorVariable, server.URL)
+		requireRefusal(t, root+"/a", gcsEndpointVariable)
+	})
 	t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", account+"/typo.json")
 	requireRefusal(t, root+"/a", "typo.json")
 }

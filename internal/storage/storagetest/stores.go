@@ -84,7 +84,7 @@ func ServeGCS(t testing.TB, folder string) (server *Server, root string) {
 	})
 	server = Serve(t, mux)
 	WithoutSettings(t)
-	t.Setenv("STORAGE_EMULATOR_HOST", server.URL)
+	t.Setenv("SPEECHFEED_GS_ENDPOINT", server.URL)
 	return server, "gs://" + Bucket
 }
 
