@@ -26,7 +26,9 @@ demo: build $(VENV)/.with-numpy
 	$(VENV)/bin/python examples/make_corpus.py
 	$(VENV)/bin/python examples/stream.py
 
-test: test-go test-python
+# Both suites spend much of their time waiting, so they run side by side.
+test: $(VENV)/.with-test
+	$(MAKE) --no-print-directory -j2 test-go test-python
 
 test-go: $(VENV)/.with-test
 	go test ./...
