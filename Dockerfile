@@ -51,6 +51,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends ffmpeg && rm -r
 ARG PACKAGES=""
 RUN pip install --no-cache-dir numpy jinja2 $PACKAGES
 COPY --from=build /src/out/bin/ /usr/local/bin/
+COPY --from=build /src/out/doc/ /usr/share/doc/speechfeed/
 COPY --from=build --chown=65532:65532 /src/out/empty /run/credentials
 COPY --from=build --chown=65532:65532 /src/out/empty /run/speechfeed
 COPY --from=build --chown=65532:65532 /src/out/empty /var/cache/speechfeed

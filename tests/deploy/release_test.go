@@ -22,7 +22,7 @@ func TestActionlintAcceptsTheReleaseWorkflow(t *testing.T) {
 func TestEachImageCarriesTheNotices(t *testing.T) {
 	t.Parallel()
 	stages, last := instructions(t)
-	for _, target := range []string{last, "ffmpeg", "trainer"} {
+	for _, target := range []string{last, "ffmpeg", "python", "trainer"} {
 		if !slices.Contains(stages[target], "COPY --from=build /src/out/doc/ /usr/share/doc/speechfeed/") {
 			t.Errorf("the target %s lacks them", target)
 		}
