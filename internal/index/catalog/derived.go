@@ -9,6 +9,8 @@ import (
 	"io"
 	"os"
 	"unsafe"
+
+	"github.com/speechfeed/speechfeed/internal/base/rawbytes"
 )
 
 // A derived file is its summary as JSON and its columns, each after its size as
@@ -17,10 +19,6 @@ import (
 
 func (c *Catalog) identity() uint32 {
 	return crc32.Checksum(fmt.Appendln(nil, c.Digest, c.checksum), castagnoli)
-}
-
-func bytesOf(column []uint32) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(column))), 4*len(column))
 }
 
 // Derived lets a column of any 32-bit index be saved and loaded, without a copy.
@@ -35,7 +33,7 @@ func (c *Catalog) SaveDerived(name string, summary any, columns ...*[]uint32) er
 	}
 	pieces := [][]byte{encoded}
 	for _, column := range columns {
-		pieces = append(pieces, bytesOf(*column))
+		pieces = append(pieces, rawbytes.Of(*column))
 	}
 	return replace(c.path+"."+name, func(out *os.File) (err error) {
 		sum := c.identity()
@@ -68,7 +66,7 @@ func (c *Catalog) LoadDerived(name string, summary any, columns ...*[]uint32) bo
 			return false
 		}
 		column := make([]uint32, (size+3)/4)
-		piece := bytesOf(column)[:size]
+		piece := rawbytes.Of(column)[:size]
 		if _, err := io.ReadFull(file, piece); err != nil {
 			return false
 		}

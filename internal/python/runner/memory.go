@@ -4,10 +4,10 @@ import (
 	"encoding/binary"
 	"fmt"
 	"os"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/speechfeed/speechfeed/internal/base/rawbytes"
 	"github.com/speechfeed/speechfeed/internal/python"
 )
 
@@ -104,7 +104,7 @@ func (m *sharedMemory) put(row python.Row) (placedRow, error) {
 // bytesOf returns the memory of a value's numbers.
 func bytesOf(v *python.Value) []byte {
 	if v.Type == python.Integers {
-		return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(v.Ints))), 8*len(v.Ints))
+		return rawbytes.Of(v.Ints)
 	}
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(v.Floats))), 4*len(v.Floats))
+	return rawbytes.Of(v.Floats)
 }
