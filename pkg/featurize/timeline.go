@@ -126,25 +126,20 @@ func outOfStep(one, other *slotInfo) error {
 func (t *Timeline) Lead(r *Row) *Value { return t.members[0].In(r) }
 
 // Seconds returns the duration of the shortest value.
-func (t *Timeline) Seconds(r *Row) float64 {
-	shortest := math.Inf(1)
-	for _, m := range t.members {
-		if m.kind != Segments {
-			shortest = min(shortest, m.In(r).Seconds())
-		}
-	}
-	return shortest
-}
+func (t *Timeline) Seconds(r *Row) float64 { return t.least(r, (*Value).Seconds) }
 
 // Edges returns how often a second a cut may start: on each edge of the coarsest frames or samples.
-func (t *Timeline) Edges(r *Row) float64 {
-	coarsest := math.Inf(1)
+func (t *Timeline) Edges(r *Row) float64 { return t.least(r, (*Value).StepsPerSecond) }
+
+// least returns the smallest measure of the values that have samples or frames.
+func (t *Timeline) least(r *Row, measure func(*Value) float64) float64 {
+	smallest := math.Inf(1)
 	for _, m := range t.members {
 		if m.kind != Segments {
-			coarsest = min(coarsest, m.In(r).StepsPerSecond())
+			smallest = min(smallest, measure(m.In(r)))
 		}
 	}
-	return coarsest
+	return smallest
 }
 
 // DrawnEdges is Edges for a start that is drawn. Among audios of different rates it has only the edges at

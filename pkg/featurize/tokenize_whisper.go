@@ -186,10 +186,8 @@ func (v *Value) setIDs(ids []int64) {
 
 // OwnTokens returns the value that holds the ids at index without a previous text. Where they have none, that is index itself.
 func (p *Pipeline) OwnTokens(index int) int {
-	for _, s := range p.textSteps {
-		if t, tokenizes := s.Stage.(*tokenize); tokenizes && int(t.to) == index && t.Whisper != nil && t.Whisper.PreviousFrom != "" {
-			return int(t.Whisper.withoutPrevious)
-		}
+	if t := p.tokenizerOf(index); t != nil && t.Whisper != nil && t.Whisper.PreviousFrom != "" {
+		return int(t.Whisper.withoutPrevious)
 	}
 	return index
 }
