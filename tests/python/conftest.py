@@ -4,6 +4,8 @@ import contextlib
 import json
 import os
 import re
+import select
+import signal
 import subprocess
 import sys
 import tempfile
@@ -183,6 +185,16 @@ def servers(temp):
             if f"serve\0--socket\0{temp}/".encode() in path.read_bytes():
                 found.append(int(path.parent.name))
     return found
+
+
+def kill(pid):
+    """Kills a process, and waits until it has let go of its locks and sockets.
+
+    It drops out of `servers` a moment before that, and need not be a child of this one.
+    """
+    with os.fdopen(os.pidfd_open(pid)) as process:
+        os.kill(pid, signal.SIGKILL)
+        assert select.select([process], [], [], 120)[0], f"process {pid} does not end"
 
 
 @contextlib.contextmanager

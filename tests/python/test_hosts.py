@@ -19,6 +19,7 @@ import speechfeed
 from conftest import (
     assert_same_batches,
     dump,
+    kill,
     running,
     servers,
     trainer,
@@ -93,7 +94,7 @@ def test_a_cleaned_temporary_folder_is_made_again(job, temp, tmp_path, killed):
         state = loader.state_dict()
         shutil.rmtree(temp)
         if killed:
-            os.kill(*servers(temp), signal.SIGKILL)
+            kill(*servers(temp))
         loader.load_state_dict(state)
         assert_same_batches([*got, *loader], want)
     wait_until(lambda: not servers(temp), "both servers have ended")
@@ -103,8 +104,8 @@ def test_a_start_tidies_after_killed_servers(job, temp):
     with trainer("loader = speechfeed.Loader(sys.argv[1]); print(); input()", job) as process:
         process.stdout.readline()
         process.send_signal(signal.SIGSTOP)
-        os.kill(*servers(temp), signal.SIGKILL)
-    wait_until(lambda: not servers(temp), "the server is dead")
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED)  # It must not start another server.
+        kill(*servers(temp))
     left = [*temp.glob("speechfeed-etcd-*"), *temp.glob("speechfeed-*/*/socket")]
     assert len(left) == 2
     with speechfeed.Loader(job):

@@ -18,6 +18,7 @@ from conftest import (
     assert_times_out,
     damage,
     dump,
+    kill,
     run_cli,
     running,
     servers,
@@ -122,7 +123,7 @@ def test_a_new_server_does_not_deliver_a_file_that_was_replaced_in_the_run(tmp_p
         next(batches)
         os.kill(*servers(temp), signal.SIGSTOP)
         write_wav(tmp_path / f"{key}.wav", voice(8, seed=1))
-        os.kill(*servers(temp), signal.SIGKILL)
+        kill(*servers(temp))
         got = []
         with pytest.raises(speechfeed.SpeechfeedError, match="a file holds other bytes"):
             got.extend(batches)
@@ -155,7 +156,7 @@ def test_a_killed_private_server_is_started_again(long_job, temp, tmp_path):
         batches = iter(loader)
         got = [next(batches)]
         (server,) = servers(temp)
-        os.kill(server, signal.SIGKILL)
+        kill(server)
         assert_same_batches([*got, *batches], dump(long_job, tmp_path / "dump"))
         assert servers(temp) not in ([], [server])
 
@@ -176,7 +177,7 @@ def test_max_errors_holds_across_a_reconnection(tmp_path, temp, way):
         taken = list(islice(batches, 3))
         assert [batch["valid"].item() for batch in taken] == [0, 1, 1]
         if way == "a new server":
-            os.kill(*servers(temp), signal.SIGKILL)
+            kill(*servers(temp))
         else:
             state = loader.state_dict(after=taken[-1 if way == "its own state" else 1])
             del batches

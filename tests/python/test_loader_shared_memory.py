@@ -14,6 +14,7 @@ import speechfeed
 from conftest import (
     assert_same_batches,
     dump,
+    kill,
     servers,
     trainer,
     wait_until,
@@ -176,7 +177,7 @@ def test_a_batch_that_outlives_its_loader_holds_no_others_pages(
         kept = list(loader)
         if server_killed:
             (server,) = servers(temp)
-            os.kill(server, signal.SIGKILL)
+            kill(server)
     del kept[1:]
     # A living server may lend a few more blocks before it sees that the loader has gone.
     wait_until(lambda: 512 * os.fstat(descriptors[1]).st_blocks < 8 * (128 << 10), "pages are free")
