@@ -1,12 +1,13 @@
 // Package control carries the messages between the daemons over the pool's NATS server.
 //
 // A daemon has one [Bus]. Each kind of small message has a [Topic] there. Jobs and work orders may not fit
-// in one message, so [Bus.ServeJob] and [Bus.ServeOrders] give them out in pages.
+// in one message, so [Bus.ServeJob] and [Bus.ServeOrders] give them out in pages. [Bus.ServeCopies] gives
+// workers the unpacked archives of a cache that they do not share.
 //
 // Any message may be lost. Whoever needs an answer asks again, so a restart of
 // NATS or a change of leader needs no handling of its own.
 //
-// Jobs and work orders are sealed. All else is readable to every subscriber, and
+// Jobs, work orders and unpacked archives are sealed. All else is readable to every subscriber, and
 // holds no password or signature of a URL.
 package control
 
@@ -55,13 +56,15 @@ type Bus struct {
 
 	pool   string
 	faults health.Monitor
+	// copyTurns has an element for each range of a copy that is being fetched.
+	copyTurns chan struct{}
 }
 
 var retries = backoff.Policy{First: 100 * time.Millisecond, Most: 2 * time.Second}
 
 // Connect returns the bus of a pool, which logs its outages. It fails if the server has not answered when ctx ends.
 func (d Dialer) Connect(ctx context.Context, pool string, log hclog.Logger) (b *Bus, err error) {
-	b = &Bus{Dialer: d, pool: pool, faults: health.Monitor{Log: log}}
+	b = &Bus{Dialer: d, pool: pool, faults: health.Monitor{Log: log}, copyTurns: make(chan struct{}, copiesInFlight)}
 	for failures := 0; ; failures++ {
 		b.Conn, err = b.Dial(d, nats.RetryOnFailedConnect(false), nats.NoCallbacksAfterClientClose(),
 			nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {

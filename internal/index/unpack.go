@@ -24,7 +24,7 @@ import (
 // A copy is named by its content, so an archive that was only touched takes no more room.
 // A build claims ARCHIVE while it unpacks, and an open catalog claims ARCHIVE.VERSION.
 const (
-	unpackedFolder = "unpacked"
+	unpackedFolder = cachedir.UnpackedFolder
 	pointerSuffix  = ".name"
 )
 
@@ -61,7 +61,7 @@ func (e *entryIndexer) Unpack(path string, info storage.Info, p manifest.Piece, 
 			return "", fmt.Errorf("cannot unpack %s: %w", path, err)
 		}
 	}
-	e.Note(fmt.Sprintf("compressed archives cannot be read by offset, so they are unpacked once into %s; workers must be able to read that folder", folder))
+	e.Note(fmt.Sprintf("compressed archives cannot be read by offset, so they are unpacked once into %s", folder))
 	return plainPath, nil
 }
 

@@ -88,7 +88,7 @@ func (b *batchMaker) confirmDeclared(ctx context.Context) (err error) {
 	if !slices.ContainsFunc(b.rows, Row.declared) {
 		return nil
 	}
-	if slices.ContainsFunc(b.rows, Row.remote) {
+	if slices.ContainsFunc(b.rows, b.fetcher.serves) {
 		b.onWait()
 	}
 	p := prober{job: b.compiledJob, epoch: b.order.Epoch, check: &b.check}
@@ -172,7 +172,7 @@ func (b *batchMaker) setTotals() {
 
 // makeRows writes the rows into the tensors. It leaves each row's own error in that row, and returns only one that ends the batch.
 func (b *batchMaker) makeRows(ctx context.Context) error {
-	if slices.ContainsFunc(b.rows, Row.remote) {
+	if slices.ContainsFunc(b.rows, b.fetcher.serves) {
 		return b.makeRemoteRows(ctx)
 	}
 	return b.makeLocalRows(ctx)

@@ -3,6 +3,7 @@ package maker
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 
 	"golang.org/x/sync/semaphore"
 
@@ -48,11 +49,19 @@ func newFetcher(store *storage.Store, cpus *CPUs, recordings *recordingCache, p 
 	return f
 }
 
+// serves reports whether a row reads from a server.
+func (f *fetcher) serves(row Row) bool { return slices.ContainsFunc(row.Reads, f.isRemote) }
+
+// isRemote reports whether a read needs a server. An inline array, and padding, need no file at all.
+func (f *fetcher) isRemote(read order.Read) bool {
+	return read.Inline == "" && read.Length > 0 && f.store.IsRemote(read.Path)
+}
+
 // reserve waits until there is memory for a row. The caller calls release once the row is made.
 func (f *fetcher) reserve(ctx context.Context, row *Row) (release func(), err error) {
 	var bytes int64
 	for k := range row.Reads {
-		if source := &row.Reads[k].Source; isRemote(row.Reads[k]) {
+		if source := &row.Reads[k].Source; f.isRemote(row.Reads[k]) {
 			size, whole := FirstRead(source)
 			bytes += size
 			if !whole {
@@ -76,7 +85,7 @@ func (f *fetcher) fetch(ctx context.Context, row *Row, check *fileCheck, slot *c
 	defer f.cpus.idle.change(0, -1)
 	for k := range row.Reads {
 		read, source := &row.Reads[k], &row.Reads[k].Source
-		if !isRemote(*read) || f.recordings.serves(row, read) {
+		if !f.isRemote(*read) || f.recordings.serves(row, read) {
 			continue
 		}
 		// The request starts at a tar member's header, which is checked along with its content.

@@ -37,16 +37,6 @@ type Row struct {
 
 func (r *Row) note(note string) { r.notes = append(r.notes, pathname.Redact(note)) }
 
-// remote reports whether the row reads from a server.
-func (r Row) remote() bool {
-	return slices.ContainsFunc(r.Reads, isRemote)
-}
-
-// isRemote reports whether a read needs a server. An inline array, and padding, need no file at all.
-func isRemote(read order.Read) bool {
-	return read.Inline == "" && read.Length > 0 && pathname.IsURL(read.Path)
-}
-
 // declared reports whether the row reads a file that only its manifest vouches for.
 func (r Row) declared() bool {
 	return !r.Blank() && slices.ContainsFunc(r.Cells, func(cell order.Cell) bool { return cell.Source.Declared() })

@@ -251,3 +251,15 @@ func (l *Leader) Sources(q message.OrderQuery) (key string, sources []Source) {
 	}
 	return g.record.OrderKey, sources
 }
+
+// HasPlanned reports whether this leader has opened a group's data and planned an epoch of it. It also returns
+// the key of the group's orders, which is "" for an unknown group.
+func (l *Leader) HasPlanned(group string) (key string, planned bool) {
+	g := l.groups[group]
+	if g == nil {
+		return "", false
+	}
+	return g.record.OrderKey, slices.ContainsFunc(g.feeds, func(f *feed) bool {
+		return slices.ContainsFunc(f.plans, func(p *epochPlan) bool { return p.outcome != nil })
+	})
+}

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/speechfeed/speechfeed/internal/storage/cachedir"
 )
 
 // local is the backend of paths. Unless it is unrestricted, it opens only what lies under its roots, links followed.
@@ -18,6 +20,8 @@ type local struct {
 	store        *Store
 	unrestricted bool
 	roots        []root
+	// unpacked is the cache's folder of copies, which may be opened though they lie under no root.
+	unpacked string
 }
 
 // root is an allowed folder, under the name that was given or under its real one.
@@ -66,6 +70,9 @@ func (l *local) openAny(path string) (file *os.File, info fs.FileInfo, err error
 }
 
 func (l *local) openConfined(path string) (*os.File, error) {
+	if folder, name := filepath.Split(path); l.unpacked != "" && folder == l.unpacked+"/" && cachedir.IsCopy(name) {
+		return os.OpenFile(path, openFlags|syscall.O_NOFOLLOW, 0)
+	}
 	// After a link, ".." does not lead where the path's text suggests.
 	if !strings.Contains(path, "/..") {
 		file, err := l.openUnderRoot(path)

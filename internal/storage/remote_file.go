@@ -7,6 +7,8 @@ import (
 	"math/bits"
 	"slices"
 	"sync"
+
+	"github.com/speechfeed/speechfeed/internal/storage/pathname"
 )
 
 const (
@@ -92,6 +94,9 @@ func (r *remote) fetch(ctx context.Context, want Want, ahead, maxAhead int64) (F
 }
 
 func (f *remoteFile) request(p []byte, offset int64) (int, Info, error) {
+	if !pathname.IsURL(f.want.Path) {
+		return f.remote.store.readCopyAt(f.ctx, f.want.Path, p, offset)
+	}
 	if f.want.Share != 0 && f.remote.cache != nil {
 		return f.remote.readBlocks(f.ctx, f.want, p, offset)
 	}

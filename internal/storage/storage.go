@@ -102,6 +102,8 @@ type Store struct {
 	log     hclog.Logger
 	limits  limits
 	monitor monitor
+	// readCopy is nil unless another host serves the unpacked archives that this one lacks.
+	readCopy CopyReader
 }
 
 func newStore(files *local, allowed []remotePath) *Store {
@@ -157,6 +159,9 @@ func withBackend[T any](ctx context.Context, s *Store, path string, do func(back
 
 // Open opens a file for ranged reads. A remote file reads ahead, and stops when ctx ends.
 func (s *Store) Open(ctx context.Context, path string) (File, error) {
+	if s.lacksCopy(path) {
+		return s.Fetch(ctx, Want{Path: path})
+	}
 	return withBackend(ctx, s, path, backend.open)
 }
 

@@ -25,6 +25,7 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"worker.resources.limits.memory=4GB":           "memory",
 		"worker.maxUnavailable=0":                      "maxUnavailable",
 		"coordinator.replicas=0":                       "/coordinator/replicas",
+		"coordinator.cache.shared=true":                "all nodes can mount",
 		"logLevel=loud":                                "logLevel",
 		"podSecurityContext.runAsUser=0":               "runAsUser",
 		"data.example=false":                           "no data to read",

@@ -27,7 +27,7 @@ data:
   #     subPath: librispeech    # optional
   #     volume: {persistentVolumeClaim: {claimName: corpora, readOnly: true}}
   volumes: []
-  # Prefixes such as s3://corpora/speech/ or https://example.org/speech/.
+  # Prefixes such as s3://corpora/speech/, hf://datasets/my-lab/speech or https://example.org/speech/.
   urls: []
   # A Secret whose keys become variables: AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION, AWS_ENDPOINT_URL.
   secret: ""
@@ -48,8 +48,10 @@ coordinator:
     requests: {cpu: "1", memory: 1Gi}
     limits: {memory: 8Gi}
   cache:
-    # A volume source for catalogs. Empty is an emptyDir, so a new pod indexes again.
+    # A volume source for catalogs and unpacked archives. Empty is an emptyDir, so a new pod indexes again.
     volume: {}
+    # Workers mount that volume too, so that unpacked archives need not pass through the leader.
+    shared: false
 
 worker:
   # Used when autoscaling is off.

@@ -26,6 +26,7 @@ func serve(ctx context.Context, p *daemon.Process) error {
 	if err != nil {
 		return fmt.Errorf("--allow: %w", err)
 	}
+	store.AllowUnpacked(p.Cache)
 	store.WarnTo(p.Log)
 	python := runner.NewPool(p.Python)
 	fingerprint, err := python.Fingerprint(ctx)

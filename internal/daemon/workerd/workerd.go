@@ -32,6 +32,7 @@ func serve(ctx context.Context, p *daemon.Process) error {
 		return err
 	}
 	store.OfferCacheFolder(p.Cache) // A config file that the roles share may name it.
+	store.AllowUnpacked(p.Cache)
 	store.WarnTo(p.Log)
 	python := runner.NewPool(p.Python)
 	defer python.Close()
@@ -44,6 +45,7 @@ func serve(ctx context.Context, p *daemon.Process) error {
 		return err
 	}
 	defer servers.Close()
+	store.ReadUnpackedWith(worker.CopiesFromLeader(servers.Bus))
 	p.MarkReady(servers)
 	worker.Run(ctx, worker.Options{
 		Etcd: servers.Etcd, Bus: servers.Bus, Store: store, Log: p.Log, Drain: drainLimit, Memory: memory.Fit(worker.DefaultMemory),

@@ -17,10 +17,19 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 )
 
 // DefaultDiskCacheSize is the size of a disk cache of remote files that was given none.
 const DefaultDiskCacheSize = "8GiB"
+
+// UnpackedFolder is the cache's folder for plain copies of compressed archives.
+const UnpackedFolder = "unpacked"
+
+var copyName = regexp.MustCompile(`^[0-9a-f]{16}\.[0-9a-f]{32}$`)
+
+// IsCopy reports whether a name in [UnpackedFolder] is that of a copy: a hash of its archive's path, and one of its content.
+func IsCopy(name string) bool { return copyName.MatchString(name) }
 
 const (
 	privateFolder = 0o700

@@ -6,7 +6,7 @@ data:
   volumes:
     - {mountPath: /data/read speech, subPath: read, volume: {persistentVolumeClaim: {claimName: corpora, readOnly: true}}}
     - {mountPath: /data/calls, subPath: calls, volume: {persistentVolumeClaim: {claimName: corpora, readOnly: true}}}
-  urls: [s3://corpus/speech/]
+  urls: [s3://corpus/speech/, gs://corpus/, az://corpus/, hf://datasets/my-lab/speech]
   secret: s3
   example: false
 serviceAccount:
@@ -16,6 +16,7 @@ coordinator:
   priorityClassName: important
   cache:
     volume: {persistentVolumeClaim: {claimName: catalogs}}
+    shared: true
 worker:
   replicas: 2
   autoscaling: {enabled: false}

@@ -1,5 +1,9 @@
 {{- $this := list $ "worker" -}}
 {{- $own := .Values.worker -}}
+{{- $shared := .Values.coordinator.cache.shared -}}
+{{- if and $shared (or (not .Values.coordinator.cache.volume) (hasKey .Values.coordinator.cache.volume "emptyDir")) -}}
+{{- fail "coordinator.cache.shared needs a coordinator.cache.volume that all nodes can mount, such as a ReadWriteMany claim" -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "speechfeed.metadata" $this | nindent 2 }}
@@ -21,7 +25,7 @@ spec:
         - {{- include "speechfeed.daemon" $this | nindent 10 }}
           args:
             - {{ printf "--allow=%s" (include "speechfeed.data.allow" .) | quote }}
-            - --disk-cache=/var/cache/speechfeed
+            - --disk-cache=/var/cache/speechfeed-disk
             - --disk-cache-size={{ int $own.cache.sizeGB }}GB
             {{- with .Values.python }}
             - {{ printf "--python=%s" . | quote }}
@@ -34,15 +38,25 @@ spec:
             - name: GOMAXPROCS
               valueFrom:
                 resourceFieldRef: {resource: requests.cpu, divisor: "1"}
+            {{- if $shared }}
+            - {name: SPEECHFEED_CACHE, value: /var/cache/speechfeed}
+            {{- end }}
             {{- include "speechfeed.daemon.env" . | nindent 12 }}
             {{- with $own.env }}{{ toYaml . | nindent 12 }}{{ end }}
           volumeMounts:
-            - {name: cache, mountPath: /var/cache/speechfeed}
+            - {name: cache, mountPath: /var/cache/speechfeed-disk}
+            {{- if $shared }}
+            - {name: shared-cache, mountPath: /var/cache/speechfeed, readOnly: true}
+            {{- end }}
             {{- include "speechfeed.daemon.mounts" . | nindent 12 }}
             {{- include "speechfeed.data.mounts" . | nindent 12 }}
       volumes:
         - name: cache
           {{- $own.cache.volume | default (dict "emptyDir" dict) | toYaml | nindent 10 }}
+        {{- if $shared }}
+        - name: shared-cache
+          {{- toYaml .Values.coordinator.cache.volume | nindent 10 }}
+        {{- end }}
         {{- include "speechfeed.daemon.volumes" . | nindent 8 }}
         {{- include "speechfeed.data.volumes" . | nindent 8 }}
 ---
