@@ -50,7 +50,7 @@ type Row struct {
 // A Caller runs the functions of stages.
 type Caller interface {
 	// Call fills the results. Each comes with its name and type and, if it is an array, with the
-	// shape that it must have and room for its numbers. That room may be an argument's.
+	// shape that it must have and room for its numbers. That room may be an argument's. Audio that is not finite is an error.
 	Call(f *Function, row Row, results []Value) error
 }
 

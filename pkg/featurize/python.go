@@ -3,13 +3,10 @@ package featurize
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/speechfeed/speechfeed/internal/base/strict"
-	"github.com/speechfeed/speechfeed/internal/dsp"
 	"github.com/speechfeed/speechfeed/internal/python"
 )
 
@@ -156,12 +153,6 @@ func (s *pythonStage) Apply(r *Row, draw Draws) error {
 	}
 	for i, result := range scratch.results {
 		s.results[i].slot.In(r).Text = result.Text
-		if result.Type != python.Audio {
-			continue
-		}
-		if sum := dsp.Sum(result.Floats); math.IsNaN(sum) || math.IsInf(sum, 0) {
-			return fmt.Errorf("%s: its %s holds NaN or infinity", s.Call, result.Name)
-		}
 	}
 	return nil
 }

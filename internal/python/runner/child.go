@@ -5,7 +5,6 @@ import (
 	"context"
 	_ "embed"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -22,10 +21,6 @@ var childSource string
 const (
 	// importLimit is the least time that a child gets to start or to load a function. Large packages import slowly from a network's disk.
 	importLimit = 5 * time.Minute
-	// grace is how long a call that nobody waits for any more may go on, which saves starting another child.
-	grace = time.Second
-	// tracebackTime is how long a child that hangs gets to say where.
-	tracebackTime = 200 * time.Millisecond
 )
 
 // A child is one Python process, with all that it has started. It serves one goroutine at a time.
@@ -37,6 +32,7 @@ type child struct {
 	lines             *bufio.Reader
 	output            *output
 	memory            *sharedMemory
+	request           callRequest
 
 	started     time.Time
 	fingerprint string
@@ -68,7 +64,8 @@ func startChild(ctx context.Context, interpreter string) (*child, error) {
 		c.closeFiles()
 		return nil, fmt.Errorf("cannot start Python: %w: name an interpreter with --python or SPEECHFEED_PYTHON", err)
 	}
-	if err := c.exchange(ctx, map[string]any{"do": "greet"}, &c.fingerprint, importLimit); err != nil {
+	var err error
+	if c.fingerprint, err = c.exchange(ctx, []byte(`["greet"]`+"\n"), importLimit); err != nil {
 		c.stop()
 		return nil, fmt.Errorf("%s does not run as Python 3.10 or later: %w", interpreter, err)
 	}
@@ -90,7 +87,7 @@ func (c *child) start(interpreter string) (err error) {
 	if c.memory, err = newSharedMemory(); err != nil {
 		return err
 	}
-	c.lines = bufio.NewReader(c.replies)
+	c.lines, c.request.memory = bufio.NewReader(c.replies), c.memory
 	// The last argument only tells those who list processes what this one is.
 	c.process = exec.Command(interpreter, "-u", "-", "speechfeed-child")
 	c.process.Stdin, c.process.Stdout, c.process.Stderr = strings.NewReader(childSource), printed, printed
@@ -170,82 +167,15 @@ func (c *child) load(ctx context.Context, f *python.Function) (*loadedFunction, 
 	if known {
 		return loaded, nil
 	}
-	err := c.exchange(ctx, map[string]any{
-		"do": "load", "call": f.Call, "path": f.Path, "source": []byte(f.Source),
+	request, err := json.Marshal([]any{"load", map[string]any{
+		"call": f.Call, "path": f.Path, "source": []byte(f.Source),
 		"keywords": f.Keywords(), "unreadable": f.Unreadable, "repeatable": !f.Unrepeatable,
-	}, &loaded, max(importLimit, f.TimeLimit()))
+	}})
+	if err == nil {
+		err = c.exchangeForJSON(ctx, append(request, '\n'), &loaded, max(importLimit, f.TimeLimit()))
+	}
 	if err == nil {
 		c.functions[f] = loaded
 	}
 	return loaded, err
-}
-
-// exchange sends a request, and decodes the answer. The limit holds for each of its rows. After any error
-// but one that the child itself reports, the child has ended.
-func (c *child) exchange(ctx context.Context, request, answer any, limit time.Duration) error {
-	done := make(chan struct{})
-	stopWatching := context.AfterFunc(ctx, func() {
-		select {
-		case <-done:
-		case <-time.After(grace):
-			c.kill()
-		}
-	})
-	line, err := c.roundTrip(request, limit)
-	stopWatching()
-	close(done)
-	var reply struct {
-		Answer any    `json:"answer"`
-		Error  string `json:"error"`
-	}
-	reply.Answer = answer
-	if err == nil {
-		err = json.Unmarshal(line, &reply)
-	}
-	switch {
-	case err == nil && reply.Error == "":
-		return nil
-	case err == nil:
-		return errors.New(reply.Error)
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		c.signalGroup(syscall.SIGUSR1)
-		time.Sleep(tracebackTime)
-		c.kill()
-		return errors.New(withOutput(fmt.Sprintf("it did not return within %v: mend it, or raise its timeout", limit), c.output.take()))
-	}
-	// A process closes its pipes a moment before it has an exit status.
-	select {
-	case <-c.ended:
-	case <-time.After(grace):
-		c.kill()
-	}
-	return &deathError{c.process.ProcessState.String(), c.output.take()}
-}
-
-func (c *child) roundTrip(request any, limit time.Duration) (line []byte, err error) {
-	c.memory.setRow(0)
-	encoded, err := json.Marshal(request)
-	if err != nil {
-		return nil, err
-	}
-	encoded = append(encoded, '\n')
-	if rest := encoded[sendQuickly(encoded, c.requests, c.replies):]; len(rest) > 0 {
-		if err := c.requests.SetWriteDeadline(time.Now().Add(limit)); err != nil {
-			return nil, err
-		}
-		if _, err := c.requests.Write(rest); err != nil {
-			return nil, err
-		}
-	}
-	for {
-		row := c.memory.row()
-		if err := c.replies.SetReadDeadline(time.Now().Add(limit)); err != nil {
-			return nil, err
-		}
-		part, err := c.lines.ReadBytes('\n')
-		line = append(line, part...)
-		if !errors.Is(err, os.ErrDeadlineExceeded) || c.memory.row() == row {
-			return line, err
-		}
-	}
 }

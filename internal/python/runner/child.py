@@ -1,7 +1,8 @@
 """The process in which a job's Python functions run. It is read from standard input.
 
-Descriptor 3 brings requests and 4 takes replies, each a line of JSON. A reply holds an `answer`
-or an `error`. A request's `do` names a method of `Child`:
+Descriptor 3 brings requests, each a line with a JSON list: the name of a method of `Child`, and its
+arguments. Descriptor 4 takes replies, each a line with what the method returns, or else with "!"
+and an error in JSON.
 
 - `greet` answers with the fingerprint of this Python.
 - `load` imports a function, and answers with its number.
@@ -10,6 +11,9 @@ or an `error`. A request's `do` names a method of `Child`:
 
 Descriptor 5 is memory that the parent shares. Arrays lie in it, at the offsets that a request
 gives, and its first word is the place of the row at work, so that a crash or a hang has a key.
+
+Between two calls of `stage` a row's audio pushes the interpreter out of the CPU's caches, so each
+step on that path costs several times what it does in a loop. It is kept short on purpose.
 
 Only arrays need NumPy. All else is in the standard library.
 """
@@ -23,6 +27,7 @@ import array
 import base64
 import copy
 import faulthandler
+import functools
 import hashlib
 import importlib
 import importlib.machinery
@@ -44,9 +49,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 Message = dict[str, Any]
+# A value is its name, its type, its text or else the offset of its numbers, and its shape.
+Value = tuple[str, str, Any, list[int]]
+# A row is its key, its seed, its rate and its arguments.
+Row = tuple[str, int, float, list[Value]]
 
 REQUESTS, REPLIES, MEMORY = 3, 4, 5
-DTYPES = {"audio": "float32", "floats": "float32", "integers": "int64"}
+# NumPy and the module array both read these as float32 and int64.
+DTYPES = {"audio": "f", "floats": "f", "integers": "l"}
 PARSERS: dict[str, Callable[[str], Any]] = {
     "text": str,
     "number": float,
@@ -141,19 +151,20 @@ class Function:
         self.unreadable: Any = getattr(module, request["unreadable"], ())
         self.check = RepeatCheck(self) if request["repeatable"] else None
 
-    def __call__(self, row: Message, arguments: list[Any], results: list[Message]) -> Any:
+    def __call__(self, row: Row, arguments: list[Any], results: list[Value]) -> Any:
         """Return a value for each of the results, or None."""
-        keywords = dict(self._keywords)
-        # A parameter that an argument fills is not given again by its name.
-        for name in self.named.difference(self._parameters[: len(arguments)]):
-            keywords[name] = OFFERED[name](row)
-        GENERATORS.seed(row["seed"])
+        keywords = self._keywords
+        for name in self.named:
+            # A parameter that an argument fills is not given again by its name.
+            if name not in self._parameters[: len(arguments)]:
+                keywords = keywords | {name: OFFERED[name](*row[:3])}
+        GENERATORS.seed(row[1])
         returned = self._function(*arguments, **keywords)
         if returned is None:
             return None
-        names = [result["name"] for result in results]
-        if len(names) == 1 and not hasattr(returned, "keys"):
+        if len(results) == 1 and not hasattr(returned, "keys"):
             return [returned]
+        names = [name for name, *_ in results]
         if not isinstance(returned, Mapping) or set(returned) != set(names):
             raise MistakeError(
                 f"it returned {describe(returned)}, but the job needs a dict with the keys {names}"
@@ -161,25 +172,23 @@ class Function:
         return [returned[name] for name in names]
 
 
-def new_generator(row: Message) -> Any:
-    """Return the `rng` of a row."""
-    import numpy as np
+@functools.cache
+def numpy() -> Any:
+    """Return NumPy, which a job without arrays need not have."""
+    return importlib.import_module("numpy")
 
-    return np.random.Generator(np.random.PCG64(row["seed"]))
 
-
-def rate_of(row: Message) -> float:
+def stated_rate(rate: float) -> float:
     """Return the `rate` of a row, as an int if it is whole."""
-    rate: float = row["rate"]
     if not rate:
         raise MistakeError("it takes rate, but none of the values that it reads has one")
     return rate
 
 
-OFFERED: dict[str, Callable[[Message], Any]] = {
-    "key": operator.itemgetter("key"),
-    "rate": rate_of,
-    "rng": new_generator,
+OFFERED: dict[str, Callable[[str, int, float], Any]] = {
+    "key": lambda key, _seed, _rate: key,
+    "rate": lambda _key, _seed, rate: stated_rate(rate),
+    "rng": lambda _key, seed, _rate: numpy().random.default_rng(seed),
 }
 
 
@@ -214,22 +223,22 @@ class RepeatCheck:
     def __init__(self, function: Function) -> None:
         self._function = function
         self._calls = 0
-        self._earlier: tuple[Message, list[Any], list[Any]] | None = None
+        self._earlier: tuple[Row, list[Any], list[Value], list[Any]] | None = None
 
     def is_due(self) -> bool:
         """Count a call, and return whether `repeat` must follow it."""
         self._calls += 1
         return self._calls & (self._calls - 1) == 0 or self._calls % CHECK_INTERVAL == 0
 
-    def repeat(self, request: Message, arguments: list[Any], made: list[Any]) -> None:
+    def repeat(self, row: Row, arguments: list[Any], results: list[Value], made: list[Any]) -> None:
         """Repeat the row that was kept the last time, or else this one, and then keep this one."""
-        latest = (request, arguments, [contents(value) for value in made])
-        request, arguments, expected = self._earlier or copy.deepcopy(latest)
+        latest = (row, arguments, results, [contents(value) for value in made])
+        row, arguments, results, expected = self._earlier or copy.deepcopy(latest)
         self._earlier = latest
-        again = run_stage(self._function, request, arguments)
+        again = run_stage(self._function, row, arguments, results)
         if [contents(value) for value in again] != expected:
             raise MistakeError(
-                f"it gave another result when it was called again for {request['row']['key']!r}, "
+                f"it gave another result when it was called again for {row[0]!r}, "
                 "so it keeps state between rows or draws from a generator of its own, and a "
                 "resumed run would differ: draw from rng, or give the stage repeatable: false"
             )
@@ -240,26 +249,25 @@ def contents(value: str | Any) -> object:
     return value if isinstance(value, str) else value.tobytes()
 
 
-def run_stage(function: Function, request: Message, arguments: list[Any]) -> list[Any]:
+def run_stage(
+    function: Function, row: Row, arguments: list[Any], results: list[Value]
+) -> list[Any]:
     """Return a stage's results, each as a text or as an array of the shape that was planned."""
-    results = request["results"]
-    returned = function(request["row"], arguments, results)
+    returned = function(row, arguments, results)
     if returned is None:
         raise MistakeError("it returned None: return its result; only compute can leave a row out")
-    return [
-        planned_array(value, result) if result["type"] in DTYPES else spelled(value, result)
-        for value, result in zip(returned, results, strict=True)
-    ]
+    return list(map(as_planned, returned, results))
 
 
-def planned_array(value: Any, result: Message) -> Any:
-    """Return a value as an array of a result's type and shape."""
-    import numpy as np
-
-    made, name, shape = np.asarray(value), result["name"], result["shape"]
-    if list(made.shape) == shape and made.dtype == DTYPES[result["type"]]:
+def as_planned(value: Any, result: Value) -> Any:
+    """Return a value as a text, or as an array of a result's type and shape."""
+    name, kind, _, shape = result
+    if kind not in DTYPES:
+        return spelled(value, result)
+    made = numpy().asarray(value)
+    if list(made.shape) == shape and made.dtype.char == DTYPES[kind]:
         return made
-    kinds = {"audio": "f", "floats": "biuf", "integers": "biu"}[result["type"]]
+    kinds = {"audio": "f", "floats": "biuf", "integers": "biu"}[kind]
     if made.size and made.dtype.kind not in kinds:
         raise wrong_type(value, result)
     if list(made.shape) != shape and [*made.shape, 1] != shape and [*shape, 1] != [*made.shape]:
@@ -267,13 +275,13 @@ def planned_array(value: Any, result: Message) -> Any:
             f"its {name} has the shape {list(made.shape)}, but {shape} was planned: "
             "return that, or state the length and the width in the job"
         )
-    return np.ascontiguousarray(made, DTYPES[result["type"]]).reshape(shape)
+    return numpy().ascontiguousarray(made, DTYPES[kind]).reshape(shape)
 
 
-def spelled(value: Any, result: Message) -> str:
+def spelled(value: Any, result: Value) -> str:
     """Return the text of a result that is no array."""
     try:
-        text = SPELLINGS[result["type"]](value)
+        text = SPELLINGS[result[1]](value)
         text.encode()  # A lone surrogate has no form in UTF-8.
     except (TypeError, ValueError, LookupError, AttributeError, OverflowError):
         raise wrong_type(value, result) from None
@@ -318,11 +326,12 @@ SPELLINGS: dict[str, Callable[[Any], str]] = {
 }
 
 
-def packed(value: Any, result: Message) -> Message:
+def packed(value: Any, result: Value) -> Message:
     """Return a result of `compute` as a reply holds it."""
-    if result["type"] not in DTYPES:
-        return {"type": result["type"], "text": spelled(value, result)}
-    numbers: array.array[Any] = array.array("q" if result["type"] == "integers" else "f")
+    kind = result[1]
+    if kind not in DTYPES:
+        return {"type": kind, "text": spelled(value, result)}
+    numbers: array.array[Any] = array.array(DTYPES[kind])
     try:
         steps = value.tolist() if hasattr(value, "tolist") else value
         if isinstance(steps, str | Mapping | set):
@@ -337,14 +346,13 @@ def packed(value: Any, result: Message) -> Message:
         raise wrong_type(value, result) from None
     if shape[1:] == [0]:
         raise wrong_type(value, result)
-    return {"type": result["type"], "shape": shape, "numbers": base64.b64encode(numbers).decode()}
+    return {"type": kind, "shape": shape, "numbers": base64.b64encode(numbers).decode()}
 
 
-def wrong_type(value: Any, result: Message) -> MistakeError:
+def wrong_type(value: Any, result: Value) -> MistakeError:
     """Return the error for a value that is not of its result's type."""
-    return MistakeError(
-        f"its {result['name']} is {describe(value)}, but the job needs {result['type']} there"
-    )
+    name, kind, _, _ = result
+    return MistakeError(f"its {name} is {describe(value)}, but the job needs {kind} there")
 
 
 def describe(value: Any) -> str:
@@ -389,75 +397,66 @@ class Child:
         self._functions: list[Function] = []
         self._memory = mmap.mmap(MEMORY, 0)
 
-    def greet(self, _request: Message) -> str:
+    def greet(self) -> str:
         """Return the fingerprint."""
         return fingerprint()
 
-    def load(self, request: Message) -> Message:
+    def load(self, request: Message) -> str:
         """Import a function."""
-        function = Function(request)
-        self._functions.append(function)
-        return {
-            "number": len(self._functions) - 1,
-            "code": digest_of_code(request["call"].rpartition(":")[0]),
-        }
+        self._functions.append(Function(request))
+        code = digest_of_code(request["call"].rpartition(":")[0])
+        return json.dumps({"number": len(self._functions) - 1, "code": code})
 
-    def stage(self, request: Message) -> list[Message]:
-        """Call a function for one row, and return each result's text or its place in the memory."""
-        function = self._begin(request)
-        arguments = self._arguments(request["row"])
+    def stage(self, number: int, row: Row, results: list[Value], memory: int) -> str:
+        """Call a function for one row. Return a word for each result: its text or its offset."""
+        function = self._begin(number, memory)
+        arguments = list(map(self._argument, row[3]))
         check = function.check if function.check and function.check.is_due() else None
         untouched = copy.deepcopy(arguments) if check else []
-        made = run_stage(function, request, arguments)
-        # An argument that comes back, changed in place or not, lies in the memory already.
-        given = dict(zip(map(id, arguments), request["row"]["arguments"], strict=True))
-        answer = []
-        for value, result in zip(made, request["results"], strict=True):
-            if "offset" not in result:
-                answer.append({"text": value})
-            elif id(value) in given:
-                answer.append({"offset": given[id(value)]["offset"]})
-            else:
-                self._view(result)[...] = value
-                answer.append({"offset": result["offset"]})
+        made = run_stage(function, row, arguments, results)
+        words = ""
+        for value, result in zip(made, results, strict=True):
+            words += f"{self._place(value, result, arguments, row[3])} "
         if check:
-            check.repeat(request, untouched, made)
-        return answer
+            check.repeat(row, untouched, results, made)
+        return words
 
-    def compute(self, request: Message) -> list[Message]:
+    def compute(self, number: int, rows: list[Row], results: list[Value], memory: int) -> str:
         """Call a function for many rows."""
-        function, results = self._begin(request), request["results"]
+        function = self._begin(number, memory)
         answer: list[Message] = []
         drew = "rng" in function.named
-        for place, row in enumerate(request["rows"]):
+        for place, row in enumerate(rows):
             self._memory[:4] = place.to_bytes(4, sys.byteorder)
             try:
-                returned = function(row, self._arguments(row), results)
+                returned = function(row, list(map(self._argument, row[3])), results)
             except function.unreadable as error:
                 answer.append({"unreadable": str(error)[:LONGEST_ERROR] or repr(error)})
             else:
                 answer.append({"values": list(map(packed, returned or (), results))})
             answer[-1]["drew"] = drew = drew or GENERATORS.were_used()
-        return answer
+        return json.dumps(answer)
 
-    def _begin(self, request: Message) -> Function:
-        if request["memory"] != len(self._memory):
+    def _begin(self, number: int, memory: int) -> Function:
+        if memory != len(self._memory):
             self._memory = mmap.mmap(MEMORY, 0)
-        function: Function = self._functions[request["function"]]
-        return function
+        return self._functions[number]
 
-    def _arguments(self, row: Message) -> list[Any]:
-        return [
-            self._view(value)
-            if "offset" in value
-            else PARSERS[value["type"]](value.get("text", ""))
-            for value in row["arguments"]
-        ]
+    def _argument(self, value: Value) -> Any:
+        _, kind, place, shape = value
+        if kind in DTYPES:
+            return numpy().ndarray(shape, DTYPES[kind], self._memory, place)
+        return PARSERS[kind](place)
 
-    def _view(self, value: Message) -> Any:
-        import numpy as np
-
-        return np.ndarray(value["shape"], DTYPES[value["type"]], self._memory, value["offset"])
+    def _place(self, made: Any, result: Value, arguments: list[Any], given: list[Value]) -> object:
+        if isinstance(made, str):
+            return made
+        # An argument that comes back, changed in place or not, lies in the memory already.
+        for index, argument in enumerate(arguments):
+            if argument is made:
+                return given[index][2]
+        self._argument(result)[...] = made
+        return result[2]
 
 
 def explain(error: BaseException) -> str:
@@ -501,12 +500,12 @@ def main() -> None:
     child, decode = Child(), json.JSONDecoder().raw_decode
     with open(REQUESTS, "rb") as requests, open(REPLIES, "wb") as replies:
         for line in requests:
-            request, _ = decode(line.decode())
+            (method, *arguments), _ = decode(line.decode())
             try:
-                reply = {"answer": getattr(child, request["do"])(request)}
+                reply = getattr(child, method)(*arguments)
             except BaseException as error:  # A function may call sys.exit.
-                reply = {"error": explain(error)}
-            replies.write(json.dumps(reply).encode() + b"\n")
+                reply = "!" + json.dumps(explain(error))
+            replies.write(f"{reply}\n".encode())
             replies.flush()
     os.killpg(0, signal.SIGKILL)  # What the functions have started must end too.
 

@@ -10,9 +10,9 @@ import (
 // DigestOfCode loads a function, and sums up the version of Python, its packages, and the other source files
 // that this has imported. Call it on a [Pool.Fresh] pool, where nothing else has been imported.
 func (p *Pool) DigestOfCode(ctx context.Context, f *python.Function, note func(string)) (digest string, err error) {
-	err = p.withChild(ctx, f, note, func(_ *child, loaded *loadedFunction) (string, error) {
+	err = p.withChild(ctx, f, note, func(_ *child, loaded *loadedFunction) ([]python.Row, error) {
 		digest = loaded.Code
-		return "while it was loaded", nil
+		return nil, nil
 	})
 	return digest, err
 }
@@ -35,14 +35,6 @@ type RowError struct {
 func (e *RowError) Error() string { return e.Err.Error() }
 func (e *RowError) Unwrap() error { return e.Err }
 
-type computeRequest struct {
-	Do       string         `json:"do"`
-	Function int            `json:"function"`
-	Memory   int            `json:"memory"`
-	Rows     []placedRow    `json:"rows"`
-	Results  []python.Value `json:"results"`
-}
-
 // A computedRow is an [Outcome] as a child sends it. Its arrays have any shape, so they come within the reply.
 type computedRow struct {
 	Values []struct {
@@ -57,24 +49,26 @@ type computedRow struct {
 func (p *Pool) Compute(ctx context.Context, f *python.Function, rows []python.Row, results []python.Value, note func(string)) ([]Outcome, error) {
 	var made []computedRow
 	var reached int
-	err := p.withChild(ctx, f, note, func(c *child, loaded *loadedFunction) (_ string, err error) {
-		request := computeRequest{Do: "compute", Function: loaded.Number, Rows: make([]placedRow, len(rows)), Results: results}
-		c.memory.reset()
-		for reached = range rows {
-			if request.Rows[reached], err = c.memory.put(rows[reached]); err != nil {
-				return "", err
-			}
+	err := p.withChild(ctx, f, note, func(c *child, loaded *loadedFunction) ([]python.Row, error) {
+		c.request.begin("compute", loaded)
+		c.request.open()
+		for i := range rows {
+			c.request.row(&rows[i])
 		}
-		request.Memory = len(c.memory.mapped)
-		err = c.exchange(ctx, &request, &made, f.TimeLimit())
+		c.request.close()
+		request, err := c.request.end(results)
+		if err != nil {
+			return nil, err
+		}
+		err = c.exchangeForJSON(ctx, request, &made, f.TimeLimit())
 		if err == nil && len(made) != len(rows) {
 			err = fmt.Errorf("a bug in speechfeed: %d rows came in place of %d", len(made), len(rows))
 		}
 		reached = min(c.memory.row(), len(rows)-1)
-		if reached == 0 || err != nil {
-			return fmt.Sprintf("for utterance %q", rows[reached].Key), err
+		if err != nil {
+			return rows[reached : reached+1], err
 		}
-		return fmt.Sprintf("for the utterances %q to %q", rows[0].Key, rows[reached].Key), nil
+		return rows, nil
 	})
 	if err != nil {
 		return nil, &RowError{reached, err}

@@ -26,12 +26,6 @@ type sharedMemory struct {
 	used int
 }
 
-// A placedValue is a value whose numbers, if it has any, start at Offset in the shared memory.
-type placedValue struct {
-	python.Value
-	Offset int `json:"offset,omitempty"`
-}
-
 func newSharedMemory() (m *sharedMemory, err error) {
 	m = new(sharedMemory)
 	if m.file, err = newMemoryFile(); err != nil {
@@ -66,39 +60,16 @@ func (m *sharedMemory) setRow(row int) { binary.NativeEndian.PutUint32(m.mapped,
 // reset begins another request.
 func (m *sharedMemory) reset() { m.used = cacheLine }
 
-// reserve finds room for the values' numbers.
-func (m *sharedMemory) reserve(values []python.Value) ([]placedValue, error) {
-	placed := make([]placedValue, len(values))
-	for i, value := range values {
-		placed[i].Value = value
-		if value.Type.IsArray() {
-			placed[i].Offset = m.used
-			m.used += (len(bytesOf(&value))/cacheLine + 1) * cacheLine
-		}
-	}
+// reserve finds room for so many bytes, and returns its offset.
+func (m *sharedMemory) reserve(size int) (offset int, err error) {
+	offset = m.used
+	m.used += (size/cacheLine + 1) * cacheLine
 	if m.used > len(m.mapped) {
 		if err := m.grow(2 * m.used); err != nil {
-			return nil, fmt.Errorf("cannot share %d bytes with Python: %w", m.used, err)
+			return 0, fmt.Errorf("cannot share %d bytes with Python: %w", m.used, err)
 		}
 	}
-	return placed, nil
-}
-
-// A placedRow is a [python.Row] as a request holds it.
-type placedRow struct {
-	Key       string        `json:"key"`
-	Seed      uint64        `json:"seed"`
-	Rate      float64       `json:"rate"`
-	Arguments []placedValue `json:"arguments"`
-}
-
-// put copies the arrays among a row's arguments in.
-func (m *sharedMemory) put(row python.Row) (placedRow, error) {
-	arguments, err := m.reserve(row.Arguments)
-	for i := range arguments {
-		copy(m.mapped[arguments[i].Offset:], bytesOf(&arguments[i].Value))
-	}
-	return placedRow{row.Key, row.Seed, row.Rate, arguments}, err
+	return offset, nil
 }
 
 // bytesOf returns the memory of a value's numbers.

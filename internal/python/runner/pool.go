@@ -88,8 +88,8 @@ func (p *Pool) Fingerprint(ctx context.Context) (string, error) {
 }
 
 // withChild calls use with a child that has loaded the function. If that child dies, it calls use again with another.
-// use returns the words that name the rows which it came to. note hears of deaths, and of what a call has printed.
-func (p *Pool) withChild(ctx context.Context, f *python.Function, note func(string), use func(*child, *loadedFunction) (rows string, err error)) error {
+// use returns the rows that it came to, or the one that failed. note hears of deaths, and of what a call has printed.
+func (p *Pool) withChild(ctx context.Context, f *python.Function, note func(string), use func(*child, *loadedFunction) ([]python.Row, error)) error {
 	if p == nil {
 		return fmt.Errorf("%s: %w", f.Call, ErrOff)
 	}
@@ -104,12 +104,11 @@ func (p *Pool) withChild(ctx context.Context, f *python.Function, note func(stri
 		case !died || attempt == maxAttempts:
 			return fmt.Errorf("%s: %w", f.Call, err)
 		}
-		note(fmt.Sprintf("%s was tried again %s, as %v", f.Call, rows, err))
+		note(fmt.Sprintf("%s was tried again %s, as %v", f.Call, nameRows(rows), err))
 	}
 }
 
-func (p *Pool) attempt(ctx context.Context, f *python.Function, note func(string), use func(*child, *loadedFunction) (string, error)) (rows string, err error) {
-	rows = "while it was loaded"
+func (p *Pool) attempt(ctx context.Context, f *python.Function, note func(string), use func(*child, *loadedFunction) ([]python.Row, error)) (rows []python.Row, err error) {
 	c, err := p.roster.take(ctx, p)
 	if err != nil {
 		return rows, err
@@ -131,8 +130,19 @@ func (p *Pool) attempt(ctx context.Context, f *python.Function, note func(string
 	default:
 		loaded.prints++
 		if n := loaded.prints; n <= printsNoted || n&(n-1) == 0 {
-			note(fmt.Sprintf("%s printed %s: %s", f.Call, rows, printed))
+			note(fmt.Sprintf("%s printed %s: %s", f.Call, nameRows(rows), printed))
 		}
 	}
 	return rows, err
+}
+
+// nameRows says when something has happened, given the rows that a child was at.
+func nameRows(rows []python.Row) string {
+	switch len(rows) {
+	case 0:
+		return "while it was loaded"
+	case 1:
+		return fmt.Sprintf("for utterance %q", rows[0].Key)
+	}
+	return fmt.Sprintf("for the utterances %q to %q", rows[0].Key, rows[len(rows)-1].Key)
 }

@@ -3,7 +3,12 @@ package runner
 import (
 	"context"
 	"fmt"
+	"math"
+	"strconv"
+	"strings"
 
+	"github.com/speechfeed/speechfeed/internal/base/rawbytes"
+	"github.com/speechfeed/speechfeed/internal/dsp"
 	"github.com/speechfeed/speechfeed/internal/python"
 )
 
@@ -18,40 +23,60 @@ type caller struct {
 	note func(string)
 }
 
-type stageRequest struct {
-	Do       string        `json:"do"`
-	Function int           `json:"function"`
-	Memory   int           `json:"memory"`
-	Row      placedRow     `json:"row"`
-	Results  []placedValue `json:"results"`
-}
-
 func (s caller) Call(f *python.Function, row python.Row, results []python.Value) error {
-	return s.pool.withChild(s.ctx, f, s.note, func(c *child, loaded *loadedFunction) (string, error) {
-		return fmt.Sprintf("for utterance %q", row.Key), s.callIn(c, loaded, f, row, results)
+	return s.pool.withChild(s.ctx, f, s.note, func(c *child, loaded *loadedFunction) (reached []python.Row, err error) {
+		return []python.Row{row}, s.callIn(c, loaded, f, &row, results)
 	})
 }
 
-func (s caller) callIn(c *child, loaded *loadedFunction, f *python.Function, row python.Row, results []python.Value) (err error) {
-	request := stageRequest{Do: "stage", Function: loaded.Number}
-	c.memory.reset()
-	if request.Row, err = c.memory.put(row); err != nil {
+func (s caller) callIn(c *child, loaded *loadedFunction, f *python.Function, row *python.Row, results []python.Value) error {
+	c.request.begin("stage", loaded)
+	c.request.row(row)
+	request, err := c.request.end(results)
+	if err != nil {
 		return err
 	}
-	if request.Results, err = c.memory.reserve(results); err != nil {
+	answer, err := c.exchange(s.ctx, request, f.TimeLimit())
+	if err != nil {
 		return err
 	}
-	request.Memory = len(c.memory.mapped)
-	var made []placedValue
-	if err := c.exchange(s.ctx, &request, &made, f.TimeLimit()); err != nil {
-		return err
+	words := strings.Fields(answer)
+	if len(words) != len(results) {
+		return fmt.Errorf("a bug in speechfeed: %d results came in place of %d", len(words), len(results))
 	}
-	if len(made) != len(results) {
-		return fmt.Errorf("a bug in speechfeed: %d results came in place of %d", len(made), len(results))
+	for i, word := range words {
+		if !results[i].Type.IsArray() {
+			results[i].Text = word
+			continue
+		}
+		offset, err := strconv.Atoi(word)
+		if err != nil {
+			return fmt.Errorf("a bug in speechfeed: %w", err)
+		}
+		if err := takeNumbers(&results[i], c.memory.mapped[offset:]); err != nil {
+			return err
+		}
 	}
-	for i := range results {
-		results[i].Text = made[i].Text
-		copy(bytesOf(&results[i]), c.memory.mapped[made[i].Offset:])
+	return nil
+}
+
+// takeNumbers fills an array, and refuses audio that is not finite.
+//
+// Audio is checked in pieces that the CPU's cache still holds after the copy. It is taken from the end,
+// which is the part that was touched last, and so the start is at hand for the next stage.
+func takeNumbers(result *python.Value, from []byte) error {
+	if result.Type != python.Audio {
+		copy(bytesOf(result), from)
+		return nil
+	}
+	const pieceSize = 12 << 10
+	for end := len(result.Floats); end > 0; end -= pieceSize {
+		start := max(0, end-pieceSize)
+		piece := result.Floats[start:end]
+		copy(rawbytes.Of(piece), from[4*start:])
+		if sum := dsp.Sum(piece); math.IsNaN(sum) || math.IsInf(sum, 0) {
+			return fmt.Errorf("its %s holds NaN or infinity", result.Name)
+		}
 	}
 	return nil
 }

@@ -14,23 +14,31 @@ func childAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }
 
-// sendQuickly writes as much of a request as its pipe takes at once and, if that is all, waits a moment for the reply.
+// exchangeQuickly writes as much of a request as its pipe takes at once and, if that is all, waits a moment for the start of the reply.
 //
 // It does not tell Go's scheduler. Most calls are so short that handing the processor to another thread and back would
 // cost as much again, and the core is the child's meanwhile anyway. The runtime's signal to preempt ends the wait.
-func sendQuickly(request []byte, requests, replies *os.File) (sent int) {
-	withDescriptor(requests, func(fd uintptr) {
-		if n, _, errno := unix.RawSyscall(unix.SYS_WRITE, fd, uintptr(unsafe.Pointer(&request[0])), uintptr(len(request))); errno == 0 {
-			sent = int(n)
+func (c *child) exchangeQuickly(request []byte) (unsent, reply []byte) {
+	unsent = request[transfer(unix.SYS_WRITE, c.requests, request):]
+	if len(unsent) > 0 {
+		return unsent, nil
+	}
+	withDescriptor(c.replies, func(fd uintptr) {
+		readable, limit := unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}, unix.NsecToTimespec(int64(5*time.Millisecond))
+		_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&readable)), 1, uintptr(unsafe.Pointer(&limit)), 0, 0, 0)
+	})
+	reply = make([]byte, 64)
+	return nil, reply[:transfer(unix.SYS_READ, c.replies, reply)]
+}
+
+// transfer reads or writes what a pipe allows without waiting, and returns how much that was.
+func transfer(call uintptr, pipe *os.File, data []byte) (count int) {
+	withDescriptor(pipe, func(fd uintptr) {
+		if n, _, errno := unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(&data[0])), uintptr(len(data))); errno == 0 {
+			count = int(n)
 		}
 	})
-	if sent == len(request) {
-		withDescriptor(replies, func(fd uintptr) {
-			readable, limit := unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}, unix.NsecToTimespec(int64(5*time.Millisecond))
-			_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&readable)), 1, uintptr(unsafe.Pointer(&limit)), 0, 0, 0)
-		})
-	}
-	return sent
+	return count
 }
 
 // withDescriptor does nothing for a closed file. The write or the read that follows reports that.

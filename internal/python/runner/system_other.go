@@ -10,8 +10,8 @@ import (
 // childAttributes give a child a group of its own. It ends when it finds its pipe closed.
 func childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 
-// sendQuickly leaves all to the write and the read that follow.
-func sendQuickly([]byte, *os.File, *os.File) (sent int) { return 0 }
+// exchangeQuickly leaves all to the write and the read that follow.
+func (*child) exchangeQuickly(request []byte) (unsent, reply []byte) { return request, nil }
 
 // newMemoryFile returns one without a name, which no crash can leave behind.
 func newMemoryFile() (*os.File, error) {
