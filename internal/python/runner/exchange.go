@@ -13,6 +13,8 @@ import (
 )
 
 const (
+	// quickCall is the longest that a caller keeps its processor, and the child its core, for a reply.
+	quickCall = 5 * time.Millisecond
 	// grace is how long a call that nobody waits for any more may go on, which saves starting another child.
 	grace = time.Second
 	// tracebackTime is how long a child that hangs gets to say where.
@@ -25,6 +27,7 @@ func (c *child) exchange(ctx context.Context, request []byte, limit time.Duratio
 	c.memory.setRow(0)
 	unsent, reply := c.exchangeQuickly(request)
 	if !bytes.HasSuffix(reply, []byte("\n")) {
+		c.bindTo(anyCore)
 		rest, err := c.finishExchange(ctx, unsent, limit)
 		if err != nil {
 			return "", c.endAfter(err, limit)

@@ -39,6 +39,12 @@ def count(text):
     return calls
 def draw(text): return random.getrandbits(60)
 def variable(name): return len(os.environ.get(name, ""))
+def cores(most):
+    deadline = time.monotonic() + 30
+    while len(os.sched_getaffinity(0)) < int(most) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return len(os.sched_getaffinity(0))
+def echo(text): return int(text.encode().hex() or "0", 16)
 `
 
 // A client calls the functions of source with a text, for an integer.
@@ -216,5 +222,34 @@ func TestFreshPoolsShareTheBoundButNoChild(t *testing.T) {
 	}
 	if len(owners) != first.Size()+1 || living != first.Size() {
 		t.Errorf("%d children have started and %d live, for %d cores", len(owners), living, first.Size())
+	}
+}
+
+func TestOnlyAQuickCallIsBoundToOneCore(t *testing.T) {
+	all := runtime.NumCPU()
+	if runtime.GOOS != "linux" || all == 1 {
+		t.Skip("it needs Linux and two cores")
+	}
+	c, cores := newClient(t), function("cores")
+	cores.Unrepeatable = true
+	if got := c.must(t, cores, "0"); got != all {
+		t.Errorf("the first call had %d of %d cores", got, all)
+	}
+	for tries := 0; c.must(t, cores, "0") != 1; tries++ {
+		if tries == 10_000 {
+			t.Fatal("no quick call was bound")
+		}
+	}
+	if got := c.must(t, cores, fmt.Sprint(all)); got != all {
+		t.Errorf("a long call kept %d of %d cores", got, all)
+	}
+}
+
+func TestAnyTextReachesTheFunction(t *testing.T) {
+	c, echo := newClient(t), function("echo")
+	for text, want := range map[string]int{"": 0, ",": 0x2c, "\"],\\\n\x00": 0x225d2c5c0a00, "\u2028é": 0xe280a8c3a9, "\xff": 0xefbfbd} {
+		if got := c.must(t, echo, text); got != want {
+			t.Errorf("%q arrived as %x", text, got)
+		}
 	}
 }

@@ -57,11 +57,10 @@ func (r *roster) findPlace(p *Pool) (c *child, found bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.stopIdle(idleChild.hasEnded)
-	for i, idle := range slices.Backward(r.idle) {
-		if idle.pool == p {
-			r.idle = slices.Delete(r.idle, i, i+1)
-			return idle.child, true
-		}
+	if i := r.bestIdle(p); i >= 0 {
+		c = r.idle[i].child
+		r.idle = slices.Delete(r.idle, i, i+1)
+		return c, true
 	}
 	isFull := func() bool { return r.size == cap(r.busy) }
 	r.stopIdle(func(idle idleChild) bool { return isFull() && idle.givesWayTo(p) })
@@ -70,6 +69,21 @@ func (r *roster) findPlace(p *Pool) (c *child, found bool) {
 	}
 	r.resize(p, 1)
 	return nil, true
+}
+
+// bestIdle returns the place of the pool's child that is bound to this core, or else of the one that was last used, or -1.
+func (r *roster) bestIdle(p *Pool) int {
+	best, here := -1, currentCore()
+	for i, idle := range slices.Backward(r.idle) {
+		switch {
+		case idle.pool != p:
+		case idle.core == here:
+			return i
+		case best < 0:
+			best = i
+		}
+	}
+	return best
 }
 
 func (c idleChild) givesWayTo(p *Pool) bool {

@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/speechfeed/speechfeed/internal/base/rawbytes"
 	"github.com/speechfeed/speechfeed/internal/dsp"
@@ -36,7 +37,16 @@ func (s caller) callIn(c *child, loaded *loadedFunction, f *python.Function, row
 	if err != nil {
 		return err
 	}
+	// A quick call runs on the core that its caller leaves free, whose cache holds the row. Left to itself, the kernel often queues
+	// the child on a busy one. A first call is not bound, since it may start a lasting process, which would stay bound.
+	core := anyCore
+	if loaded.wasQuick {
+		core = currentCore()
+	}
+	c.bindTo(core)
+	began := time.Now()
 	answer, err := c.exchange(s.ctx, request, f.TimeLimit())
+	loaded.wasQuick = time.Since(began) < quickCall
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package runner
 import (
 	"os"
 	"syscall"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -24,7 +23,7 @@ func (c *child) exchangeQuickly(request []byte) (unsent, reply []byte) {
 		return unsent, nil
 	}
 	withDescriptor(c.replies, func(fd uintptr) {
-		readable, limit := unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}, unix.NsecToTimespec(int64(5*time.Millisecond))
+		readable, limit := unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}, unix.NsecToTimespec(int64(quickCall))
 		_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&readable)), 1, uintptr(unsafe.Pointer(&limit)), 0, 0, 0)
 	})
 	reply = make([]byte, 64)
@@ -46,6 +45,26 @@ func withDescriptor(file *os.File, use func(fd uintptr)) {
 	if raw, err := file.SyscallConn(); err == nil {
 		_ = raw.Control(use)
 	}
+}
+
+// currentCore returns the one that this thread runs on.
+func currentCore() int {
+	var core uint32
+	if _, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&core)), 0, 0); errno != 0 {
+		return anyCore
+	}
+	return int(core)
+}
+
+// setAffinity holds a process to a core, or for anyCore to those of this one. A failure only costs speed.
+func setAffinity(pid, core int) {
+	var cores unix.CPUSet
+	if core == anyCore {
+		_ = unix.SchedGetaffinity(0, &cores)
+	} else {
+		cores.Set(core)
+	}
+	_ = unix.SchedSetaffinity(pid, &cores)
 }
 
 // newMemoryFile returns one that needs no room in any file system.

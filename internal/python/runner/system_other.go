@@ -13,6 +13,11 @@ func childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgi
 // exchangeQuickly leaves all to the write and the read that follow.
 func (*child) exchangeQuickly(request []byte) (unsent, reply []byte) { return request, nil }
 
+// currentCore is unknown, so no child is bound.
+func currentCore() int { return anyCore }
+
+func setAffinity(int, int) {}
+
 // newMemoryFile returns one without a name, which no crash can leave behind.
 func newMemoryFile() (*os.File, error) {
 	file, err := os.CreateTemp("", "speechfeed-python-")
