@@ -124,3 +124,37 @@ func TestAPoolRunsPythonOnlyWhereItsOperatorSaysSo(t *testing.T) {
 	})
 	killWithChildren(t, worker)
 }
+
+func TestPackedChatsGiveTheBytesOfDumpOnWorkersWithoutPython(t *testing.T) {
+	t.Parallel()
+	folder := jobtest.NewFolder(t)
+	var chats []string
+	for i := range 120 {
+		folder.WriteSpeech(fmt.Sprint(i, ".wav"), 16000, 2000+97*i)
+		chats = append(chats, fmt.Sprintf(`{"key": "%d", "audios": ["%d.wav", "%d.wav"], "messages": [{"role": "user", "content": "<audio><audio>"}, `+
+			`{"role": "assistant", "content": %q}]}`, i, i, i/2, strings.Repeat("yes no ", i%7)))
+	}
+	folder.WriteLines("chats.jsonl", chats...)
+	folder.WriteLines("template.jinja",
+		"{% for m in messages %}{{ m.role }} {{ m.content }}<end>{% endfor %}{% if add_generation_prompt %}assistant {% endif %}")
+	folder.WriteLines("tokenizer.json",
+		`{"added_tokens": [{"id": 0, "content": "<end>", "special": true}, {"id": 1, "content": "<audio>", "special": true}],`,
+		`"pre_tokenizer": {"type": "WhitespaceSplit"}, "model": {"type": "WordLevel", "unk_token": "<end>",`,
+		`"vocab": {"<end>": 0, "<audio>": 1, "user": 2, "assistant": 3, "yes": 4, "no": 5}}}`)
+	job := folder.WriteLines("job.yaml",
+		"data: {path: chats.jsonl, columns: {audio: none}, keep: {messages: chat, audios: audio_list}}",
+		"stages:",
+		"  - fbank: {from: audios}",
+		`  - chat: {from: messages, tokenizer: tokenizer.json, template: template.jinja, expand: {"<audio>": {from: audios, count: "n // 1000"}}}`,
+		"batch: {pack: {tokens: 64, rows: 2}}")
+	dump := cluster.NewDump(t, job, 3, 3, "--python", jobtest.Interpreter(t))
+	c := cluster.New(t, folder.Path)
+	worker := c.Worker()
+	c.Worker()
+	startWithPython(t, c, "coordinator")
+	c.Consumer()
+	tr := cluster.Train(t, c.Socket, dump)
+	tr.Take(5)
+	worker.Kill()
+	tr.Finish()
+}
