@@ -132,9 +132,10 @@ func (a *azureAccount) logInWithCLI() error {
 	return nil
 }
 
-func (a *azureAccount) useTokens(tokens oauth2.TokenSource) {
+func (a *azureAccount) useTokens(source oauth2.TokenSource) {
+	tokens := &sharedTokens{source: source}
 	a.authorize = func(request *http.Request) error {
-		token, err := tokens.Token()
+		token, err := tokens.get(request.Context())
 		if err != nil {
 			refused, ok := errors.AsType[*azidentity.AuthenticationFailedError](err)
 			passes := ok && (refused.RawResponse == nil || (&refusal{status: refused.RawResponse.StatusCode}).passes())

@@ -31,7 +31,7 @@ type gcs struct {
 	client   *client
 	endpoint string
 	// tokens is nil for anonymous requests.
-	tokens oauth2.TokenSource
+	tokens *sharedTokens
 	// project pays for the requests, if it is set.
 	project    string
 	whenDenied string
@@ -70,7 +70,7 @@ func (g *gcs) findCredentials() error {
 	content, err := os.ReadFile(path)
 	switch isMissing := named == "" && errors.Is(err, fs.ErrNotExist); {
 	case isMissing && useRole:
-		g.tokens, g.whenDenied = google.ComputeTokenSource("", gcsScope), "check the service account of this machine or pod"
+		g.tokens, g.whenDenied = &sharedTokens{source: google.ComputeTokenSource("", gcsScope)}, "check the service account of this machine or pod"
 		return nil
 	case isMissing:
 		g.whenDenied = "no credentials were found: run gcloud auth application-default login, " +
@@ -86,7 +86,7 @@ func (g *gcs) findCredentials() error {
 	return nil
 }
 
-func googleTokens(file []byte) (oauth2.TokenSource, error) {
+func googleTokens(file []byte) (*sharedTokens, error) {
 	var described struct{ Type google.CredentialsType }
 	if json.Unmarshal(file, &described) != nil {
 		return nil, errors.New("the file is not JSON")
@@ -100,7 +100,7 @@ func googleTokens(file []byte) (oauth2.TokenSource, error) {
 	if err != nil {
 		return nil, err
 	}
-	return found.TokenSource, nil
+	return &sharedTokens{source: found.TokenSource}, nil
 }
 
 func (g *gcs) get(ctx context.Context, part filePart) (*http.Response, error) {
@@ -141,7 +141,7 @@ func (g *gcs) send(ctx context.Context, bucket, object string, query url.Values,
 		return nil, err
 	}
 	if g.tokens != nil {
-		token, err := g.tokens.Token()
+		token, err := g.tokens.get(ctx)
 		if err != nil {
 			// The library keeps only the text of most faults, so all but a plain refusal are tried again.
 			refused, ok := errors.AsType[*oauth2.RetrieveError](err)

@@ -50,20 +50,45 @@ type remote struct {
 	allowed []remotePath
 	client  *client
 	// services makes each scheme's on first use, so that no credentials are looked for without need.
-	services map[string]func() (service, error)
+	services map[string]*lazyService
 	cache    *diskCache // nil if there is none
 }
 
 func newRemote(store *Store, allowed []remotePath) *remote {
 	r := &remote{store: store, allowed: allowed, client: newClient(&store.monitor.requests, store.limits.idleTimeout)}
-	lazily := func(newService func(*client) (service, error)) func() (service, error) {
-		return sync.OnceValues(func() (service, error) { return newService(r.client) })
+	lazily := func(newService func(*client) (service, error)) *lazyService {
+		return &lazyService{newService: func() (service, error) { return newService(r.client) }, made: make(chan struct{})}
 	}
 	web := lazily(func(c *client) (service, error) { return newWeb(c, r.parseAllowed), nil })
-	r.services = map[string]func() (service, error){
+	r.services = map[string]*lazyService{
 		"http": web, "https": web, "s3": lazily(newS3), "gs": lazily(newGCS), "az": lazily(newAzure), "hf": lazily(newHub),
 	}
 	return r
+}
+
+// A lazyService is made apart from the read that first needs it, since a login may keep that waiting.
+type lazyService struct {
+	newService func() (service, error)
+	start      sync.Once
+	// made is closed once service and err are set.
+	made    chan struct{}
+	service service
+	err     error
+}
+
+func (l *lazyService) get(ctx context.Context) (service, error) {
+	l.start.Do(func() {
+		go func() {
+			defer close(l.made)
+			l.service, l.err = l.newService()
+		}()
+	})
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-l.made:
+		return l.service, l.err
+	}
 }
 
 // parseAllowed parses a URL, and refuses one that the store may not read.
@@ -75,19 +100,19 @@ func (r *remote) parseAllowed(address string) (remotePath, error) {
 	return at, err
 }
 
-func (r *remote) route(address string) (service, remotePath, error) {
+func (r *remote) route(ctx context.Context, address string) (service, remotePath, error) {
 	at, err := r.parseAllowed(address)
 	if err != nil {
 		return nil, at, err
 	}
-	server, err := r.services[at.scheme]()
+	server, err := r.services[at.scheme].get(ctx)
 	return server, at, err
 }
 
 // readAt fills p from offset, or with as much as the file has there, in one request if all goes well.
 // The version that it expects may be 0. Whether the file has that one is for the caller to check.
 func (r *remote) readAt(ctx context.Context, address string, version int64, p []byte, offset int64) (n int, info Info, err error) {
-	server, at, err := r.route(address)
+	server, at, err := r.route(ctx, address)
 	if err != nil {
 		return 0, Info{}, err
 	}
@@ -151,7 +176,7 @@ func (r *remote) list(ctx context.Context, folder string) ([]Entry, error) {
 
 // members also returns a hash of the members' versions. Each page has its own time for retries, as a large folder has thousands.
 func (r *remote) members(ctx context.Context, folder string) (entries []Entry, version int64, err error) {
-	server, at, err := r.route(folder)
+	server, at, err := r.route(ctx, folder)
 	if err != nil {
 		return nil, 0, err
 	}

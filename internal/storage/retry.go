@@ -83,6 +83,8 @@ func (s *Store) withIdleTimeout(ctx context.Context, idleTimeout time.Duration, 
 	switch {
 	case err == nil || ctx.Err() == nil:
 		return false, err
+	case errors.Is(err, errNoCredentials):
+		return true, fmt.Errorf("%w: the login gave no answer for %v", errNoCredentials, idleTimeout)
 	case arrived == 0:
 		return true, fmt.Errorf("the server sent nothing for %v", idleTimeout)
 	default:

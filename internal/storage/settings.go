@@ -48,11 +48,13 @@ func escapeKey(key string) string {
 // encodeQuery writes a space as %20, since not all stores take a plus for one.
 func encodeQuery(query url.Values) string { return strings.ReplaceAll(query.Encode(), "+", "%20") }
 
+var errNoCredentials = errors.New("cannot get credentials")
+
 // credentialsError describes a failure to get or renew credentials. It keeps only the cause's text,
 // as a missing file of tokens would pass for a missing file of data.
 func credentialsError(cause error, passes bool, mend string) error {
 	text := pathname.Printable(strings.Join(strings.Fields(cause.Error()), " "))
-	err := fmt.Errorf("cannot get credentials: %.600s: %s", text, mend)
+	err := fmt.Errorf("%w: %.600s: %s", errNoCredentials, text, mend)
 	if _, isOutage := errors.AsType[*url.Error](cause); passes || isOutage && !isPermanent(cause) {
 		return err
 	}
