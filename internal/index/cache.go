@@ -3,8 +3,6 @@ package index
 import (
 	"cmp"
 	"errors"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -21,18 +19,43 @@ func groupOf(name string) string {
 	return group
 }
 
-// groupName keeps files that speechfeed did not make from being counted, or pruned.
-var groupName = regexp.MustCompile(`^(?:[0-9a-f]{16}){1,2}$`)
+// ownNames matches the whole names that this release and earlier ones give to the files of each folder. Other files are neither counted nor removed.
+var ownNames = map[string]*regexp.Regexp{
+	catalogsFolder: regexp.MustCompile(`^(?:[0-9a-f]{32}\.v\d+(?:\.changed|\.(?:selection|survey|computed)-[0-9a-f]{32}(?:-[0-9a-f]{1,16})?)?|[0-9a-f]{16}\.v\d+\.journal)(?:\.lock)?$`),
+	unpackedFolder: regexp.MustCompile(`^[0-9a-f]{16}\.(?:[0-9a-f]{32}|[0-9a-f]{16}\.[0-9a-f]{16}\.name)$`),
+}
+
+// sweep removes the abandoned partial files in a folder of the cache, and names the whole ones that speechfeed has made.
+func sweep(cache, subfolder string, now time.Time) ([]string, error) {
+	names, err := cachedir.Sweep(filepath.Join(cache, subfolder), now)
+	return slices.DeleteFunc(names, func(name string) bool { return !ownNames[subfolder].MatchString(name) }), err
+}
 
 // tidy removes partial files and superseded copies, unless a running process uses them.
 func tidy(cache string, now time.Time) error {
-	_, catalogsErr := cachedir.Sweep(filepath.Join(cache, catalogsFolder), now)
-	names, unpackedErr := cachedir.Sweep(filepath.Join(cache, unpackedFolder), now)
+	_, catalogsErr := sweep(cache, catalogsFolder, now)
+	names, unpackedErr := sweep(cache, unpackedFolder, now)
 	claimed, claimsErr := cachedir.Claimed(cache, now)
-	if err := errors.Join(catalogsErr, unpackedErr, claimsErr); err != nil {
+	folder := filepath.Join(cache, unpackedFolder)
+	if err := errors.Join(catalogsErr, unpackedErr, claimsErr); err != nil || superseded(folder, names, claimed) == nil {
 		return err
 	}
-	removeSuperseded(filepath.Join(cache, unpackedFolder), names, claimed)
+	// A removal holds up other jobs, so it begins only now. The files are listed after the claims
+	// are read, or the pointers of a build that ended between the two would be missed.
+	removal, err := cachedir.BeginRemoval(cache)
+	if err != nil {
+		return err
+	}
+	defer removal.End()
+	if names, err = sweep(cache, unpackedFolder, now); err != nil {
+		return err
+	}
+	for _, old := range superseded(folder, names, removal.Claimed) {
+		// A pointer outlasts its copy, so that the next opening finds what this one could not remove.
+		if old.copy == "" || removal.Remove(old.copy) == nil {
+			_ = removal.Remove(old.pointer)
+		}
+	}
 	return nil
 }
 
@@ -71,9 +94,11 @@ func ReadCache(folder string) (*Cache, error) {
 		return nil, err
 	}
 	c := &Cache{folder: folder, groups: map[string]*fileGroup{}}
-	if err := errors.Join(c.addFiles(catalogsFolder, now), c.addFiles(unpackedFolder, now), c.markClaimed()); err != nil {
+	claimed, claimsErr := cachedir.Claimed(folder, now)
+	if err := errors.Join(c.addFiles(catalogsFolder, now), c.addFiles(unpackedFolder, now), claimsErr); err != nil {
 		return nil, err
 	}
+	c.markClaimed(claimed)
 	for name, group := range c.groups {
 		// One that cannot be opened is a journal, an archive or another release's catalog.
 		if cached, err := catalog.Open(catalogPath(folder, name)); err == nil {
@@ -88,11 +113,8 @@ func ReadCache(folder string) (*Cache, error) {
 }
 
 func (c *Cache) addFiles(subfolder string, now time.Time) error {
-	names, err := cachedir.Sweep(filepath.Join(c.folder, subfolder), now)
+	names, err := sweep(c.folder, subfolder, now)
 	for _, name := range names {
-		if !groupName.MatchString(groupOf(name)) {
-			continue
-		}
 		group := cmp.Or(c.groups[groupOf(name)], &fileGroup{unpacked: subfolder == unpackedFolder})
 		c.groups[groupOf(name)] = group
 		path := filepath.Join(c.folder, subfolder, name)
@@ -109,14 +131,12 @@ func (g *fileGroup) markUsed(at time.Time) {
 	}
 }
 
-func (c *Cache) markClaimed() error {
-	claimed, err := cachedir.Claimed(c.folder, time.Now())
+func (c *Cache) markClaimed(claimed map[string]bool) {
 	for name := range claimed {
 		if group := c.groups[groupOf(name)]; group != nil {
 			group.inUse = true
 		}
 	}
-	return err
 }
 
 func (c *Cache) addCatalog(header catalog.Header, own *fileGroup) {
@@ -153,20 +173,32 @@ func (c *Cache) Prune(unusedSince time.Time) (freed int64, err error) {
 		if group.inUse || group.used.After(unusedSince) {
 			continue
 		}
-		// A job may have started while the groups before this one were removed.
-		if err := c.markClaimed(); err != nil {
+		if err := c.removeUnlessClaimed(group); err != nil {
 			return freed, err
 		}
-		if group.inUse {
-			continue
+		if !group.inUse {
+			freed += group.bytes
+			delete(c.groups, name)
 		}
-		for _, path := range group.paths {
-			if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return freed, err
-			}
-		}
-		freed += group.bytes
-		delete(c.groups, name)
 	}
 	return freed, nil
+}
+
+// removeUnlessClaimed reads the claims again, as a job may have started since the cache was read.
+func (c *Cache) removeUnlessClaimed(group *fileGroup) error {
+	removal, err := cachedir.BeginRemoval(c.folder)
+	if err != nil {
+		return err
+	}
+	defer removal.End()
+	c.markClaimed(removal.Claimed)
+	if group.inUse {
+		return nil
+	}
+	for _, path := range group.paths {
+		if err := removal.Remove(path); err != nil {
+			return err
+		}
+	}
+	return nil
 }

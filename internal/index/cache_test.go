@@ -21,7 +21,9 @@ import (
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/job"
 	"github.com/speechfeed/speechfeed/internal/job/jobtest"
+	"github.com/speechfeed/speechfeed/internal/order"
 	"github.com/speechfeed/speechfeed/internal/storage"
+	"github.com/speechfeed/speechfeed/internal/storage/cachedir"
 )
 
 func writeArchive(t *testing.T, f *jobtest.Folder, name string, samples int) {
@@ -118,6 +120,131 @@ func TestPruningSparesWhatIsRecentOrInUse(t *testing.T) {
 	if len(left) != 5 || !slices.Contains(left, notes) {
 		t.Errorf("a catalog, a journal, their locks and the notes should be left, not %q", left)
 	}
+}
+
+func TestPruningTakesAllOfOursAndNothingElse(t *testing.T) {
+	f := folderWithFunctions(t, "import random\ndef plain(text): return text\ndef drawn(text): return str(random.random())")
+	f.Open(computeJob + `compute: [{call: "my.py:plain", to: [x]}, {call: "my.py:drawn", to: [y]}]`)
+	// That job stays open until the test ends, so its claims are taken from it.
+	if err := os.RemoveAll(filepath.Join(f.Cache, "in-use")); err != nil {
+		t.Fatal(err)
+	}
+	writeArchive(t, f, "a.tar.gz", 100)
+	c := mustIndex(t, f, index.Options{}, "a.tar.gz")
+	index.RecordChange(order.Change{Catalogs: []string{filepath.Base(c.Path())}}, f.Cache, hclog.NewNullLogger())
+	if err := c.SaveDerived("selection-"+strings.Repeat("a", 32), nil); err != nil {
+		t.Fatal(err)
+	}
+	c.Close()
+
+	const short, long = "0123456789abcdef", "0123456789abcdef0123456789abcdef"
+	var foreign []string
+	for _, folder := range []string{"catalogs", "unpacked"} {
+		for _, name := range []string{short, long, short + ".wav", long + ".tar.gz", long + ".v2.wav", short + ".lock", "a.1.b.name", "a.2.b.name"} {
+			foreign = append(foreign, filepath.Join(f.Cache, folder, name))
+			if err := os.WriteFile(foreign[len(foreign)-1], []byte("mine"), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	cache, err := index.ReadCache(f.Cache)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := cache.Prune(time.Now().Add(time.Hour)); err != nil {
+		t.Fatal(err)
+	}
+	left, _ := filepath.Glob(filepath.Join(f.Cache, "*", "*"))
+	slices.Sort(foreign)
+	if !slices.Equal(left, foreign) {
+		t.Errorf("left are %q, want %q", left, foreign)
+	}
+}
+
+func TestPruningSparesAJobThatStartedAfterTheCacheWasRead(t *testing.T) {
+	f := jobtest.NewFolder(t)
+	writeArchive(t, f, "a.tar.gz", 100)
+	mustIndex(t, f, index.Options{}, "a.tar.gz").Close()
+	cache, err := index.ReadCache(f.Cache)
+	if err != nil {
+		t.Fatal(err)
+	}
+	running := mustIndex(t, f, index.Options{}, "a.tar.gz")
+	if freed, err := cache.Prune(time.Now().Add(time.Hour)); freed != 0 || err != nil {
+		t.Errorf("it freed %d bytes: %v", freed, err)
+	}
+	requireCopies(t, f, copyOf(running))
+}
+
+func TestTidyingSparesWhatIsClaimedWhileItReadsTheClaims(t *testing.T) {
+	f := jobtest.NewFolder(t)
+	writeArchive(t, f, "a.tar.gz", 100)
+	old := mustIndex(t, f, index.Options{}, "a.tar.gz")
+	uses, oldCopy := old.Uses, copyOf(old)
+	time.Sleep(20 * time.Millisecond) // Files' times come from a coarse clock.
+	writeArchive(t, f, "a.tar.gz", 200)
+	latest := mustIndex(t, f, index.Options{}, "a.tar.gz")
+	old.Close()
+
+	// A claim that is a pipe stops the reader of claims after it has listed them.
+	pipe := filepath.Join(f.Cache, "in-use", "claim-pipe")
+	if err := syscall.Mkfifo(pipe, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	tidied := make(chan error, 1)
+	go func() {
+		_, err := index.ReadCache(f.Cache)
+		tidied <- err
+	}()
+	writer, err := os.OpenFile(pipe, os.O_WRONLY, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	claim := cachedir.NewClaim(f.Cache, "catalog")
+	defer claim.Release()
+	claim.Add(uses...)
+	moved := filepath.Join(f.Cache, "pipe")
+	if err := errors.Join(os.Rename(pipe, moved), writer.Close()); err != nil {
+		t.Fatal(err)
+	}
+	// A reader that was only about to open the pipe needs another writer.
+	for ; len(tidied) == 0; time.Sleep(time.Millisecond) {
+		if writer, err := os.OpenFile(moved, os.O_RDWR, 0); err == nil {
+			writer.Close()
+		}
+	}
+	if err := <-tidied; err != nil {
+		t.Fatal(err)
+	}
+	requireCopies(t, f, oldCopy, copyOf(latest))
+}
+
+func TestAJobThatOpensDuringARemovalMakesItsFilesAgain(t *testing.T) {
+	f := jobtest.NewFolder(t)
+	writeArchive(t, f, "a.tar.gz", 100)
+	c := mustIndex(t, f, index.Options{}, "a.tar.gz")
+	plain := copyOf(c)
+	c.Close()
+	removal, err := cachedir.BeginRemoval(f.Cache)
+	if err != nil {
+		t.Fatal(err)
+	}
+	removed := make(chan error)
+	go func() {
+		var claimed map[string]bool
+		for ; len(claimed) == 0 && t.Context().Err() == nil; time.Sleep(time.Millisecond) {
+			claimed, _ = cachedir.Claimed(f.Cache, time.Now())
+		}
+		time.Sleep(100 * time.Millisecond) // A job that did not wait would find its copy meanwhile.
+		err := os.Remove(plain)
+		removal.End()
+		removed <- err
+	}()
+	running := mustIndex(t, f, index.Options{}, "a.tar.gz")
+	if err := <-removed; err != nil {
+		t.Fatal(err)
+	}
+	requireCopies(t, f, copyOf(running))
 }
 
 // NFS frees a file when another host takes its last name away.

@@ -113,6 +113,11 @@ func (m *computer) open(ctx context.Context, inputsDigest string, seed int64) (*
 	if m.drew.Load() {
 		return catalog.Open(seededPath)
 	}
+	return openForAnySeed(seededPath, path)
+}
+
+// openForAnySeed opens columns that were made without a draw, after giving them the name that holds no seed.
+func openForAnySeed(seededPath, path string) (*catalog.Catalog, error) {
 	// Where locks do not reach other hosts, one of them may have renamed the same file first.
 	if err := os.Rename(seededPath, path); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, err

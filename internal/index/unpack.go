@@ -108,11 +108,14 @@ func unpackInto(folder, archive string, p manifest.Piece, content func() (io.Rea
 	return path, partial.Commit(path)
 }
 
-// removeSuperseded removes the pointers of each version of an archive that is neither the latest nor claimed, and the copies that only they name.
-func removeSuperseded(folder string, names []string, claimed map[string]bool) {
+// An oldPointer is one that can go. copy is the file that goes with it, or is empty if that is gone or still wanted.
+type oldPointer struct{ pointer, copy string }
+
+// superseded returns the pointers of each version of an archive that is neither the latest nor claimed.
+func superseded(folder string, names []string, claimed map[string]bool) (old []oldPointer) {
 	archives := map[string]map[string][]string{}
 	for _, name := range names {
-		if parts := strings.Split(name, "."); len(parts) == 4 && strings.HasSuffix(name, pointerSuffix) {
+		if parts := strings.Split(name, "."); strings.HasSuffix(name, pointerSuffix) {
 			archive, version := parts[0], parts[0]+"."+parts[1]
 			if archives[archive] == nil {
 				archives[archive] = map[string][]string{}
@@ -122,13 +125,14 @@ func removeSuperseded(folder string, names []string, claimed map[string]bool) {
 	}
 	for archive, versions := range archives {
 		if len(versions) > 1 && !claimed[archive] {
-			removeOldVersions(versions, claimed)
+			old = append(old, oldVersions(versions, claimed)...)
 		}
 	}
+	return old
 }
 
-// removeOldVersions takes the pointers of one archive, by version.
-func removeOldVersions(versions map[string][]string, claimed map[string]bool) {
+// oldVersions takes the pointers of one archive, by version.
+func oldVersions(versions map[string][]string, claimed map[string]bool) (old []oldPointer) {
 	var latest string
 	var latestAt time.Time
 	for version, pointers := range versions {
@@ -136,11 +140,11 @@ func removeOldVersions(versions map[string][]string, claimed map[string]bool) {
 			latest, latestAt = version, written
 		}
 	}
-	var superseded []string
+	var unwanted []string
 	wanted := map[string]bool{}
 	for version, pointers := range versions {
 		if version != latest && !claimed[version] {
-			superseded = append(superseded, pointers...)
+			unwanted = append(unwanted, pointers...)
 			continue
 		}
 		for _, pointer := range pointers {
@@ -148,9 +152,12 @@ func removeOldVersions(versions map[string][]string, claimed map[string]bool) {
 			wanted[path] = true
 		}
 	}
-	for _, pointer := range superseded {
-		if path, found := copyNamedBy(pointer); !found || wanted[path] || os.Remove(path) == nil {
-			os.Remove(pointer)
+	for _, pointer := range unwanted {
+		path, found := copyNamedBy(pointer)
+		if !found || wanted[path] {
+			path = ""
 		}
+		old = append(old, oldPointer{pointer, path})
 	}
+	return old
 }

@@ -2,7 +2,7 @@
 //
 // [Resolve] names the cache, [MakeFolder] makes a folder in it, and [OpenFile]
 // and [CreatePartial] make files in such a folder. A [Claim] says which files a
-// process uses. Hosts may share the cache on a file system whose locks reach only
+// process uses, and a [Removal] spares those. Hosts may share the cache on a file system whose locks reach only
 // one host, or that has none, so nothing here needs a lock to be right.
 //
 // The cache holds transcripts, audio and signed URLs, so it is its owner's alone. To share

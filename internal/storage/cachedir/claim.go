@@ -59,7 +59,7 @@ func (c *Claim) renew() {
 // Touch sets a file's times to now, if it can. Unlike [os.Chtimes], it also works on another user's file.
 func Touch(path string) { _ = unix.Utimes(path, nil) }
 
-// Add claims more names. It is safe for concurrent use.
+// Add claims more names. Their files stay from when it returns, so look for them only then. It is safe for concurrent use.
 func (c *Claim) Add(names ...string) {
 	if c == nil || len(names) == 0 {
 		return
@@ -67,6 +67,7 @@ func (c *Claim) Add(names ...string) {
 	// A full disk must not stop a job whose catalog is there. Sync shows the names to other hosts.
 	_, _ = c.file.WriteString(strings.Join(names, "\n") + "\n")
 	_ = c.file.Sync()
+	awaitRemovals(filepath.Dir(c.file.Name()))
 }
 
 // Pin gives one file a second name that lasts as long as the claim, and returns the name to open it by.
@@ -93,7 +94,8 @@ func removeClaim(path string) {
 	os.Remove(path)
 }
 
-// Claimed returns the names that running processes have claimed, and removes the claims of those that have ended.
+// Claimed returns the names that running processes have claimed, and removes the claims and removals of those that have ended.
+// Its answer is out of date at once, so only a [Removal] may remove files by it.
 func Claimed(cache string, now time.Time) (map[string]bool, error) {
 	entries, err := os.ReadDir(filepath.Join(cache, claimsFolder))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -102,7 +104,8 @@ func Claimed(cache string, now time.Time) (map[string]bool, error) {
 	claimed := map[string]bool{}
 	for _, entry := range entries {
 		path := filepath.Join(cache, claimsFolder, entry.Name())
-		if !strings.HasPrefix(entry.Name(), claimPrefix) || strings.HasSuffix(path, pinSuffix) {
+		isOwned := strings.HasPrefix(entry.Name(), claimPrefix) || strings.HasPrefix(entry.Name(), removalPrefix)
+		if !isOwned || strings.HasSuffix(path, pinSuffix) {
 			continue
 		}
 		if isAbandoned(path, now) {
