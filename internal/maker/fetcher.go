@@ -2,6 +2,7 @@ package maker
 
 import (
 	"context"
+	"iter"
 	"math/rand/v2"
 	"slices"
 
@@ -28,6 +29,7 @@ const (
 // requests are in flight and no CPU waits for a server. It is safe for concurrent use.
 type fetcher struct {
 	store      *storage.Store
+	ahead      *readAhead
 	cpus       *CPUs
 	recordings *recordingCache
 	// columns counts the values that come from a row's own columns.
@@ -42,7 +44,9 @@ type fetcher struct {
 
 // newFetcher keeps blocks in the disk cache only under a window of shards. In a global shuffle they would not be read again.
 func newFetcher(store *storage.Store, cpus *CPUs, recordings *recordingCache, p *order.Program) *fetcher {
-	f := &fetcher{store: store, cpus: cpus, recordings: recordings, columns: len(p.Columns), memory: semaphore.NewWeighted(fetchBytesPerCPU * int64(cpus.count()))}
+	bytes := fetchBytesPerCPU * int64(cpus.count())
+	f := &fetcher{store: store, cpus: cpus, recordings: recordings, columns: len(p.Columns), memory: semaphore.NewWeighted(bytes)}
+	f.ahead = newReadAhead(store, f.memory, bytes/2)
 	if p.Job.Batch.ShardWindow > 0 {
 		f.cacheID = rand.Uint64() | 1
 	}
@@ -83,25 +87,52 @@ func (f *fetcher) fetch(ctx context.Context, row *Row, check *fileCheck, slot *c
 	}
 	f.cpus.idle.change(0, 1)
 	defer f.cpus.idle.change(0, -1)
-	for k := range row.Reads {
-		read, source := &row.Reads[k], &row.Reads[k].Source
-		if !f.isRemote(*read) || f.recordings.serves(row, read) {
-			continue
-		}
-		// The request starts at a tar member's header, which is checked along with its content.
-		size, _ := FirstRead(source)
-		want := storage.Want{Path: source.Path, Offset: source.CheckedFrom(), Size: source.Offset - source.CheckedFrom() + size, Version: source.Modified, Wait: slot.readWithoutCPU}
-		// Recordings and partners are drawn from anywhere, so their blocks would only push the shards' out of the disk cache.
-		if isOwn := read.Value != order.Absent && read.Value < f.columns; isOwn && f.cacheID != 0 {
-			// Feeds of one job may read different versions of a file, and each needs blocks of its own. The shift keeps the result odd, and so not 0.
-			want.Share = f.cacheID ^ uint64(source.Modified+source.FileSize)<<1
-		}
+	for k, want := range f.wants(row) {
+		want.Wait = slot.readWithoutCPU
 		var err error
-		if files[k], err = f.store.Fetch(ctx, want); err != nil {
-			return files, check.classify(source.Path, err)
+		if files[k], err = f.ahead.fetch(ctx, want); err != nil {
+			return files, check.classify(want.Path, err)
 		}
 	}
 	return files, nil
+}
+
+// fetchAhead starts the requests of rows that are still to come. It drops what they have not taken when ctx ends.
+func (f *fetcher) fetchAhead(ctx context.Context, rows []Row) {
+	var wants []storage.Want
+	for i := range rows {
+		// What a declared row needs is known only from its files' headers.
+		if row := &rows[i]; !row.Zeros && !row.declared() {
+			for _, want := range f.wants(row) {
+				wants = append(wants, want)
+			}
+		}
+	}
+	f.ahead.add(ctx, wants)
+}
+
+// wants goes through the first requests of a row, each with the index of its read.
+func (f *fetcher) wants(row *Row) iter.Seq2[int, storage.Want] {
+	return func(yield func(int, storage.Want) bool) {
+		for k := range row.Reads {
+			if read := &row.Reads[k]; f.isRemote(*read) && !f.recordings.serves(row, read) && !yield(k, f.want(read)) {
+				return
+			}
+		}
+	}
+}
+
+func (f *fetcher) want(read *order.Read) storage.Want {
+	source := &read.Source
+	// The request starts at a tar member's header, which is checked along with its content.
+	size, _ := FirstRead(source)
+	want := storage.Want{Path: source.Path, Offset: source.CheckedFrom(), Size: source.Offset - source.CheckedFrom() + size, Version: source.Modified}
+	// Recordings and partners are drawn from anywhere, so their blocks would only push the shards' out of the disk cache.
+	if isOwn := read.Value != order.Absent && read.Value < f.columns; isOwn && f.cacheID != 0 {
+		// Feeds of one job may read different versions of a file, and each needs blocks of its own. The shift keeps the result odd, and so not 0.
+		want.Share = f.cacheID ^ uint64(source.Modified+source.FileSize)<<1
+	}
+	return want
 }
 
 // FirstRead returns how many bytes to ask for at a source's offset, and whether that is all of it.

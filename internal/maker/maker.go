@@ -85,6 +85,14 @@ func (m *Maker) MakeOverlapping(ctx context.Context, o order.Order, memory recyc
 	return b.make(ctx, memory)
 }
 
+// ReadAhead starts to request the remote files of an order that will be made later, and returns at once. Orders get memory
+// for that in turn. What has not been used when ctx ends is dropped. A fault is left for the making of the batch to meet.
+func (m *Maker) ReadAhead(ctx context.Context, o order.Order) {
+	if b, err := m.begin(o, nil); err == nil {
+		b.fetcher.fetchAhead(ctx, b.rows)
+	}
+}
+
 // begin predicts an order's rows.
 func (m *Maker) begin(o order.Order, onWait func()) (*batchMaker, error) {
 	compiled, err := m.compiledFor(o.Columns)

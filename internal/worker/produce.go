@@ -122,12 +122,23 @@ func (w *worker) makeOverlapped(t task) {
 	select {
 	case <-making.Done():
 	case <-waiting:
+		w.readAhead(t)
 		room := w.Memory / 2
 		size := int64(min(max(t.ExpectedSize, room/maxOverlapped), room))
 		err := w.overlapped.Acquire(making, size)
 		if err == nil {
 			context.AfterFunc(making, func() { w.overlapped.Release(size) })
 		}
+	}
+}
+
+// readAhead starts the requests of the steps behind a task that waits for storage.
+func (w *worker) readAhead(t task) {
+	w.mu.Lock()
+	steps := t.TakeUpcoming()
+	w.mu.Unlock()
+	for _, step := range steps {
+		t.maker.ReadAhead(step.Context, *step.Order)
 	}
 }
 

@@ -79,6 +79,14 @@ func (w Want) First() Position {
 	return w.Upcoming.Position
 }
 
+// Backlog returns how many payloads the receiver hands over before Upcoming, at least, and whether it lacks the first of them.
+func (w Want) Backlog() (payloads int, lacksFirst bool) {
+	if len(w.requests) == 0 {
+		return 0, false
+	}
+	return w.requests[len(w.requests)-1].ahead + 1, w.requests[0].ahead == 0
+}
+
 // A request is what a want says about one payload.
 type request struct {
 	Position

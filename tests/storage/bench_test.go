@@ -2,6 +2,7 @@ package storage_test
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -35,15 +36,47 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		panic(err)
 	}
-	var proxy http.Handler = storagetest.ProxyTo(target)
 	if filepath.IsAbs(target) {
-		proxy = http.StripPrefix("/"+storagetest.Bucket, http.FileServer(http.Dir(target)))
+		panic(serveSlowly(listener, target))
 	}
+	for {
+		client, err := listener.Accept()
+		if err != nil {
+			panic(err)
+		}
+		go relaySlowly(client, target)
+	}
+}
+
+func serveSlowly(listener net.Listener, folder string) error {
+	files := http.StripPrefix("/"+storagetest.Bucket, http.FileServer(http.Dir(folder)))
 	server := http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(addedLatency)
-		proxy.ServeHTTP(w, r)
+		files.ServeHTTP(w, r)
 	})}
-	panic(server.Serve(listener))
+	return server.Serve(listener)
+}
+
+// relaySlowly delays what a client sends. It parses no HTTP, since a proxy that does takes half as much CPU as the store behind it.
+func relaySlowly(client net.Conn, target string) {
+	defer client.Close()
+	server, err := net.Dial("tcp", target)
+	if err != nil {
+		panic(err)
+	}
+	go func() {
+		defer server.Close()
+		request := make([]byte, 16<<10)
+		for {
+			n, err := client.Read(request)
+			if err != nil {
+				return
+			}
+			time.Sleep(addedLatency)
+			_, _ = server.Write(request[:n]) // If that fails, so does the copy below.
+		}
+	}()
+	_, _ = io.Copy(client, server) // The client sees any fault as a lost connection.
 }
 
 func startSlowProxy(b *testing.B, endpoint string) string {
@@ -106,21 +139,47 @@ func (t *tally) pull(b *testing.B, f *jobtest.Folder, run *jobtest.Run) {
 	t.wall, t.cpu, t.requests = t.wall+after.wall-before.wall, t.cpu+after.cpu-before.cpu, t.requests+after.requests-before.requests
 }
 
-// BenchmarkWorker turns FLAC shards into filterbanks, from local files and from
-// a slow S3 in turns. Give it fewer cores than the machine has: the servers need some.
-// A plain file server needs little, and so shows what the latency alone costs.
+// BenchmarkWorker turns FLAC shards into filterbanks, from local files and from a slow S3 in turns.
+//
+// A real store runs on other machines. So under "apart" the servers get only the cores that GOMAXPROCS
+// leaves over. Under "shared" all processes run anywhere, and the servers take time from the worker.
 func BenchmarkWorker(b *testing.B) {
 	f := jobtest.NewFolder(b)
 	writeShards(b, f, 16, 128, "flac", flacClips(7*rate, 12*rate, 13*rate, 14*rate, 15*rate)...)
-	b.Run("files", func(b *testing.B) { compareWithLocal(b, f, f.Path, "s3://"+storagetest.Bucket) })
-	b.Run("seaweedfs", func(b *testing.B) {
-		server := storagetest.StartS3(b)
-		compareWithLocal(b, f, server.Endpoint, server.Upload(f.Path, "bench"))
-	})
+	for _, store := range []string{"files", "seaweedfs"} {
+		start := func(b *testing.B) (root string) {
+			target, root := f.Path, "s3://"+storagetest.Bucket
+			if store == "seaweedfs" {
+				server := storagetest.StartS3(b)
+				target, root = server.Endpoint, server.Upload(f.Path, "bench")
+			}
+			storagetest.UseEndpoint(b, startSlowProxy(b, target))
+			return root
+		}
+		b.Run(store+"/apart", func(b *testing.B) {
+			own, all := runtime.GOMAXPROCS(0), runtime.NumCPU()
+			if _, err := exec.LookPath("taskset"); err != nil || own >= all {
+				b.Skip("it needs taskset, and a GOMAXPROCS below the number of cores")
+			}
+			defer useCores(b, 0, all)
+			useCores(b, own, all)
+			root := start(b)
+			useCores(b, 0, own)
+			compareWithLocal(b, f, root)
+		})
+		b.Run(store+"/shared", func(b *testing.B) { compareWithLocal(b, f, start(b)) })
+	}
 }
 
-func compareWithLocal(b *testing.B, f *jobtest.Folder, target, root string) {
-	storagetest.UseEndpoint(b, startSlowProxy(b, target))
+// useCores binds this process, and those that it starts from now on, to the cores from first up to end.
+func useCores(b *testing.B, first, end int) {
+	command := exec.Command("taskset", "--all-tasks", "--cpu-list", "--pid", fmt.Sprintf("%d-%d", first, end-1), fmt.Sprint(os.Getpid()))
+	if output, err := command.CombinedOutput(); err != nil {
+		b.Fatalf("%v: %v: %s", command, err, output)
+	}
+}
+
+func compareWithLocal(b *testing.B, f *jobtest.Folder, root string) {
 	const job = "data: shards.list\nstages: [speed: {factors: [0.9, 1, 1.1]}, fbank: {bins: 80, dither: 1}, spec_aug]\nbatch: {size: 32%s}"
 	names := []string{"local", "s3", "s3-window"}
 	runs := []*jobtest.Run{

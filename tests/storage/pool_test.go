@@ -1,6 +1,8 @@
 package storage_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -154,5 +156,40 @@ func TestStalledReadsHoldUpNoOtherBatch(t *testing.T) {
 	release()
 	if !jobtest.Same(append(got, take(t, feed, steps-1)...), want) {
 		t.Error("the batches differ")
+	}
+}
+
+func TestFilesAreRequestedBeforeTheirBatchIsWanted(t *testing.T) {
+	const steps = 12
+	f := jobtest.NewFolder(t)
+	var lines []string
+	for i := range steps {
+		f.WriteSpeech(fmt.Sprintf("u%02d.wav", i), rate, 1000+i)
+		lines = append(lines, fmt.Sprintf(`{"key": "u%d", "wav": "u%02[1]d.wav"}`, i))
+	}
+	f.WriteLines("data.list", lines...)
+	server, job := storagetest.ServeFolder(t, f.Path), "data: data.list\nmode: test\nbatch: {size: 1}"
+	want, run := f.Open(job).Batches(0), f.Open(under(server.URL, job))
+
+	// A feed wants four steps until it has seen a batch, and the server answers nothing until it is asked for a fifth.
+	var reads atomic.Int64
+	fifth, sawFifth := context.WithTimeout(t.Context(), time.Minute)
+	defer sawFifth()
+	server.Inject(func(w http.ResponseWriter, r *http.Request, serve http.Handler) {
+		if r.Header.Get("Range") != "bytes=0-0" {
+			reads.Add(1)
+			if r.URL.Path == "/u04.wav" {
+				sawFifth()
+			}
+			<-fifth.Done()
+		}
+		serve.ServeHTTP(w, r)
+	})
+	feed, _ := openFeed(t, f, run)
+	if !jobtest.Same(take(t, feed, steps), want) {
+		t.Error("the batches differ")
+	}
+	if !errors.Is(fifth.Err(), context.Canceled) {
+		t.Errorf("the fifth file was not among the first requests, of %d in all", reads.Load())
 	}
 }

@@ -187,7 +187,12 @@ func (s *S3) Upload(folder, prefix string) string {
 		if err != nil {
 			return err
 		}
-		return s.put("/"+prefix+"/"+name, content)
+		// The first large file waits for weed to make its volumes, which it sometimes gives up on.
+		for start := time.Now(); ; time.Sleep(100 * time.Millisecond) {
+			if err := s.put("/"+prefix+"/"+name, content); err == nil || time.Since(start) > startLimit {
+				return err
+			}
+		}
 	})
 	if err != nil {
 		s.t.Fatal(err)

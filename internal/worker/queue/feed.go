@@ -17,6 +17,8 @@ const (
 	maxOrderBytes = 4 << 20
 	// maxUnsent is the number of a feed's batches that may wait to be sent before its later steps wait too.
 	maxUnsent = 2
+	// maxStepsAhead bounds how far before its trainer a feed's files are read ahead. A feed of small batches wants more steps than that anyway.
+	maxStepsAhead = 24
 )
 
 // A feed is what a worker knows of one rank.
@@ -56,6 +58,8 @@ type heldOrder struct {
 	order    *order.Order
 	err      error
 	failures int
+	// forget is nil until the step has been given out as [Upcoming], and then ends its context.
+	forget context.CancelFunc
 }
 
 func newFeed(g *Group, want transport.Want) *feed {
@@ -125,11 +129,38 @@ func (f *feed) unordered(steps int) iter.Seq[transport.Position] {
 	}
 }
 
+// takeUpcoming returns the steps behind those that the feed wants, each only once, if its trainer waits.
+func (f *feed) takeUpcoming() (steps []Upcoming) {
+	want := f.outbox.Want()
+	wanted, isWaiting := want.Backlog()
+	if !isWaiting {
+		return nil
+	}
+	first, _ := f.findOrder(want.Upcoming.Position)
+	for i := first; i < len(f.orders); i++ {
+		held := &f.orders[i]
+		if held.pos.Epoch != want.Upcoming.Epoch || held.pos.Step-want.Upcoming.Step >= min(want.Upcoming.Count, maxStepsAhead-wanted) {
+			break
+		}
+		if held.forget == nil && held.order != nil && f.isMine(held.pos) {
+			step := Upcoming{Order: held.order}
+			step.Context, held.forget = context.WithCancel(f.ctx)
+			steps = append(steps, step)
+		}
+	}
+	return steps
+}
+
 // update must follow each change to a feed. It brings the queue's and the group's lists in line.
 func (f *feed) update() {
 	g, held := f.group, f.outbox.Held()
 	g.queue.held, f.held = g.queue.held+held-f.held, held
 	passed, _ := f.findOrder(f.outbox.Want().First())
+	for _, held := range f.orders[:passed] {
+		if held.forget != nil {
+			held.forget()
+		}
+	}
 	f.orders = slices.Delete(f.orders, 0, passed)
 
 	for _, t := range g.queue.alone {

@@ -192,6 +192,22 @@ func (q *Queue) Claim(now time.Time) *Task {
 	return t
 }
 
+// An Upcoming is a step of this worker's that its feed will want soon.
+type Upcoming struct {
+	Order *order.Order
+	// Context ends once the feed has the step's batch, from any worker, or has ended.
+	Context context.Context
+}
+
+// TakeUpcoming returns the steps of the task's feed whose files are worth reading ahead, each only once. There are
+// some only while its trainer waits and its run has no other step to claim, so that the cores are about to run dry.
+func (t *Task) TakeUpcoming() []Upcoming {
+	if len(t.Group.run.ready) > 0 {
+		return nil
+	}
+	return t.feed.takeUpcoming()
+}
+
 // NoteRead tells a task that is made alone how long the oldest read in flight has taken, or 0 if there is none.
 // It reports whether other steps may be claimed beside it, which holds until the next call.
 func (t *Task) NoteRead(age time.Duration) (admitsOthers bool) {
