@@ -61,9 +61,9 @@ func checkBytesOf(cutter *orderCutter, in *cursor, planned plan.Batch, rows int)
 			plural.Count(rows, "example"), size/(1<<20), batch.MaxBytes>>20)
 	}
 	longest := slices.MaxFunc(planned.Items, func(a, b uint32) int { return cmp.Compare(measured.frames[a], measured.frames[b]) })
-	return fmt.Errorf("%s: a batch of %s padded to it takes %.0f MiB, over the limit of %d MiB: "+
-		"make batches smaller, as with batch.max_seconds, or set filter.max_seconds to leave it out",
-		measured.catalog.Describe(measured.rows[longest]), plural.Count(rows, "row"), size/(1<<20), batch.MaxBytes>>20)
+	return fmt.Errorf("%s: a batch of %s padded to it takes %.0f MiB, over the limit of %d MiB: %s",
+		measured.catalog.Describe(measured.rows[longest]), plural.Count(rows, "row"), size/(1<<20), batch.MaxBytes>>20,
+		cmp.Or(measured.Job.Mends().LargeBatch, "make batches smaller, as with batch.max_seconds, or set filter.max_seconds to leave it out"))
 }
 
 // tensorBytes returns what a tensor takes in a payload.

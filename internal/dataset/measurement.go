@@ -229,6 +229,7 @@ func (m *measurement) explainOversize(e *plan.OversizeError) string {
 		}
 	}
 	length := uint64(m.items.Lengths[e.Item])
+	mend := func(native string) string { return cmp.Or(m.Job.Mends().LongRow, native) }
 	has := "it is " + amount(length) + " long after the stages"
 	switch {
 	case batch.Pack != nil:
@@ -237,19 +238,19 @@ func (m *measurement) explainOversize(e *plan.OversizeError) string {
 		if m.items.Labels != nil {
 			has += fmt.Sprintf(" and has %d tokens", m.items.Labels[e.Item])
 		}
-		return fmt.Sprintf("%s, and none of batch.buckets holds that: add one, or set filter.max_%s and max_tokens to leave it out", has, unit)
+		return fmt.Sprintf("%s, and none of batch.buckets holds that: %s", has, mend("add one, or set filter.max_"+unit+" and max_tokens to leave it out"))
 	case e.Budget == plan.BudgetPadded && batch.MaxPadded == 0:
 		if e.Needs != length {
 			has += ", which counts as " + amount(e.Needs) + " under batch.quadratic_" + unit
 		}
-		return fmt.Sprintf("%s, but a batch holds %s: raise batch.max_%s, or set filter.max_%[3]s to leave it out", has, amount(e.Limit), unit)
+		return fmt.Sprintf("%s, but a batch holds %s: %s", has, amount(e.Limit), mend("raise batch.max_"+unit+", or set filter.max_"+unit+" to leave it out"))
 	case e.Budget == plan.BudgetPadded && batch.LengthScale > 0:
-		return fmt.Sprintf("its %s alone is %.6g, but a batch holds %.6g: raise that limit, or leave the utterance out",
-			batch.Length, float64(e.Needs)/batch.LengthScale, float64(e.Limit)/batch.LengthScale)
+		return fmt.Sprintf("its %s alone is %.6g, but a batch holds %.6g: %s",
+			batch.Length, float64(e.Needs)/batch.LengthScale, float64(e.Limit)/batch.LengthScale, mend("raise that limit, or leave the utterance out"))
 	case e.Budget == plan.BudgetPaddedLabels && batch.MaxTokens > 0:
-		return fmt.Sprintf("it has %d tokens, but a batch holds %d: raise batch.max_tokens, or set filter.max_tokens to leave it out", e.Needs, e.Limit)
+		return fmt.Sprintf("it has %d tokens, but a batch holds %d: %s", e.Needs, e.Limit, mend("raise batch.max_tokens, or set filter.max_tokens to leave it out"))
 	default:
-		return fmt.Sprintf("its %s alone is %d, but a batch holds %d: raise that limit, or leave the utterance out", e.Budget, e.Needs, e.Limit)
+		return fmt.Sprintf("its %s alone is %d, but a batch holds %d: %s", e.Budget, e.Needs, e.Limit, mend("raise that limit, or leave the utterance out"))
 	}
 }
 

@@ -144,8 +144,9 @@ func (c *shapeCheck) addWitness(value int, added witness) error {
 	case !c.Collator.Uses(value):
 		return nil
 	case added.rate != first.rate && name == job.AudioValue:
-		return fmt.Errorf("%s is at %d Hz, but %s (utterance %q) is at %d Hz: add the stage resample: {rate: %[5]d}",
-			c.fileOf(added.row), added.rate, c.fileOf(first.row), c.catalog.Key(first.row), first.rate)
+		return fmt.Errorf("%s is at %d Hz, but %s (utterance %q) is at %d Hz: %s",
+			c.fileOf(added.row), added.rate, c.fileOf(first.row), c.catalog.Key(first.row), first.rate,
+			cmp.Or(c.Job.Mends().MixedRates, fmt.Sprintf("add the stage resample: {rate: %d}", first.rate)))
 	case added.rate != first.rate:
 		return fmt.Errorf("its %s is at %d Hz, but that of utterance %q is at %d Hz: add the stage resample: {rate: %[4]d, value: %[1]s}",
 			name, added.rate, c.catalog.Key(first.row), first.rate)

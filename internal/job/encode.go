@@ -48,11 +48,12 @@ type bundle struct {
 	Version   int               `json:"version"`
 	Job       string            `json:"job"`
 	SideFiles map[string][]byte `json:"side_files"`
+	Mends     Mends             `json:"mends,omitzero"`
 }
 
 // Encode returns a checked job with its side files, for another process to [Decode].
 func (j *Job) Encode() []byte {
-	encoded, err := json.Marshal(bundle{Version: Version, Job: string(j.YAML()), SideFiles: j.sideFiles})
+	encoded, err := json.Marshal(bundle{Version: Version, Job: string(j.YAML()), SideFiles: j.sideFiles, Mends: j.mends})
 	if err != nil {
 		panic(err) // Strings and bytes always encode.
 	}
@@ -77,6 +78,7 @@ func Decode(encoded []byte) (*Job, error) {
 	if err := document.Decode(j); err != nil {
 		return nil, err
 	}
+	j.mends = b.Mends
 	byPath := make(map[string][]byte, len(b.SideFiles))
 	for name, data := range b.SideFiles {
 		byPath[pathname.Resolve(j.Root, name)] = data

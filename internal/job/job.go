@@ -97,6 +97,7 @@ type Job struct {
 	computations []Computation
 	// forStats marks a job that [Job.ReduceForStats] has taken out of training.
 	forStats bool
+	mends    Mends
 }
 
 // Training reports whether the job shuffles and augments.

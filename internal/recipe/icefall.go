@@ -78,7 +78,9 @@ func (c *icefall) translate(j *job.Job, _ readFile) error {
 		j.Batch = job.Batch{MaxSeconds: c.MaxDuration}
 	}
 	j.Batch.SortRows, j.Batch.Sort = job.FeaturesValue, plan.SortDescending
+	j.SetMends(job.Mends{LongRow: "raise max_duration, or remove it from the data", LargeBatch: "lower max_duration"})
 	if j.Training() {
+		j.SetMends(job.Mends{LongRow: "raise max_duration, or lower max_utt_duration to leave it out"})
 		c.train(j)
 	} else if c.OnTheFly {
 		addStage(j, "fbank", options{"preset": "lhotse"})

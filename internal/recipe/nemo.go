@@ -59,6 +59,10 @@ func (r *nemoASR) translate(j *job.Job, read readFile) error {
 	t.setData()
 	t.setFilter()
 	t.setBatch()
+	j.SetMends(job.Mends{
+		LongRow:    "raise batch_duration, or set max_duration to leave it out",
+		LargeBatch: "lower batch_size, batch_duration or bucket_batch_size, or set max_duration to leave it out",
+	})
 	return r.top.Err()
 }
 
@@ -81,16 +85,6 @@ func refuseNemoKeys(keys *omegaconf.Node) {
 		}
 		if value := keys.Get(key); !value.IsEmpty() && !isFalse(value) {
 			value.Failf("%s is not supported: remove it, or set it to null in a further item of the job's config", key)
-		}
-	}
-}
-
-// refuseSectionKeys looks at an entry for the keys that would change its rows, but apply only to a whole section.
-func refuseSectionKeys(entry *omegaconf.Node) {
-	for _, key := range []string{"channel_selector", "prompt_format"} {
-		// Here 0 is a channel, and not a way to write false.
-		if value := entry.Get(key); !value.IsEmpty() && (!isFalse(value) || value.Text() == "0") {
-			value.Failf("%s is not supported in an entry: set it in the section, for all entries", key)
 		}
 	}
 }

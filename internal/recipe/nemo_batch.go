@@ -78,6 +78,9 @@ func (t *nemoTranslation) setBuckets() {
 		switch bounds := bin.Items(); len(bounds) {
 		case 2:
 			bounds[1].Decode(&bucket.MaxTokens)
+			if t.Text == nil {
+				bin.Failf("it bounds tokens, but the model has no tokenizer: set tokenizer, or give each bin only its seconds")
+			}
 			if valueOf(t.section, "bucketing_2d_strict_mode", true) {
 				t.Batch.BucketRule = plan.BucketStrict
 			}

@@ -38,7 +38,7 @@ type nemoSources struct {
 	*nemoTranslation
 	// weighs is false in evaluation, which gives each row once.
 	weighs bool
-	// temperatures has one for each level of input_cfg, or a single one for all.
+	// temperatures has one for each level of input_cfg. The last also holds for all deeper levels.
 	temperatures []float64
 	// fields has what each entry that has been made inherits, in their order.
 	fields []nemoFields
@@ -70,7 +70,7 @@ func (s *nemoSources) under(keys *omegaconf.Node, kind string, fields nemoFields
 		case source.key == nemoGroupKey:
 			return s.listed(value, fields, level)
 		case source.format == "nemo":
-			return s.withTars(s.paths(value, source.format, fields), keys.Get("tarred_audio_filepaths"))
+			return s.withTars(s.paths(value, source.format, fields), keys.Get(nemoTarsKey))
 		default:
 			return s.paths(value, source.format, fields)
 		}
@@ -103,15 +103,17 @@ func (s *nemoSources) listed(list *omegaconf.Node, fields nemoFields, level int)
 		if weights[i] != nil && *weights[i] == 0 {
 			continue
 		}
-		refuseNemoKeys(item)
-		refuseSectionKeys(item)
 		kind := item.Get("type").Text()
+		s.checkEntry(item, kind)
 		if kind == "" {
 			item.Failf("the key type is missing: use nemo, nemo_tarred, lhotse, lhotse_shar or group")
 		}
 		tags := valueOf(item, "tags", options{})
 		maps.DeleteFunc(tags, func(_ string, value any) bool { return value == nil })
+		outer := s.temperatures
+		s.temperatures = s.temperaturesUnder(item, level+1)
 		entries = append(entries, weighed(s.under(item, kind, fields.amendedBy(item), level+1).WithConstants(tags), weights[i])...)
+		s.temperatures = outer
 	}
 	if entries == nil {
 		list.Failf("it lists no entry with a weight above 0")
@@ -248,9 +250,9 @@ func (s *nemoSources) ofSection(fields nemoFields) job.Entries {
 	if !s.weighs {
 		return s.under(s.section, "", fields, 0)
 	}
-	temperatures := s.section.Get("reweight_temperature")
+	temperatures := s.section.Get(nemoTemperatureKey)
 	if !temperatures.IsEmpty() {
-		s.temperatures = valueOf(s.section, "reweight_temperature", s.temperatures)
+		s.temperatures = valueOf(s.section, nemoTemperatureKey, s.temperatures)
 	}
 	entries := s.under(s.section, "", fields, 0)
 	if temperatures.IsList() && s.levels > 0 && len(s.temperatures) != s.levels {

@@ -127,6 +127,7 @@ func TestNemoWeightsAreSharesOfRows(t *testing.T) {
 	entry := func(name, more string) string { return "{type: nemo, manifest_filepath: '" + name + "'" + more + "}" }
 	p, q, r := entry("p.json", ", weight: 1"), entry("q.json", ", weight: 4"), entry("r.json", ", weight: 1")
 	nested := "input_cfg: [{type: group, weight: 3, input_cfg: [" + p + ", " + q + "]}, " + r + "]"
+	inGroup := func(keys string) string { return strings.Replace(nested, "weight: 3", "weight: 3, "+keys, 1) }
 	for sources, want := range map[string]string{
 		"manifest_filepath: 'p.json, {q,r}.json'":                                      "map[p:60 q:20 r:40]",
 		"manifest_filepath: [[p.json, 1], [q.json, 2], [r.json, 1]]":                   "map[p:30 q:60 r:30]",
@@ -135,7 +136,10 @@ func TestNemoWeightsAreSharesOfRows(t *testing.T) {
 		"input_cfg: [" + p + ", " + entry("q.json", ", weight: 0") + "]":               "map[p:60]",
 		nested:                               "map[p:18 q:72 r:30]",
 		nested + ", reweight_temperature: 0": "map[p:30 q:30 r:60]",
-		nested + ", reweight_temperature: [1, 0.5]": "map[p:30 q:60 r:30]",
+		nested + ", reweight_temperature: [1, 0.5]":                                                     "map[p:30 q:60 r:30]",
+		inGroup("reweight_temperature: [0.5]"):                                                          "map[p:30 q:60 r:30]",
+		inGroup("reweight_temperature: 1") + ", reweight_temperature: 0":                                "map[p:12 q:48 r:60]",
+		inGroup("batch_size: 4, perturb_speed: false, max_duration: null, shuffle: true, corpus: mine"): "map[p:18 q:72 r:30]",
 	} {
 		keys, _ := plannedKeys(t, f.Open(nemoJob("train", nemoBPE, "batch_size: 4, "+sources)), 1)
 		counts := map[string]int{}
@@ -262,28 +266,36 @@ func TestNemoRefusesByName(t *testing.T) {
 	const plain, entry = "manifest_filepath: p.json, batch_size: 1, ", "{type: nemo, manifest_filepath: p.json"
 	f.Open(nemoJob("train", nemoBPE, plain+"augmentor: null, trim_silence: False, rir_enabled: no, num_workers: '${nproc:}'"))
 	for section, want := range map[string]string{
-		plain + "augmentor: {gain: {prob: 1}}":                              "job.yaml:6: config.model.train_ds.augmentor: augmentor is not supported",
-		plain + "lowpass_enabled: true":                                     "lowpass_enabled is not supported",
-		plain + "truncate_duration: 5":                                      "truncate_duration is not supported",
-		plain + "prompt_format: canary":                                     `the prompt format "canary" is not supported`,
-		plain + "prompt_format: canary2":                                    "canary2 needs a tokenizer of the type agg",
-		plain + "input_cfg: [{type: txt}]":                                  `input_cfg.0.type: the type "txt" is not supported`,
-		plain + "input_cfg: [{type: lhotse}]":                               "input_cfg.0.cuts_path: an entry of the type lhotse needs this key",
-		plain + "input_cfg: [" + entry + ", extra_fields: [a]}]":            "extra_fields is not supported",
-		plain + "input_cfg: [" + entry + ", tags: {tokens: a}}]":            `the tag or column "tokens"`,
-		plain + "input_cfg: [" + entry + ", weight: 1}, " + entry + "}]":    "give every entry of the list a weight, or none",
-		plain + "input_cfg: [" + entry + "}], reweight_temperature: [1, 1]": "it lists 2, but input_cfg has 1",
-		plain + "input_cfg: [" + entry + ", channel_selector: 0}]":          "channel_selector is not supported in an entry",
-		plain + "input_cfg: [" + entry + ", prompt_format: canary2}]":       "prompt_format is not supported in an entry",
-		plain + "input_cfg: loop.yaml":                                      "groups hold themselves",
-		plain + "input_cfg: none.yaml":                                      "train_ds.input_cfg: open ",
-		plain + "tarred_audio_filepaths: [a.tar, b.tar]":                    "it has 2 patterns, but manifest_filepath has 1",
-		plain + "bucket_batch_size: [1]":                                    "it has 1 sizes, but bucket_duration_bins has 0",
-		plain + "max_tps: [1]":                                              "needs bucket_batch_size",
-		plain + "min_duration: 2, max_duration: 1":                          "max_duration: must be from 2",
-		"manifest_filepath: '???', batch_size: 1":                           "manifest_filepath: it is ???",
-		"manifest_filepath: p.json":                                         "nothing limits a batch: set batch_size",
-		"batch_size: 1":                                                     "it names no data",
+		plain + "augmentor: {gain: {prob: 1}}":                                           "job.yaml:6: config.model.train_ds.augmentor: augmentor is not supported",
+		plain + "lowpass_enabled: true":                                                  "lowpass_enabled is not supported",
+		plain + "truncate_duration: 5":                                                   "truncate_duration is not supported",
+		plain + "prompt_format: canary":                                                  `the prompt format "canary" is not supported`,
+		plain + "prompt_format: canary2":                                                 "canary2 needs a tokenizer of the type agg",
+		plain + "input_cfg: [{type: txt}]":                                               `input_cfg.0.type: the type "txt" is not supported`,
+		plain + "input_cfg: [{type: lhotse}]":                                            "input_cfg.0.cuts_path: an entry of the type lhotse needs this key",
+		plain + "input_cfg: [" + entry + ", extra_fields: [a]}]":                         "extra_fields is not supported",
+		plain + "input_cfg: [" + entry + ", tags: {tokens: a}}]":                         `the tag or column "tokens"`,
+		plain + "input_cfg: [" + entry + ", weight: 1}, " + entry + "}]":                 "give every entry of the list a weight, or none",
+		plain + "input_cfg: [" + entry + "}], reweight_temperature: [1, 1]":              "it lists 2, but input_cfg has 1",
+		plain + "input_cfg: [" + entry + ", channel_selector: 0}]":                       "channel_selector is not supported in an entry",
+		plain + "input_cfg: [" + entry + ", prompt_format: canary2}]":                    "prompt_format is not supported in an entry",
+		plain + "input_cfg: [" + entry + ", max_duration: 5}]":                           "input_cfg.0.max_duration: max_duration is not supported in an entry",
+		plain + "input_cfg: [" + entry + ", batch_size: 2}]":                             "remove it, or set it in the section",
+		plain + "input_cfg: [" + entry + ", perturb_speed: false}], perturb_speed: true": "perturb_speed is not supported in an entry",
+		plain + "input_cfg: [" + entry + ", reweight_temperature: 0.5}]":                 "reweight_temperature is not supported in an entry",
+		plain + "input_cfg: [" + entry + ", force_finite: true}]":                        "force_finite is not supported in an entry",
+		plain + "input_cfg: [" + entry + ", metadata_only: true}]":                       "metadata_only is not supported in an entry",
+		plain + "input_cfg: [" + entry + ", cuts_path: c.jsonl}]":                        "the type nemo does not read cuts_path",
+		plain + "input_cfg: [{type: group, tarred_audio_filepaths: a.tar}]":              "the type group does not read tarred_audio_filepaths",
+		plain + "input_cfg: loop.yaml":                                                   "groups hold themselves",
+		plain + "input_cfg: none.yaml":                                                   "train_ds.input_cfg: open ",
+		plain + "tarred_audio_filepaths: [a.tar, b.tar]":                                 "it has 2 patterns, but manifest_filepath has 1",
+		plain + "bucket_batch_size: [1]":                                                 "it has 1 sizes, but bucket_duration_bins has 0",
+		plain + "max_tps: [1]":                                                           "needs bucket_batch_size",
+		plain + "min_duration: 2, max_duration: 1":                                       "max_duration: must be from 2",
+		"manifest_filepath: '???', batch_size: 1":                                        "manifest_filepath: it is ???",
+		"manifest_filepath: p.json":                                                      "nothing limits a batch: set batch_size",
+		"batch_size: 1":                                                                  "it names no data",
 	} {
 		f.Refuses(nemoJob("train", nemoBPE, section), want)
 	}
@@ -296,6 +308,7 @@ func TestNemoRefusesByName(t *testing.T) {
 	} {
 		f.Refuses(nemoJob("train", model, plain), want)
 	}
+	f.Refuses(nemoJob("train", "", plain+"bucket_duration_bins: [[1, 2]], bucket_batch_size: [1]"), "the model has no tokenizer: set tokenizer")
 	f.Refuses(nemoJob("test", nemoBPE, plain), "test_ds: mode: test reads this section")
 	f.Refuses("recipe: nemo-asr", "config: expected a config")
 }

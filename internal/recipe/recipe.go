@@ -135,6 +135,12 @@ func loadRecipe(document *strict.Document, folder string, defaultMode job.Mode, 
 	j.Root, j.WorldSize = pathname.Resolve(folder, j.Root), cmp.Or(j.WorldSize, 1)
 	j.Mode = cmp.Or(j.Mode, defaultMode)
 
+	// A recipe that has keys for these names them instead.
+	j.SetMends(job.Mends{
+		LongRow:    "raise the config's limit on a batch, or remove it from the data",
+		LargeBatch: "lower the config's limit on a batch, or remove it from the data",
+		MixedRates: "convert the files to one rate, as this recipe does not resample",
+	})
 	r := defaults()
 	if modes := modesOf(r); modes != nil {
 		if err := strict.OneOf("mode", j.Mode, append(modes, "")...); err != nil {
