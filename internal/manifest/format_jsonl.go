@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -122,6 +123,9 @@ type jsonRow struct {
 // parseRow reads one object. The row keeps its fields in room, which is emptied first.
 func (f *roleFinder) parseRow(line int, object string, room record) (*jsonRow, error) {
 	fields, err := parseRecordIn(room, object)
+	if err == nil && fields == nil {
+		err = errors.New("it is null")
+	}
 	if err != nil {
 		return nil, fmt.Errorf(`%w: each row must be one JSON object, such as {"key": "a", "wav": "a.wav", "txt": "hello"}`, err)
 	}

@@ -55,6 +55,12 @@ func TestABadLineIsNamed(t *testing.T) {
 	}
 }
 
+func TestALineOfNullIsRefused(t *testing.T) {
+	f := jobtest.NewFolder(t)
+	f.WriteLines("list", `{"key": "a", "x": [1]}`, "null")
+	f.Refuses("{data: {path: list, columns: {audio: none, speaker: who}, set: {who: ann}, keep: {x: floats}}, batch: {size: 1}}", "list:2: ", "one JSON object")
+}
+
 func TestDataThatListsNothingIsRefused(t *testing.T) {
 	f := jobtest.NewFolder(t)
 	f.Refuses(listJob, "data.list", "no such file")

@@ -154,6 +154,9 @@ type valueError struct{ error }
 
 func badValue(format string, args ...any) error { return valueError{fmt.Errorf(format, args...)} }
 
+// errEmptyValue is that of an empty constant or default. An empty field counts as missing, and never gets so far.
+var errEmptyValue = badValue("is empty: write [] for a list of nothing")
+
 // addKept completes a row from the task's offer. A column that is bad is marked as unfit, so
 // that the row is unreadable only for a job which loads that column and whose filter takes the row.
 func (t *task) addKept(row *catalog.Row) error {

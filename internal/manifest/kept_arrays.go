@@ -19,6 +19,8 @@ func (t *task) keptArray(c *keptColumn, value string) (source catalog.Source, er
 	// An array of Lhotse's may say for itself which time it covers.
 	follows := c.OnTimeline()
 	switch {
+	case value == "":
+		err = errEmptyValue
 	case listsNumbers(value):
 		source, err = inlineArray(c.kind, value, t.scan.listing)
 	case value[0] == '{':

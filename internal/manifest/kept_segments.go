@@ -28,6 +28,9 @@ var rttmTypes = strings.Fields(rttmTurn + " SPKR-INFO SEGMENT NOSCORE NO_RT_META
 
 // keptSegments returns the row's segments, packed. Those that the row lists count from its start, and those of a file from its recording's.
 func (t *task) keptSegments(c *keptColumn, key, value string) (string, error) {
+	if value == "" {
+		return "", errEmptyValue
+	}
 	span, origin := t.offer.span, t.offer.span.start
 	var found recordingSegments
 	var err error

@@ -136,6 +136,8 @@ func TestAValueGetsItsTypeOrMakesItsCellUnfit(t *testing.T) {
 		{"integer", `7.5`, "! must be a whole number"},
 		{"{default: none}", `""`, ""},
 		{"{default: ''}", `null`, ""},
+		{"{type: floats, default: ''}", `null`, "! its x is empty"},
+		{"{type: segments, default: ' '}", `null`, "! its x is empty"},
 		{"integers", `"3 -200\t70000"`, "[3 -200 70000]"},
 		{"integers", `"1, 2,3"`, "[1 2 3]"},
 		{"integers", `[[1, 2], [3, 4], [5, 6]]`, "[[1 2] [3 4] [5 6]]"},
