@@ -109,7 +109,7 @@ func (r cutReader) fill(t *task, row *catalog.Row, cut *lhotseCut) error {
 	if err != nil {
 		return err
 	}
-	speech, err := cut.speech(choice)
+	speech, err := cut.speech(choice, r.hasText)
 	if err != nil {
 		return err
 	}
@@ -190,7 +190,8 @@ func (r cutReader) offerFields(t *task, cut *lhotseCut, supervisions, heard []su
 	if slices.ContainsFunc(t.scan.kept, func(c keptColumn) bool { return c.Field() == supervisionsField }) {
 		turns := make([]record, len(heard))
 		for i, s := range heard {
-			turns[i] = record{"start": fmt.Sprint(s.start), "end": fmt.Sprint(s.end), speakerColumn: s.fields[r.speakerField()], textColumn: s.fields[r.textField()]}
+			text, _ := r.textOf(s)
+			turns[i] = record{"start": fmt.Sprint(s.start), "end": fmt.Sprint(s.end), speakerColumn: s.fields[r.speakerField()], textColumn: text}
 		}
 		fields[supervisionsField] = *asField(turns)
 	}
@@ -242,15 +243,27 @@ func (r cutReader) textField() string { return cmp.Or(r.Columns.Text, textColumn
 
 func (r cutReader) speakerField() string { return cmp.Or(r.Columns.Speaker, speakerColumn) }
 
+// textOf returns a supervision's text. A field that `columns` names may be a custom one.
+func (r cutReader) textOf(s supervision) (text string, present bool) {
+	text, present = s.fields[r.textField()]
+	if !present && r.Columns.Text != "" {
+		text, present = recordOf(s.fields["custom"])[r.textField()]
+	}
+	return text, present
+}
+
+// hasText reports whether a supervision has a transcript, or the text that `columns` names in its place.
+func (r cutReader) hasText(s supervision) bool {
+	_, transcribed := s.fields[textColumn]
+	_, named := r.textOf(s)
+	return transcribed || named
+}
+
 // label gives the row its text and its speaker. unfit says, for each, why a job that wants it must leave the row out.
 func (r cutReader) label(t *task, row *catalog.Row, cut *lhotseCut, supervisions []supervision, unfit record) {
 	var texts []string
 	for _, s := range supervisions {
-		text, present := s.fields[r.textField()]
-		if !present && r.Columns.Text != "" {
-			text, present = recordOf(s.fields["custom"])[r.textField()]
-		}
-		if present {
+		if text, present := r.textOf(s); present {
 			texts = append(texts, text)
 		}
 	}

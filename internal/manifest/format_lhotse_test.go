@@ -113,6 +113,16 @@ func TestACutThatItsTextDoesNotFitServesOnlyForAudio(t *testing.T) {
 	}
 }
 
+func TestATextInACustomFieldIsTreatedAsTheUsualOne(t *testing.T) {
+	translated := func(seconds float64) string {
+		return fmt.Sprintf(`{"id": "s", "start": 0, "duration": %g, "custom": {"german": "eins"}}`, seconds)
+	}
+	f := twoVoices(t)
+	f.WriteLines("cuts.jsonl", cutOf("a", "0", translated(0.5)), cutOf("b", "0", translated(0.9)))
+	wantCells(t, f, "{path: cuts.jsonl, columns: {text: german}, keep: {supervisions: segments}}",
+		map[string]string{"a.text": "eins", "a.supervisions": "[{0 0.5  eins}]", "b.text": "! overhangs the cut"})
+}
+
 func TestAMalformedCutIsDescribedInItsOwnWords(t *testing.T) {
 	good := cutOf("a", "0", supervisions("a", 0, 0.5, "0"))
 	for line, want := range map[string]string{

@@ -217,9 +217,9 @@ type cutSpeech struct {
 
 // speech returns that of a prepared cut. Where the job names a channel, it chooses among a MultiCut's,
 // and the cut is then read as one of only those. The speech of a MixedCut is in the order of its tracks.
-func (c *lhotseCut) speech(choice job.Channel) (s cutSpeech, err error) {
+func (c *lhotseCut) speech(choice job.Channel, hasText func(supervision) bool) (s cutSpeech, err error) {
 	if c.Type == mixedCut {
-		return c.speechOfTracks(choice)
+		return c.speechOfTracks(choice, hasText)
 	}
 	s.channels, s.jobChooses = chosenBy(choice, c.channels)
 	all, err := c.supervisions(s.channels)
@@ -227,7 +227,7 @@ func (c *lhotseCut) speech(choice job.Channel) (s cutSpeech, err error) {
 		return s, err
 	}
 	s.heard = slices.DeleteFunc(slices.Clone(all), func(s supervision) bool { return len(s.channels) == 0 })
-	s.labelled, s.unfitText = s.heard, overhang(s.heard, c.span.seconds)
+	s.labelled, s.unfitText = s.heard, overhang(s.heard, c.span.seconds, hasText)
 	if !s.jobChooses {
 		s.channels = channelsWithAll(s.heard, c.channels)
 		for place, channel := range c.channels {
@@ -246,13 +246,13 @@ func (c *lhotseCut) speech(choice job.Channel) (s cutSpeech, err error) {
 	return s, nil
 }
 
-func (c *lhotseCut) speechOfTracks(choice job.Channel) (s cutSpeech, err error) {
+func (c *lhotseCut) speechOfTracks(choice job.Channel, hasText func(supervision) bool) (s cutSpeech, err error) {
 	for i := range c.Tracks {
 		track := &c.Tracks[i]
 		if track.Mute {
 			continue
 		}
-		own, err := track.Cut.speech(choice)
+		own, err := track.Cut.speech(choice, hasText)
 		if err != nil {
 			return s, err
 		}
@@ -343,10 +343,10 @@ func channelsWithAll(supervisions []supervision, channels []int) []int {
 }
 
 // overhang describes the first transcript that is not wholly inside a cut of so many seconds, or returns "".
-func overhang(supervisions []supervision, seconds float64) string {
+func overhang(supervisions []supervision, seconds float64, hasText func(supervision) bool) string {
 	const slack = overhangSeconds + 1e-9
 	for _, s := range supervisions {
-		if _, transcribed := s.fields[textColumn]; transcribed && (s.start < -slack || s.end > seconds+slack) {
+		if (s.start < -slack || s.end > seconds+slack) && hasText(s) {
 			return fmt.Sprintf("its supervision %q overhangs the cut, so its text is not that of the audio: it runs from %.6g s to %.6g s of %.6g s; "+
 				"cut with trim_to_supervisions(keep_overlapping=False), or with keep_excessive_supervisions=False", s.fields["id"], s.start, s.end, seconds)
 		}
