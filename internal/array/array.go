@@ -43,7 +43,7 @@ func (ref Ref) Transposed() Ref {
 // Narrowed returns the smallest array that holds so many rows of ref from firstRow on, and how many of its rows come
 // before them. Its bytes are those that a [Reader] reads. It is all of ref if that is compressed or stored by columns.
 func (ref Ref) Narrowed(firstRow, rows int) (narrowed Ref, skipped int) {
-	if !ref.byRows() || ref.Encoding&deflatedNPY != 0 || ref.Encoding.element() >= kaldiCM {
+	if !ref.byRows() || ref.Encoding.Deflated() || ref.Encoding.element() >= kaldiCM {
 		return ref, firstRow
 	}
 	rowSize := int64(ref.Columns * ref.Encoding.width())

@@ -90,7 +90,7 @@ func (r *Reader) load(src io.ReaderAt, ref Ref, firstRow, count int) (data []byt
 	loaded, skipped = ref.Narrowed(firstRow, count/ref.Columns)
 	data = resize(&r.stored, int(loaded.Size))
 	err = file.ReadAt(src, data, loaded.Offset)
-	if err == nil && ref.Encoding&deflatedNPY != 0 {
+	if err == nil && ref.Encoding.Deflated() {
 		data, err = r.inflate(data, ref)
 	}
 	if err == nil && ref.Encoding&bigEndian != 0 {
@@ -109,7 +109,7 @@ func (ref Ref) consistent() bool {
 	if ref.Encoding.width() == 0 || ref.Offset < 0 {
 		return false
 	}
-	if ref.Encoding&deflatedNPY != 0 {
+	if ref.Encoding.Deflated() {
 		return 0 < ref.Size && ref.Size <= maxDeflatedSize(ref.plainSize())
 	}
 	return ref.Size == ref.plainSize()

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
 	"regexp"
 	"strings"
 
@@ -139,7 +138,7 @@ func readFairseqText(s *scan) (*fairseqLabels, error) {
 func readFairseqFile(s *scan, extension string) (*fairseqLabels, error) {
 	bare := withoutQuery(s.path)
 	stem, query := strings.TrimSuffix(bare, ".gz"), s.path[len(bare):] // A signature may be one for the whole folder.
-	file := &fairseqLabels{path: strings.TrimSuffix(stem, path.Ext(stem)) + "." + extension + query, field: extension}
+	file := &fairseqLabels{path: stemOf(stem) + "." + extension + query, field: extension}
 	content, err := s.unpacked(file.path)
 	if err != nil {
 		return file, err

@@ -69,7 +69,7 @@ func (t *task) framesOfRow(source catalog.Source, rate float64) (catalog.Source,
 // framesBetween keeps so many seconds of an array from start on, or as many as it has. Both are rounded to a frame as Lhotse rounds them.
 func framesBetween(source catalog.Source, start, seconds, rate float64) (catalog.Source, error) {
 	frames := func(seconds float64, most uint32) uint32 {
-		return uint32(min(math.Round(math.Round(seconds*rate*1e8)/1e8), float64(most)))
+		return uint32(min(math.Round(toEightDecimals(seconds*rate)), float64(most)))
 	}
 	first := frames(start, source.Length)
 	count := frames(seconds, source.Length-first)

@@ -80,7 +80,7 @@ func (t *task) otherRecordingOf(found recordingSegments, names []string) string 
 	if name == "" || name != path.Base(name) || pathname.IsURL(own) || slices.ContainsFunc(names, isOwn) {
 		return ""
 	}
-	if _, err := t.scan.indexer.Stat(t.scan.ctx, path.Join(path.Dir(own), name+path.Ext(own))); err != nil {
+	if !t.scan.exists(path.Join(path.Dir(own), name+path.Ext(own))) {
 		return ""
 	}
 	return name

@@ -155,7 +155,7 @@ func (c *lhotseCut) prepareTracks(depth int) error {
 			c.span.seconds = max(c.span.seconds, toEightDecimals(track.Offset+track.Cut.span.seconds))
 		}
 	}
-	if reference < 0 && slices.ContainsFunc(c.Tracks, func(t lhotseTrack) bool { return t.SNR != nil }) {
+	if reference < 0 && slices.ContainsFunc(c.Tracks, hasSNR) {
 		return errors.New("all of its tracks have an snr or are padding, so none is their reference: give one is_snr_reference")
 	}
 	if first := c.firstHeard(); first.IsReference {

@@ -11,15 +11,9 @@ import (
 
 	"github.com/speechfeed/speechfeed/internal/array"
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
-	"github.com/speechfeed/speechfeed/internal/index/probe"
 	"github.com/speechfeed/speechfeed/internal/job"
-	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
 )
-
-// chunkedRunFrames is how many frames of a chunked archive make one track. It is a whole number of chunks.
-// A track is decoded from its start, so this bounds what a window of a long cut decodes in vain.
-const chunkedRunFrames = 4000
 
 // A lhotseFraming is how features, or the padding that stands for them, are cut into frames.
 type lhotseFraming struct {
@@ -205,42 +199,3 @@ func (b cutBuilder) mixedFeatures(cut *lhotseCut) (frames cutFrames, err error) 
 }
 
 func isFbank(kind string) bool { return strings.Contains(kind, "fbank") }
-
-// lilcom finds the array of a lilcom file.
-func (f *arrayFiles) lilcom(path string) (catalog.Source, error) {
-	return f.openAndFind(path, "lilcom", func(file storage.File) (array.Ref, error) { return array.Lilcom(file, file.Info().Size) })
-}
-
-// lilcomChunks finds so many rows from first on, or as many as there are, of a matrix in an archive of the type lilcom_chunky.
-func (f *arrayFiles) lilcomChunks(path, key string, shape [2]int, first, count int) (catalog.Source, error) {
-	file, err := f.scan.indexer.Open(f.scan.ctx, path)
-	if err != nil {
-		return catalog.Source{}, probe.Unreadable(path, err)
-	}
-	defer file.Close()
-	chunks, err := array.ParseLilcomChunks(key, file.Info().Size, shape[0], shape[1])
-	end := min(shape[0], first+count)
-	if err == nil && end <= first {
-		err = fmt.Errorf("the array has %d frames, and its cut takes none of them: mend the cut's times", shape[0])
-	}
-	if err != nil {
-		return catalog.Source{}, probe.Unreadable(path, err)
-	}
-	runs := catalog.Mix{Length: end - first}
-	for from := first; from < end; {
-		_, skipped := chunks.Part(from, 1)
-		rows := min(end-from, chunkedRunFrames-skipped)
-		ref, _ := chunks.Part(from, rows)
-		source, err := f.scan.rememberedSource(file, path, fmt.Sprint("lilcom ", ref), func() (catalog.Source, error) { return probe.Array(file, path, ref), nil })
-		if err != nil {
-			return source, err
-		}
-		source.Start, source.Length = int64(skipped), uint32(rows)
-		runs.Tracks = append(runs.Tracks, catalog.Track{Source: source, Offset: from - first, Length: rows})
-		from += rows
-	}
-	if len(runs.Tracks) == 1 {
-		return runs.Tracks[0].Source, nil
-	}
-	return catalog.Mixed(runs, runs.Tracks[0].Source.Extent), nil
-}

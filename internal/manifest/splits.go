@@ -77,10 +77,10 @@ func (s *scan) filesOfSplit(split, extension string, isTable func(name string) b
 			if split == "" || slices.Contains(strings.Split(stemOf(name), "-"), split) {
 				exact = append(exact, name)
 			}
-			if slices.Contains(strings.Fields(splitOf(name)), split) {
+			words := strings.Fields(splitOf(name))
+			if slices.Contains(words, split) {
 				loose = append(loose, name)
 			}
-			words := strings.Fields(splitOf(name))
 			found = append(found, words[max(0, len(words)-1):]...)
 		}
 	}
@@ -106,7 +106,7 @@ func (s *scan) filesOfSplit(split, extension string, isTable func(name string) b
 // splitOf returns what the files of one split share: the start of a name such as
 // train-00001-of-00008.parquet or train1.parquet, and each word that names a split, as in cv-test-0.parquet.
 func splitOf(name string) string {
-	split, _, _ := strings.Cut(strings.TrimSuffix(name, path.Ext(name)), "-")
+	split, _, _ := strings.Cut(stemOf(name), "-")
 	split = strings.TrimRight(split, "0123456789.")
 	for _, word := range letters.FindAllString(strings.ToLower(name), -1) {
 		if slices.Contains(splitNames, word) {
