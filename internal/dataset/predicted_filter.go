@@ -38,9 +38,9 @@ func (v *valueRoles) filterPredicted(r *featurize.Row) (reason string) {
 type bucketFilter struct {
 	// rules is nil if they leave none out.
 	rules *job.Batch
-	// options has the buckets in samples at rate, which only a predicted row tells.
+	// options has the buckets in samples or frames, at so many a second as only a predicted row tells.
 	options plan.PackOptions
-	rate    int
+	rate    float64
 }
 
 func newBucketFilter(j *job.Job) bucketFilter {
@@ -56,8 +56,8 @@ func (f *bucketFilter) refuses(roles *valueRoles, r *featurize.Row) (reason stri
 		return ""
 	}
 	signal := &r.Values[roles.length]
-	if f.options.Buckets == nil || f.rate != signal.Rate {
-		f.options, f.rate = f.rules.PackOptions(false, signal.StepsPerSecond()), signal.Rate
+	if rate := signal.StepsPerSecond(); f.options.Buckets == nil || f.rate != rate {
+		f.options, f.rate = f.rules.PackOptions(false, rate), rate
 	}
 	var labels float64
 	if roles.labels != order.Absent {
@@ -73,7 +73,7 @@ func (f *bucketFilter) refuses(roles *valueRoles, r *featurize.Row) (reason stri
 	if roles.labels == roles.tokens && roles.ownTokens != roles.tokens {
 		labels = float64(r.Values[roles.ownTokens].Length)
 	}
-	if most := f.rules.Buckets[bucket].MaxTokensPerSecond; most > 0 && labels/(float64(signal.Length)/float64(signal.Rate)) > most {
+	if most := f.rules.Buckets[bucket].MaxTokensPerSecond; most > 0 && labels/(float64(signal.Length)/f.rate) > most {
 		return tooDenseReason
 	}
 	return ""
