@@ -96,6 +96,9 @@ func sameUtterance(c *catalog.Catalog, a, b catalog.RowID) bool {
 		if textA != textB || !column.Kind.IsText() && c.Source(i, a) != c.Source(i, b) {
 			return false
 		}
+		if column.Kind == catalog.AudioList && !slices.Equal(c.Sources(nil, i, a), c.Sources(nil, i, b)) {
+			return false
+		}
 	}
 	return true
 }
