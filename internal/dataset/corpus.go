@@ -82,7 +82,7 @@ func (all corpora) warnings() (warnings []string) {
 				warnings = append(warnings, c.Stage+": "+note)
 			}
 		}
-		warnings = append(warnings, leftOutWarnings(c.Stage+": ", "recording", len(c.unreadable), c.examples())...)
+		warnings = append(warnings, unreadableWarnings(c.Stage+": ", "recording", len(c.unreadable), c.examples())...)
 	}
 	return warnings
 }

@@ -195,7 +195,7 @@ func (d *Dataset) summarize(ignoredKeys []string) error {
 	d.summary.FeatDim, d.summary.VocabSize = first.dimensions()
 	d.summary.Warnings = slices.Concat(
 		u.catalog.Notes, u.Pipeline.Warnings(), first.windowWarnings(), evaluationWarnings(u.Job, ignoredKeys), d.corpora.warnings(),
-		leftOutWarnings("", "utterance", d.unreadable.count(), d.Unreadable(examplesShown)),
+		unreadableWarnings("", "utterance", d.unreadable.count(), d.Unreadable(examplesShown)),
 		first.leftOut.warnings(u.catalog), first.oversizeWarnings(), first.labelWarnings(), first.perGroupWarnings())
 	for i, warning := range d.summary.Warnings {
 		d.summary.Warnings[i] = pathname.Redact(warning)

@@ -131,15 +131,16 @@ func (l *ItemList) Mix() (sources []MixedSource) {
 // AnyPiece stands for all windows of a row.
 const AnyPiece = -1
 
-// Match is [MatchName], but also takes the key of a window. It returns that window's number, or else AnyPiece.
+// Match returns the utterances that a name stands for. If there are none, the error names the nearest keys.
+// For the key of a window it returns that window's number, and otherwise AnyPiece.
 func (l *ItemList) Match(name string) (match Match, piece int, err error) {
-	match, err = MatchName(l.measured.catalog, name)
+	match, err = matchName(l.measured.catalog, name)
 	key, number, _ := strings.CutLast(name, "-")
 	piece, notNumber := strconv.Atoi(number)
 	if err == nil || notNumber != nil || key+l.measured.Pipeline.PieceSuffix(piece) != name {
 		return match, AnyPiece, err
 	}
-	if ofRecording, unknown := MatchName(l.measured.catalog, key); unknown == nil {
+	if ofRecording, unknown := matchName(l.measured.catalog, key); unknown == nil {
 		return ofRecording, piece, nil
 	}
 	return match, AnyPiece, err

@@ -21,8 +21,8 @@ type Match struct {
 
 func (m Match) empty() bool { return len(m.Rows)+len(m.Unreadable) == 0 }
 
-// MatchName returns the utterances that a name stands for. If there are none, the error names the nearest keys.
-func MatchName(c *catalog.Catalog, name string) (Match, error) {
+// matchName returns the utterances that a name stands for. If there are none, the error names the nearest keys.
+func matchName(c *catalog.Catalog, name string) (Match, error) {
 	match := matchNames(c, []string{name})[0]
 	if match.empty() {
 		return match, c.UnknownKey(name)

@@ -151,12 +151,11 @@ func (m *mix) shuffle() (shardCounts []int) {
 // shuffleShards puts rows into a drawn order of their shards, and returns how many those are.
 func shuffleShards(random *rng.Stream, rows []selectedIndex, shards []uint32) int {
 	var groups [][]selectedIndex
-	numbers := map[uint32]int{}
+	numbers := numbering[uint32]{}
 	for _, nth := range rows {
-		number, known := numbers[shards[nth]]
-		if !known {
-			number, groups = len(groups), append(groups, nil)
-			numbers[shards[nth]] = number
+		number := int(numbers.of(shards[nth]))
+		if number == len(groups) {
+			groups = append(groups, nil)
 		}
 		groups[number] = append(groups[number], nth)
 	}

@@ -49,7 +49,7 @@ func (p *partnerPool) fill(selected []catalog.RowID) {
 		same, other uint32
 		row         catalog.RowID
 	}
-	same, other := p.numbering(p.Same), p.numbering(p.Other)
+	same, other := p.numbersIn(p.Same), p.numbersIn(p.Other)
 	rows := make([]sorted, 0, len(selected))
 	for _, row := range selected {
 		if entry := (sorted{same(row), other(row), row}); entry.same != notInPool && entry.other != notInPool {
@@ -80,20 +80,15 @@ func (p *partnerPool) fill(selected []catalog.RowID) {
 	}
 }
 
-// numbering returns a function that numbers a column's texts in order of appearance. An empty text says nothing, and gives notInPool.
-func (p *partnerPool) numbering(column int) func(catalog.RowID) uint32 {
-	numbers := map[string]uint32{"": notInPool}
+// numbersIn returns a function that numbers a column's texts in order of appearance. An empty text says nothing, and gives notInPool.
+func (p *partnerPool) numbersIn(column int) func(catalog.RowID) uint32 {
+	numbers := numbering[string]{"": notInPool}
 	return func(row catalog.RowID) uint32 {
 		if column == featurize.NoColumn {
 			return 0
 		}
 		text, _ := p.utterances.catalog.Text(catalog.ColumnID(column), row)
-		number, known := numbers[text]
-		if !known {
-			number = uint32(len(numbers))
-			numbers[text] = number
-		}
-		return number
+		return numbers.of(text)
 	}
 }
 

@@ -19,18 +19,13 @@ func (m *measurement) setClasses() error {
 	if !m.Values[column].Kind.Spelled() {
 		return fmt.Errorf("batch.per_group.column: %s holds neither a text nor a number: name a column such as speaker", name)
 	}
-	classes, numbers := make([]uint32, len(m.rows)), map[string]uint32{}
+	classes, numbers := make([]uint32, len(m.rows)), numbering[string]{}
 	for item, row := range m.rows {
 		value, _ := m.catalog.Text(column, row)
 		if value == "" {
 			return fmt.Errorf("%s: batch.per_group needs its %s, but it has none: fill that in, or filter the utterance out", m.catalog.Describe(row), name)
 		}
-		number, known := numbers[value]
-		if !known {
-			number = uint32(len(numbers))
-			numbers[value] = number
-		}
-		classes[item] = number
+		classes[item] = numbers.of(value)
 	}
 	m.items.Classes, m.items.Repeats = classes, m.turnNumbers
 	return nil

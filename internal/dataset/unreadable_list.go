@@ -85,8 +85,8 @@ func checkUnreadable(j *job.Job, noun string, count, total int, examples []strin
 	return fmt.Errorf("%d of %s cannot be read, and %s\n  %s", count, plural.Count(total, noun), mend, strings.Join(examples, "\n  "))
 }
 
-// leftOutWarnings names the examples of a count of unreadable files, and tells of the rest.
-func leftOutWarnings(prefix, noun string, count int, examples []string) (warnings []string) {
+// unreadableWarnings names the examples of a count of unreadable files, and tells of the rest.
+func unreadableWarnings(prefix, noun string, count int, examples []string) (warnings []string) {
 	for _, message := range examples {
 		warnings = append(warnings, prefix+"left out "+message)
 	}

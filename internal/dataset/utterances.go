@@ -89,13 +89,9 @@ func (u *utterances) groupsOf(rows []catalog.RowID) []uint32 {
 	if u.roles.groupBy == order.Absent {
 		return nil
 	}
-	groups, numbers := make([]uint32, len(rows)), map[string]uint32{}
+	groups, numbers := make([]uint32, len(rows)), numbering[string]{}
 	for i, row := range rows {
-		name := u.groupOf(row)
-		if _, known := numbers[name]; !known {
-			numbers[name] = uint32(len(numbers))
-		}
-		groups[i] = numbers[name]
+		groups[i] = numbers.of(u.groupOf(row))
 	}
 	return groups
 }
@@ -106,19 +102,14 @@ func (u *utterances) shardsOf(rows []catalog.RowID, passStarts []int) []uint32 {
 	if u.Job.Batch.ShardWindow == 0 {
 		return nil
 	}
-	shards, numbers := make([]uint32, len(rows)), map[string]uint32{}
+	shards, numbers := make([]uint32, len(rows)), numbering[string]{}
 	var file string
 	for i, row := range rows {
 		for ; len(passStarts) > 0 && passStarts[0] == i; passStarts = passStarts[1:] {
 			clear(numbers)
 		}
 		file = cmp.Or(u.firstFile(row), file)
-		number, known := numbers[file]
-		if !known {
-			number = uint32(len(numbers))
-			numbers[file] = number
-		}
-		shards[i] = number
+		shards[i] = numbers.of(file)
 	}
 	return shards
 }
