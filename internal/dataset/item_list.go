@@ -169,10 +169,8 @@ func (l *ItemList) Find(name string) (Item, error) {
 	}
 	var why string
 	switch {
-	case first < 0 && piece != AnyPiece:
-		why = fmt.Sprintf("it has no window %d there", piece)
 	case first < 0:
-		why = l.WhyNoItem(match.Rows[0])
+		why = l.WhyNoItem(match.Rows[0], piece)
 	case l.Skips(Item(first)):
 		why = "it is on the job's skip list" + l.orItsPartner()
 	case l.measured.omits(Item(first)):
@@ -190,11 +188,14 @@ func (l *ItemList) orItsPartner() string {
 	return ", or its partner is"
 }
 
-// WhyNoItem says why the list has no item of a row.
+// WhyNoItem says why the list has no item of a row, or of one window of it.
 //
 // Planning keeps only a count for each reason, since the rows may be millions. So
 // this takes the row through a selection and a measurement of its own, and sees which refuses it.
-func (l *ItemList) WhyNoItem(row catalog.RowID) string {
+func (l *ItemList) WhyNoItem(row catalog.RowID, piece int) string {
+	if piece != AnyPiece && slices.Contains(l.measured.rows, row) {
+		return fmt.Sprintf("it has no window %d there", piece)
+	}
 	u := l.measured.utterances
 	c, selected, measured := newCursor(u), newSelection(u), newMeasurement(u, l.epoch, itemColumns{})
 	selected.ctcFrames = reserveIf[uint32](u.Job.Filter.CTC != nil, 1)

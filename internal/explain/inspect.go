@@ -24,6 +24,8 @@ type Inspection struct {
 	Rows  []InspectedRow
 
 	made *maker.Inspection
+	// skipped has the keys of the planned rows that the skip list masks.
+	skipped map[string]bool
 }
 
 // InspectedRow says where a row of a batch comes from. Its paths may hold credentials.
@@ -78,13 +80,16 @@ func inspect(ctx context.Context, e *dataset.Epoch, m *maker.Maker, planned plan
 	if err != nil {
 		return nil, err
 	}
+	in := &Inspection{Batch: made.Batch, made: made, skipped: map[string]bool{}}
 	// Rows may have been sorted and replaced since the plan, so they are found by key and not by position.
 	indexed, listed := e.Dataset().Catalog(), map[identity]catalog.RowID{}
 	for _, item := range dataset.ItemsOf(planned) {
 		row := e.Items().Rows()[item]
 		listed[identity{indexed.Key(row), e.Items().Occurrence(item)}] = row
+		if e.Items().Skips(item) {
+			in.skipped[indexed.Key(row)] = true
+		}
 	}
-	in := &Inspection{Batch: made.Batch, made: made}
 	for position, row := range made.Rows {
 		in.Rows = append(in.Rows, in.describe(indexed, position, listed[identity{row.Key, row.Occurrence}], planned.Filler))
 	}
@@ -141,7 +146,7 @@ func (in *Inspection) whyInvalid(row *maker.Row, filler bool) string {
 		return "The batch is filler, which only keeps its rank in step."
 	case bad >= 0:
 		return fmt.Sprintf("%s in the place of %q, which is unreadable: %s", content, row.StandsFor, in.Batch.BadRows[bad].Reason)
-	case len(in.made.Program.Job.Skip.Keys) == 0:
+	case !in.skipped[row.StandsFor]:
 		return fmt.Sprintf("%s in the place of a window of %q, which is shorter than its manifest says.", content, row.StandsFor)
 	default:
 		return fmt.Sprintf("%s in the place of %q, which is on the skip list.", content, row.StandsFor)

@@ -47,7 +47,7 @@ func Locate(e *dataset.Epoch, name string) ([]Listing, error) {
 	}
 	for row, number := range numbers {
 		if l := &listings[number]; len(l.Uses)+len(l.Unused) == 0 {
-			l.Unused = []string{e.Items().WhyNoItem(row)}
+			l.Unused = []string{e.Items().WhyNoItem(row, piece)}
 		}
 	}
 	for _, i := range match.Unreadable {

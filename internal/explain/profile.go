@@ -127,7 +127,7 @@ func histograms(e *dataset.Epoch) []*Histogram {
 	planned, frames, tokens := e.Items().Sizes()
 	length := &Histogram{Unit: "frames", scale: 1, sizes: planned.ByItem}
 	switch value, rate := p.Values[planned.Value], planned.Rate; {
-	case value.Kind == featurize.Text:
+	case value.Kind.Spelled():
 		length.Unit, length.scale = value.Name, 1/cmp.Or(p.Job.Batch.LengthScale, 1)
 	case value.Kind == featurize.Audio && rate > 0:
 		length.Unit, length.scale = "seconds", 1/float64(rate)

@@ -9,12 +9,10 @@ package explain
 import (
 	"math"
 
-	"github.com/speechfeed/speechfeed/internal/base/rng"
 	"github.com/speechfeed/speechfeed/internal/dataset"
 	"github.com/speechfeed/speechfeed/internal/dataset/overview"
 	"github.com/speechfeed/speechfeed/internal/job"
 	"github.com/speechfeed/speechfeed/internal/maker"
-	"github.com/speechfeed/speechfeed/internal/storage"
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
 )
 
@@ -129,46 +127,4 @@ func sourceShares(e *dataset.Epoch) (shares []SourceShare) {
 		shares = append(shares, share)
 	}
 	return shares
-}
-
-// Requests is what one step of all ranks asks of S3 or HTTP, under each kind of shuffle.
-type Requests struct {
-	// Global is a lower bound where rows are segments of long recordings.
-	Global float64 `json:"global_shuffle"`
-	// ShardWindow holds where the pool reads each shard once.
-	ShardWindow float64 `json:"shard_window"`
-}
-
-// requestsPerStep counts, for a global shuffle, a request for each source and one more where a decoder must
-// seek. For a window it counts the blocks of each file once, however many rows the file holds.
-func requestsPerStep(e *dataset.Epoch) Requests {
-	p, indexed := e.Dataset().Program(), e.Dataset().Catalog()
-	var reads, blocks int64
-	counted := map[uint64]bool{}
-	for _, column := range p.Loaded {
-		if p.Columns[column].Kind.IsText() {
-			continue
-		}
-		for _, row := range e.Items().Rows() {
-			source := indexed.Source(column, row)
-			if _, whole := maker.FirstRead(&source); !whole && source.Start > 0 {
-				reads++
-			}
-			reads++
-			// A file that one row has to itself needs no entry, which spares a corpus of loose files the memory.
-			size := source.FileSize
-			if source.Offset > 0 || source.Size < size || source.Start > 0 {
-				file := rng.Hash(source.Path)
-				if counted[file] {
-					continue
-				}
-				counted[file] = true
-			} else {
-				size, _ = maker.FirstRead(&source)
-			}
-			blocks += max(1, (size+storage.BlockBytes-1)/storage.BlockBytes)
-		}
-	}
-	steps := float64(max(e.Steps(), 1))
-	return Requests{Global: float64(reads) / steps, ShardWindow: float64(blocks) / steps}
 }
