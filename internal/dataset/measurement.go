@@ -133,7 +133,7 @@ func (m *measurement) timeOf(r *featurize.Row, storedSeconds float64) float64 {
 		return float64(r.Values[audio].Length) / float64(max(r.Values[audio].Rate, 1))
 	case m.roles.seconds != order.Absent:
 		return storedSeconds
-	case m.roles.losses != order.Absent:
+	case m.roles.isChat:
 		return float64(r.Values[m.roles.tokens].Length)
 	default:
 		frames, _ := m.roles.quantity(r, m.roles.signal) // appendItem reports the error.
@@ -205,7 +205,7 @@ func (m *measurement) windowWarnings() []string {
 // labelWarnings tells of the chats from which training learns nothing, as when the data has another name for the assistant.
 func (m *measurement) labelWarnings() []string {
 	first := slices.Index(m.tokens, 0)
-	if m.roles.losses == order.Absent || !m.Job.Training() || first < 0 {
+	if !m.roles.isChat || !m.Job.Training() || first < 0 {
 		return nil
 	}
 	count := 0

@@ -38,8 +38,8 @@ type valueRoles struct {
 	audio, frames, tokens int
 	// ownTokens is the tokens without a previous text, which is not spoken in the row.
 	ownTokens int
-	// losses is those of a chat's labels that bear loss.
-	losses int
+	// isChat says that the tokens are those of a chat.
+	isChat bool
 	// tokensFollowSignals says that only an epoch's measurement tells the tokens' length, so the filter must wait for that.
 	tokensFollowSignals bool
 	// signal is what the model takes in: the features, or else the audio, or else what stands for them.
@@ -75,7 +75,10 @@ func newValueRoles(p *order.Program) (*valueRoles, error) {
 		v.seconds = p.Column(job.SecondsValue)
 	}
 	v.findChat()
-	v.ownTokens = p.Pipeline.OwnTokens(v.tokens)
+	v.ownTokens = v.tokens
+	if v.tokens != order.Absent && !v.isChat {
+		v.ownTokens = p.Pipeline.Counted(v.tokens)
+	}
 	v.samples = v.seconds
 	if v.seconds != order.Absent && v.Columns[v.seconds].Kind.IsText() {
 		v.samples = v.Column(job.AudioValue)
@@ -103,9 +106,8 @@ func newValueRoles(p *order.Program) (*valueRoles, error) {
 
 // findChat takes the tokens of the job's first chat for the job's own, unless others have the usual name.
 func (v *valueRoles) findChat() {
-	v.losses = order.Absent
-	if tokens, losses, found := v.Pipeline.Chat(); found && (v.tokens == order.Absent || v.tokens == tokens) {
-		v.tokens, v.losses = tokens, losses
+	if tokens, found := v.Pipeline.Chat(); found && (v.tokens == order.Absent || v.tokens == tokens) {
+		v.tokens, v.isChat = tokens, true
 	}
 	v.tokensFollowSignals = v.tokens >= len(v.Columns) && !v.Pipeline.FromText(v.tokens)
 }
@@ -132,7 +134,7 @@ func (v *valueRoles) findBatchRoles() error {
 			return strict.Errorf("batch", "it limits tokens or labels, but the job makes no tokens: add text, or name batch.labels")
 		}
 	}
-	if v.labels == order.Absent && (batch.MaxElements > 0 || v.losses != order.Absent) {
+	if v.labels == order.Absent && (batch.MaxElements > 0 || v.isChat) {
 		v.labels = v.tokens
 	}
 	var missing string
@@ -146,7 +148,7 @@ func (v *valueRoles) findBatchRoles() error {
 		v.length, missing = v.Pipeline.Mixture(v.FirstValue(job.AudioValue)), "max_seconds needs audio, which the data lacks: use max_frames"
 	case batch.InFrames():
 		v.length, missing = v.frames, "max_frames needs features: add a stage such as fbank, or use max_seconds"
-	case v.losses != order.Absent:
+	case v.isChat:
 		v.length = v.tokens // They hold a place for each frame that the model makes of the audio.
 	default:
 		v.length, missing = v.signal, "there is neither audio nor an array to measure: set length"
@@ -190,13 +192,12 @@ func (v *valueRoles) totalledValues() order.Totalled {
 			t.Frames = i
 		}
 	}
-	if delivered := v.Collator.Tokens(); len(delivered) > 0 && !v.Collator.Delivers(t.Tokens) {
+	if delivered := v.Collator.Tokens(); len(delivered) > 0 && !v.isChat && !v.Collator.Delivers(t.Tokens) {
 		t.Tokens = delivered[0]
 	}
-	if v.losses != order.Absent {
-		t.Tokens = v.losses
+	if t.Tokens != order.Absent {
+		t.Tokens = v.Pipeline.Counted(t.Tokens)
 	}
-	t.Tokens = v.Pipeline.OwnTokens(t.Tokens)
 	return t
 }
 

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/speechfeed/speechfeed/internal/dataset/overview"
-	"github.com/speechfeed/speechfeed/internal/order"
 	"github.com/speechfeed/speechfeed/pkg/plan"
 )
 
@@ -45,7 +44,7 @@ func paddedShapeOf(items *ItemList, planned plan.Batch) paddedShape {
 	_, hasStandIn := items.standIn(planned)
 	m := items.measured
 	tokens := m.tokens
-	if m.roles.losses != order.Absent {
+	if m.roles.isChat {
 		tokens = m.items.Labels // Memory grows with all of a chat's tokens, and not only those that bear loss.
 	}
 	var mostFrames, mostTokens uint32

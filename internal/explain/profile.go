@@ -140,7 +140,7 @@ func histograms(e *dataset.Epoch) []*Histogram {
 	}
 	if tokens.Value != order.Absent && tokens.Value != planned.Value {
 		unit := "tokens"
-		if _, losses, isChat := p.Pipeline.Chat(); isChat && losses == tokens.Value {
+		if chat, isChat := p.Pipeline.Chat(); isChat && p.Pipeline.Counted(chat) == tokens.Value {
 			unit = "labels that bear loss"
 		}
 		all = append(all, &Histogram{Unit: unit, scale: 1, sizes: tokens.ByItem})

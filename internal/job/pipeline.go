@@ -145,7 +145,7 @@ func (j *Job) defaultFields(pipeline *featurize.Pipeline) (fields []featurize.Fi
 	if has(TokensValue) || j.Fields != nil {
 		add(TextValue, TextValue)
 	}
-	_, _, chats := pipeline.Chat()
+	_, chats := pipeline.Chat()
 	for _, kept := range j.KeptColumns() {
 		if kept.Type != ChatType || !chats {
 			add(kept.Name, kept.Name)

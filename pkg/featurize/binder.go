@@ -220,3 +220,12 @@ func (b *Binder) cuts(keepText bool, mend string) *cut {
 
 // vocabulary says how many different ids the value s can hold.
 func (b *Binder) vocabulary(s Slot, size int) { b.info(s).vocabulary = size }
+
+// writeCounted binds a value for those of the ids that [Pipeline.Counted] tells of. The ids must have their vocabulary already.
+func (b *Binder) writeCounted(ids Slot) Slot {
+	s := b.Write(b.info(ids).Name+".counted", Integers)
+	all, made := b.info(ids), b.info(s)
+	// No field reads it, but a maker needs its length for the step's totals.
+	all.counted, made.vocabulary, made.used = &s, all.vocabulary, true
+	return s
+}

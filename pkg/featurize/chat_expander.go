@@ -113,8 +113,8 @@ func (e *expansion) nth(r *Row, nth int) (value *Value, tokens int, err error) {
 // A chatExpander is the part of a chat that reads lengths. It turns the draft into tokens and labels.
 type chatExpander struct {
 	chat *chat
-	// losses holds the labels that bear loss, so that its length is what step_tokens counts.
-	tokens, labels, losses Slot
+	// counted holds the labels that bear loss.
+	tokens, labels, counted Slot
 	// hidesFirst is set in packs, where the example before would have to predict the first label.
 	hidesFirst bool
 	classes    int
@@ -133,11 +133,10 @@ func (s *chatExpander) Setup(b *Binder) {
 			s.classes = 0
 		}
 	}
-	s.tokens, s.labels, s.losses = b.Write(c.To, Integers), b.Write(c.Labels, Integers), b.Write(c.To+".losses", Integers)
+	s.tokens, s.labels = b.Write(c.To, Integers), b.Write(c.Labels, Integers)
 	s.hidesFirst = b.pipeline.packing != Packing{} && c.To == tokensValue
 	b.vocabulary(s.tokens, s.classes)
-	b.vocabulary(s.losses, s.classes)
-	b.info(s.losses).used = true
+	s.counted = b.writeCounted(s.tokens)
 	b.Offer(s.labels)
 	if c.To != tokensValue {
 		b.Offer(s.tokens)
@@ -167,7 +166,7 @@ func (s *chatExpander) shape(r *Row) (parts []chatPart, err error) {
 	scratch, runs := ScratchOf[expanderScratch](r), s.chat.runs.In(r)
 	parts, scratch.seen = scratch.parts[:0], resize(scratch.seen, len(s.chat.expansions))
 	clear(scratch.seen)
-	var tokens, drafted, losses int
+	var tokens, drafted, counted int
 	for _, number := range runs.Ints[:runs.Length] {
 		run := tokenRun(number)
 		part := chatPart{tokenRun: run, start: tokens, tokens: run.number(), drafted: drafted}
@@ -185,16 +184,16 @@ func (s *chatExpander) shape(r *Row) (parts []chatPart, err error) {
 			return nil, errChatTooLong
 		}
 		if run.labelled() {
-			losses += part.tokens
+			counted += part.tokens
 			if s.hidesFirst && tokens == 0 && part.tokens > 0 {
-				losses--
+				counted--
 			}
 		}
 		parts, tokens = append(parts, part), tokens+part.tokens
 	}
 	scratch.parts = parts
 	s.tokens.In(r).Shape = Shape{Length: tokens, Width: 1, Classes: s.classes}
-	s.labels.In(r).Shape, s.losses.In(r).Shape = Shape{Length: tokens, Width: 1}, Shape{Length: losses, Width: 1}
+	s.labels.In(r).Shape, s.counted.In(r).Shape = Shape{Length: tokens, Width: 1}, Shape{Length: counted, Width: 1}
 	return parts, nil
 }
 
@@ -208,7 +207,7 @@ func (s *chatExpander) Apply(r *Row, _ Draws) error {
 	if err != nil {
 		return err
 	}
-	draft, tokens, labels, losses := s.chat.draft.In(r).Ints, s.tokens.In(r).SizeInts(), s.labels.In(r).SizeInts(), s.losses.In(r).SizeInts()[:0]
+	draft, tokens, labels, counted := s.chat.draft.In(r).Ints, s.tokens.In(r).SizeInts(), s.labels.In(r).SizeInts(), s.counted.In(r).SizeInts()[:0]
 	for _, part := range parts {
 		for k := range part.tokens {
 			place := part.start + k
@@ -222,7 +221,7 @@ func (s *chatExpander) Apply(r *Row, _ Draws) error {
 			}
 			labels[place] = ignoredLabel
 			if part.labelled() && (place > 0 || !s.hidesFirst) {
-				losses = append(losses, tokens[place])
+				counted = append(counted, tokens[place])
 				if !r.Invalid {
 					labels[place] = tokens[place]
 				}
@@ -232,12 +231,12 @@ func (s *chatExpander) Apply(r *Row, _ Draws) error {
 	return nil
 }
 
-// Chat returns the indices of the tokens of the job's first chat, and of those of its labels that bear loss.
-func (p *Pipeline) Chat() (tokens, losses int, found bool) {
+// Chat returns the index of the tokens of the job's first chat.
+func (p *Pipeline) Chat() (tokens int, found bool) {
 	if len(p.chats) == 0 {
-		return 0, 0, false
+		return 0, false
 	}
-	return int(p.chats[0].tokens), int(p.chats[0].losses), true
+	return int(p.chats[0].tokens), true
 }
 
 // labelledBy returns the chat whose labels a value holds, or nil.

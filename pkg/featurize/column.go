@@ -70,6 +70,8 @@ type slotInfo struct {
 	resampledBy *resample
 	// vocabulary counts the different ids that the value can hold. It is 0 if that is unknown.
 	vocabulary int
+	// counted is what [Pipeline.Counted] returns, or nil if that is the value itself.
+	counted *Slot
 }
 
 func inputInfo(c Column) slotInfo {

@@ -101,6 +101,15 @@ func (p *Pipeline) Aligned(index int) bool { return p.values[index].aligned }
 // Vocabulary returns how many different ids the value at index can hold, or 0 if that is unknown.
 func (p *Pipeline) Vocabulary(index int) int { return p.values[index].vocabulary }
 
+// Counted returns the value that holds those of the ids at index which step_tokens counts: of a chat the ones
+// that bear loss, and under Whisper's previous_from the ones without the previous text. Of other ids it is index itself.
+func (p *Pipeline) Counted(index int) int {
+	if counted := p.values[index].counted; counted != nil {
+		return int(*counted)
+	}
+	return index
+}
+
 // tokenizerOf returns the stage that made the value at index from a text, or nil.
 func (p *Pipeline) tokenizerOf(index int) *tokenize {
 	for _, s := range p.textSteps {

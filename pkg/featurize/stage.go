@@ -87,6 +87,9 @@ const (
 	tokensValue   = "tokens"
 )
 
+// ignoredLabel bears no loss in PyTorch.
+const ignoredLabel = -100
+
 // A Slot is a value's place in every row.
 type Slot int
 

@@ -125,12 +125,15 @@ func (s *tokenize) Setup(b *Binder) {
 	case b.err != nil:
 		return
 	case s.Whisper != nil:
-		s.Whisper.setup(b, s.To, options)
+		s.Whisper.setup(b, options)
 	case s.Canary != "":
 		s.canary = newCanaryPrompt(b, s.Canary, s.vocabularies)
 	}
 	s.start, s.end = s.vocabularies.idsOf(b, "start", s.Start), s.vocabularies.idsOf(b, "end", s.End)
 	s.declareSize(b)
+	if s.Whisper != nil && s.Whisper.PreviousFrom != "" {
+		s.Whisper.counted = b.writeCounted(s.to)
+	}
 }
 
 func (s *tokenize) addVocabulary(b *Binder, language string, options text.Options) {

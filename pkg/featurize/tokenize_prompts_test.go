@@ -121,6 +121,22 @@ func TestPromptsFromColumns(t *testing.T) {
 	}
 }
 
+func TestTheCountedTokensLackThePreviousTextAndKeepTheVocabulary(t *testing.T) {
+	row := columns{"text": "a", "before": "a a"}
+	p, values, err := tokenizeRow(t, fmt.Sprintf(whisperWith, "previous_from: before"), row)
+	if err != nil {
+		t.Fatal(err)
+	}
+	tokens := len(row)
+	counted := p.Counted(tokens)
+	if got := values[counted-tokens]; got != "en transcribe notimestamps a endoftext" {
+		t.Errorf("the counted tokens are %q", got)
+	}
+	if got, want := p.Vocabulary(counted), p.Vocabulary(tokens); got != want || want == 0 {
+		t.Errorf("they have a vocabulary of %d, and all tokens one of %d", got, want)
+	}
+}
+
 func TestPromptsFromColumnsRefusals(t *testing.T) {
 	canary := fmt.Sprintf(canaryWith, "all")
 	tests := []struct {

@@ -18,8 +18,6 @@ const (
 	englishOnlyEnd = 50256
 	// whisperPositions is the most tokens that Whisper's decoder takes. A previous text may fill up to half of them.
 	whisperPositions = 448
-	// ignoredLabel bears no loss in PyTorch.
-	ignoredLabel = -100
 	// decoderInputsValue is named as Hugging Face's models name their argument.
 	decoderInputsValue = "decoder_input_ids"
 )
@@ -49,8 +47,8 @@ type whisperPrompt struct {
 	StartToken bool `yaml:"start_token"`
 
 	languageColumn, taskColumn, previousColumn, decoderInputs Slot
-	// withoutPrevious holds the ids that the row would have with no previous text.
-	withoutPrevious Slot
+	// counted holds the ids that the row would have with no previous text.
+	counted Slot
 	// These are the ids of the special tokens. languages has the codes that the tokenizer knows.
 	start, end, untimed, startOfPrevious int64
 	languages, tasks                     map[string]int64
@@ -61,8 +59,8 @@ type whisperPrompt struct {
 	lowest    int64
 }
 
-// setup takes the name of the ids, and the options of the transcript's encoder.
-func (p *whisperPrompt) setup(b *Binder, name string, options text.Options) {
+// setup takes the options of the transcript's encoder.
+func (p *whisperPrompt) setup(b *Binder, options text.Options) {
 	model := options.Model
 	p.misplaced = map[int64]*Unusable{}
 	need := func(name string) int64 {
@@ -92,8 +90,6 @@ func (p *whisperPrompt) setup(b *Binder, name string, options text.Options) {
 	if p.PreviousFrom != "" {
 		p.startOfPrevious = need("startofprev")
 		p.bindPrevious(b, options)
-		p.withoutPrevious = b.Write(name+".own", Integers)
-		b.info(p.withoutPrevious).used = true
 	}
 	p.listMisplaced(model)
 }
@@ -168,7 +164,7 @@ func (p *whisperPrompt) frame(r *Row, dst, own []int64) ([]int64, error) {
 		first = 0
 	}
 	if p.PreviousFrom != "" {
-		p.withoutPrevious.In(r).setIDs(ids[first:])
+		p.counted.In(r).setIDs(ids[first:])
 	}
 	ids = slices.Insert(ids, 0, previous...)
 	if p.makesDecoderInputs() {
@@ -182,14 +178,6 @@ func (p *whisperPrompt) frame(r *Row, dst, own []int64) ([]int64, error) {
 
 func (v *Value) setIDs(ids []int64) {
 	v.Shape, v.Ints = Shape{Length: len(ids), Width: 1}, append(v.Ints[:0], ids...)
-}
-
-// OwnTokens returns the value that holds the ids at index without a previous text. Where they have none, that is index itself.
-func (p *Pipeline) OwnTokens(index int) int {
-	if t := p.tokenizerOf(index); t != nil && t.Whisper != nil && t.Whisper.PreviousFrom != "" {
-		return int(t.Whisper.withoutPrevious)
-	}
-	return index
 }
 
 func (p *whisperPrompt) appendPrompt(r *Row, dst []int64) ([]int64, error) {
