@@ -19,8 +19,8 @@ type AutoTable struct {
 	step     *step
 	stage    *tokenize
 	options  text.Options
-	// splitter finds the units, and numbers none.
-	splitter *text.Encoder
+	// unfilled finds the units, and numbers none.
+	unfilled *text.Encoder
 	symbols  []string
 }
 
@@ -35,9 +35,13 @@ func (s *tokenize) bindAutoTable(b *Binder, options text.Options) {
 			"speechfeed plan --json lists them for a table of your own", s.To)
 	}
 	b.Require(s.Unknown+s.Start+s.End == "" && s.VocabSize == 0, "table", "auto has only the data's units: remove unknown, start, end and vocab_size, or give a table")
-	splitter, err := text.NewEncoder(options)
+	if b.err != nil {
+		return
+	}
+	options.Table = text.NewTable(nil, nil, nil)
+	unfilled, err := text.NewEncoder(options)
 	b.Check("table", err)
-	table := &AutoTable{Value: int(s.to), pipeline: b.pipeline, step: b.step, stage: s, options: options, splitter: splitter}
+	table := &AutoTable{Value: int(s.to), pipeline: b.pipeline, step: b.step, stage: s, options: options, unfilled: unfilled}
 	b.pipeline.autoTables = append(b.pipeline.autoTables, table)
 }
 
@@ -59,7 +63,7 @@ func (t *AutoTable) Inputs() (inputs []int) {
 // Units adds those of a row that holds its texts to a set. It adds none of a text that predicting the row will refuse.
 func (t *AutoTable) Units(r *Row, units map[string]bool) {
 	if runUndrawn(r, t.stepsBefore()) == nil {
-		t.splitter.AddUnits(t.stage.from.In(r).Text, units)
+		t.unfilled.AddUnits(t.stage.from.In(r).Text, units)
 	}
 }
 

@@ -115,6 +115,26 @@ func TestAnAutomaticTableNumbersAllRowsOfAllEntries(t *testing.T) {
 	}
 }
 
+func TestAnAutomaticTableTakesEveryUnitButPieces(t *testing.T) {
+	f := corpus(t, 800)
+	f.WriteLines("data.list", `{"key": "a", "wav": "u0.flac", "txt": "ba a"}`)
+	jobWith := func(options string) string {
+		return "{data: data.list, text: {table: auto, " + options + "}, batch: {size: 1}}"
+	}
+	for options, want := range map[string][]int64{
+		"":             {2, 1, 0, 1},
+		"space: _":     {2, 1, 0, 1},
+		"units: words": {1, 0},
+		"separator: b": {0, 1},
+		"units: whole": {0},
+	} {
+		if got := jobtest.Rows[int64](t, f.Open(jobWith(options)).Batches(0)[0], "tokens")[0]; !slices.Equal(got, want) {
+			t.Errorf("with %q the ids are %v, want %v", options, got, want)
+		}
+	}
+	f.Refuses(jobWith("tokenizer: any.model"), "a tokenizer has its own ids")
+}
+
 func TestATranscriptIsNoticedUnderAnotherName(t *testing.T) {
 	f := corpus(t, 16000)
 	f.WriteLines("data.list", `{"key": "u0", "wav": "u0.flac", "sentence": "hello"}`)
