@@ -40,6 +40,15 @@ func TestStatsFindFeaturesUnderAnotherName(t *testing.T) {
 	}
 }
 
+func TestStatsLeaveOutAugmentationThatRunsInEvaluation(t *testing.T) {
+	f := cliCorpus(t)
+	f.WriteLines("usual.yaml", "{data: audio, stages: [fbank], batch: {size: 4}}")
+	f.WriteLines("louder.yaml", "{data: audio, stages: [one_of: {in_eval: true, stages: [gain: {db: 6, in_eval: true}]}, fbank], batch: {size: 4}}")
+	if got, want := succeed(t, "stats louder.yaml"), succeed(t, "stats usual.yaml"); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestStatsTakeEachUtteranceOfAMixOnce(t *testing.T) {
 	f := cliCorpus(t)
 	f.WriteSpeech("more/extra.flac", 16000, 4000)

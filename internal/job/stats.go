@@ -14,12 +14,14 @@ var spectralStages = []string{"fbank", "mfcc", "whisper", "mel"}
 // them is dropped, so the job's file of statistics need not exist yet.
 func (j *Job) ReduceForStats() {
 	stages := j.Stages[:1+slices.IndexFunc(j.Stages, func(s Stage) bool { return slices.Contains(spectralStages, s.Name) })]
-	for _, stage := range stages {
-		delete(stage.Options, "dither_in_eval")
-		// A python stage runs in every mode unless this is false.
-		if _, given := stage.Options["in_eval"]; given {
-			stage.Options["in_eval"] = false
-		}
+	for i, stage := range stages {
+		stages[i] = stage.Edited(func(s *Stage) {
+			delete(s.Options, "dither_in_eval")
+			// A python stage runs in every mode unless this is false.
+			if _, given := s.Options["in_eval"]; given {
+				s.Options["in_eval"] = false
+			}
+		})
 	}
 	if len(stages) > 0 {
 		delete(stages[len(stages)-1].Options, "to") // Whatever the job calls its features, they get the usual name.

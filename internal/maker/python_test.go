@@ -156,6 +156,7 @@ func TestAPythonStageThatCannotWorkIsRefused(t *testing.T) {
 	} {
 		f.Refuses(jobWith(`{python: {call: "my.py:same", `+options+`}}`, ""), phrase)
 	}
+	f.Refuses(jobWith(`{one_of: {stages: [{python: {call: "my.py:same", in_eval: true}}]}}`, ""), "does not count within one_of")
 	f.Python = nil
 	f.Refuses(jobWith(`{python: {call: "my.py:same"}}`, ""), "--python")
 }

@@ -112,16 +112,7 @@ func (b *Binder) setUp(spec StageSpec) error {
 	if stage, augments := s.Stage.(augmenter); augments {
 		options := stage.augments()
 		s.augments = true
-		// Within a one_of, the outermost decides the mode for all of its stages.
-		outermost := s
-		for outermost.parent != nil {
-			outermost = outermost.parent
-		}
-		b.Require(!options.InEval || outermost.Stage.(augmenter).augments().InEval, "in_eval", "does not count within one_of: put it on that")
-		b.runs = b.runs && (b.Training() || options.InEval || s.parent != nil)
-		if options.Probability != nil && requireWithin(b, "probability", *options.Probability, 0, 1) {
-			s.probability = *options.Probability
-		}
+		b.chooseRows(options.Probability, options.InEval, false)
 	}
 	s.Setup(b)
 	if b.err != nil {
@@ -130,6 +121,23 @@ func (b *Binder) setUp(spec StageSpec) error {
 	s.skipper, _ = s.Stage.(Skipper)
 	s.drawsLength = s.drawsLength || s.probability < 1 && s.changesShapes()
 	return b.finishValues()
+}
+
+// chooseRows applies the options probability and in_eval. With always, the stage runs outside training unasked.
+func (b *Binder) chooseRows(probability *float64, inEval, always bool) {
+	s := b.step
+	// Within a one_of, the outermost decides the mode for all of its stages.
+	if outermost := s.parent; outermost != nil {
+		for outermost.parent != nil {
+			outermost = outermost.parent
+		}
+		b.Require(!inEval || outermost.Stage.(*oneOf).InEval, "in_eval", "does not count within one_of: put it on that")
+	} else {
+		b.runs = b.runs && (b.Training() || inEval || always)
+	}
+	if probability != nil && requireWithin(b, "probability", *probability, 0, 1) {
+		s.probability = *probability
+	}
 }
 
 // finishValues refuses what the step's values rule out, and passes on to the new ones what follows from those that it reads.

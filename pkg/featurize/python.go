@@ -57,7 +57,10 @@ func (p *Pipeline) CallsPython() bool {
 func (s *pythonStage) Setup(b *Binder) {
 	s.function, b.err = s.Function(b.builder.Root, b.builder.ReadFile)
 	s.function.Unrepeatable = !s.Repeatable
-	s.chooseRows(b)
+	// Its default is not that of [Augments], since a function may just as well make features.
+	inEval, always := s.InEval != nil && *s.InEval, s.InEval == nil && s.Probability == nil
+	b.step.augments = !inEval && !always
+	b.chooseRows(s.Probability, inEval, always)
 	// Even what it makes of a text alone is not known when planning, and may differ between epochs.
 	b.step.readsSignal = true
 	b.TakesChannels()
@@ -85,16 +88,6 @@ func (s *pythonStage) Setup(b *Binder) {
 	for i := range s.results {
 		s.results[i].write(b)
 	}
-}
-
-// chooseRows does what [Augments] does for other stages, but with another default, as a function may just as well make features.
-func (s *pythonStage) chooseRows(b *Binder) {
-	if s.Probability != nil && requireWithin(b, "probability", *s.Probability, 0, 1) {
-		b.step.probability = *s.Probability
-	}
-	inEval := *cmp.Or(s.InEval, new(s.Probability == nil))
-	b.step.augments = !inEval
-	b.runs = b.runs && (b.Training() || inEval || b.step.parent != nil)
 }
 
 // pythonScratch is a row's room for one call.
