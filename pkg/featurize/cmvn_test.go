@@ -72,3 +72,22 @@ func TestCMVNRefusesAFeatureThatDoesNotVary(t *testing.T) {
 		}
 	}
 }
+
+func TestAnItemDoesNotKeepThePaddingOfAnEarlierRow(t *testing.T) {
+	options := framesOptions(specsOf(t, "one_of: {stages: [cmvn: {file: stats, pad_first: true}, time_mask]}")[0], unitStats(2))
+	options.Inputs[0].List = true
+	p := signalPipeline(t, options)
+	r, normalized, seen := p.NewRow(), false, map[bool]bool{}
+	r.Drew = func(_, choice string) { normalized = normalized || choice == "runs cmvn" }
+	for r.Occurrence = range 20 {
+		item := &r.Values[0].SizeItems(1)[0]
+		item.Shape, item.Floats, normalized = Shape{Length: 1, Width: 2}, []float32{1, 2}, false
+		if err := p.Apply(r); err != nil || (item.padding != nil) != normalized {
+			t.Fatalf("normalized = %t, but the padding is %v: %v", normalized, item.padding, err)
+		}
+		seen[normalized] = true
+	}
+	if len(seen) != 2 {
+		t.Error("one of the stages never ran")
+	}
+}

@@ -208,7 +208,7 @@ func (p *Pipeline) Summarizes(index int) bool {
 func (p *Pipeline) Apply(r *Row) error {
 	p.begin(r, true)
 	for i := range r.Values {
-		r.Values[i].padding = nil
+		r.Values[i].clearPadding()
 	}
 	for i := range r.Recordings {
 		r.Recordings[i].Silent = false

@@ -131,6 +131,15 @@ func (v *Value) Segments() []example.Segment {
 	return v.segments
 }
 
+// clearPadding also covers the items that only earlier rows had, since [Value.SizeItems] may bring those back.
+func (v *Value) clearPadding() {
+	v.padding = nil
+	items := v.Items[:cap(v.Items)]
+	for i := range items {
+		items[i].padding = nil
+	}
+}
+
 func (v *Value) outline() Outline {
 	o := Outline{Shape: v.Shape}
 	for i := range v.Items {
