@@ -140,7 +140,7 @@ func (in *Input) CutCells(epoch int, row *Row) {
 			read.narrow(part, false)
 			cell.Source.Inline, cell.Cut = read.Inline, true
 		case p.Values[value].Kind == featurize.Segments:
-			needed := example.Segments(cell.Text).AppendBetween(nil, float64(part.Start), float64(part.Start+part.Length))
+			needed := example.Segments(cell.Text).AppendBetween(nil, float64(part.Start), float64(part.End()))
 			cell.Text = string(example.PackSegments(needed))
 		}
 	}

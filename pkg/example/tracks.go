@@ -104,16 +104,21 @@ func Mirrored(step, length int) int {
 	return min(step%period, period-step%period)
 }
 
+// SharedEdges returns how often a second the samples of two rates coincide. A rate of 0 leaves the other as it is.
+func SharedEdges(one, other int) int {
+	for other != 0 {
+		one, other = other, one%other
+	}
+	return one
+}
+
 // resampleReach is more than any filter for resampling reaches on each side, in samples of the lower rate.
 const resampleReach = 128
 
 // ResampledFrom returns the samples, of so many at the rate from, that make a span at the rate to.
 // They start where the samples of both rates coincide, so that the filter has the same phases as for the whole.
 func ResampledFrom(span Span, from, to, length int) Span {
-	common := from
-	for rest := to; rest != 0; {
-		common, rest = rest, common%rest
-	}
+	common := SharedEdges(from, to)
 	in, out := from/common, to/common
 	reach := resampleReach * max(1, (in+out-1)/out)
 	end := min(length, span.End()*in/out+1+reach)

@@ -18,8 +18,9 @@ type Binder struct {
 	pipeline *Pipeline
 	step     *step
 	// runs is false for a stage that is only checked, as the job's mode leaves it out.
-	runs         bool
-	wroteInteger bool
+	runs bool
+	// wroteNumber says that the stage makes a value of one number a row.
+	wroteNumber bool
 }
 
 // Training is false in validation and testing.
@@ -153,7 +154,7 @@ func (b *Binder) Write(name string, kind Kind) Slot {
 func (b *Binder) WriteAligned(name string, kind Kind, like Slot) Slot {
 	s := b.Write(name, kind)
 	made, from := b.info(s), b.info(like)
-	made.aligned, made.shiftedBy, made.computed = from.aligned, from.shiftedBy, kind != Audio
+	made.aligned, made.shiftedBy, made.framedByStage = from.aligned, from.shiftedBy, kind != Audio
 	if kind == Audio {
 		made.Channels, made.resampledBy = from.Channels, from.resampledBy
 	}
@@ -174,7 +175,7 @@ func (b *Binder) writeInteger(name string, preset int) integerOutput {
 	p := b.pipeline
 	p.values = append(p.values, slotInfo{Column: Column{Name: name, Kind: Integer}, offered: true})
 	s := Slot(len(p.values) - 1)
-	p.presets[s], b.wroteInteger = strconv.Itoa(preset), true
+	p.presets[s], b.wroteNumber = strconv.Itoa(preset), true
 	return integerOutput{s, true}
 }
 

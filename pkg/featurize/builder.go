@@ -158,7 +158,7 @@ func (b *Binder) finishValues() error {
 		return errors.New("it neither changes nor makes a value: its Setup must call Edit or Write")
 	case (s.augments || s.parent != nil) && !s.readsSignal && !b.builder.AnyInputs:
 		return errors.New("what is made from text is the same in every epoch, so it cannot be drawn: make this stage run always")
-	case s.lists != nil && b.wroteInteger:
+	case s.lists != nil && b.wroteNumber:
 		return fmt.Errorf("%s is a list, which has no one number for a row: remove the option that asks for it", values[s.lists[0]].Name)
 	}
 	for _, written := range s.writes {

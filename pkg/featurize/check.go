@@ -95,7 +95,7 @@ func (c *Collator) checkTooLate(s *step, earlier []*step) error {
 	isBranch := c.listsAny(reached) && written.Name != audioValue
 	makesFrames := slices.ContainsFunc(reached, func(value Slot) bool { return p.values[value].Kind == Frames })
 	if written.Kind == Audio && s.reads != nil && c.fieldOf(reached) == nil && !isBranch && !makesFrames {
-		if err := c.checkLate(s, earlier); err != nil {
+		if err := c.checkMadeBefore(s, earlier); err != nil {
 			return err
 		}
 	}
@@ -105,8 +105,8 @@ func (c *Collator) checkTooLate(s *step, earlier []*step) error {
 	return nil
 }
 
-// checkLate refuses an idle audio stage if what is delivered was made before it, by an earlier stage or when the data was stored.
-func (c *Collator) checkLate(idle *step, earlier []*step) error {
+// checkMadeBefore refuses an idle audio stage if what is delivered was made before it, by an earlier stage or when the data was stored.
+func (c *Collator) checkMadeBefore(idle *step, earlier []*step) error {
 	p := c.pipeline
 	for _, s := range earlier {
 		if s.derivesFrom(idle.reads[0]) && c.fieldOf(p.reached(s, nil)) != nil {

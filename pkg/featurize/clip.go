@@ -131,10 +131,10 @@ func (s *clip) Apply(r *Row, draw Draws) error {
 	}
 	start.Ints[0] = int64(first)
 	if s.Audio != "" {
-		member{Slot: s.audio, kind: Audio}.keep(r, Span{first * s.Hop, s.Frames*s.Hop + 2*s.Margin})
+		member{Slot: s.audio, kind: Audio}.keep(r, Span{Start: first * s.Hop, Length: s.Frames*s.Hop + 2*s.Margin})
 	}
 	if s.Features != "" {
-		member{Slot: s.features, kind: Frames}.keep(r, Span{first, s.Frames})
+		member{Slot: s.features, kind: Frames}.keep(r, Span{Start: first, Length: s.Frames})
 	}
 	s.followers.Move(r, example.TimeMap{Start: float64(first) / rate, Duration: float64(s.Frames) / rate})
 	return nil

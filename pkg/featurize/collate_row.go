@@ -43,8 +43,8 @@ func (c *Collator) Write(tensors []Tensor, position int, r *Row) {
 			case First:
 				kept.Length = min(1, value.Length)
 			case Cropped:
-				kept = Span{c.cropStart(tensors, t, r, value), t.length}
-				r.NoteSpan(t.Name, kept.Start, kept.Start+kept.Length)
+				kept = Span{Start: c.cropStart(tensors, t, r, value), Length: t.length}
+				r.NoteSpan(t.Name, kept.Start, kept.End())
 			}
 			t.write(stepsOf(t.Data, cell, size), position, r, value, kept)
 		}

@@ -47,6 +47,9 @@ type Column struct {
 	Apart bool
 }
 
+// hasOneAxis reports whether a value that is 1 wide is shown as [T], and not as [T, 1].
+func (c *Column) hasOneAxis() bool { return c.Axes == 1 || c.Axes == 0 && c.Kind != Frames }
+
 // A slotInfo is what a pipeline knows of a value once it has bound the stages so far.
 type slotInfo struct {
 	Column
@@ -61,8 +64,8 @@ type slotInfo struct {
 	// offered says that batches deliver the value unless the job lists their fields.
 	offered bool
 
-	// aligned says that the value lies on the timeline, and computed that a stage has made its frames.
-	aligned, computed bool
+	// aligned says that the value lies on the timeline, and framedByStage that a stage has made its frames.
+	aligned, framedByStage bool
 	// shiftedBy is the last stage that moved the value, or what it was made from, but not the rest
 	// of the timeline. Values are in step with each other if they have the same one, or none.
 	shiftedBy *step

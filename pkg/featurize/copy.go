@@ -22,7 +22,7 @@ func (s *copyValue) Setup(b *Binder) {
 	s.copy = b.WriteAligned(s.To, s.kind, s.original)
 	original, made := b.info(s.original), b.info(s.copy)
 	made.aligned = made.aligned && s.Aligned
-	made.Axes, made.FrameRate, made.computed, made.vocabulary = original.Axes, original.FrameRate, original.computed, original.vocabulary
+	made.Axes, made.FrameRate, made.framedByStage, made.vocabulary = original.Axes, original.FrameRate, original.framedByStage, original.vocabulary
 	if s.kind != Segments {
 		b.Offer(s.copy)
 	}

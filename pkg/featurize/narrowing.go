@@ -49,5 +49,5 @@ func (v *Value) storedPart(span Span) Span {
 	if v.stored.rate == v.Rate {
 		return span
 	}
-	return Span(example.ResampledFrom(example.Span(span), v.stored.rate, v.Rate, v.stored.length))
+	return example.ResampledFrom(span, v.stored.rate, v.Rate, v.stored.length)
 }

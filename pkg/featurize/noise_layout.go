@@ -31,12 +31,12 @@ func (s *noise) placements(r *Row, v *Value, draw Draws) iter.Seq[placement] {
 			if n > 0 && float64(left) <= UncoveredSeconds*v.StepsPerSecond() {
 				return
 			}
-			p := placement{rec: rec, taken: Span{Length: rec.Length}, covered: Span{at, left}}
+			p := placement{rec: rec, taken: Span{Length: rec.Length}, covered: Span{Start: at, Length: left}}
 			switch needed := rec.stepsCovering(left, v); {
 			case rec.Length > needed && s.Offset == "start":
 				p.taken.Length = needed
 			case rec.Length > needed:
-				p.taken = Span{offsets.Between(0, rec.Length-needed), needed}
+				p.taken = Span{Start: offsets.Between(0, rec.Length-needed), Length: needed}
 			case rec.Length == needed:
 			case s.Fill == "loop":
 				p.loops = true
@@ -61,7 +61,7 @@ func (s *noise) numbersOf(r *Row, p placement, v *Value, draw Draws) []float32 {
 	}
 	numbers := rec.Samples[(p.taken.Start-s.needed(p).Start)*stride:][:p.taken.Length*stride]
 	if !p.loops {
-		r.NoteSpan("its "+unit+"s", p.taken.Start, p.taken.Start+p.taken.Length)
+		r.NoteSpan("its "+unit+"s", p.taken.Start, p.taken.End())
 		return rec.samplesAt(r, numbers, v.Rate, p.covered.Length)[:p.covered.Length*stride]
 	}
 	once, scratch, offset := rec.samplesAt(r, numbers, v.Rate, 0), ScratchOf[recordingScratch](r), 0

@@ -102,7 +102,7 @@ func (c *Collator) layOutPacks(rows [][]Outline, sizes []int) (*packLayout, erro
 
 // placesOf returns those that the example at a position owns.
 func (l *packLayout) placesOf(position int) Span {
-	return Span{l.starts[position], l.starts[position+1] - l.starts[position]}
+	return Span{Start: l.starts[position], Length: l.starts[position+1] - l.starts[position]}
 }
 
 // positionsOf appends those of the places that an example of so many tokens owns. Each pack's padding counts from 0 again.

@@ -1,5 +1,7 @@
 package featurize
 
+import "github.com/speechfeed/speechfeed/pkg/example"
+
 // padToHop mirrors audio at both ends, evenly, to a whole number of hops and a
 // margin on each side. The edge sample is not repeated. With a margin of half
 // of what a frame has beyond its hop, there is then exactly one frame a hop.
@@ -40,16 +42,10 @@ func (s *padToHop) Apply(r *Row, _ Draws) error {
 	front := (len(after) - len(before)) / 2
 	copy(after[front:], before)
 	for i := range front {
-		after[i] = before[mirrored(front-i, len(before))]
+		after[i] = before[example.Mirrored(front-i, len(before))]
 	}
 	for i := front + len(before); i < len(after); i++ {
-		after[i] = before[mirrored(i-front, len(before))]
+		after[i] = before[example.Mirrored(i-front, len(before))]
 	}
 	return nil
-}
-
-// mirrored folds a position of 0 or more into [0, length).
-func mirrored(at, length int) int {
-	period := max(2*(length-1), 1)
-	return min(at%period, period-at%period)
 }

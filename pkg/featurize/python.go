@@ -162,7 +162,7 @@ func (p *pythonValue) in(r *Row) python.Value {
 		return value
 	case p.Channels:
 		value.Shape = []int{v.Width, v.Length}
-	case v.Width == 1 && (p.Axes == 1 || p.Axes == 0 && p.Kind != Frames):
+	case v.Width == 1 && p.hasOneAxis():
 		value.Shape = value.Shape[:1]
 	}
 	if p.Kind == Integers {

@@ -137,7 +137,7 @@ func (r *boundResult) write(b *Binder) {
 	if !r.replaces && !slices.Contains([]string{audioValue, featuresValue, tokensValue}, r.Name) {
 		b.Offer(r.slot)
 	}
-	b.wroteInteger = b.wroteInteger || r.Kind.Spelled()
+	b.wroteNumber = b.wroteNumber || r.Kind.Spelled()
 	b.step.keepsShapes = b.step.keepsShapes && r.replaces && stated == pythonResult{Type: stated.Type}
 	r.Column = made.Column
 }

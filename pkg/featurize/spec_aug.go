@@ -74,8 +74,8 @@ func (*specAug) presets() map[string]preset {
 
 func (s *specAug) Setup(b *Binder) {
 	s.features = b.Edit(s.Value, Frames)
-	b.Require(0 <= s.TimeMasks && s.TimeMasks <= maxMasks, "time_masks", "must be from 0 to %d", maxMasks)
-	b.Require(0 <= s.FreqMasks && s.FreqMasks <= maxMasks, "freq_masks", "must be from 0 to %d", maxMasks)
+	requireWithin(b, "time_masks", s.TimeMasks, 0, maxMasks)
+	requireWithin(b, "freq_masks", s.FreqMasks, 0, maxMasks)
 	s.checkWidths(b)
 	requireWithin(b, "max_time_share", s.MaxTimeShare, 0, 1)
 	if s.MaskValue != nil {

@@ -18,7 +18,7 @@ func defaultSpecSub() Stage { return &specSub{Value: featuresValue, Count: 3, Ma
 
 func (s *specSub) Setup(b *Binder) {
 	s.features = b.Edit(s.Value, Frames)
-	b.Require(0 <= s.Count && s.Count <= maxMasks, "count", "must be from 0 to %d", maxMasks)
+	requireWithin(b, "count", s.Count, 0, maxMasks)
 	b.Require(s.MaxFrames >= 1, "max_frames", "must be at least 1")
 }
 

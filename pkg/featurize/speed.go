@@ -83,10 +83,10 @@ func (s *speed) Setup(b *Binder) {
 
 // bindTimeline leaves out the frames that a stage has made, which would not be those of the faster audio if they were stretched.
 func (s *speed) bindTimeline(b *Binder) {
-	s.timeline = b.timelineOf(b.orAligned(s.Value, func(value *slotInfo) bool { return !value.computed }))
+	s.timeline = b.timelineOf(b.orAligned(s.Value, func(value *slotInfo) bool { return !value.framedByStage }))
 	b.step.hasFollowers = len(s.Value) == 0
 	for slot, value := range b.pipeline.values {
-		if len(s.Value) == 0 && value.aligned && value.computed {
+		if len(s.Value) == 0 && value.aligned && value.framedByStage {
 			b.step.leftBehind = append(b.step.leftBehind, Slot(slot))
 		}
 	}

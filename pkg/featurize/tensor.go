@@ -55,13 +55,13 @@ func (t *Tensor) Cells(position int) iter.Seq2[int, Span] {
 		case t.field.Take == edges:
 			// They belong to no example, so the first one fills them all.
 			if position == 0 {
-				yield(0, Span{0, t.Shape[0]})
+				yield(0, Span{Length: t.Shape[0]})
 			}
 		case t.starts == nil:
-			yield(0, Span{position * size, size})
+			yield(0, Span{Start: position * size, Length: size})
 		default:
 			for item := range t.starts[position+1] - t.starts[position] {
-				if !yield(item, Span{(t.starts[position] + item) * size, size}) {
+				if !yield(item, Span{Start: (t.starts[position] + item) * size, Length: size}) {
 					return
 				}
 			}
@@ -126,9 +126,8 @@ func (f *field) layout(rows [][]Outline, packs *packLayout) (Tensor, error) {
 		t.length = e.longest
 	}
 	t.PCM16 = e.pcm16 && e.count > 0 && t.DType == batch.Float32 && f.Pad == 0 && f.SampleScale == 0
-	hasOneAxis := f.column.Axes == 1 || f.column.Axes == 0 && f.column.Kind != Frames
 	switch width := e.widest.Width; {
-	case width <= 1 && hasOneAxis && !f.column.Channels:
+	case width <= 1 && f.column.hasOneAxis() && !f.column.Channels:
 		t.Shape = append(t.Shape, t.length)
 	case f.TimeLast || f.column.Channels:
 		t.Shape = append(t.Shape, width, t.length)

@@ -91,7 +91,7 @@ func (b *Binder) timelineOf(names []string) *Timeline {
 	b.Require(lead.Kind != Segments, "value", "segments have no length of their own: name their audio first")
 	for _, m := range t.members {
 		value := b.info(m.Slot)
-		hasRate := value.Kind == Audio || value.Kind == Segments || value.FrameRate > 0 || value.computed
+		hasRate := value.Kind == Audio || value.Kind == Segments || value.FrameRate > 0 || value.framedByStage
 		b.Require(hasRate, "value", "%q has no place in time: give its column a rate", value.Name)
 		if value.aligned && lead.aligned && value.shiftedBy != lead.shiftedBy && b.runs && b.err == nil {
 			b.err = outOfStep(lead, value)
@@ -149,7 +149,7 @@ func (t *Timeline) DrawnEdges(r *Row) float64 {
 	for _, m := range t.members {
 		switch m.kind {
 		case Audio:
-			shared = greatestCommonDivisor(shared, m.In(r).Rate)
+			shared = example.SharedEdges(shared, m.In(r).Rate)
 		case Frames, Integers:
 			return t.Edges(r)
 		}
@@ -165,13 +165,6 @@ func (t *Timeline) LastStart(r *Row, seconds, edges float64) int {
 	return max(0, int((t.Seconds(r)-seconds+instant)*edges))
 }
 
-func greatestCommonDivisor(a, b int) int {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return a
-}
-
 // Move applies a map to every value: to their shapes in Predict, and to their numbers too in Apply.
 func (t *Timeline) Move(r *Row, m example.TimeMap) {
 	for _, member := range t.members {
@@ -182,7 +175,7 @@ func (t *Timeline) Move(r *Row, m example.TimeMap) {
 		}
 		if rate := v.StepsPerSecond(); m.Duration > 0 {
 			start := min(example.Steps(m.Start, rate), v.Length)
-			member.keep(r, Span{start, min(v.Length-start, max(1, example.Steps(m.Duration, rate)))})
+			member.keep(r, Span{Start: start, Length: min(v.Length-start, max(1, example.Steps(m.Duration, rate)))})
 		}
 		if m.Speed != 0 {
 			member.changeSpeed(r, m.Speed, t.filter, t.roundsSamples)

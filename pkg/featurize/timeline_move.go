@@ -125,7 +125,7 @@ func (m member) moveSegments(v *Value, timeMap example.TimeMap) {
 		start, end := timeMap.Start, timeMap.Start+timeMap.Duration
 		v.segments, v.unpacked = example.Segments(v.Text).AppendBetween(v.segments[:0], start, end), true
 		if m.narrows {
-			v.needed = Span{int(start), int(end) + 1 - int(start)}
+			v.needed = Span{Start: int(start), Length: int(end) + 1 - int(start)}
 		}
 	}
 	v.segments = timeMap.Move(v.Segments())

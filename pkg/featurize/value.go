@@ -43,7 +43,7 @@ type Outline struct {
 }
 
 // Span is a run of samples or frames.
-type Span struct{ Start, Length int }
+type Span = example.Span
 
 // Value is one named part of a row, such as its audio, features or tokens.
 type Value struct {
