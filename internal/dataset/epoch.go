@@ -210,13 +210,13 @@ func (e *Epoch) LeftOut() []overview.LeftOut {
 	for _, reason := range slices.Sorted(maps.Keys(passedOver)) {
 		groups = append(groups, overview.LeftOut{Reason: reason, Count: passedOver[reason]})
 	}
-	losses := e.schedule.Losses()
+	leftOut := e.schedule.LeftOut()
 	return slices.DeleteFunc(append(groups,
 		overview.LeftOut{Reason: "unreadable", Count: e.dataset.unreadable.count()},
 		overview.LeftOut{Reason: "masked by skip", Count: e.skipped},
-		overview.LeftOut{Reason: omittedReason, Count: losses.OmittedRows},
-		overview.LeftOut{Reason: unbatchedReason, Count: losses.UnbatchedRows},
-		overview.LeftOut{Reason: droppedReason, Count: losses.DroppedRows},
+		overview.LeftOut{Reason: omittedReason, Count: leftOut.OmittedRows},
+		overview.LeftOut{Reason: unbatchedReason, Count: leftOut.UnbatchedRows},
+		overview.LeftOut{Reason: droppedReason, Count: leftOut.DroppedRows},
 	), func(group overview.LeftOut) bool { return group.Count == 0 })
 }
 
@@ -233,7 +233,7 @@ func (e *Epoch) WhyUndelivered(item Item) string {
 	if e.First() > 0 {
 		reasons = append(reasons, fmt.Sprintf("taken before step %d, where the state resumes", e.First()))
 	}
-	if e.schedule.Losses().UnbatchedRows > 0 {
+	if e.schedule.LeftOut().UnbatchedRows > 0 {
 		reasons = append(reasons, unbatchedReason)
 	}
 	return strings.Join(reasons, ", or ")

@@ -53,7 +53,7 @@ func newWhereFilter(j *job.Job, c *catalog.Catalog) (*whereFilter, error) {
 		if column < 0 || !c.Columns[column].Kind.IsText() {
 			return nil, strict.At(errors.New("no utterance has a text or a number of this name: check its spelling in the data"), "filter", "where", name)
 		}
-		f.conditions = append(f.conditions, newCondition(name, catalog.ColumnID(column), j.Filter.Where[name], job.Keep(j.KeptColumns()).Named(name)))
+		f.conditions = append(f.conditions, newCondition(name, catalog.ColumnID(column), j.Filter.Where[name], j.KeptColumns().Named(name)))
 	}
 	return f, nil
 }

@@ -3,7 +3,6 @@ package job
 import (
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/speechfeed/speechfeed/internal/base/strict"
 	"github.com/speechfeed/speechfeed/pkg/plan"
@@ -52,7 +51,7 @@ func (b *Batch) checkPerGroup() error {
 func (b *Batch) keyBeside(allowed ...string) string {
 	batch := reflect.ValueOf(*b)
 	for _, field := range reflect.VisibleFields(batch.Type()) {
-		key, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+		key := strict.Key(field)
 		if key != "" && !slices.Contains(allowed, key) && !batch.FieldByIndex(field.Index).IsZero() {
 			return key
 		}

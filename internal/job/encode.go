@@ -43,6 +43,17 @@ func flowBelow(node *yaml.Node, levels int) {
 	}
 }
 
+// heldFiles are side files by their paths.
+type heldFiles map[string][]byte
+
+func (f heldFiles) read(path string) ([]byte, error) {
+	data, held := f[path]
+	if !held {
+		return nil, fmt.Errorf("%s did not come with the job", path)
+	}
+	return data, nil
+}
+
 // A bundle is a job on its way to another process.
 type bundle struct {
 	Version   int               `json:"version"`
@@ -79,17 +90,11 @@ func Decode(encoded []byte) (*Job, error) {
 		return nil, err
 	}
 	j.mends = b.Mends
-	byPath := make(map[string][]byte, len(b.SideFiles))
+	byPath := make(heldFiles, len(b.SideFiles))
 	for name, data := range b.SideFiles {
 		byPath[pathname.Resolve(j.Root, name)] = data
 	}
-	return j, document.Locate(j.Check(func(path string) ([]byte, error) {
-		data, held := byPath[path]
-		if !held {
-			return nil, fmt.Errorf("%s did not come with the job", path)
-		}
-		return data, nil
-	}))
+	return j, document.Locate(j.Check(byPath.read))
 }
 
 // Digest identifies what decides a job's plan and values, given its data. It

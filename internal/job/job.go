@@ -92,7 +92,7 @@ type Job struct {
 	Collate []featurize.Field `yaml:"collate,omitempty"`
 
 	// sideFiles is keyed by the paths as the job writes them.
-	sideFiles map[string][]byte
+	sideFiles heldFiles
 	// computations are those of Compute with their functions, and those that the stages imply.
 	computations []Computation
 	// forStats marks a job that [Job.ReduceForStats] has taken out of training.
@@ -110,7 +110,7 @@ func (j *Job) Check(read func(path string) ([]byte, error)) error {
 	if err := cmp.Or(j.check(), j.checkKeptColumns(), j.checkWhere(), strict.At(j.Filter.check(), "filter"), strict.At(j.Batch.check(j.Training()), "batch"), j.checkMix()); err != nil {
 		return err
 	}
-	j.sideFiles = map[string][]byte{}
+	j.sideFiles = heldFiles{}
 	total := 0
 	// Building the pipeline once, below, makes every stage ask for its side files.
 	take := func(path string) ([]byte, error) {

@@ -128,7 +128,7 @@ func (k Keep) Named(name string) *KeptColumn {
 
 // KeptColumns returns each kept column once, as the first entry that keeps it has it. All entries agree on its type, rate and alignment.
 // Those that `compute` makes are among them.
-func (j *Job) KeptColumns() []KeptColumn { return j.withComputed(j.keptFromData()) }
+func (j *Job) KeptColumns() Keep { return j.withComputed(j.keptFromData()) }
 
 func (j *Job) keptFromData() (all Keep) {
 	for _, data := range j.Data {

@@ -52,13 +52,7 @@ func (j *Job) pipeline(options featurize.Options) (*featurize.Pipeline, error) {
 
 // Compile fits a checked job to the values that its data has.
 func (j *Job) Compile(inputs []featurize.Column) (*featurize.Pipeline, *featurize.Collator, error) {
-	pipeline, err := j.pipeline(featurize.Options{Inputs: inputs, ReadFile: func(path string) ([]byte, error) {
-		data, held := j.sideFiles[path]
-		if !held {
-			return nil, fmt.Errorf("%s did not come with the job", path)
-		}
-		return data, nil
-	}})
+	pipeline, err := j.pipeline(featurize.Options{Inputs: inputs, ReadFile: j.sideFiles.read})
 	if err != nil {
 		return nil, nil, err
 	}

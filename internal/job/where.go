@@ -53,7 +53,7 @@ func (c *Condition) check(kept *KeptColumn) error {
 func (j *Job) checkWhere() error {
 	for _, name := range slices.Sorted(maps.Keys(j.Filter.Where)) {
 		condition := j.Filter.Where[name]
-		if err := condition.check(Keep(j.KeptColumns()).Named(name)); err != nil {
+		if err := condition.check(j.KeptColumns().Named(name)); err != nil {
 			return strict.At(err, "filter", "where", name)
 		}
 	}

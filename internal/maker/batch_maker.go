@@ -74,7 +74,7 @@ func (b *batchMaker) make(ctx context.Context, memory recycle.Memory) ([]byte, e
 			replaced, err = b.replaceDamaged()
 		}
 		if err == nil && !replaced {
-			return withOmissions(payload, memory, b.rows)
+			return withFindings(payload, memory, b.rows)
 		}
 		memory.Put(payload)
 		if err != nil {
@@ -290,9 +290,9 @@ func (b *batchMaker) replaceDamaged() (replaced bool, err error) {
 	return replaced, nil
 }
 
-// withOmissions notes in a payload's header which augmentations its valid rows went without, and what their Python functions printed.
+// withFindings notes in a payload's header which augmentations its valid rows went without, and what their Python functions printed.
 // That is known only once they are made, and is rare, so the payload is then copied behind a longer header.
-func withOmissions(payload []byte, memory recycle.Memory, rows []Row) ([]byte, error) {
+func withFindings(payload []byte, memory recycle.Memory, rows []Row) ([]byte, error) {
 	silent, bad, notes := 0, []batch.BadRow(nil), []string(nil)
 	for _, row := range rows {
 		if !row.Valid {

@@ -24,9 +24,12 @@ type compiledJob struct {
 	rowMakers sync.Pool
 }
 
-func newCompiledJob(p *order.Program, store *storage.Store, cpus *CPUs) *compiledJob {
-	c := &compiledJob{Program: p, tokenValues: p.Collator.Tokens(), callsPython: p.Pipeline.CallsPython(), store: store, cpus: cpus}
-	c.fetcher = newFetcher(store, cpus, &c.recordings, p)
+func newCompiledJob(p *order.Program, options Options) *compiledJob {
+	c := &compiledJob{
+		Program: p, tokenValues: p.Collator.Tokens(), callsPython: p.Pipeline.CallsPython(),
+		store: options.Store, cpus: options.CPUs, python: options.Python,
+	}
+	c.fetcher = newFetcher(c.store, c.cpus, &c.recordings, p)
 	c.rowMakers.New = func() any { return newRowMaker(c) }
 	return c
 }

@@ -117,8 +117,7 @@ func (m *Maker) compiledFor(columns []catalog.Column) (*compiledJob, error) {
 		if err != nil {
 			return nil, err
 		}
-		m.compiled = newCompiledJob(p, m.options.Store, m.options.CPUs)
-		m.compiled.python = m.options.Python
+		m.compiled = newCompiledJob(p, m.options)
 	}
 	return m.compiled, nil
 }

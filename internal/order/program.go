@@ -50,7 +50,7 @@ func inputOf(j *job.Job, column catalog.Column) featurize.Column {
 		Apart: column.Name != job.AudioValue && column.FrameRate == 0,
 	}
 	input.Channels = input.Kind == featurize.Audio && j.Channel.Apart
-	if kept := job.Keep(j.KeptColumns()).Named(column.Name); kept != nil {
+	if kept := j.KeptColumns().Named(column.Name); kept != nil {
 		input.FrameRate, input.Apart = kept.Rate, !kept.OnTimeline()
 	}
 	return input

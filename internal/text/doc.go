@@ -9,6 +9,6 @@
 // [Options], and call [Encoder.Encode] for each text. [Model.Locate] encodes a
 // rendered chat, and tells where each token lies in it.
 //
-// Parsers take bytes and never open files. What they return is immutable and
-// safe for concurrent use. Encoding n bytes takes O(n log n) time at worst.
+// Parsers take bytes and never open files. Only [Model.Guard] changes what they
+// return, and all else is safe for concurrent use. Encoding n bytes takes O(n log n) time at worst.
 package text

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"sort"
-
-	"github.com/speechfeed/speechfeed/internal/base/rng"
 )
 
 func (o *PackOptions) validatePerClass() error {
@@ -170,12 +168,6 @@ func (c *classBatcher) emitBundles(classes []stretch) {
 	}
 	if c.filled > start {
 		c.batches = append(c.batches, c.measure(start, c.filled-start))
-	}
-}
-
-func shuffleIfAsked[T any](p *packer, list []T) {
-	if p.options.Shuffle {
-		rng.Shuffle(&p.random, list)
 	}
 }
 

@@ -39,7 +39,8 @@ func (e *OversizeError) Error() string {
 		e.Item, e.Needs, e.Budget, e.Limit)
 }
 
-// Oversize lists the items that fit in no batch. It refuses the items and options that [Pack] finds invalid.
+// Oversize lists the items that fit in no batch. It refuses the items and options that [Pack] finds invalid,
+// except that it needs no [Items.Classes].
 func Oversize(items Items, options PackOptions) ([]OversizeError, error) {
 	if err := prepare(&items, &options); err != nil {
 		return nil, err

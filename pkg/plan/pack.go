@@ -142,3 +142,9 @@ func (p *packer) shuffle(batches []span) {
 	}
 	permute(batches, p.steadyOrder(&p.random, len(batches), len(batches), func(i int) []span { return batches[i : i+1] }), 1)
 }
+
+func shuffleIfAsked[T any](p *packer, list []T) {
+	if p.options.Shuffle {
+		rng.Shuffle(&p.random, list)
+	}
+}

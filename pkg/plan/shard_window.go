@@ -50,9 +50,7 @@ func (p *packer) packWindowed(start, end int) {
 func (p *packer) groupShards(start, end, shards, size int) []int {
 	places := make([]uint32, shards)
 	countFrom(places, 0)
-	if p.options.Shuffle {
-		rng.Shuffle(&p.random, places)
-	}
+	shuffleIfAsked(p, places)
 	next := make([]int, ceilDiv(shards, size))
 	// This is a counting sort, as in group. A shard's group follows from its shuffled place.
 	slotOf := func(shard uint32) *int { return &next[int(places[shard])*len(next)/shards] }
@@ -155,8 +153,5 @@ func (d *dealer) regroupStreams(run int, batches []span) []uint32 {
 // skipStreams puts a run in its dealt order, so that what a resume leaves of it keeps the streams' turns.
 func (d *dealer) skipStreams(run int) {
 	_, batches := d.run(run)
-	before := slices.Clone(batches)
-	for to, from := range d.regroupStreams(run, before) {
-		batches[to] = before[from]
-	}
+	permute(batches, d.regroupStreams(run, batches), 1)
 }

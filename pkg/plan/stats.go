@@ -36,8 +36,8 @@ type Stats struct {
 	Idle float64
 }
 
-// Losses returns only the counts of what is dropped, unbatched and omitted, which need no pass over the rows.
-func (s *Schedule) Losses() Stats {
+// LeftOut returns only the counts of what is dropped, unbatched and omitted, which need no pass over the rows.
+func (s *Schedule) LeftOut() Stats {
 	p := s.packing
 	return Stats{
 		DroppedRows:   countRows(s.dropped),
@@ -48,7 +48,7 @@ func (s *Schedule) Losses() Stats {
 
 // Stats goes through every row that remains.
 func (s *Schedule) Stats() Stats {
-	stats := s.Losses()
+	stats := s.LeftOut()
 	stats.Split = s.split
 	balancedSteps := s.steps - s.layout.Accumulate - s.first
 	var spent, held uint64 // The cost of the batches, and what it would be if each were its step's dearest.
