@@ -51,6 +51,7 @@ type Row struct {
 type Caller interface {
 	// Call fills the results. Each comes with its name and type and, if it is an array, with the
 	// shape that it must have and room for its numbers. That room may be an argument's. Audio that is not finite is an error.
+	// A result is an array, a Number or an Integer.
 	Call(f *Function, row Row, results []Value) error
 }
 

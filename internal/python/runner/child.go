@@ -18,11 +18,8 @@ import (
 //go:embed child.py
 var childSource string
 
-const (
-	// importLimit is the least time that a child gets to start or to load a function. Large packages import slowly from a network's disk.
-	importLimit = 5 * time.Minute
-	anyCore     = -1
-)
+// importLimit is the least time that a child gets to start or to load a function. Large packages import slowly from a network's disk.
+const importLimit = 5 * time.Minute
 
 // A child is one Python process, with all that it has started. It serves one goroutine at a time.
 type child struct {
@@ -35,7 +32,7 @@ type child struct {
 	memory            *sharedMemory
 	request           callRequest
 
-	// core is the one that the process is bound to, or anyCore.
+	// core is the one on which its last call of a stage began.
 	core int
 
 	started     time.Time
@@ -51,8 +48,6 @@ type loadedFunction struct {
 
 	// prints counts its calls that have printed something.
 	prints int
-	// wasQuick says that its last call as a stage took less than quickCall.
-	wasQuick bool
 }
 
 // A deathError says that a child ended while it was needed.
@@ -65,7 +60,7 @@ func (e *deathError) Error() string {
 func withOutput(message, output string) string { return strings.TrimSpace(message + "\n" + output) }
 
 func startChild(ctx context.Context, interpreter string) (*child, error) {
-	c := &child{core: anyCore, started: time.Now(), ended: make(chan struct{}), functions: map[*python.Function]*loadedFunction{}}
+	c := &child{started: time.Now(), ended: make(chan struct{}), functions: map[*python.Function]*loadedFunction{}}
 	if err := c.start(interpreter); err != nil {
 		c.closeFiles()
 		return nil, fmt.Errorf("cannot start Python: %w: name an interpreter with --python or SPEECHFEED_PYTHON", err)
@@ -128,14 +123,6 @@ func (c *child) startWatcher(interpreter string) (*exec.Cmd, error) {
 	return watcher, watcher.Start()
 }
 
-// bindTo holds the process to one core, or frees it for anyCore.
-func (c *child) bindTo(core int) {
-	if core != c.core {
-		c.core = core
-		setAffinity(c.process.Process.Pid, core)
-	}
-}
-
 func (c *child) hasEnded() bool {
 	select {
 	case <-c.ended:
@@ -181,7 +168,6 @@ func (c *child) load(ctx context.Context, f *python.Function) (*loadedFunction, 
 	if known {
 		return loaded, nil
 	}
-	c.bindTo(anyCore)
 	request, err := json.Marshal([]any{"load", map[string]any{
 		"call": f.Call, "path": f.Path, "source": []byte(f.Source),
 		"keywords": f.Keywords(), "unreadable": f.Unreadable, "repeatable": !f.Unrepeatable,

@@ -396,6 +396,7 @@ class Child:
     def __init__(self) -> None:
         self._functions: list[Function] = []
         self._memory = mmap.mmap(MEMORY, 0)
+        self._cores = os.sched_getaffinity(0) if sys.platform == "linux" else None
 
     def greet(self) -> str:
         """Return the fingerprint."""
@@ -408,7 +409,12 @@ class Child:
         return json.dumps({"number": len(self._functions) - 1, "code": code})
 
     def stage(self, number: int, row: Row, results: list[Value], memory: int) -> str:
-        """Call a function for one row. Return a word for each result: its text or its offset."""
+        """Call a function for one row. Return a word for each result: a number or an offset."""
+        if self._cores:  # The parent has bound this process, so that it wakes on the parent's core.
+            try:  # noqa: SIM105
+                os.sched_setaffinity(0, self._cores)
+            except OSError:  # The container has been moved to other cores.
+                pass
         function = self._begin(number, memory)
         arguments = list(map(self._argument, row[3]))
         check = function.check if function.check and function.check.is_due() else None

@@ -54,6 +54,10 @@ func (p *Pool) Compute(ctx context.Context, f *python.Function, rows []python.Ro
 		c.request.open()
 		for i := range rows {
 			c.request.row(&rows[i])
+			if c.request.err != nil {
+				reached = i
+				return nil, c.request.err
+			}
 		}
 		c.request.close()
 		request, err := c.request.end(results)

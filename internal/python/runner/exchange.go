@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	// quickCall is the longest that a caller keeps its processor, and the child its core, for a reply.
-	quickCall = 5 * time.Millisecond
 	// grace is how long a call that nobody waits for any more may go on, which saves starting another child.
 	grace = time.Second
 	// tracebackTime is how long a child that hangs gets to say where.
@@ -27,7 +25,6 @@ func (c *child) exchange(ctx context.Context, request []byte, limit time.Duratio
 	c.memory.setRow(0)
 	unsent, reply := c.exchangeQuickly(request)
 	if !bytes.HasSuffix(reply, []byte("\n")) {
-		c.bindTo(anyCore)
 		rest, err := c.finishExchange(ctx, unsent, limit)
 		if err != nil {
 			return "", c.endAfter(err, limit)
@@ -40,7 +37,7 @@ func (c *child) exchange(ctx context.Context, request []byte, limit time.Duratio
 		return answer, nil
 	}
 	if err := json.Unmarshal([]byte(failure), &failure); err != nil {
-		return "", err
+		return "", c.endGarbled(answer)
 	}
 	return "", errors.New(failure)
 }
@@ -48,10 +45,16 @@ func (c *child) exchange(ctx context.Context, request []byte, limit time.Duratio
 // exchangeForJSON is exchange, and decodes the answer.
 func (c *child) exchangeForJSON(ctx context.Context, request []byte, into any, limit time.Duration) error {
 	answer, err := c.exchange(ctx, request, limit)
-	if err != nil {
-		return err
+	if err == nil && json.Unmarshal([]byte(answer), into) != nil {
+		return c.endGarbled(answer)
 	}
-	return json.Unmarshal([]byte(answer), into)
+	return err
+}
+
+// endGarbled ends a child whose reply makes no sense, since its next one might belong to another request.
+func (c *child) endGarbled(reply string) error {
+	c.kill()
+	return fmt.Errorf("its process has replied %.80q: see that it writes to no file descriptor that it has not opened", reply)
 }
 
 // finishExchange sends the rest of a request, and waits for the rest of the reply.

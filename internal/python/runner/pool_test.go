@@ -39,11 +39,8 @@ def count(text):
     return calls
 def draw(text): return random.getrandbits(60)
 def variable(name): return len(os.environ.get(name, ""))
-def cores(most):
-    deadline = time.monotonic() + 30
-    while len(os.sched_getaffinity(0)) < int(most) and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return len(os.sched_getaffinity(0))
+def cores(text): return len(os.sched_getaffinity(0))
+def scribble(text): os.write(4, b"1 2\n"); return 1
 def echo(text): return int(text.encode().hex() or "0", 16)
 `
 
@@ -90,11 +87,12 @@ func (c *client) must(t *testing.T, f *python.Function, text string) int {
 func TestAFaultGivesAMessageAndThePoolGoesOn(t *testing.T) {
 	c := newClient(t)
 	for name, phrases := range map[string][]string{
-		"fail":  {"it raised ValueError: no bad", `"my.py", line 5`, "It printed: about to"},
-		"leave": {"SystemExit: 3"},
-		"hang":  {"did not return within 1s", `"my.py", line 8 in hang`},
-		"crash": {"segmentation fault", `"my.py", line 10 in crash`},
-		"count": {`another result when it was called again for 'bad'`, "repeatable: false"},
+		"fail":     {"it raised ValueError: no bad", `"my.py", line 5`, "It printed: about to"},
+		"leave":    {"SystemExit: 3"},
+		"hang":     {"did not return within 1s", `"my.py", line 8 in hang`},
+		"crash":    {"segmentation fault", `"my.py", line 10 in crash`},
+		"scribble": {`its process has replied "1 2`},
+		"count":    {`another result when it was called again for 'bad'`, "repeatable: false"},
 	} {
 		f := function(name)
 		if name == "hang" {
@@ -225,23 +223,15 @@ func TestFreshPoolsShareTheBoundButNoChild(t *testing.T) {
 	}
 }
 
-func TestOnlyAQuickCallIsBoundToOneCore(t *testing.T) {
-	all := runtime.NumCPU()
-	if runtime.GOOS != "linux" || all == 1 {
+func TestAFunctionIsNotBoundToACore(t *testing.T) {
+	if runtime.GOOS != "linux" || runtime.NumCPU() == 1 {
 		t.Skip("it needs Linux and two cores")
 	}
 	c, cores := newClient(t), function("cores")
-	cores.Unrepeatable = true
-	if got := c.must(t, cores, "0"); got != all {
-		t.Errorf("the first call had %d of %d cores", got, all)
-	}
-	for tries := 0; c.must(t, cores, "0") != 1; tries++ {
-		if tries == 10_000 {
-			t.Fatal("no quick call was bound")
+	for range 20 {
+		if got := c.must(t, cores, ""); got != runtime.NumCPU() {
+			t.Fatalf("it has %d of %d cores", got, runtime.NumCPU())
 		}
-	}
-	if got := c.must(t, cores, fmt.Sprint(all)); got != all {
-		t.Errorf("a long call kept %d of %d cores", got, all)
 	}
 }
 

@@ -71,7 +71,7 @@ func (r *roster) findPlace(p *Pool) (c *child, found bool) {
 	return nil, true
 }
 
-// bestIdle returns the place of the pool's child that is bound to this core, or else of the one that was last used, or -1.
+// bestIdle returns the place of the pool's child that last ran on this core, or else of the one that was last used, or -1.
 func (r *roster) bestIdle(p *Pool) int {
 	best, here := -1, currentCore()
 	for i, idle := range slices.Backward(r.idle) {

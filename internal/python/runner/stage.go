@@ -6,7 +6,6 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/speechfeed/speechfeed/internal/base/rawbytes"
 	"github.com/speechfeed/speechfeed/internal/dsp"
@@ -37,22 +36,17 @@ func (s caller) callIn(c *child, loaded *loadedFunction, f *python.Function, row
 	if err != nil {
 		return err
 	}
-	// A quick call runs on the core that its caller leaves free, whose cache holds the row. Left to itself, the kernel often queues
-	// the child on a busy one. A first call is not bound, since it may start a lasting process, which would stay bound.
-	core := anyCore
-	if loaded.wasQuick {
-		core = currentCore()
-	}
-	c.bindTo(core)
-	began := time.Now()
+	// The call starts on the core that its caller leaves free, whose cache holds the row. Left to itself, the kernel often queues the
+	// child on a busy one. The child frees itself before it calls the function, or all that this starts would stay bound.
+	c.core = currentCore()
+	bindToCore(c.process.Process.Pid, c.core)
 	answer, err := c.exchange(s.ctx, request, f.TimeLimit())
-	loaded.wasQuick = time.Since(began) < quickCall
 	if err != nil {
 		return err
 	}
 	words := strings.Fields(answer)
 	if len(words) != len(results) {
-		return fmt.Errorf("a bug in speechfeed: %d results came in place of %d", len(words), len(results))
+		return c.endGarbled(answer)
 	}
 	for i, word := range words {
 		if !results[i].Type.IsArray() {
@@ -60,8 +54,8 @@ func (s caller) callIn(c *child, loaded *loadedFunction, f *python.Function, row
 			continue
 		}
 		offset, err := strconv.Atoi(word)
-		if err != nil {
-			return fmt.Errorf("a bug in speechfeed: %w", err)
+		if err != nil || offset < 0 || offset > len(c.memory.mapped)-len(bytesOf(&results[i])) {
+			return c.endGarbled(answer)
 		}
 		if err := takeNumbers(&results[i], c.memory.mapped[offset:]); err != nil {
 			return err

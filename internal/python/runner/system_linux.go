@@ -3,6 +3,7 @@ package runner
 import (
 	"os"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -23,7 +24,7 @@ func (c *child) exchangeQuickly(request []byte) (unsent, reply []byte) {
 		return unsent, nil
 	}
 	withDescriptor(c.replies, func(fd uintptr) {
-		readable, limit := unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}, unix.NsecToTimespec(int64(quickCall))
+		readable, limit := unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}, unix.NsecToTimespec(int64(5*time.Millisecond))
 		_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&readable)), 1, uintptr(unsafe.Pointer(&limit)), 0, 0, 0)
 	})
 	reply = make([]byte, 64)
@@ -47,24 +48,20 @@ func withDescriptor(file *os.File, use func(fd uintptr)) {
 	}
 }
 
-// currentCore returns the one that this thread runs on.
+// currentCore returns the one that this thread runs on, or -1.
 func currentCore() int {
-	var core uint32
-	if _, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&core)), 0, 0); errno != 0 {
-		return anyCore
-	}
+	core := int32(-1)
+	_, _, _ = unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&core)), 0, 0)
 	return int(core)
 }
 
-// setAffinity holds a process to a core, or for anyCore to those of this one. A failure only costs speed.
-func setAffinity(pid, core int) {
-	var cores unix.CPUSet
-	if core == anyCore {
-		_ = unix.SchedGetaffinity(0, &cores)
-	} else {
+// bindToCore holds a process's main thread to one. A failure only costs speed.
+func bindToCore(pid, core int) {
+	if core >= 0 {
+		var cores unix.CPUSet
 		cores.Set(core)
+		_ = unix.SchedSetaffinity(pid, &cores)
 	}
-	_ = unix.SchedSetaffinity(pid, &cores)
 }
 
 // newMemoryFile returns one that needs no room in any file system.

@@ -13,10 +13,10 @@ func childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgi
 // exchangeQuickly leaves all to the write and the read that follow.
 func (*child) exchangeQuickly(request []byte) (unsent, reply []byte) { return request, nil }
 
-// currentCore is unknown, so no child is bound.
-func currentCore() int { return anyCore }
+// currentCore is unknown, and no process can be bound to one.
+func currentCore() int { return -1 }
 
-func setAffinity(int, int) {}
+func bindToCore(int, int) {}
 
 // newMemoryFile returns one without a name, which no crash can leave behind.
 func newMemoryFile() (*os.File, error) {
