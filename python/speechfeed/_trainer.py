@@ -34,13 +34,16 @@ check_hooks(
     transformers.Trainer,
     [
         "compute_loss",
+        "evaluate",
         "evaluation_loop",
         "get_batch_samples",
         "get_eval_dataloader",
         "get_test_dataloader",
         "get_train_dataloader",
+        "log",
         "prediction_step",
         "set_initial_training_values",
+        "train",
         "training_step",
     ],
 )
