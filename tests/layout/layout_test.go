@@ -19,7 +19,7 @@ var layers = [][]string{
 	{"internal/base"},
 	{"pkg/example", "internal/batch", "internal/storage/pathname", "internal/storage/cachedir", "internal/control/status", "internal/control/health"},
 	{"internal/dsp", "internal/storage", "internal/job/format", "internal/python"},
-	{"internal/text", "internal/audio", "internal/array", "internal/index/catalog"},
+	{"internal/text", "internal/audio", "internal/array", "internal/index/catalog", "internal/python/runner"},
 	{"pkg/plan", "pkg/featurize", "pkg/transport", "internal/index/probe"},
 	{"internal/job", "internal/dataset/overview", "internal/daemon/terminal"},
 	{"internal/order", "internal/manifest", "internal/recipe", "internal/control/message"},
