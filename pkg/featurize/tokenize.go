@@ -278,6 +278,10 @@ func (s *tokenize) encode(r *Row) (own []int64, err error) {
 		v.Ints = append(vocabulary.frame(append(v.Ints[:0], s.start...), own), s.end...)
 	}
 	v.Shape, v.Unknown, v.Counted = Shape{Length: len(v.Ints), Width: 1, Classes: s.classes}, coverage.Unknown, coverage.Total
+	if s.Whisper != nil && s.Whisper.PreviousFrom != "" {
+		counted := s.Whisper.counted.In(r)
+		counted.Unknown, counted.Counted = v.Unknown, v.Counted
+	}
 	return own, err
 }
 

@@ -135,6 +135,11 @@ func TestTheCountedTokensLackThePreviousTextAndKeepTheVocabulary(t *testing.T) {
 	if got, want := p.Vocabulary(counted), p.Vocabulary(tokens); got != want || want == 0 {
 		t.Errorf("they have a vocabulary of %d, and all tokens one of %d", got, want)
 	}
+	r := p.NewRow()
+	r.Values[0].Text, r.Values[1].Text = row["before"], row["text"]
+	if err := p.PredictText(r); err != nil || r.Values[counted].Counted != 1 {
+		t.Errorf("the vocabulary's coverage counts %d tokens of the text, want 1: %v", r.Values[counted].Counted, err)
+	}
 }
 
 func TestPromptsFromColumnsRefusals(t *testing.T) {
