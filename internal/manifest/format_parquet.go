@@ -215,7 +215,13 @@ func (p *parquetScan) fieldsOf(leaves [][]parquet.Value, embed func(column int, 
 		first += len(own)
 	}
 	for column, name := range p.names {
-		if value := leaves[column][0]; name != "" && !value.IsNull() && (value.Kind() != parquet.ByteArray || len(value.ByteArray()) <= maxLineBytes) {
+		value := leaves[column][0]
+		if name == "" || value.IsNull() {
+			continue
+		}
+		// Large bytes that the job does not name, such as a video's, are no text, and would only fill the memory.
+		isBlob := holdsRawBytes(p.leafNodes[column]) && len(value.ByteArray()) > maxLineBytes && !slices.Contains(p.whole, name)
+		if !isBlob {
 			fields[name] = parquetText(p.leafNodes[column], value)
 		}
 	}

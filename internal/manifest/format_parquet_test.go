@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/parquet-go/parquet-go"
@@ -43,6 +44,23 @@ func TestEachAudioColumnIsUnpackedApart(t *testing.T) {
 		if got := jobtest.Rows[float32](t, f.Open(pairsJob("pairs.parquet", column)).Batches(0)[0], "audio")[0][0]; got != want {
 			t.Errorf("%s gives the sample %g, want %g", column, got, want)
 		}
+	}
+}
+
+func TestALongTextInParquetIsNotTakenForAbsent(t *testing.T) {
+	type row struct {
+		Audio []byte `parquet:"audio"`
+		Note  string `parquet:"note"`
+	}
+	f, long := jobtest.NewFolder(t), strings.Repeat("a", 1<<20+1)
+	var file bytes.Buffer
+	if err := parquet.Write(&file, []row{{audiotest.WAV(8000, []int16{1}), long}}); err != nil {
+		t.Fatal(err)
+	}
+	f.Write("notes.parquet", file.Bytes())
+	b := f.Open("{data: {path: notes.parquet, keep: {note: {type: text, default: none}}}, batch: {size: 1}}").Batches(0)[0]
+	if got := b.Strings["note"][0]; got != long {
+		t.Errorf("the note is %.20q", got)
 	}
 }
 
