@@ -5,6 +5,8 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+
+	"github.com/speechfeed/speechfeed/internal/base/bug"
 )
 
 // rowsPerPart is fixed, so that sums over the parts are rounded alike on every machine.
@@ -16,12 +18,16 @@ func inParts[T any](u *utterances, n int, work func(c *cursor, from, to int) (T,
 	count := (n + rowsPerPart - 1) / rowsPerPart
 	results, errs := make([]T, count), make([]error, count)
 	var next atomic.Int64
+	doPart := func(c *cursor, i int) {
+		defer bug.ToError(&errs[i])
+		results[i], errs[i] = work(c, i*rowsPerPart, min(n, (i+1)*rowsPerPart))
+	}
 	var running sync.WaitGroup
 	for range min(count, runtime.GOMAXPROCS(0)) {
 		running.Go(func() {
 			c := newCursor(u)
 			for i := int(next.Add(1)) - 1; i < count; i = int(next.Add(1)) - 1 {
-				results[i], errs[i] = work(c, i*rowsPerPart, min(n, (i+1)*rowsPerPart))
+				doPart(c, i)
 				if errs[i] != nil {
 					next.Store(int64(count)) // No further part starts.
 				}

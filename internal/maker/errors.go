@@ -2,7 +2,6 @@ package maker
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/speechfeed/speechfeed/internal/audio"
 	"github.com/speechfeed/speechfeed/internal/storage"
@@ -28,12 +27,4 @@ func (e *DamageError) Error() string {
 func isDamage(err error) bool {
 	_, bad := errors.AsType[*DamageError](err)
 	return bad
-}
-
-// panicToError is deferred around the work on one row. A decoder that panics on a strange file
-// then fails that batch with the row's key, and not the worker with the batches of all its jobs.
-func panicToError(err *error) {
-	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("a bug in speechfeed: %v", cause)
-	}
 }

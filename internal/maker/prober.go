@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/speechfeed/speechfeed/internal/audio"
+	"github.com/speechfeed/speechfeed/internal/base/bug"
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/storage/pathname"
 	"github.com/speechfeed/speechfeed/pkg/featurize"
@@ -67,7 +68,7 @@ func (p *prober) confirmRows(ctx context.Context, rows []Row) (shorter, trimmed 
 // confirmRow predicts a row again from its files' headers, and returns an excess of theirs that is not 0, if there is one.
 // After an error the row is as it was.
 func (p *prober) confirmRow(ctx context.Context, row *Row) (excess int64, err error) {
-	defer panicToError(&err)
+	defer bug.ToError(&err)
 	// The order's own row must not change: the order may be made again.
 	confirmed, path := *row.Row, ""
 	confirmed.Cells = slices.Clone(confirmed.Cells)

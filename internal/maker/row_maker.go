@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/speechfeed/speechfeed/internal/base/bug"
 	"github.com/speechfeed/speechfeed/internal/batch"
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/job"
@@ -57,7 +58,7 @@ func newRowMaker(c *compiledJob) *rowMaker {
 
 // make reads a row, runs the stages, and writes the result into the tensors. It notes in the row what it has found.
 func (r *rowMaker) make(ctx context.Context, task *rowTask) (err error) {
-	defer panicToError(&err)
+	defer bug.ToError(&err)
 	r.reader.slot, r.reader.check = task.slot, task.check
 	if r.job.callsPython {
 		r.input.Python = r.job.python.Caller(ctx, task.row.note)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/speechfeed/speechfeed/internal/base/bug"
 	"github.com/speechfeed/speechfeed/internal/index/probe"
 	"github.com/speechfeed/speechfeed/internal/job/format"
 	"github.com/speechfeed/speechfeed/internal/manifest/arrow"
@@ -209,6 +210,7 @@ func (b *arrowBatch) probeFiles(rows []embeddingRow) error {
 	errs := make([]error, probesInFlight)
 	for lane := range errs {
 		running.Go(func() {
+			defer bug.ToError(&errs[lane])
 			for i := lane; i < len(rows) && errs[lane] == nil; i += probesInFlight {
 				for k := range rows[i].Files {
 					file := &rows[i].Files[k]

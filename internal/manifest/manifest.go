@@ -28,6 +28,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/speechfeed/speechfeed/internal/base/bug"
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/job"
 	"github.com/speechfeed/speechfeed/internal/storage"
@@ -116,7 +117,10 @@ type Result struct {
 func Read(ctx context.Context, entry *Entry, indexer Indexer) (wait func() (complete bool), err error) {
 	s := &scan{ctx: ctx, indexer: indexer, taskQueue: new(taskQueue), entry: entry, root: entry.Root, path: entry.Name, listing: entry.Name, clips: new(clipCheck)}
 	s.kept, s.trust, s.arrays, s.segmentFiles = keptColumnsOf(&entry.Data), entry.Data.Trust, newArrayFiles(s), newSegmentFiles()
-	err = s.run(entry.Data)
+	func() {
+		defer bug.ToError(&err)
+		err = s.run(entry.Data)
+	}()
 	return func() bool {
 		s.running.Wait()
 		s.arrays.closeAbove(0)

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"unicode/utf8"
 
+	"github.com/speechfeed/speechfeed/internal/base/bug"
 	"github.com/speechfeed/speechfeed/internal/index/catalog"
 	"github.com/speechfeed/speechfeed/internal/job"
 	"github.com/speechfeed/speechfeed/internal/job/format"
@@ -168,7 +169,7 @@ func (s *scan) flush() {
 		for _, work := range works {
 			t.Err = s.ctx.Err()
 			if t.Err == nil {
-				t.Err = work(t)
+				t.Err = t.do(work)
 			}
 			if t.Err != nil {
 				s.failed.Store(true)
@@ -177,6 +178,11 @@ func (s *scan) flush() {
 		}
 		s.indexer.Flush()
 	})
+}
+
+func (t *task) do(work func(*task) error) (err error) {
+	defer bug.ToError(&err)
+	return work(t)
 }
 
 // wait returns the task's rows once they are all made. The indexer calls it for one task after

@@ -9,8 +9,9 @@ package refcount
 
 import (
 	"context"
-	"fmt"
 	"sync"
+
+	"github.com/speechfeed/speechfeed/internal/base/bug"
 )
 
 // Map holds the values that are in use. The zero value is ready.
@@ -84,14 +85,9 @@ func (m *Map[K, V]) Acquire(key K, open func(context.Context) (V, error)) *Ref[V
 // Wait returns when every value has been released and closed.
 func (m *Map[K, V]) Wait() { m.running.Wait() }
 
-// open keeps one job's panic from ending a daemon that serves many.
 func (r *Ref[V]) open(ctx context.Context, open func(context.Context) (V, error)) {
 	defer close(r.opened)
-	defer func() {
-		if p := recover(); p != nil {
-			r.err = fmt.Errorf("a bug in speechfeed, please report it: %v", p)
-		}
-	}()
+	defer bug.ToError(&r.err)
 	r.value, r.err = open(ctx)
 }
 
