@@ -287,14 +287,28 @@ func (c *Consumer) forget(f *Feed) {
 // Agree proposes value for a topic, and returns the value of the first proposal
 // in the pool that still stands. This one stands until ctx ends. It lets the
 // ranks of a run compare what they do without waiting for each other.
+// While etcd is away, the call waits until ctx ends.
 func (c *Consumer) Agree(ctx context.Context, topic, value string) (string, error) {
-	// The consumer's own context lets a proposal end before it is withdrawn, whenever ctx ends.
-	first, withdraw, err := c.registry.Propose(c.life, topic, value)
-	if err != nil {
-		return "", ErrClosed
+	answer := make(chan string, 1)
+	go func() {
+		defer close(answer)
+		// etcd may still take a proposal that was cut short, so this one runs to its end and is withdrawn then.
+		first, withdraw, err := c.registry.Propose(c.life, topic, value)
+		if err != nil {
+			return
+		}
+		if first == value {
+			context.AfterFunc(ctx, withdraw)
+		}
+		answer <- first
+	}()
+	select {
+	case first, ok := <-answer:
+		if !ok {
+			return "", ErrClosed
+		}
+		return first, nil
+	case <-ctx.Done():
+		return "", ctx.Err()
 	}
-	if first == value {
-		context.AfterFunc(ctx, withdraw)
-	}
-	return first, nil
 }
