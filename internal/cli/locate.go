@@ -16,7 +16,7 @@ import (
 func (f *inspectFlags) printListings(cmd *cobra.Command, number int, listings []explain.Listing) {
 	out := cmd.OutOrStdout()
 	sameRun := "speechfeed inspect " + shellWord(f.job)
-	for _, name := range []string{"cache", "epoch", "state", "allow-changed", "world-size", "accumulate", "default-mode"} {
+	for _, name := range []string{"cache", "python", "epoch", "state", "allow-changed", "world-size", "accumulate", "default-mode"} {
 		if flag := cmd.Flag(name); flag.Changed {
 			sameRun += " --" + name + "=" + shellWord(flag.Value.String())
 		}

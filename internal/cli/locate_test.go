@@ -31,6 +31,12 @@ func TestAKeyIsWhereItsCommandShowsIt(t *testing.T) {
 	}
 }
 
+func TestAKeysCommandKeepsTheInterpreter(t *testing.T) {
+	spokenCorpus(t).WriteLines("job.yaml", "{data: list.jsonl, batch: {size: 4}}")
+	said := succeed(t, "inspect job.yaml --python venv/bin/python --key u0")
+	jobtest.RequireError(t, errors.New(said), "speechfeed inspect job.yaml --python=venv/bin/python --step=")
+}
+
 func TestAKeyThatIsNotUsedHasItsReason(t *testing.T) {
 	f := spokenCorpus(t)
 	f.Write("audio/u5.flac", nil)
