@@ -33,12 +33,6 @@ import (
 // minPayload is the least max_payload of a server that can carry a chunk or a page with its header.
 const minPayload = 576 << 10
 
-// The failures of Connect that waiting does not mend.
-var (
-	ErrHandshake   = errors.New("the TLS handshake failed")
-	ErrCredentials = errors.New("access is denied")
-)
-
 // Dialer connects to one NATS server, which alone sees its login. Its connections
 // reconnect for ever, and drop what is published meanwhile: a stale message is worth nothing.
 type Dialer struct {
@@ -80,7 +74,7 @@ func (d Dialer) Connect(ctx context.Context, pool string, log hclog.Logger) (b *
 			return b, nil
 		}
 		err = classifyRefusal(err)
-		if errors.Is(err, ErrHandshake) || errors.Is(err, ErrCredentials) || !retries.Sleep(ctx, min(failures, 2)) {
+		if health.IsRefusal(err) || !retries.Sleep(ctx, min(failures, 2)) {
 			return nil, err
 		}
 	}
@@ -124,14 +118,14 @@ func (b *Bus) Trouble() string {
 	return b.faults.Trouble()
 }
 
-// classifyRefusal wraps ErrCredentials or ErrHandshake around an error that is of that kind.
+// classifyRefusal wraps [health.ErrCredentials] or [health.ErrHandshake] around an error that is of that kind.
 func classifyRefusal(err error) error {
 	switch text := err.Error(); {
 	case errors.Is(err, nats.ErrAuthorization), errors.Is(err, nats.ErrAuthExpired), errors.Is(err, nats.ErrAuthRevoked):
-		return fmt.Errorf("%w: %w", ErrCredentials, err)
+		return fmt.Errorf("%w: %w", health.ErrCredentials, err)
 	// A handshake that was only cut off has no words of package tls, whose alerts have no type.
 	case errors.Is(err, nats.ErrSecureConnWanted), strings.Contains(text, "tls: "):
-		return fmt.Errorf("%w: %w", ErrHandshake, err)
+		return fmt.Errorf("%w: %w", health.ErrHandshake, err)
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/speechfeed/speechfeed/internal/control"
+	"github.com/speechfeed/speechfeed/internal/control/health"
 	"github.com/speechfeed/speechfeed/internal/control/lease"
 )
 
@@ -66,11 +67,11 @@ func (a serverAccess) dialer() (control.Dialer, error) {
 func (p *Process) connectError(server string, a serverAccess, cause error) error {
 	urls := strings.Join(a.urls, ",")
 	switch {
-	case errors.Is(cause, lease.ErrCredentials):
+	case errors.Is(cause, health.ErrCredentials) && a.flag == "etcd":
 		return fmt.Errorf("etcd at %s: %w: give --etcd-user and --etcd-password of a user who may read and write under /speechfeed/", urls, cause)
-	case errors.Is(cause, control.ErrCredentials):
+	case errors.Is(cause, health.ErrCredentials):
 		return fmt.Errorf("NATS at %s: %w: check --nats-user and --nats-password, --nats-token or --nats-creds", urls, cause)
-	case errors.Is(cause, lease.ErrHandshake), errors.Is(cause, control.ErrHandshake):
+	case errors.Is(cause, health.ErrHandshake):
 		return fmt.Errorf("%s at %s: %w: check --%s-ca, --%[4]s-cert and --%[4]s-key", server, urls, cause, a.flag)
 	}
 	return fmt.Errorf("cannot reach %s at %s within %v (%w): start it, or correct --%s", server, urls, p.connectTimeout, cause, a.flag)

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/speechfeed/speechfeed/internal/base/wake"
 	"github.com/speechfeed/speechfeed/internal/consumer/sharedmem"
 )
 
@@ -22,11 +23,11 @@ type lender struct {
 	lent int64
 	read atomic.Int64
 	// released wakes awaitReader.
-	released chan struct{}
+	released wake.Signal
 }
 
 func newLender(region *sharedmem.Region) *lender {
-	return &lender{region: region, released: make(chan struct{}, 1)}
+	return &lender{region: region, released: wake.New()}
 }
 
 // awaitReader waits until the client has read enough for another batch to be sent.
@@ -60,10 +61,7 @@ func (l *lender) release(read int, offsets []int) {
 		l.region.Reclaim(offset)
 	}
 	l.read.Store(int64(read))
-	select {
-	case l.released <- struct{}{}:
-	default:
-	}
+	l.released.Notify()
 }
 
 // A descriptorReader reads a connection, and keeps a file descriptor that comes with its first byte.

@@ -1,12 +1,22 @@
-// Package health remembers why a daemon cannot work, for its log, its readiness probe and `speechfeed status`.
+// Package health says why a daemon cannot work, for its log, its readiness probe and `speechfeed status`.
 package health
 
 import (
+	"errors"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 )
+
+// These are the ways in which etcd or NATS can refuse a daemon at its start.
+var (
+	ErrHandshake   = errors.New("the TLS handshake failed")
+	ErrCredentials = errors.New("access is denied")
+)
+
+// IsRefusal reports whether err is one of those, which waiting does not mend.
+func IsRefusal(err error) bool { return errors.Is(err, ErrHandshake) || errors.Is(err, ErrCredentials) }
 
 // A Monitor holds the latest trouble with one server. It is safe for concurrent use.
 type Monitor struct {

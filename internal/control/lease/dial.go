@@ -19,16 +19,12 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+
+	"github.com/speechfeed/speechfeed/internal/control/health"
 )
 
 // anyKey is read where only the fact of an answer counts.
 const anyKey = "/speechfeed/"
-
-// The failures of Dial that waiting does not mend.
-var (
-	ErrHandshake   = errors.New("the TLS handshake failed")
-	ErrCredentials = errors.New("access is denied")
-)
 
 // Target says where etcd is and how to get in. Pool and Endpoints are required.
 type Target struct {
@@ -95,7 +91,7 @@ func connect(ctx context.Context, config clientv3.Config) (*clientv3.Client, err
 			return nil
 		case strings.Contains(s.Message(), "tls: "): // gRPC keeps only the text.
 			_, cause, _ := strings.Cut(strings.TrimSuffix(s.Message(), `"`), "tls: ")
-			return fmt.Errorf("%w: %s", ErrHandshake, cause)
+			return fmt.Errorf("%w: %s", health.ErrHandshake, cause)
 		default:
 			return errors.New(s.Message())
 		}
@@ -147,13 +143,13 @@ func retryUnlessRefused(ctx context.Context, call func(context.Context) error) (
 		err := call(ctx)
 		for _, denial := range []error{rpctypes.ErrAuthFailed, rpctypes.ErrUserEmpty, rpctypes.ErrPermissionDenied} {
 			if errors.Is(err, denial) {
-				err = fmt.Errorf("%w: %w", ErrCredentials, err)
+				err = fmt.Errorf("%w: %w", health.ErrCredentials, err)
 			}
 		}
 		if last == nil || !errors.Is(err, context.DeadlineExceeded) {
 			last = err
 		}
-		if errors.Is(err, ErrCredentials) || errors.Is(err, ErrHandshake) {
+		if health.IsRefusal(err) {
 			return nil
 		}
 		return err
