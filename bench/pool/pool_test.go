@@ -252,7 +252,9 @@ func BenchmarkWideNeighbour(b *testing.B) {
 	opened.Close()
 
 	dump := cluster.Spawn(b, "speechfeed", "dump", wide, "--out", b.TempDir(), "--cache", folder.Cache)
-	dump.Wait()
+	if dump.Wait() != 0 {
+		b.Fatal("dump failed")
+	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(alone, "CPU-s-alone")
 	b.ReportMetric(beside, "CPU-s-beside")

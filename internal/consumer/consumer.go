@@ -101,7 +101,7 @@ type Consumer struct {
 
 	// mu guards what follows. It is taken before a group's lock.
 	mu sync.Mutex
-	// Each feed that was ever opened is either at its seat in feeds or summed up in endedFeeds.
+	// Each feed that was ever opened is either at its index in feeds or summed up in endedFeeds.
 	feeds      []*Feed
 	endedFeeds status.Pace
 	// groups has those with a feed, by their records without the key of their orders.
@@ -192,12 +192,12 @@ func (c *Consumer) Open(_ context.Context, req Request) (*Feed, error) {
 	case c.open.Load() >= MaxFeeds:
 		return nil, fmt.Errorf("this consumer has %d open feeds, which is its limit: close some loaders", MaxFeeds)
 	}
-	f := &Feed{consumer: c, group: c.groupOf(record, encoded), request: req, seat: slices.Index(c.feeds, nil), changed: wake.New()}
-	if f.seat < 0 {
-		f.seat, c.feeds = len(c.feeds), append(c.feeds, nil)
+	f := &Feed{consumer: c, group: c.groupOf(record, encoded), request: req, index: slices.Index(c.feeds, nil), changed: wake.New()}
+	if f.index < 0 {
+		f.index, c.feeds = len(c.feeds), append(c.feeds, nil)
 	}
 	f.life, f.end = context.WithCancel(context.Background())
-	c.feeds[f.seat], f.pace.opened = f, time.Now()
+	c.feeds[f.index], f.pace.opened = f, time.Now()
 	c.open.Add(1)
 	f.group.feeds++
 	f.group.locked(func() {
@@ -253,13 +253,14 @@ func (c *Consumer) Patience() time.Duration {
 	return min(most, max(least, least*time.Duration(c.open.Load())/feedsAtLeast))
 }
 
-func connOfSeat(seat int) int { return seat/(leastConns*feedsPerConn)*leastConns + seat%leastConns }
+// connOfFeed returns the number of the connection that carries the batches of the feed at an index.
+func connOfFeed(index int) int { return index/(leastConns*feedsPerConn)*leastConns + index%leastConns }
 
 // acquireConn returns one of the connections to the server of the batches. Its feeds ask again for what an outage has lost.
 func (c *Consumer) acquireConn(number int) *refcount.Ref[*nats.Conn] {
 	askAgain := func(*nats.Conn) {
 		for _, f := range c.openFeeds() {
-			if number == wantsConn || number == connOfSeat(f.seat) {
+			if number == wantsConn || number == connOfFeed(f.index) {
 				f.alter((*transport.Window).AskAgain)
 			}
 		}
@@ -273,7 +274,7 @@ func (c *Consumer) forget(f *Feed) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.endedFeeds.Add(f.pace.sample(time.Now()).Pace)
-	c.feeds[f.seat] = nil
+	c.feeds[f.index] = nil
 	c.open.Add(-1)
 	f.group.feeds--
 	if f.group.feeds == 0 {

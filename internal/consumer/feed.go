@@ -40,9 +40,9 @@ type Feed struct {
 	consumer *Consumer
 	group    *group
 	request  Request
-	// seat decides which connection carries its batches. No two open feeds have the same.
-	seat int
-	pace pace
+	// index is its place in the consumer's feeds, which decides the connection that carries its batches.
+	index int
+	pace  pace
 	// changed wakes the caller of Epoch or Next.
 	changed wake.Signal
 	// life ends when the feed is closed.
@@ -134,7 +134,7 @@ func (f *Feed) listen(ctx context.Context) error {
 	if f.conn != nil {
 		return nil
 	}
-	ref := f.consumer.acquireConn(connOfSeat(f.seat))
+	ref := f.consumer.acquireConn(connOfFeed(f.index))
 	conn, err := ref.Get(ctx)
 	if err != nil {
 		ref.Release()

@@ -50,7 +50,7 @@ func (g *group) run(encodedJob []byte) {
 	defer connRef.Release()
 	conn, err := connRef.Get(c.life)
 	if err != nil {
-		return // Its feeds meet the same error when they connect.
+		return // The consumer is closing. An outage is no error, since a connection starts out reconnecting.
 	}
 	g.locked(func() { g.logic.OnDue = due.Notify })
 	defer c.opts.Bus.ServeJob(g.logic.Record, encodedJob)()

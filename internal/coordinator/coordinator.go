@@ -145,7 +145,7 @@ func (c *coordinator) perform(actions sched.Actions) {
 	if c.term == nil {
 		return
 	}
-	sample.Feeds, sample.Workers, sample.Cores, sample.Ranges = c.leader.Size()
+	sample.Feeds, sample.Workers, sample.Cores, sample.Leases = c.leader.Size()
 	for _, move := range actions.Moves {
 		c.Log.Info("taking lanes from a worker", "group", move.Group, "worker", move.Worker, "reason", move.Reason)
 	}

@@ -54,7 +54,7 @@ func (l *Leader) setGroup(id string, record *message.Group) {
 	switch {
 	case record == nil && g != nil:
 		l.removeFeeds(g, nil)
-		l.hold(g, nil)
+		l.setHoldings(g, nil)
 		l.leaveRun(g)
 		delete(l.groups, id)
 		delete(l.uncovered, id)
@@ -92,7 +92,7 @@ func (l *Leader) takeReport(r message.Report) {
 		l.visitRun(g.run) // The run has passed max_errors.
 	}
 	if removed || len(g.feeds) != before {
-		l.hold(g, g.holdings) // The group's weight has changed.
+		l.setHoldings(g, g.holdings) // The group's weight has changed.
 	}
 	l.cover(g)
 	l.relieve(g, r.Waits)
@@ -148,7 +148,7 @@ func (l *Leader) removeFeeds(g *group, open []int) bool {
 func (l *Leader) visitRun(r *run) {
 	for _, g := range r.groups {
 		l.visit(g, g.feeds)
-		if g.open() != 0 {
+		if g.uncoveredLanes() != 0 {
 			l.cover(g)
 			l.sendSummary(g)
 		}

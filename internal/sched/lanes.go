@@ -52,8 +52,8 @@ func (g *group) need(rank int, epoch *message.EpochInfo, needs message.Abilities
 	}
 }
 
-// open returns the lanes that are needed and have no worker.
-func (g *group) open() message.Lanes {
+// uncoveredLanes returns those that are needed and have no worker.
+func (g *group) uncoveredLanes() message.Lanes {
 	lanes := g.needed
 	for _, h := range g.holdings {
 		lanes &^= h.lanes
@@ -78,8 +78,8 @@ func (g *group) laneLoad() float64 {
 	return float64(len(g.feeds)) / float64(cmp.Or(g.needed, message.AllLanes).Count())
 }
 
-// hold replaces a group's holdings, keeps the workers' loads in line, and writes the leases that change.
-func (l *Leader) hold(g *group, holdings []holding) {
+// setHoldings replaces a group's holdings, keeps the workers' loads in line, and writes the leases that change.
+func (l *Leader) setHoldings(g *group, holdings []holding) {
 	before := g.holdings
 	for _, h := range before {
 		h.worker.load -= h.load
@@ -100,7 +100,7 @@ func (l *Leader) hold(g *group, holdings []holding) {
 			l.write(g, h.worker)
 		}
 	}
-	if g.open() == 0 {
+	if g.uncoveredLanes() == 0 {
 		delete(l.uncovered, g.id)
 	} else {
 		l.uncovered[g.id] = g
@@ -131,9 +131,9 @@ func (l *Leader) withLanes(holdings []holding, w *worker, lanes message.Lanes) [
 	return holdings
 }
 
-// take leaves those of the lanes that w holds without a worker.
-func (l *Leader) take(g *group, w *worker, lanes message.Lanes) {
-	l.hold(g, l.withLanes(g.holdings, nil, g.lanesOf(w)&lanes))
+// takeAway leaves those of the lanes that w holds without a worker.
+func (l *Leader) takeAway(g *group, w *worker, lanes message.Lanes) {
+	l.setHoldings(g, l.withLanes(g.holdings, nil, g.lanesOf(w)&lanes))
 }
 
 // adoptLeases starts from the leases that etcd lists, whichever leader wrote them.
@@ -146,7 +146,7 @@ func (l *Leader) adoptLeases(keys []message.LeaseKey, leases map[message.LeaseKe
 	}
 	earlier := len(l.out.Writes)
 	for _, id := range keysOfBoth(adopted, l.groups) {
-		l.hold(l.groups[id], adopted[id])
+		l.setHoldings(l.groups[id], adopted[id])
 	}
 	// What etcd holds already need not be put, and checkLease mends the rest. The deletes stay, since each may replace a put that still waits for etcd.
 	deletes := slices.DeleteFunc(l.out.Writes[earlier:], func(w Write) bool { return w.Lease != nil })
@@ -179,14 +179,14 @@ func (l *Leader) maxWidth(g *group) int {
 
 // cover gives the lanes that have no worker to healthy ones or, without any, to any that is fit.
 func (l *Leader) cover(g *group) {
-	if g.open() == 0 {
+	if g.uncoveredLanes() == 0 {
 		return
 	}
 	candidates := l.healthyFor(g)
 	if len(candidates) == 0 {
 		candidates = l.fitFor(g)
 	}
-	l.deal(g, g.open(), candidates)
+	l.deal(g, g.uncoveredLanes(), candidates)
 }
 
 // deal gives lanes to some of the candidates, if there are any. It chooses those that hold lanes of
@@ -214,7 +214,7 @@ func (l *Leader) deal(g *group, lanes message.Lanes, candidates []*worker) {
 		}
 		holdings = l.withLanes(holdings, to, 1<<lane)
 	}
-	l.hold(g, holdings)
+	l.setHoldings(g, holdings)
 }
 
 // homeOf returns the worker whose disk cache should hold a lane's shards, or nil if the job has no window.

@@ -169,7 +169,7 @@ func (l *Leader) review(g *group) {
 	if allowed {
 		l.out.Moves = append(l.out.Moves, Move{g.id, slowest.worker.id, "another worker has more room"})
 		g.slowest = nil
-		l.hold(g, holdings)
+		l.setHoldings(g, holdings)
 	}
 }
 

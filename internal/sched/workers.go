@@ -69,7 +69,7 @@ func (l *Leader) setWorker(id string, record *message.Worker) {
 		hasLeft := record == nil || record.Session != w.Session
 		if hasLeft || record.Draining {
 			for _, name := range slices.Sorted(maps.Keys(w.groups)) {
-				l.take(w.groups[name], w, message.AllLanes)
+				l.takeAway(w.groups[name], w, message.AllLanes)
 			}
 		}
 		if !hasLeft {

@@ -82,7 +82,7 @@ class Loader:
         rank: This process's rank. By default the process group's or the launcher's, or 0.
         world_size: The number of ranks, found in the same way. Without any, it is the job's if
             `rank` is given, and else 1. One that is not the launcher's needs a `rank`.
-        group: In rank_info of those two, the data-parallel process group that this process is in.
+        group: In place of those two, the data-parallel process group that this process is in.
         tensor_parallel: Or the number of processes in a row that take the same batches.
         accumulate: The batches that each rank takes for one optimizer step.
         mode: Takes the place of the job's `mode`.

@@ -51,7 +51,7 @@ func TestThreeWorkersReadEachShardAboutOnce(t *testing.T) {
 	c.Consumer()
 	cluster.Train(t, c.Socket, dump).Finish()
 	need(os.Stat(cache))(t)
-	// A busy machine may move a range or two.
+	// A busy machine may move a lane or two.
 	if got := blocks.Load(); got < recordings || got > recordings*3/2 {
 		t.Errorf("%d reads of %d shards", got, recordings)
 	}

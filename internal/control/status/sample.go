@@ -33,8 +33,8 @@ type Coordinator struct {
 	Feeds   int `json:"feeds"`
 	Workers int `json:"workers"`
 	Cores   int `json:"cores"`
-	// Ranges counts the leases that there are now, and Grants those that this process ever wrote.
-	Ranges int   `json:"ranges"`
+	// Leases counts those that there are now, and Grants those that this process ever wrote. The key "ranges" is part of a report's format.
+	Leases int   `json:"ranges"`
 	Grants int64 `json:"grants"`
 }
 
@@ -77,7 +77,7 @@ type Feed struct {
 	Asks []Ask `json:"asks"`
 	// Stalled is how long the trainer has been waiting now, and WaitReason for what.
 	Stalled    time.Duration `json:"stalled"`
-	WaitReason WaitReason    `json:"hold"`
+	WaitReason WaitReason    `json:"wait_reason"`
 }
 
 // Pace counts what a feed, or all of a consumer's, has delivered.

@@ -25,7 +25,7 @@ func (r Registry) WatchCoordinator(sample func() status.Coordinator) {
 		s.gauge("feeds", "Feeds in the pool.", float64(c.Feeds))
 		s.gauge("workers", "Workers in the pool.", float64(c.Workers))
 		s.gauge("cores", "Their cores.", float64(c.Cores))
-		s.gauge("ranges", "Leases that workers hold.", float64(c.Ranges))
+		s.gauge("ranges", "Leases that workers hold.", float64(c.Leases))
 		s.counter("grants", "Leases that were written to etcd.", float64(c.Grants))
 	})
 }

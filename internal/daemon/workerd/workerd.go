@@ -14,7 +14,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/worker"
 )
 
-// drainLimit matters only while no coordinator leads; otherwise ranges move at once.
+// drainLimit matters only while no coordinator leads; otherwise lanes move at once.
 const drainLimit = 3 * time.Second
 
 // Role is the worker's command line.
