@@ -7,12 +7,15 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/speechfeed/speechfeed/internal/consumer/socket"
@@ -71,6 +74,18 @@ func pullUntilFailure(t *testing.T, feed *socket.Client) <-chan error {
 	return failure
 }
 
+// awaitNoticeOfRead waits until a worker that makes a step alone has said that it reads. Until then, the consumer takes it to be computing.
+func awaitNoticeOfRead(t *testing.T, recorded func() []*nats.Msg, worker *cluster.Process) {
+	t.Helper()
+	if !strings.Contains(worker.Output(), "making a step alone") {
+		return
+	}
+	id := regexp.MustCompile(`joined: worker=(\S+)`).FindStringSubmatch(worker.Output())[1]
+	await(t, "the notice of the read", func() bool {
+		return slices.ContainsFunc(recorded(), func(msg *nats.Msg) bool { return strings.Contains(string(msg.Data), id+"is reading its files") })
+	})
+}
+
 func TestOnlyAStepThatWasComputingIsBlamedForDeaths(t *testing.T) {
 	const losses = 5
 	for name, tt := range map[string]struct {
@@ -93,15 +108,17 @@ func TestOnlyAStepThatWasComputingIsBlamedForDeaths(t *testing.T) {
 					<-r.Context().Done()
 				}
 			}))
-			failure := pullUntilFailure(t, feed)
+			notices, failure := recordMessages(t, c.NATSURL, "speechfeed.batch.>"), pullUntilFailure(t, feed)
 			for lost := 0; tt.isBlamed || lost < losses; lost++ {
 				worker := c.Worker()
 				select {
 				case read := <-reads:
-					if !tt.reading {
+					if tt.reading {
+						awaitNoticeOfRead(t, notices, worker)
+					} else {
 						<-read.Done()
 					}
-					time.Sleep(300 * time.Millisecond) // The worker tells the consumer what it does.
+					time.Sleep(300 * time.Millisecond) // The consumer takes the notice in. A death that it misses costs one more turn.
 					// It is made alone only after two deaths.
 					worker.Signal([]syscall.Signal{syscall.SIGKILL, syscall.SIGKILL, tt.signal}[min(lost, 2)])
 					for len(reads) > 0 {

@@ -23,7 +23,7 @@ func connect(url string, options ...nats.Option) (*nats.Conn, error) {
 	return nats.Connect(url, append(options, nats.Timeout(cluster.Patience))...)
 }
 
-// recordMessages subscribes to a subject, and returns the function that gives all its messages so far.
+// recordMessages subscribes to a subject, and returns the function that gives its messages since the last call.
 func recordMessages(t *testing.T, url, subject string, options ...nats.Option) func() []*nats.Msg {
 	conn := need(connect(url, options...))(t)
 	t.Cleanup(conn.Close)

@@ -204,10 +204,8 @@ func TestUsersTextAltersNoKeySubjectOrPath(t *testing.T) {
 		t.Errorf("status must show the names as plain text: %q", shown)
 	}
 
-	etcd := need(clientv3.NewFromURL(c.EtcdURL))(t)
-	defer etcd.Close()
 	var names []string
-	for _, kv := range need(etcd.Get(t.Context(), "\x00", clientv3.WithFromKey()))(t).Kvs {
+	for _, kv := range need(c.Client().Get(t.Context(), "\x00", clientv3.WithFromKey()))(t).Kvs {
 		names = append(names, string(kv.Key))
 	}
 	for _, msg := range recorded() {

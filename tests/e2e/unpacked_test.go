@@ -11,8 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/speechfeed/speechfeed/internal/consumer/socket"
 	"github.com/speechfeed/speechfeed/internal/job/jobtest"
 	"github.com/speechfeed/speechfeed/tests/e2e/cluster"
@@ -42,22 +40,8 @@ func startLeader(c *cluster.Cluster, cache string) *cluster.Process {
 	return leader
 }
 
-// countRangeRequests returns a function that tells how often workers have since asked the leader for part of a copy.
-func countRangeRequests(t *testing.T, c *cluster.Cluster) func() int {
-	conn, err := nats.Connect(c.NATSURL, nats.Timeout(cluster.Patience))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(conn.Close)
-	requests, err := conn.SubscribeSync("speechfeed.unpacked.>")
-	if err := errors.Join(err, conn.Flush()); err != nil {
-		t.Fatal(err)
-	}
-	return func() int {
-		count, _, _ := requests.Pending()
-		return count
-	}
-}
+// rangeRequests carries the workers' requests to the leader for part of a copy.
+const rangeRequests = "speechfeed.unpacked.>"
 
 func TestWorkersReadACompressedShardThroughTheLeader(t *testing.T) {
 	t.Parallel()
@@ -66,7 +50,7 @@ func TestWorkersReadACompressedShardThroughTheLeader(t *testing.T) {
 	leader := startLeader(c, cache)
 	c.Worker()
 	c.Consumer()
-	requests := countRangeRequests(t, c)
+	requests := recordMessages(t, c.NATSURL, rangeRequests)
 	training := cluster.Train(t, c.Socket, cluster.NewDump(t, job, 2, 2))
 	training.Take(5)
 
@@ -77,7 +61,7 @@ func TestWorkersReadACompressedShardThroughTheLeader(t *testing.T) {
 	}
 	startLeader(c, cache)
 	training.Finish()
-	if count := requests(); count < 2*401 {
+	if count := len(requests()); count < 2*401 {
 		t.Errorf("the worker has asked for %d ranges, want one for each row at least", count)
 	}
 }
@@ -89,9 +73,9 @@ func TestAWorkerThatSharesTheCacheNeedsNoLeaderForItsCopies(t *testing.T) {
 	startLeader(c, cache)
 	c.Daemon("worker", []string{"SPEECHFEED_CACHE=" + cache}).Await("joined")
 	c.Consumer()
-	requests := countRangeRequests(t, c)
+	requests := recordMessages(t, c.NATSURL, rangeRequests)
 	cluster.Train(t, c.Socket, cluster.NewDump(t, job, 2, 1)).Finish()
-	if count := requests(); count != 0 {
+	if count := len(requests()); count != 0 {
 		t.Errorf("the worker has asked for %d ranges", count)
 	}
 }
