@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import wave
 from pathlib import Path
@@ -167,24 +168,48 @@ def assert_times_out(wait, cause):
     pytest.fail(f"{error.value} does not match {cause}")
 
 
+def feed_threads():
+    return {thread for thread in threading.enumerate() if thread.name == "speechfeed-feed"}
+
+
 @pytest.fixture
 def temp(monkeypatch):
     """A TMPDIR, short enough for sockets, by which this test's servers can be told."""
     with tempfile.TemporaryDirectory(dir="/tmp") as name:
         monkeypatch.setenv("TMPDIR", name)
         monkeypatch.setattr(tempfile, "tempdir", name)
+        earlier = feed_threads()
         yield Path(name)
+        # The thread of a closed loader that had lost its server may still be starting another.
+        wait_until(lambda: feed_threads() <= earlier, "the feeds have ended")
         wait_until(lambda: not servers(Path(name)), "the servers have ended")
 
 
 def servers(temp):
     """Returns the ids of the processes that serve a socket under `temp`."""
-    found = []
+    parents = {}
     for path in Path("/proc").glob("[0-9]*/cmdline"):
         with contextlib.suppress(OSError):
             if f"serve\0--socket\0{temp}/".encode() in path.read_bytes():
-                found.append(int(path.parent.name))
-    return found
+                parents[int(path.parent.name)] = int(stat_fields(path.parent)[1])
+    # A server's child, such as ffmpeg, has the same command line until it has begun its program.
+    return [pid for pid, parent in parents.items() if parent not in parents]
+
+
+def stat_fields(task):
+    """Returns the fields of `stat` in a folder of /proc that follow the name, the state first."""
+    return (task / "stat").read_text().rpartition(")")[2].split()
+
+
+def freeze(pid):
+    """Stops a process, and waits until all its threads have. They run on for a moment."""
+
+    def is_stopped():
+        with contextlib.suppress(OSError):  # A thread may end meanwhile.
+            return all(stat_fields(task)[0] == "T" for task in Path(f"/proc/{pid}/task").iterdir())
+
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(is_stopped, f"process {pid} has stopped")
 
 
 def kill(pid):

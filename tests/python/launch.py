@@ -3,9 +3,10 @@
 import multiprocessing
 import multiprocessing.connection
 import os
-import socket
 import subprocess
 import sys
+
+from ports import free_port
 
 
 def environment():
@@ -21,15 +22,11 @@ def python(*args):
     return done.stdout
 
 
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return str(probe.getsockname()[1])
-
-
 def fork_ranks(ranks, work, *args):
     """Calls `work` in processes that have torchrun's variables. They share this script's imports,
     which take most of a test's time."""
-    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=_free_port(), TORCHELASTIC_RUN_ID="none")
+    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(free_port()))
+    os.environ.update(TORCHELASTIC_RUN_ID="none")
     os.environ.update(WORLD_SIZE=str(ranks), LOCAL_WORLD_SIZE=str(ranks), GROUP_RANK="0")
     running = {}
     for rank in range(ranks):
@@ -44,7 +41,7 @@ def fork_ranks(ranks, work, *args):
 
 
 def torchrun_args(ranks):
-    address = ["--master-addr", "127.0.0.1", "--master-port", _free_port()]
+    address = ["--master-addr", "127.0.0.1", "--master-port", str(free_port())]
     return ["-m", "torch.distributed.run", "--nproc-per-node", str(ranks), *address]
 
 

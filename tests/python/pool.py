@@ -3,14 +3,14 @@
 import contextlib
 import os
 import re
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from conftest import BINARY, wait_until
+from conftest import BINARY, stat_fields, wait_until
+from ports import free_port
 
 
 def resident_megabytes(pid, measure="RssAnon"):
@@ -19,14 +19,8 @@ def resident_megabytes(pid, measure="RssAnon"):
 
 
 def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    fields = stat_fields(Path(f"/proc/{pid}"))
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def _free_ports(count):
-    with contextlib.ExitStack() as stack:
-        bound = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in bound]
 
 
 class Pool:
@@ -36,7 +30,7 @@ class Pool:
         self.socket = folder / "socket"
         self.processes = {}
         self._folder = folder
-        client, peer, nats = _free_ports(3)
+        client, peer, nats = free_port(), free_port(), free_port()
         client, peer = f"http://127.0.0.1:{client}", f"http://127.0.0.1:{peer}"
         servers = f"--etcd {client} --nats nats://127.0.0.1:{nats} --connect-timeout 2m".split()
         etcd = (

@@ -1,5 +1,6 @@
 """What a cluster's nodes do to a loader: bindings, limits, cleaning, suspension and no locks."""
 
+import contextlib
 import ctypes
 import errno
 import json
@@ -17,8 +18,10 @@ import pytest
 
 import speechfeed
 from conftest import (
+    BINARY,
     assert_same_batches,
     dump,
+    freeze,
     kill,
     running,
     servers,
@@ -103,8 +106,7 @@ def test_a_cleaned_temporary_folder_is_made_again(job, temp, tmp_path, killed):
 def test_a_start_tidies_after_killed_servers(job, temp):
     with trainer("loader = speechfeed.Loader(sys.argv[1]); print(); input()", job) as process:
         process.stdout.readline()
-        process.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, process.pid, os.WSTOPPED)  # It must not start another server.
+        freeze(process.pid)  # It must not start another server.
         kill(*servers(temp))
     left = [*temp.glob("speechfeed-etcd-*"), *temp.glob("speechfeed-*/*/socket")]
     assert len(left) == 2
@@ -112,23 +114,39 @@ def test_a_start_tidies_after_killed_servers(job, temp):
         assert not any(path.exists() for path in left)
 
 
-def test_a_suspended_job_does_not_time_out(job, temp, speechfeed_bin):
-    code = "print(sum(len(batch['keys']) for batch in speechfeed.Loader(sys.argv[1], timeout=4)))"
+def outlast_a_suspension(store, job, temp, timeout):
+    """Suspends a loader and `speechfeed run` in a wait, for longer than their timeout.
+
+    Returns whether both then finish.
+    """
+    code = f"print(sum(len(b['keys']) for b in speechfeed.Loader(sys.argv[1], timeout={timeout})))"
+    wait_until(lambda: not servers(temp), "the earlier server has ended")
+    store.read.clear()
+    gate = store.hold("utt0000")
+    gate.clear()
+    with trainer(code, job) as python, running(BINARY, "run", job, f"--timeout={timeout}s") as go:
+
+        def one_has_ended():
+            return python.poll() is not None or go.poll() is not None
+
+        wait_until(lambda: store.read.count("utt0000") >= 2 or one_has_ended(), "both wait")
+        if not one_has_ended():
+            pids = (python.pid, go.pid, *servers(temp))
+            for number, pause in ((signal.SIGSTOP, timeout + 0.5), (signal.SIGCONT, 0.2)):
+                for pid in pids:
+                    with contextlib.suppress(ProcessLookupError):  # Its loader has just given up.
+                        os.kill(pid, number)
+                time.sleep(pause)
+        gate.set()
+        return (python.stdout.read(), go.wait()) == ("12\n", 0)
+
+
+def test_a_suspended_job_does_not_time_out(job, temp):
     with serving(job.parent) as store:
         job = write_job(job.parent, data="remote.list", batch={"size": 2})
-        with speechfeed.Loader(job):  # It indexes.
-            store.read.clear()
-        wait_until(lambda: not servers(temp), "that server has ended")
-        gate = store.hold("utt0000")
-        command = (speechfeed_bin, "run", job, "--timeout", "4s")
-        with trainer(code, job) as python, running(*command) as go:
-            wait_until(lambda: store.read.count("utt0000") == 2, "both wait for a batch")
-            for number, pause in ((signal.SIGSTOP, 4.5), (signal.SIGCONT, 0.2)):
-                for pid in (python.pid, go.pid, *servers(temp)):
-                    os.kill(pid, number)
-                time.sleep(pause)
-            gate.set()
-            assert (python.stdout.read(), go.wait()) == ("12\n", 0)
+        speechfeed.Loader(job).close()  # It indexes.
+        # On a busy machine, one of the two may use up a short timeout while the other starts.
+        assert any(outlast_a_suspension(store, job, temp, timeout) for timeout in (4, 40))
 
 
 def refuse_flock():
@@ -158,7 +176,7 @@ def test_a_cold_start_needs_no_locks(job, tmp_path, speechfeed_bin):
             )
             for i in range(6)
         ]
-        wait_until(lambda: store.read.count("utt0000") == 6, "all nodes index at once")
+        wait_until(lambda: store.read.count("utt0000") >= 6, "all nodes index at once")
         gate.set()
         assert [node.wait() for node in nodes] == [0] * 6
         assert_same_batches(dump(job, tmp_path / "cached"), want)

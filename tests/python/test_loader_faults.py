@@ -18,6 +18,7 @@ from conftest import (
     assert_times_out,
     damage,
     dump,
+    freeze,
     kill,
     run_cli,
     running,
@@ -121,7 +122,7 @@ def test_a_new_server_does_not_deliver_a_file_that_was_replaced_in_the_run(tmp_p
         batches = iter(loader)
         first = next(batches)["audio"]
         next(batches)
-        os.kill(*servers(temp), signal.SIGSTOP)
+        freeze(*servers(temp))
         write_wav(tmp_path / f"{key}.wav", voice(8, seed=1))
         kill(*servers(temp))
         got = []
@@ -138,7 +139,7 @@ def test_a_timeout_is_no_end_of_the_epoch(long_job, temp, tmp_path):
     with speechfeed.Loader(long_job) as loader:
         (server,) = servers(temp)
         got, batches = [], iter(loader)
-        os.kill(server, signal.SIGSTOP)
+        freeze(server)
         try:
             loader._timeout = 0.3
             with pytest.raises(speechfeed.FeedTimeoutError, match=r"nothing came for 0.3 s: .+"):

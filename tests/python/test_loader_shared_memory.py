@@ -40,14 +40,14 @@ def dumped(job, speechfeed_bin):
 
 
 def regions(pid="self"):
-    """Returns the address ranges of a process's shared memory."""
+    """Returns the address ranges of a process's shared memory, by their inodes."""
     lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
-    spans = [line.split()[0].split("-") for line in lines if "memfd:speechfeed" in line]
-    return [range(int(start, 16), int(end, 16)) for start, end in spans]
+    rows = [line.split() for line in lines if "memfd:speechfeed" in line]
+    return {row[4]: range(*(int(edge, 16) for edge in row[0].split("-"))) for row in rows}
 
 
 def is_shared(batch):
-    return any(batch["features"].ctypes.data in region for region in regions())
+    return any(batch["features"].ctypes.data in region for region in regions().values())
 
 
 def test_batches_come_in_shared_memory_whose_blocks_are_used_again(job, dumped):
@@ -120,8 +120,7 @@ kept = next(batches)
 print()
 input()
 """
-    gc.collect()
-    before = regions()
+    before = regions().keys()  # Those of earlier tests' loaders may go at any time.
     with speechfeed.Loader(job) as loader:
         (server,) = servers(temp)
         with trainer(code, job, *temp.glob("*/*/socket")) as process:
@@ -129,9 +128,9 @@ input()
             assert len(regions(server)) == 2
             process.send_signal(signal.SIGKILL)
         wait_until(lambda: len(regions(server)) == 1, "the server has let go of the memory")
-        assert len(regions()) == len(before) + 1
+        assert len(regions().keys() - before) == 1
     del loader
-    wait_until(lambda: gc.collect() >= 0 and regions() == before, "the trainer has let go of it")
+    wait_until(lambda: gc.collect() >= 0 and regions().keys() <= before, "the trainer has let go")
 
 
 def test_a_child_has_the_batches_that_another_thread_takes_during_the_fork(job, speechfeed_bin):
