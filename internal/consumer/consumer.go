@@ -164,7 +164,7 @@ func (c *Consumer) openFeeds() []*Feed {
 
 // Open checks the request and returns without waiting for any server. All that
 // goes wrong later, a clash of ranks too, is an error of Epoch and Next.
-func (c *Consumer) Open(_ context.Context, req Request) (*Feed, error) {
+func (c *Consumer) Open(req Request) (*Feed, error) {
 	if err := req.check(); err != nil {
 		return nil, err
 	}

@@ -72,7 +72,7 @@ func openFeed(t testing.TB, f *jobtest.Folder, run *jobtest.Run) (*consumer.Feed
 		t.Fatal(err)
 	}
 	t.Cleanup(system.Close)
-	feed, err := system.Consumer.Open(t.Context(), consumer.Request{Job: run.Job})
+	feed, err := system.Consumer.Open(consumer.Request{Job: run.Job})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -70,7 +70,7 @@ func serveConn(ctx context.Context, conn net.Conn, c *consumer.Consumer, log hcl
 	case first.Type == typeAgree:
 		err = s.agree(ctx, c, first)
 	default:
-		err = s.open(ctx, c)
+		err = s.open(c)
 	}
 	if err == nil && s.feed != nil {
 		defer s.feed.Close()

@@ -63,7 +63,7 @@ func newSession(conn net.Conn, c *consumer.Consumer) *session {
 }
 
 // open loads the request's job from the client and opens the feed.
-func (s *session) open(ctx context.Context, c *consumer.Consumer) error {
+func (s *session) open(c *consumer.Consumer) error {
 	r := &s.request
 	j, err := recipe.LoadWith(r.Job, recipe.Overrides{DefaultMode: r.DefaultMode, Set: r.Set}, s.readFile)
 	if s.connErr != nil {
@@ -87,7 +87,7 @@ func (s *session) open(ctx context.Context, c *consumer.Consumer) error {
 	if s.lender != nil {
 		memory = s.lender.region
 	}
-	s.feed, err = c.Open(ctx, consumer.Request{
+	s.feed, err = c.Open(consumer.Request{
 		Job:         j,
 		Layout:      plan.Layout{WorldSize: r.WorldSize, Accumulate: cmp.Or(r.Accumulate, 1)},
 		Rank:        r.Rank,

@@ -41,7 +41,7 @@ func start(t testing.TB, folder *jobtest.Folder, throughBroker bool) *embedded.S
 
 func open(t testing.TB, system *embedded.System, req consumer.Request) *consumer.Feed {
 	t.Helper()
-	feed, err := system.Consumer.Open(t.Context(), req)
+	feed, err := system.Consumer.Open(req)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -207,7 +207,7 @@ func TestFailuresNameTheirCause(t *testing.T) {
 
 func TestARankOutsideTheWorldIsRefused(t *testing.T) {
 	folder := corpus(t, 2)
-	_, err := start(t, folder, false).Consumer.Open(t.Context(), consumer.Request{Job: folder.Open(pairs).Job, Rank: 1})
+	_, err := start(t, folder, false).Consumer.Open(consumer.Request{Job: folder.Open(pairs).Job, Rank: 1})
 	jobtest.RequireError(t, err, "rank 1", "world of 1")
 }
 
@@ -230,7 +230,7 @@ func TestCloseEndsFeedsAndLeavesNothing(t *testing.T) {
 	}
 	system.Close()
 	_, nextErr := feed.Next(t.Context())
-	_, openErr := system.Consumer.Open(t.Context(), req)
+	_, openErr := system.Consumer.Open(req)
 	if left, _ := os.ReadDir(temp); len(left) > 0 || !errors.Is(nextErr, consumer.ErrClosed) || !errors.Is(openErr, consumer.ErrClosed) {
 		t.Errorf("after Close: files %v, Next %v, Open %v", left, nextErr, openErr)
 	}

@@ -76,7 +76,7 @@ func TestAFeedDoesNotFollowANewLeaderToChangedFiles(t *testing.T) {
 			c, failOver := startPoolThatFailsOver(t)
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			feed, err := c.Open(ctx, consumer.Request{Job: run.Job})
+			feed, err := c.Open(consumer.Request{Job: run.Job})
 			check(t, err)
 			_, err = feed.Epoch(ctx)
 			check(t, err)

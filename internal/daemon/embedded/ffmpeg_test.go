@@ -53,7 +53,7 @@ func TestAFeedKeepsToTheFFmpegThatIndexedIt(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	open := func(data string) *consumer.Feed {
-		feed, err := s.Consumer.Open(ctx, consumer.Request{Job: folder.Open("{batch: {size: 1}, data: " + data + "}").Job, Epochs: 1})
+		feed, err := s.Consumer.Open(consumer.Request{Job: folder.Open("{batch: {size: 1}, data: " + data + "}").Job, Epochs: 1})
 		must(err)
 		return feed
 	}
