@@ -61,7 +61,7 @@ func (w *worker) makeBatch(t task, onStorageWait func()) {
 	var awaitedStorage atomic.Bool
 	err := cmp.Or(t.err, t.Err)
 	if err == nil {
-		payload, err = t.maker.MakeOverlapping(context.WithValue(t.Context, groupKey{}, t.Group), *t.Order, memory, func() {
+		payload, err = t.maker.MakeOverlapping(t.Context, *t.Order, memory, func() {
 			awaitedStorage.Store(true)
 			onStorageWait()
 		})

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/speechfeed/speechfeed/internal/control"
@@ -9,8 +10,7 @@ import (
 	"github.com/speechfeed/speechfeed/internal/worker/queue"
 )
 
-// groupKey finds, in the context of a batch's reads, the group that the batch is for.
-type groupKey struct{}
+var errGroupEnded = errors.New("the training for which it was read ahead has ended")
 
 // CopiesFromLeader returns the reader of unpacked archives for the store of a worker that may not share the leader's cache.
 func CopiesFromLeader(bus *control.Bus) storage.CopyReader {
@@ -20,10 +20,17 @@ func CopiesFromLeader(bus *control.Bus) storage.CopyReader {
 }
 
 func readCopy(ctx context.Context, bus *control.Bus, name string, p []byte, offset int64) (n int, info storage.Info, err error) {
-	g := ctx.Value(groupKey{}).(*queue.Group)
+	// A file that was read ahead for one group may pass to another, but the leader answers only while the first lasts.
+	g := queue.GroupOf(ctx)
+	asking, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(g.Context, cancel)()
 	for {
 		q := control.CopyQuery{Group: g.ID, Name: name, Offset: offset + int64(n), Size: min(len(p)-n, control.MaxCopyRange)}
-		r, err := bus.FetchCopy(ctx, g.Record.OrderKey, q)
+		r, err := bus.FetchCopy(asking, g.Record.OrderKey, q)
+		if err != nil && ctx.Err() == nil && asking.Err() != nil {
+			return 0, info, errGroupEnded // The step is tried again, with reads of its own.
+		}
 		if err != nil {
 			return 0, info, err
 		}

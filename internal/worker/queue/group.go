@@ -50,6 +50,11 @@ type Group struct {
 	lacking, fetching []*feed
 }
 
+type groupKey struct{}
+
+// GroupOf returns the group of a context that the queue has given out, such as a [Task]'s or an [Upcoming]'s, or of one that derives from it.
+func GroupOf(ctx context.Context) *Group { return ctx.Value(groupKey{}).(*Group) }
+
 // A Message is for a feed's subject.
 type Message struct {
 	Subject string

@@ -92,7 +92,7 @@ func (q *Queue) SetLease(id, name string, lease *message.Lease) (added *Group) {
 		q.groups[i].setShare(lease.Share)
 	case lease != nil:
 		added = &Group{ID: id, Record: lease.Group, OnDue: func() {}, name: name, queue: q, run: q.join(lease.Group.RunKey())}
-		added.Context, added.end = context.WithCancel(context.Background())
+		added.Context, added.end = context.WithCancel(context.WithValue(context.Background(), groupKey{}, added))
 		added.setShare(lease.Share)
 		q.groups = append(q.groups, added)
 	}
