@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,8 @@ from speechfeed._wire import VERSION, Connection
 
 _PACKAGE = Path(__file__).resolve().parent
 _LOG_TAIL_BYTES = 2000
+# Go gives the cause of a crash first, and then stacks that are longer than the tail.
+_CRASH = re.compile(rb"^(?:panic|fatal error): ", re.MULTILINE)
 _MAX_CRASHES = 5
 _MOST_CPUS = 8192  # Linux's own limit.
 # With these, each program that the server starts would bind itself to the same first core.
@@ -103,9 +106,12 @@ class SharedServer(Server):
         raise ServerError(f"{self._binary} serve ended with status {status}: {self._log_tail()}")
 
     def _log_tail(self) -> str:
-        tail = b""
+        """Return the start of the log's last crash report, or else its end."""
+        log = b""
         with contextlib.suppress(FileNotFoundError):
-            tail = self._log.read_bytes()[-_LOG_TAIL_BYTES:]
+            log = self._log.read_bytes()
+        crashes = [crash.start() for crash in _CRASH.finditer(log)]
+        tail = log[crashes[-1] :][:_LOG_TAIL_BYTES] if crashes else log[-_LOG_TAIL_BYTES:]
         said = printable_lines(tail.decode(errors="replace").strip())
         return said or f"nothing, or {self._log} has no room"
 

@@ -85,7 +85,12 @@ def test_a_server_that_cannot_start_says_why(job, temp, monkeypatch):
         speechfeed.Loader(job)
 
 
-def test_a_server_that_keeps_dying_is_given_up_and_quoted(job, temp, monkeypatch):
+@pytest.mark.parametrize(
+    "log",
+    ["out of memory", "fatal error: out of memory\n" + "a frame of a stack\n" * 500],
+    ids=["a line", "a crash"],
+)
+def test_a_server_that_keeps_dying_is_given_up_and_quoted(job, temp, monkeypatch, log):
     (temp / "dying").write_text(f"""#!{sys.executable}
 import os, socket, sys
 listener = socket.socket(socket.AF_UNIX)
@@ -93,7 +98,7 @@ listener.bind(sys.argv[3])
 listener.listen()
 connection = listener.accept()
 os.unlink(sys.argv[3])
-print("out of memory", flush=True)
+print({log!r}, flush=True)
 """)
     (temp / "dying").chmod(0o700)
     monkeypatch.setenv("SPEECHFEED_BIN", str(temp / "dying"))
