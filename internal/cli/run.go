@@ -30,6 +30,7 @@ type epochRun struct {
 	timeout time.Duration
 	request socket.Request
 	cache   string
+	python  string
 	stderr  io.Writer
 	bar     *progressbar.ProgressBar
 
@@ -52,6 +53,9 @@ func runCommand() *cobra.Command {
 			if r.request.WorldSize < 0 || r.request.From.Epoch < 0 || r.timeout < 0 || r.request.Accumulate < 1 {
 				return errors.New("--world-size, --epoch and --timeout must not be negative, and --accumulate must be at least 1")
 			}
+			if r.socket != "" && r.python != "" {
+				return fmt.Errorf("--python has no effect on the server at %s: give it to that server instead", r.socket)
+			}
 			if r.socket == "" {
 				stop, err := r.embed(cmd.Context())
 				if err != nil {
@@ -68,6 +72,7 @@ func runCommand() *cobra.Command {
 	flags.IntVar(&r.request.WorldSize, "world-size", 0, "the number of ranks (default: the job's)")
 	flags.IntVar(&r.request.Accumulate, "accumulate", 1, "batches that each rank takes for one optimizer step")
 	flags.StringVar(&r.cache, "cache", "", "folder for catalogs, without --socket (default $SPEECHFEED_CACHE, else the user's cache folder)")
+	registerInterpreter(cmd, &r.python)
 	flags.IntVar(&r.request.From.Epoch, "epoch", 0, "the epoch, counted from 0")
 	flags.DurationVar(&r.timeout, "timeout", 2*time.Minute, "how long a rank may wait for a batch, indexing aside; 0 is no limit")
 	return cmd
@@ -79,7 +84,7 @@ func (r *epochRun) embed(ctx context.Context) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	system, err := embedded.Start(ctx, embedded.Options{Store: store, CacheDir: r.cache})
+	system, err := embedded.Start(ctx, embedded.Options{Store: store, CacheDir: r.cache, Python: r.python})
 	if err != nil {
 		return nil, err
 	}

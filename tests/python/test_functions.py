@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import speechfeed
-from conftest import BINARY, assert_same_batches, dump, write_corpus
+from conftest import BINARY, assert_same_batches, dump, run_cli, write_corpus
 from speechfeed._function_source import source_of
 
 TAPS = np.array([0.5, 0.25], np.float32)
@@ -165,6 +165,15 @@ def test_a_stages_table_keeps_its_order_and_that_counts_in_the_digest(folder):
             digests.add(loader.state_dict()["digest"])
             assert {batch["audio"][0, 0] for batch in loader} == {want}
     assert len(digests) == 2
+
+
+def test_run_takes_an_interpreter_for_its_own_server_only(folder, monkeypatch):
+    speechfeed.save_job(job_with(smooth), "job.yaml")
+    monkeypatch.setenv("SPEECHFEED_PYTHON", str(folder / "no-python"))
+    done = run_cli("run", "job.yaml", "--python", sys.executable)
+    assert done.returncode == 0, done.stderr
+    done = run_cli("run", "job.yaml", "--python", sys.executable, "--socket", "other.sock")
+    assert "--python has no effect on the server at other.sock" in done.stderr
 
 
 def test_what_a_function_starts_ends_with_a_killed_worker(folder):
