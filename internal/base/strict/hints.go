@@ -66,7 +66,7 @@ var hints = []hint{
 	{"stage", "fbank", "volume perturb_volume", "use gain"},
 	{"stage", "fbank", "mono to_mono downmix", "write channel: mix at the top of the job"},
 	{"value", "audio", "features", "put a stage that makes features first, such as fbank"},
-	{"value", "audio", "text", "name a manifest that has transcripts"},
+	{"value", "audio", "text", "name a manifest that has transcripts, or for LibriSpeech the folder that holds LibriSpeech/"},
 }
 
 // advise returns the mend for a name that is no misspelling but another loader's word, or "".

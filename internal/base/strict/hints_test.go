@@ -35,5 +35,5 @@ func TestAGuessFromAnotherLoaderIsToldItsMend(t *testing.T) {
 		f.Refuses("{data: data.list, "+tt.guess+"}", tt.want)
 		f.Open("{data: data.list, " + tt.mended + "}")
 	}
-	f.Refuses("{data: clips, "+sized+"text: {table: [a]}}", "a manifest that has transcripts")
+	f.Refuses("{data: clips, "+sized+"text: {table: [a]}}", "a manifest that has transcripts", "the folder that holds LibriSpeech/")
 }
