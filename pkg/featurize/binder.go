@@ -103,9 +103,10 @@ func (b *Binder) info(s Slot) *slotInfo {
 // find binds a value of one of the given kinds, whose numbers the stage does not look at. A number serves as a text.
 func (b *Binder) find(option, name string, kinds ...Kind) Slot {
 	p := b.pipeline
-	if name != "" {
-		b.Check(option, b.builder.bindLater(name))
+	if !b.Require(name != "", option, "name the value to read") {
+		return 0
 	}
+	b.Check(option, b.builder.bindLater(name))
 	if b.builder.AnyInputs && p.lacks(name) {
 		p.values = append(p.values, inputInfo(Column{Name: name, Kind: kinds[0]}))
 	}

@@ -30,6 +30,7 @@ func TestAGuessFromAnotherLoaderIsToldItsMend(t *testing.T) {
 		{sized + "stages: {resample: 8000}", "as in resample: {rate: 16000}", sized + "stages: {resample: {rate: 8000}}"},
 		{sized + "stages: {fbank: {n_mels: 40}}", `did you mean "bins"?`, sized + "stages: {fbank: {bins: 40}}"},
 		{sized + "stages: {resample: {n_mels: 40}}", "use one of filter, length, rate, value", sized},
+		{sized + "stages: [add]", "add.from: name the value to read", sized + "stages: [copy: {to: twin}, add: {from: twin}]"},
 		{sized + "filter: 9", "for example, {max_seconds: ...}", sized + "filter: {max_seconds: 9}"},
 	} {
 		f.Refuses("{data: data.list, "+tt.guess+"}", tt.want)
