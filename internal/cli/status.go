@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -21,6 +22,9 @@ import (
 
 // longestTempDir is the Python loader's: past it, a socket's path would not fit.
 const longestTempDir = 50
+
+// signsOfAnEnd are the errors from a server that has ended, before or while it was watched.
+var signsOfAnEnd = []error{fs.ErrNotExist, syscall.ECONNREFUSED, syscall.ECONNRESET, syscall.EPIPE, io.EOF}
 
 func statusCommand() *cobra.Command {
 	var path string
@@ -68,7 +72,7 @@ func gatherStatus(ctx context.Context, path string, window time.Duration) (repor
 	}
 	asking.Wait()
 	for i, err := range errs {
-		ended := errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, fs.ErrNotExist)
+		ended := slices.ContainsFunc(signsOfAnEnd, func(sign error) bool { return errors.Is(err, sign) })
 		if err == nil {
 			reports = append(reports, found[i])
 		} else if path != "" || !ended {
