@@ -29,7 +29,7 @@ x-daemon: &daemon
     etcd: {condition: service_started}
     nats: {condition: service_started}
   tmpfs: [/tmp]
-  environment: &settings
+  environment:
     SPEECHFEED_ETCD: https://etcd:2379
     SPEECHFEED_ETCD_CA: &ca /run/credentials/tls/ca.crt
     SPEECHFEED_ETCD_CERT: &cert /run/credentials/tls/tls.crt
@@ -40,11 +40,6 @@ x-daemon: &daemon
     SPEECHFEED_NATS_KEY: *key
     SPEECHFEED_HTTP: 0.0.0.0:8080
     SPEECHFEED_CONNECT_TIMEOUT: 2m
-
-# Workers read the archives that the coordinator has unpacked into its cache.
-x-with-cache: &with-cache
-  <<: *settings
-  SPEECHFEED_CACHE: /var/cache/speechfeed
 
 # A job names files by path, so the data keeps the path that it has on the host.
 x-data: &data ${DATA_DIR:-no-data}:${DATA_DIR:-/data}:ro
@@ -105,13 +100,12 @@ services:
   coordinator:
     <<: *daemon
     command: [coordinator, *allow, *python]
-    environment: *with-cache
     volumes: [*credentials, *data, "cache:/var/cache/speechfeed"]
 
   worker:
     <<: *daemon
     command: [worker, *allow, *python, --disk-cache-size=0]
-    environment: *with-cache
+    # It reads the archives that the coordinator has unpacked. The image names this folder as its cache.
     volumes: [*credentials, *data, "cache:/var/cache/speechfeed:ro"]
     deploy:
       replicas: 2

@@ -49,7 +49,6 @@ spec:
             - /example/train.py
           env:
             - {name: SPEECHFEED_SOCKET, value: /run/speechfeed/consumer.sock} # speechfeed
-            - {name: USER, value: trainer} # PyTorch asks for a name, and user 1000 has none.
           resources:
             requests: {cpu: "1", memory: 2Gi}
             limits: {memory: 4Gi}
