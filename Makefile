@@ -11,9 +11,14 @@ PLATFORMS ?= darwin/arm64 darwin/amd64 linux/arm64
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= .tools/$(GOLANGCI_LINT_VERSION)/golangci-lint
 CONDA_TOOLS := kubernetes-helm=4 kubernetes-server=1.34 kubernetes-client=1.34 docker-compose=5 seaweedfs=4 actionlint=1
+# conda-forge's buildx does not state its version, so only a Compose that can build without it will do.
+CONTAINER_TOOLS := docker-cli=29 docker-buildx=0.34 docker-compose=2.40 coredns=1.8
+CONTAINER_PACKAGES := docker.io containerd runc tini containernetworking-plugins busybox-static \
+	iptables libip4tc2 libip6tc2 libxtables12 libdevmapper1.02.1 libseccomp2
+CONTAINER_WHEELS := "numpy==2.4.*" "jinja2==3.1.*" hatchling editables six idna
 export PATH := $(CURDIR)/.tools/conda/bin:$(PATH)
 
-.PHONY: build wheel demo deploy-tools test test-go test-python test-race test-training test-nemo test-oldest test-arm64 cross lint bench bench-other bench-gpu performance clean
+.PHONY: build wheel demo deploy-tools container-tools test test-go test-python test-compose test-kubernetes test-race test-training test-nemo test-oldest test-arm64 cross lint bench bench-other bench-gpu performance clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -43,6 +48,14 @@ test-python: build $(VENV)/.with-test
 WITHOUT_RACES := /tests/(deploy|e2e)|/internal/dsp|/internal/audio(/(aac|flac|mp3|opus|vorbis))?$$
 test-race: $(VENV)/.with-test
 	CGO_ENABLED=1 go test -race -short $$(go list ./... | grep -Ev '$(WITHOUT_RACES)')
+
+# These need root. Each starts a container engine of its own, which the machine's network and files do not notice.
+ISOLATED_TEST := go test -exec $(CURDIR)/tests/deploy/isolate -count 1 -timeout 40m -v ./tests/deploy
+test-compose: container-tools $(VENV)/.with-test
+	$(ISOLATED_TEST) -run TestImagesAndCompose
+
+test-kubernetes: container-tools deploy-tools $(VENV)/.with-test
+	$(ISOLATED_TEST) -run TestTheChartOnAKubelet
 
 # Real trainings and installations, which take minutes.
 test-training: build $(VENV)/.with-test
@@ -102,6 +115,10 @@ performance: bench
 # Without these the tests of the chart, the compose file, the workflow and S3 skip.
 deploy-tools: .tools/conda/.installed
 
+# The builds of the images have no network, so all that they download must be here first.
+container-tools: .tools/containers/.installed
+	go mod download
+
 clean:
 	rm -rf bin dist .tools .venv examples/corpus examples/tasks/data
 
@@ -131,6 +148,14 @@ SITE_PACKAGES := -c "import site; print(site.getsitepackages()[0])"
 
 .tools/conda/.installed: Makefile
 	micromamba create --quiet --yes --prefix $(abspath $(@D)) --override-channels --channel conda-forge $(CONDA_TOOLS)
+	touch $@
+
+# Debian's packages are only unpacked, since installing them would start an engine on this machine.
+.tools/containers/.installed: Makefile | $(VENV)/.with-numpy
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix $(abspath $(@D))/conda --override-channels --channel conda-forge $(CONTAINER_TOOLS)
+	cd $(@D) && apt-get download -qq $(CONTAINER_PACKAGES) && for package in *.deb; do dpkg -x $$package debian && rm $$package || exit; done
+	$(VENV)/bin/pip download --quiet --only-binary :all: --dest $(@D)/wheels $(CONTAINER_WHEELS)
 	touch $@
 
 .tools/%/golangci-lint:

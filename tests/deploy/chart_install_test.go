@@ -18,30 +18,33 @@ import (
 	"github.com/speechfeed/speechfeed/tests/e2e/cluster"
 )
 
-// startAPIServer returns the variable that leads helm and kubectl to a new kube-apiserver.
-func startAPIServer(t *testing.T) string {
+// An apiServer is the files by which other programs use a kube-apiserver.
+type apiServer struct{ kubeconfig, certificate, accountKey string }
+
+func startAPIServer(t *testing.T, flags ...string) apiServer {
 	program, folder, token := find(t, "kube-apiserver"), t.TempDir(), rand.Text()
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	must(t, err)
 	keyFile := write(t, folder, "accounts.key", string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})))
 	address := cluster.FreeAddress(t)
 	ip, port, _ := net.SplitHostPort(address)
-	cluster.Spawn(t, program, "--etcd-servers", cluster.New(t, "").EtcdURL, "--cert-dir", folder,
+	cluster.Spawn(t, program, append(flags, "--etcd-servers", cluster.New(t, "").EtcdURL, "--cert-dir", folder,
 		"--bind-address", ip, "--advertise-address", ip, "--secure-port", port, "--endpoint-reconciler-type", "none",
 		"--token-auth-file", write(t, folder, "tokens.csv", token+",admin,1,system:masters\n"),
 		"--service-cluster-ip-range", "10.96.0.0/24", "--service-account-issuer", "https://"+address,
-		"--service-account-key-file", keyFile, "--service-account-signing-key-file", keyFile)
+		"--service-account-key-file", keyFile, "--service-account-signing-key-file", keyFile)...)
 
-	variable := "KUBECONFIG=" + write(t, folder, "kubeconfig", fmt.Sprintf(`
+	server := apiServer{certificate: filepath.Join(folder, "apiserver.crt"), accountKey: keyFile}
+	server.kubeconfig = write(t, folder, "kubeconfig", fmt.Sprintf(`
 current-context: test
 contexts: [{name: test, context: {cluster: test, user: test, namespace: speech}}]
 clusters: [{name: test, cluster: {server: "https://%s", certificate-authority: %q}}]
 users: [{name: test, user: {token: %q}}]
-`, address, filepath.Join(folder, "apiserver.crt"), token))
-	kubectl := newTool(t, "kubectl", variable)
+`, address, server.certificate, token))
+	kubectl := newTool(t, "kubectl", "KUBECONFIG="+server.kubeconfig)
 	for deadline := time.Now().Add(cluster.Patience); ; time.Sleep(500 * time.Millisecond) {
 		if _, _, err := kubectl.try("", "get", "--raw", "/readyz"); err == nil {
-			return variable
+			return server
 		} else if time.Now().After(deadline) {
 			t.Fatal(err)
 		}
@@ -50,7 +53,7 @@ users: [{name: test, user: {token: %q}}]
 
 func TestHelmInstallsAndUpgrades(t *testing.T) {
 	t.Parallel()
-	server := startAPIServer(t)
+	server := "KUBECONFIG=" + startAPIServer(t).kubeconfig
 	helm, kubectl := newTool(t, "helm", server), newTool(t, "kubectl", server)
 	kubectl.run("create", "namespace", "speech")
 	kubectl.run("create", "serviceaccount", "default")

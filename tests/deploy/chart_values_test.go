@@ -50,7 +50,7 @@ func TestBadValuesAreRefused(t *testing.T) {
 	jobtest.RequireError(t, err, "at most 36")
 }
 
-// A daemon would not notice a misspelt variable, and no process here logs in these ways.
+// A daemon would not notice a misspelt variable, and no test logs in these ways.
 func TestCredentialsReachSettingsThatExist(t *testing.T) {
 	t.Parallel()
 	help := cluster.Spawn(t, "worker", "--help")
@@ -106,14 +106,13 @@ func TestNetworkPoliciesAdmitOnlyThePool(t *testing.T) {
 	}
 	for direct, want := range map[string][]string{"false": common, "true": append(slices.Clone(common), "worker > consumer:nats")} {
 		objects := render(t, "speechfeed", "--set=consumer.direct="+direct)
-		pool, neighbour := newNode(t, objects).pods, newNode(t, render(t, "neighbour")).pods
+		pool, neighbour := withPods(objects), withPods(render(t, "neighbour"))
 		var got []string
 		for _, to := range pool {
-			for _, port := range to.Spec.Containers[0].Ports {
+			for _, port := range to.pod().Spec.Containers[0].Ports {
 				for _, from := range slices.Concat(pool, neighbour) {
-					if admits(objects, from.Metadata.Labels, to.Metadata.Labels, port.Name) {
-						got = append(got, fmt.Sprintf("%s > %s:%s",
-							strings.TrimPrefix(from.owner.Metadata.Name, "speechfeed-"), to.Metadata.Labels.component(), port.Name))
+					if admits(objects, from.pod().Metadata.Labels, to.pod().Metadata.Labels, port.Name) {
+						got = append(got, fmt.Sprintf("%s > %s:%s", strings.TrimPrefix(from.Metadata.Name, "speechfeed-"), to.Metadata.Labels.component(), port.Name))
 					}
 				}
 			}
@@ -124,6 +123,10 @@ func TestNetworkPoliciesAdmitOnlyThePool(t *testing.T) {
 			t.Errorf("with direct=%s the policies admit %q, want %q", direct, slices.Compact(got), want)
 		}
 	}
+}
+
+func withPods(objects []object) []object {
+	return slices.DeleteFunc(slices.Clone(objects), func(o object) bool { return o.pod() == nil })
 }
 
 // admits follows the rules of NetworkPolicy within one namespace: whatever is left out allows all.
@@ -145,19 +148,4 @@ func admits(objects []object, from, to labels, port string) bool {
 		}
 	}
 	return !isolated
-}
-
-func TestTheTrainerJobFindsTheDefaultSocket(t *testing.T) {
-	t.Parallel()
-	n := newNode(t, append(render(t, "speechfeed"), parse(t, read(t, "deploy/helm/trainer-job.yaml"))...))
-	socketOf := func(p *runningPod) string {
-		c := p.Spec.Containers[0]
-		for _, mount := range c.VolumeMounts {
-			p.mounts[mount.MountPath] = n.volumeFolder(p, mount.Name)
-		}
-		return fmt.Sprint(p.path(n.environment(p, c)["SPEECHFEED_SOCKET"]), p.Spec.SecurityContext.SupplementalGroups)
-	}
-	if trainer, test := socketOf(n.pods[len(n.pods)-1]), socketOf(n.component("test")[0]); trainer != test {
-		t.Errorf("the trainer has the socket and groups %s, and the chart's test %s", trainer, test)
-	}
 }

@@ -3,142 +3,186 @@ package deploy
 import (
 	"crypto/tls"
 	"fmt"
-	"os"
+	"io"
+	"net/http"
 	"path/filepath"
-	"slices"
+	"strconv"
+	"strings"
 	"testing"
 
+	"github.com/speechfeed/speechfeed/internal/job/jobtest"
 	"github.com/speechfeed/speechfeed/tests/e2e/cluster"
 )
 
-type service struct {
-	Image       string
-	Build       *struct{ Context, Dockerfile string }
-	Command     []string
-	Environment map[string]string
-	User        string
-	DependsOn   map[string]struct{ Condition string } `json:"depends_on"`
-	Deploy      struct{ Replicas int }
-	Volumes     []composeVolume
-	Ports       []any
-	ReadOnly    bool     `json:"read_only"`
-	CapDrop     []string `json:"cap_drop"`
-}
+const (
+	// dataFolder is the one that the manual names.
+	dataFolder = "/mnt/speech"
+	// equalEpoch is the last line of check-epoch.
+	equalEpoch = "rank 1: all "
+	// pastThePrefetch is more steps than a consumer and its socket hold.
+	pastThePrefetch = 200
+)
 
-type composeVolume struct {
-	Type, Source, Target string
-	ReadOnly             bool `json:"read_only"`
-}
-
-type project struct {
-	Services map[string]service
-	Networks map[string]struct{ Internal bool }
-}
-
-func composeConfig(t *testing.T, env ...string) (p project) {
-	newTool(t, "docker-compose", env...).decode(&p,
-		"--file", filepath.Join(root, "docker-compose.yml"), "--env-file", os.DevNull, "config", "--format", "json")
-	return p
-}
-
-func (p project) sandbox(h *host, name string, replica int) *sandbox {
-	s := h.sandbox(fmt.Sprintf("%s-%d", name, replica), func(hostname, _ string) string {
-		if _, ok := p.Services[hostname]; !ok {
-			h.t.Fatalf("%s dials %s, which is no service", name, hostname)
-		}
-		return hostname + "-0"
+func TestImagesAndCompose(t *testing.T) {
+	e := startEngine(t)
+	writeArchives(t, dataFolder)
+	runInTurn(t, e, []step{
+		{"the default image", testDefaultImage},
+		{"the ffmpeg image", testFFmpegImage},
+		{"the python image", testPythonImage},
+		{"the trainer image", testTrainerImage},
+		{"the example", testComposeExample},
+		{"own data and trainers", testComposeOwnData},
+		{"python", testComposePython},
+		{"a memory limit", testComposeMemoryLimit},
 	})
-	for _, volume := range p.Services[name].Volumes {
-		s.mounts[volume.Target] = h.folder(volume.Source)
-	}
-	return s
 }
 
-func (p project) start(s *sandbox, name string) *cluster.Process {
-	service := p.Services[name]
-	if service.Build != nil {
-		// `config` does not notice a missing context.
-		_, err := os.Stat(filepath.Join(service.Build.Context, service.Build.Dockerfile))
-		must(s.t, err)
-		service.Image = "speechfeed"
-	}
-	return s.start(service.Image, service.Command, service.Environment)
+// downAtEnd removes the pool when the test ends, and shows its logs if it has failed.
+func downAtEnd(t *testing.T, e *engine) {
+	t.Cleanup(func() {
+		if t.Failed() {
+			logs, _ := e.try(t, "docker compose ps --all; docker compose logs --tail 40")
+			t.Log(logs)
+		}
+		e.shell(t, "docker compose down --volumes")
+	})
 }
 
-const composeTLS = "/run/credentials/tls/"
+// inspect fills a template for each of a service's containers.
+func inspect(service, template string) string {
+	return "docker inspect --format " + quoted(template) + " $(docker compose ps --all --quiet " + service + ")"
+}
 
-func TestTheComposeFileDeliversTheExample(t *testing.T) {
-	t.Parallel()
-	p, h := composeConfig(t), newHost(t)
-	started := map[string][]*cluster.Process{}
-	makeCredentials := func() string {
-		box := p.sandbox(h, "credentials", 0)
-		if p.start(box, "credentials").Wait() != 0 {
-			t.Fatal("no credentials were made")
-		}
-		key, err := os.ReadFile(box.path(composeTLS + "tls.key"))
-		must(t, err)
-		return string(key)
-	}
-	key := makeCredentials()
-	for name, service := range p.Services {
-		if name == "credentials" {
-			continue
-		}
-		for replica := range max(1, service.Deploy.Replicas) {
-			started[name] = append(started[name], p.start(p.sandbox(h, name, replica), name))
-		}
-	}
-	requireSuccess(t, started["client"][0])
-	if makeCredentials() != key {
-		t.Error("a second `up` replaces the credentials of the running servers")
-	}
-	box := p.sandbox(h, "worker", 0)
-	pair, err := tls.LoadX509KeyPair(box.path(composeTLS+"tls.crt"), box.path(composeTLS+"tls.key"))
+func addressesOf(t *testing.T, e *engine, service string) []string {
+	return strings.Fields(e.shell(t, inspect(service, "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}")))
+}
+
+func awaitWorkers(t *testing.T, e *engine, count int) {
+	t.Helper()
+	e.awaitOutput(t, "docker compose logs worker | grep joined | cut -d ' ' -f 1 | sort -u | wc -l", strconv.Itoa(count))
+}
+
+func testComposeExample(t *testing.T, e *engine) {
+	downAtEnd(t, e)
+	commands := fromManual(t, "docker compose run")
+	e.expect(t, commands[0], equalEpoch)
+	credentials := e.shell(t, "docker volume inspect --format {{.Mountpoint}} speechfeed_credentials") + "/tls/"
+	pair, err := tls.LoadX509KeyPair(credentials+"tls.crt", credentials+"tls.key")
 	must(t, err)
-	requireNamed(t, pair, p.Services["worker"].Environment["SPEECHFEED_ETCD"]+","+p.Services["worker"].Environment["SPEECHFEED_NATS"])
-	requireCertificateForEtcd(t, pair, h.address("etcd-0", "2379"), h.address("etcd-0", "2380"))
-	requireCertificateForNATS(t, h.address("nats-0", "4222"))
 
-	p.start(p.sandbox(h, "worker", len(started["worker"])), "worker").Await("joined")
-	for _, worker := range started["worker"] {
-		worker.Kill()
-	}
-	client := p.sandbox(h, "client", 0)
-	pullTheExample(client, p.Services["client"].Environment["SPEECHFEED_SOCKET"])
-}
+	e.shell(t, commands[1])
+	awaitWorkers(t, e, 4)
+	// The old certificate is still welcome, so the second start has kept it.
+	requireCertificateForEtcd(t, addressesOf(t, e, "etcd")[0], pair)
+	requireCertificateForNATS(t, addressesOf(t, e, "nats")[0]+":4222")
+	// This start has run the client too.
+	e.awaitOutput(t, inspect("client", "{{.State.Status}} {{.State.ExitCode}}"), "exited 0")
 
-func TestComposeServicesAreConfined(t *testing.T) {
-	t.Parallel()
-	p := composeConfig(t)
-	for name, service := range p.Services {
-		if !service.ReadOnly || !slices.Equal(service.CapDrop, []string{"ALL"}) || len(service.Ports) > 0 {
-			t.Errorf("%s can write to its root, keeps capabilities or publishes a port", name)
-		}
-		if slices.Contains(service.Volumes, composeVolume{"volume", "credentials", "/run/credentials", true}) !=
-			(service.DependsOn["credentials"].Condition == "service_completed_successfully") {
-			t.Errorf("%s may change the credentials, or start before they are made", name)
-		}
-	}
-	if len(p.Networks) != 1 || !p.Networks["default"].Internal {
-		t.Errorf("the networks are %v, want one internal one", p.Networks)
+	e.shell(t, "docker kill speechfeed-worker-1 speechfeed-worker-2")
+	e.expect(t, "docker compose run --rm --no-deps client", equalEpoch)
+
+	e.shell(t, commands[2])
+	if left := e.shell(t, "docker ps --all --quiet; docker volume ls --quiet"); left != "" {
+		t.Errorf("these containers and volumes are left: %s", left)
 	}
 }
 
-func TestComposeServesTheHostsDataAndTrainers(t *testing.T) {
-	t.Parallel()
-	p := composeConfig(t, "DATA_DIR=/mnt/my speech", "SOCKET_DIR=/home/me/run", "TRAINER_USER=1000:100")
-	for _, name := range []string{"coordinator", "worker"} {
-		service := p.Services[name]
-		if !slices.Contains(service.Volumes, composeVolume{"bind", "/mnt/my speech", "/mnt/my speech", true}) ||
-			!slices.Contains(service.Command, "--allow=/mnt/my speech,/example") {
-			t.Errorf("%s cannot read the data at the host's path: %+v", name, service)
+func testComposeOwnData(t *testing.T, e *engine) {
+	downAtEnd(t, e)
+	// The trainer's folder stands apart from the clone, so Compose is told where its file is.
+	trainer := jobtest.NewFolder(t)
+	trainer.Write("train.py", []byte(read(t, "examples/train.py")))
+	commands := strings.Join(fromManual(t, "export DATA_DIR="+dataFolder), "\n")
+	e.with("COMPOSE_FILE="+clone(t)+"/docker-compose.yml", "PYTHONPATH="+clone(t)+"/python").
+		expect(t, "cd "+quoted(trainer.Path)+"\ncp "+dataFolder+"/job.yaml .\n"+commands, "epoch 9: loss")
+	e.expect(t, "docker compose logs coordinator | grep -c 'unpacking into the cache'", "2")
+
+	socket := filepath.Join(e.folder, ".speechfeed/consumer.sock")
+	ranks := cluster.Run(t, []string{socket, socket}, cluster.NewDump(t, dataFolder+"/job.yaml", 2, 3))
+	for _, service := range []string{"worker", "coordinator", "consumer", "nats"} {
+		requireSteps(t, ranks, "before the death of "+service)
+		// The engine starts a container again only if it was not the one to end it.
+		e.shell(t, "kill -KILL $("+inspect(service, "{{.State.Pid}}")+" | head -1)")
+		e.awaitOutput(t, inspect(service, "{{.RestartCount}} {{.State.Status}}")+" | grep -c '1 running'", "1")
+	}
+	requireSteps(t, ranks, "at the end")
+}
+
+func requireSteps(t *testing.T, ranks *cluster.Ranks, when string) {
+	t.Helper()
+	if !ranks.Hurry(pastThePrefetch, longWait) {
+		t.Fatalf("the training stands still %s", when)
+	}
+}
+
+func testComposePython(t *testing.T, e *engine) {
+	// The trainers' user is not the daemons', as at most sites.
+	sockets := filepath.Join(e.folder, "sockets")
+	e.shell(t, "install -d -o 1000 -g 1000 "+sockets)
+	e = e.with("DATA_DIR="+dataFolder, "SOCKET_DIR="+sockets, "TRAINER_USER=1000:1000", "IMAGE_TARGET=python", "PACKAGES="+packages)
+	downAtEnd(t, e)
+	e.shell(t, "cd "+dataFolder+`
+		printf '%s\n' 'import numpy, six' 'def distort(audio, *, rng):' '    return numpy.tanh(audio * rng.uniform(1, 5))' >my.py
+		sed 's/^stages:/&\n  - python: {call: "my.py:distort"}/' job.yaml >python.yaml`)
+	check := "docker compose run --rm --build client check-epoch " + dataFolder + "/python.yaml"
+	_, err := e.try(t, check)
+	jobtest.RequireError(t, err, "--python")
+	e.with("POOL_PYTHON=python3").expect(t, check, equalEpoch)
+}
+
+func testComposeMemoryLimit(t *testing.T, e *engine) {
+	const limit, ranks, steps, rows = 256 << 20, 8, 14, 4
+	// Each batch has 3.8 MB. Without a limit all 430 MB of the epoch are made ahead, and the consumer grows past 256 MiB.
+	data := jobtest.NewFolder(t)
+	data.WriteSpeech("a.wav", 16000, 240_000)
+	var lines []string
+	for i := range ranks * steps * rows {
+		lines = append(lines, fmt.Sprintf(`{"key": "u%d", "wav": "a.wav"}`, i))
+	}
+	data.WriteLines("data.list", lines...)
+	dump := cluster.NewDump(t, data.WriteLines("job.yaml", "data: data.list", fmt.Sprintf("batch: {size: %d}", rows)), ranks, 1)
+	limits := fmt.Sprintf("services: {coordinator: &limits {mem_limit: %d, memswap_limit: %[1]d}, worker: *limits, consumer: *limits}", limit)
+	sockets := filepath.Join(e.folder, "limited")
+	e = e.with("DATA_DIR="+data.Path, "SOCKET_DIR="+sockets, "TRAINER_USER=0:0", "COMPOSE_FILE=docker-compose.yml:"+write(t, t.TempDir(), "limits.yml", limits))
+	downAtEnd(t, e)
+	e.shell(t, "chmod -R a+rX $DATA_DIR && mkdir $SOCKET_DIR && docker compose up -d --build coordinator worker consumer")
+	awaitWorkers(t, e, 2)
+	e.awaitOutput(t, "docker compose logs consumer | grep -c listening", "1")
+
+	training := cluster.Train(t, sockets+"/consumer.sock", dump)
+	training.Take(1)
+	workers, made := addressesOf(t, e, "worker"), -1.0
+	await(t, "the workers to fill the prefetch", func() bool {
+		before := made
+		made = metric(t, workers[0], "speechfeed_worker_batches_total") + metric(t, workers[1], "speechfeed_worker_batches_total")
+		return made == before
+	})
+	t.Logf("%v batches are made, and the consumer holds %.0f MB", made, metric(t, addressesOf(t, e, "consumer")[0], "process_resident_memory_bytes")/1e6)
+	if made >= ranks*steps {
+		t.Errorf("the workers have made all %v batches ahead", made)
+	}
+	training.Finish()
+	for _, service := range daemons {
+		if got := metric(t, addressesOf(t, e, service)[0], "go_gc_gomemlimit_bytes"); int(got) != limit*9/10 {
+			t.Errorf("%s collects its garbage for a limit of %v bytes, want nine tenths of %d", service, got, limit)
+		}
+		if states := e.shell(t, inspect(service, "{{.RestartCount}} {{.State.OOMKilled}}")+" | sort -u"); states != "0 false" {
+			t.Errorf("%s has been restarted or killed for its memory: %s", service, states)
 		}
 	}
-	for _, name := range []string{"consumer", "client"} {
-		service := p.Services[name]
-		if !slices.Contains(service.Volumes, composeVolume{"bind", "/home/me/run", "/run/speechfeed", false}) || service.User != "1000:100" {
-			t.Errorf("%s does not share its socket with the trainer: %+v", name, service)
-		}
-	}
+}
+
+func metric(t *testing.T, host, name string) float64 {
+	t.Helper()
+	reply, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: cluster.Patience}).Get("http://" + host + ":8080/metrics")
+	must(t, err)
+	defer reply.Body.Close()
+	text, err := io.ReadAll(reply.Body)
+	must(t, err)
+	_, line, _ := strings.Cut(string(text), "\n"+name+" ")
+	line, _, _ = strings.Cut(line, "\n")
+	value, err := strconv.ParseFloat(line, 64)
+	must(t, err)
+	return value
 }

@@ -1,8 +1,11 @@
-// Package deploy tests the Dockerfile, the compose file and the chart without a
-// container engine: containers run as processes on loopback.
+// Package deploy tests the Dockerfile, the compose file and the chart.
+//
+// Most tests only render and inspect them. Two run them, on an engine of their own with stand-in base images,
+// and skip unless the script isolate has started them, as `make test-compose` and `make test-kubernetes` do.
 package deploy
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -10,13 +13,49 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/speechfeed/speechfeed/tests/e2e/cluster"
 )
 
 const root = "../.."
 
-func TestMain(m *testing.M) { cluster.Main(m, "./check-epoch", root+"/deploy/make-credentials") }
+// longWait bounds a command or a wait on a busy machine. It only turns a hang into a failure.
+const longWait = 10 * time.Minute
+
+var daemons = []string{"coordinator", "worker", "consumer"}
+
+func TestMain(m *testing.M) { cluster.Main(m, "./check-epoch", "./lending-runc") }
+
+// clone returns the absolute path of root.
+func clone(t *testing.T) string {
+	path, err := filepath.Abs(root)
+	must(t, err)
+	return path
+}
+
+func await(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(longWait); !holds(); time.Sleep(500 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+// A step is a part of a test that may rely on what the steps before it have left in the engine.
+type step struct {
+	name string
+	run  func(*testing.T, *engine)
+}
+
+func runInTurn(t *testing.T, e *engine, steps []step) {
+	for _, s := range steps {
+		if !t.Run(s.name, func(t *testing.T) { s.run(t, e) }) {
+			return
+		}
+	}
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -64,7 +103,11 @@ func newTool(t *testing.T, program string, env ...string) tool {
 
 func (c tool) try(stdin string, args ...string) (stdout, stderr string, err error) {
 	var out, log strings.Builder
-	cmd := exec.CommandContext(c.t.Context(), c.path, args...)
+	// The test's own context has ended by the time of its cleanups.
+	ctx, cancel := context.WithTimeout(context.Background(), longWait)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, c.path, args...)
+	cmd.WaitDelay = cluster.Patience
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.env, strings.NewReader(stdin), &out, &log
 	err = cmd.Run()
 	if err != nil {

@@ -26,8 +26,8 @@ func (l labels) selects(pod labels) bool {
 }
 
 type metadata struct {
-	Name, Namespace string
-	Labels          labels
+	Name   string
+	Labels labels
 }
 
 // object holds the fields of Kubernetes objects that the tests read.
@@ -38,17 +38,8 @@ type object struct {
 	Spec     struct {
 		podSpec
 		Template *pod
-		Replicas int
-		Selector json.RawMessage
 
-		ServiceName          string
 		VolumeClaimTemplates []struct{ Metadata metadata }
-
-		ScaleTargetRef struct{ Name string }
-		MinReplicas    int
-
-		ClusterIP string
-		Ports     []struct{ Port int }
 
 		PodSelector struct{ MatchLabels labels }
 		Ingress     []struct {
@@ -67,49 +58,25 @@ type pod struct {
 
 type podSpec struct {
 	InitContainers, Containers   []container
-	Volumes                      []volume
 	AutomountServiceAccountToken *bool
 	SecurityContext              struct {
-		RunAsNonRoot       bool
-		SupplementalGroups []int
+		RunAsNonRoot bool
 	}
 }
 
 type container struct {
-	Name, Image   string
-	Command, Args []string
-	Env           []struct {
-		Name, Value string
-		ValueFrom   struct {
-			FieldRef         *struct{ FieldPath string }
-			ResourceFieldRef *struct{ Resource string }
-			SecretKeyRef     *struct{ Name, Key string }
-		}
-	}
-	EnvFrom []struct{ SecretRef struct{ Name string } }
-	Ports   []struct {
-		Name          string
-		ContainerPort int
-	}
+	Name         string
+	Env, Ports   []struct{ Name string }
 	VolumeMounts []struct {
-		Name, MountPath, SubPath string
-		ReadOnly                 bool
+		MountPath string
+		ReadOnly  bool
 	}
-	Resources                                   struct{ Requests, Limits map[string]any }
-	StartupProbe, LivenessProbe, ReadinessProbe *struct{ HTTPGet struct{ Path, Port string } }
-	SecurityContext                             struct {
+	Resources       struct{ Limits map[string]any }
+	SecurityContext struct {
 		RunAsUser              *int
 		ReadOnlyRootFilesystem bool
 		Capabilities           struct{ Add, Drop []string }
 	}
-}
-
-type volume struct {
-	Name                  string
-	HostPath              *struct{ Path string }
-	Secret                *struct{ SecretName string }
-	ConfigMap             *struct{ Name string }
-	PersistentVolumeClaim *struct{ ClaimName string }
 }
 
 // pod returns the pod that o is or makes, if any.

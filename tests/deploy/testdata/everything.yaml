@@ -27,7 +27,7 @@ worker:
   affinity:
     nodeAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
-        nodeSelectorTerms: [{matchExpressions: [{key: gpu, operator: DoesNotExist}]}]
+        nodeSelectorTerms: [{matchExpressions: [{key: spot, operator: DoesNotExist}]}]
 consumer:
   nodeSelector: {gpu: "yes"}
   socket: {hostPath: /var/run/speechfeed-b, prepare: false}

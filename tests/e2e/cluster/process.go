@@ -127,6 +127,16 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 // Signal sends a signal, unless the process has exited.
 func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
 
+// HasEnded reports whether the process has exited.
+func (p *Process) HasEnded() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
 // Kill sends SIGKILL and waits.
 func (p *Process) Kill() {
 	p.Signal(syscall.SIGKILL)
