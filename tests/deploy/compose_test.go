@@ -132,8 +132,8 @@ func testComposePython(t *testing.T, e *engine) {
 }
 
 func testComposeMemoryLimit(t *testing.T, e *engine) {
-	const limit, ranks, steps, rows = 256 << 20, 8, 14, 4
-	// Each batch has 3.8 MB. Without a limit all 430 MB of the epoch are made ahead, and the consumer grows past 256 MiB.
+	const limit, ranks, steps, rows = 256 << 20, 8, 20, 4
+	// Each batch has 3.8 MB. A consumer that knew no limit would hold 64 MiB of them for each rank.
 	data := jobtest.NewFolder(t)
 	data.WriteSpeech("a.wav", 16000, 240_000)
 	var lines []string
