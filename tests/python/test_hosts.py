@@ -117,13 +117,14 @@ def test_a_start_tidies_after_killed_servers(job, temp):
 def outlast_a_suspension(store, job, temp, timeout):
     """Suspends a loader and `speechfeed run` in a wait, for longer than their timeout.
 
-    Returns whether both then finish.
+    Returns whether both then finish, or None if they fail, but may have timed out beforehand.
     """
     code = f"print(sum(len(b['keys']) for b in speechfeed.Loader(sys.argv[1], timeout={timeout})))"
     wait_until(lambda: not servers(temp), "the earlier server has ended")
     store.read.clear()
     gate = store.hold("utt0000")
     gate.clear()
+    began, in_time = time.monotonic(), False
     with trainer(code, job) as python, running(BINARY, "run", job, f"--timeout={timeout}s") as go:
 
         def one_has_ended():
@@ -136,9 +137,11 @@ def outlast_a_suspension(store, job, temp, timeout):
                 for pid in pids:
                     with contextlib.suppress(ProcessLookupError):  # Its loader has just given up.
                         os.kill(pid, number)
+                in_time |= time.monotonic() - began < timeout / 2
                 time.sleep(pause)
         gate.set()
-        return (python.stdout.read(), go.wait()) == ("12\n", 0)
+        finished = (python.stdout.read(), go.wait()) == ("12\n", 0)
+        return finished if finished or in_time else None
 
 
 def test_a_suspended_job_does_not_time_out(job, temp):
@@ -146,7 +149,8 @@ def test_a_suspended_job_does_not_time_out(job, temp):
         job = write_job(job.parent, data="remote.list", batch={"size": 2})
         speechfeed.Loader(job).close()  # It indexes.
         # On a busy machine, one of the two may use up a short timeout while the other starts.
-        assert any(outlast_a_suspension(store, job, temp, timeout) for timeout in (4, 40))
+        outlasted = outlast_a_suspension(store, job, temp, 4)
+        assert outlast_a_suspension(store, job, temp, 40) if outlasted is None else outlasted
 
 
 def refuse_flock():
