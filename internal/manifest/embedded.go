@@ -93,6 +93,8 @@ type embeddingScan struct {
 	layout *layout
 	// whole names the columns whose lists and structs are wanted, as JSON, and withFiles those of them whose bytes are audio.
 	whole, withFiles []string
+	// withRoles names the fields that have one.
+	withRoles []string
 	// rows counts those that have been queued, which numbers them in messages.
 	rows int
 }
@@ -158,6 +160,9 @@ func (e *embeddingScan) findColumns(given format.Columns, leaves []tableLeaf) (e
 	}
 	if e.layout, err = newRoleFinder(given, &tableDialect).findInHeader(given, header); err != nil {
 		return err
+	}
+	for r := range roleCount {
+		e.withRoles = append(e.withRoles, e.layout.name(r))
 	}
 	for _, c := range e.kept {
 		column := c.Field()
@@ -229,7 +234,7 @@ func appendJSONNumber(text []byte, value string) []byte {
 
 // rememberedRows returns what describe makes of one part of the file, since finding its audio means reading all of it.
 func (e *embeddingScan) rememberedRows(part int, describe func() ([]embeddingRow, error)) (rows []embeddingRow, err error) {
-	answer, err := e.indexer.Remember(e.file, e.path, fmt.Sprintf("rows %d %q %q", part, e.whole, e.withFiles), func() (found Finding, err error) {
+	answer, err := e.indexer.Remember(e.file, e.path, fmt.Sprintf("rows %d %q %q %q", part, e.whole, e.withFiles, e.withRoles), func() (found Finding, err error) {
 		described, err := describe()
 		if err != nil {
 			return found, err

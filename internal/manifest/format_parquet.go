@@ -219,9 +219,9 @@ func (p *parquetScan) fieldsOf(leaves [][]parquet.Value, embed func(column int, 
 		if name == "" || value.IsNull() {
 			continue
 		}
-		// Large bytes that the job does not name, such as a video's, are no text, and would only fill the memory.
-		isBlob := holdsRawBytes(p.leafNodes[column]) && len(value.ByteArray()) > maxLineBytes && !slices.Contains(p.whole, name)
-		if !isBlob {
+		// A large value that the job does not read, such as a video, would only fill the memory and the journal.
+		isLarge := value.Kind() == parquet.ByteArray && len(value.ByteArray()) > maxLineBytes
+		if !isLarge || slices.Contains(p.whole, p.leaves[column].steps[0]) || slices.Contains(p.withRoles, name) {
 			fields[name] = parquetText(p.leafNodes[column], value)
 		}
 	}

@@ -3,6 +3,8 @@ package manifest_test
 import (
 	"bytes"
 	"errors"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -58,9 +60,16 @@ func TestALongTextInParquetIsNotTakenForAbsent(t *testing.T) {
 		t.Fatal(err)
 	}
 	f.Write("notes.parquet", file.Bytes())
-	b := f.Open("{data: {path: notes.parquet, keep: {note: {type: text, default: none}}}, batch: {size: 1}}").Batches(0)[0]
-	if got := b.Strings["note"][0]; got != long {
-		t.Errorf("the note is %.20q", got)
+	f.Open("{data: notes.parquet, batch: {size: 1}}")
+	journals, _ := filepath.Glob(filepath.Join(f.Cache, "*", "*.journal"))
+	if info, err := os.Stat(journals[0]); err != nil || info.Size() >= int64(len(long)) {
+		t.Errorf("the journal holds a note that the job does not read: %v", err)
+	}
+	for field, keys := range map[string]string{"note": "keep: {note: {type: text, default: none}}", "texts": "columns: {text: note}"} {
+		b := f.Open("{data: {path: notes.parquet, " + keys + "}, batch: {size: 1}}").Batches(0)[0]
+		if got := b.Strings[field]; !slices.Equal(got, []string{long}) {
+			t.Errorf("with %s, the %s is %.20q", keys, field, got)
+		}
 	}
 }
 

@@ -22,7 +22,7 @@ import (
 
 // Version is raised when the layout of a catalog, a journal or a derived file
 // changes, or when a manifest would give other rows. Their files' names hold it.
-const Version = 7
+const Version = 8
 
 // A file is its sections, each padded to sectionAlignment, then the footer as
 // JSON, then a trailer: the footer's length and CRC-32 as uint32, and the magic.
