@@ -65,8 +65,8 @@ func TestALongTextInParquetIsNotTakenForAbsent(t *testing.T) {
 	if info, err := os.Stat(journals[0]); err != nil || info.Size() >= int64(len(long)) {
 		t.Errorf("the journal holds a note that the job does not read: %v", err)
 	}
-	for field, keys := range map[string]string{"note": "keep: {note: {type: text, default: none}}", "texts": "columns: {text: note}"} {
-		b := f.Open("{data: {path: notes.parquet, " + keys + "}, batch: {size: 1}}").Batches(0)[0]
+	for field, keys := range map[string]string{"note": "keep: {note: {type: text, default: none}}", "text": "columns: {text: note}"} {
+		b := f.Open("{data: {path: notes.parquet, " + keys + "}, fields: [audio, " + field + "], batch: {size: 1}}").Batches(0)[0]
 		if got := b.Strings[field]; !slices.Equal(got, []string{long}) {
 			t.Errorf("with %s, the %s is %.20q", keys, field, got)
 		}
