@@ -18,12 +18,16 @@ const (
 	nemoNoBound = -1
 )
 
+const nemoNoiseChance = 0.5
+
+var nemoNoiseSNR = []float64{10, 20}
+
 var nemoSections = map[job.Mode]string{"": "train_ds", job.Train: "train_ds", job.Valid: "validation_ds", job.Test: "test_ds"}
 
 // nemoRefused lists what NeMo's loader can do and we cannot, beside all keys that end in _enabled.
 var nemoRefused = []string{
 	"augmentor", "trim_silence", "use_start_end_token", "is_concat", "concatenate_samples", "truncate_duration",
-	"cut_into_windows_duration", "pad_min_duration", "multi_config", "use_multimodal_sampling", "extra_fields",
+	"cut_into_windows_duration", "pad_min_duration", "multi_config", "use_multimodal_sampling", "extra_fields", "metadata_only",
 }
 
 // nemoASR is NeMo's loader for speech recognition. Its config is the model's YAML, of which
@@ -135,8 +139,8 @@ func (t *nemoTranslation) addAudioStages() {
 	if t.Training() && !t.section.Get("noise_path").IsEmpty() {
 		addStage(t.Job, "noise", options{
 			"data":        t.noises(t.section.Get("noise_path")),
-			"snr":         valueOf(t.section, "noise_snr", []float64{10, 20}),
-			"probability": numberWithin(t.section, "noise_mix_prob", 0.5, 0, 1),
+			"snr":         valueOf(t.section, "noise_snr", slices.Clone(nemoNoiseSNR)),
+			"probability": numberWithin(t.section, "noise_mix_prob", nemoNoiseChance, 0, 1),
 			"fill":        "next", "prevent_clipping": false,
 		})
 	}

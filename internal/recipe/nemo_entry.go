@@ -1,9 +1,10 @@
 package recipe
 
 import (
-	"reflect"
+	"fmt"
 	"slices"
 
+	"github.com/speechfeed/speechfeed/internal/base/strict"
 	"github.com/speechfeed/speechfeed/internal/recipe/omegaconf"
 )
 
@@ -19,19 +20,29 @@ var nemoSectionKeys = []string{
 	"use_bucketing", "bucket_duration_bins", "bucket_batch_size", "bucketing_2d_strict_mode",
 }
 
+// nemoSectionDefaults has the values of those among them that are not off by default.
+var nemoSectionDefaults = map[string]any{
+	"channel_selector": "average", "sample_rate": nemoSampleRate, "noise_snr": nemoNoiseSNR, "noise_mix_prob": nemoNoiseChance,
+	"bucketing_2d_strict_mode": true, nemoTemperatureKey: 1,
+}
+
 // checkEntry refuses the keys of an entry of input_cfg that would not do what they say.
 func (s *nemoSources) checkEntry(entry *omegaconf.Node, kind string) {
 	refuseNemoKeys(entry)
 	for _, key := range entry.UnorderedKeys() {
 		switch {
 		case slices.Contains(nemoSectionKeys, key), key == nemoTemperatureKey && kind != "group":
-			if value := entry.Get(key); !agrees(value, s.section.Get(key)) {
+			if value := entry.Get(key); !agrees(value, s.section.Get(key), nemoSectionDefaults[key]) {
 				value.Failf("%s is not supported in an entry, where NeMo ignores it: remove it, or set it in the section, for all entries", key)
 			}
-		case key == "metadata_only", key == "force_finite" && s.weighs:
-			// NeMo would read no audio of the entry, or end it after one pass whatever its weight.
+		case key == "force_finite" && s.weighs:
+			// NeMo would end the entry after one pass, whatever its weight.
 			if value := entry.Get(key); !isOff(value) {
 				value.Failf("%s is not supported in an entry: remove it", key)
+			}
+		case key == "weight" && s.weighs:
+			if value := s.section.Get("force_finite"); !isOff(value) {
+				value.Failf("force_finite is not supported beside weights: remove the one or the others")
 			}
 		case belongsToAnotherType(key, kind):
 			if value := entry.Get(key); !value.IsEmpty() {
@@ -42,14 +53,21 @@ func (s *nemoSources) checkEntry(entry *omegaconf.Node, kind string) {
 }
 
 // agrees reports whether an entry's value asks for nothing but what its section's does.
-func agrees(inEntry, inSection *omegaconf.Node) bool {
-	if inEntry.IsEmpty() || isOff(inEntry) && isOff(inSection) {
+func agrees(inEntry, inSection *omegaconf.Node, byDefault any) bool {
+	if inEntry.IsEmpty() {
 		return true
 	}
-	var own, common any
-	inEntry.Decode(&own)
-	inSection.Decode(&common)
-	return reflect.DeepEqual(own, common)
+	if inSection.IsEmpty() && byDefault != nil {
+		return spelling(inEntry) == fmt.Sprint(byDefault)
+	}
+	return isOff(inEntry) && isOff(inSection) || spelling(inEntry) == spelling(inSection)
+}
+
+// spelling is the same for two ways to write one value, such as 40 and 40.0.
+func spelling(node *omegaconf.Node) string {
+	var value any
+	node.Decode(&value)
+	return fmt.Sprint(strict.Typed(value))
 }
 
 // isOff takes 0 for a number, such as a channel's, and not for a way to write false.
