@@ -67,7 +67,7 @@ func (c *Claim) Add(names ...string) {
 	// A full disk must not stop a job whose catalog is there. Sync shows the names to other hosts.
 	_, _ = c.file.WriteString(strings.Join(names, "\n") + "\n")
 	_ = c.file.Sync()
-	awaitRemovals(filepath.Dir(c.file.Name()))
+	awaitRemovals(c.file.Name())
 }
 
 // Pin gives one file a second name that lasts as long as the claim, and returns the name to open it by.

@@ -68,18 +68,20 @@ func (r *Removal) End() {
 	}
 }
 
-// awaitRemovals returns once the removals that are announced in the folder of claims have ended, or their processes have.
-func awaitRemovals(folder string) {
-	deadline := time.Now().Add(removalLasts)
+// awaitRemovals returns once the removals that are announced beside a claim have ended, or their processes have.
+func awaitRemovals(claim string) {
+	// The claim has just been written, so it tells the time by the file server's clock, which need not be this host's.
+	_, written := SizeAndChange(claim)
+	folder, began := filepath.Dir(claim), time.Now()
 	entries, _ := os.ReadDir(folder) // Nobody removes anything where this cannot be read.
 	for _, entry := range entries {
-		for strings.HasPrefix(entry.Name(), removalPrefix) && time.Now().Before(deadline) && isUnderWay(filepath.Join(folder, entry.Name())) {
+		for strings.HasPrefix(entry.Name(), removalPrefix) && time.Since(began) < removalLasts && isUnderWay(filepath.Join(folder, entry.Name()), written) {
 			time.Sleep(removalPoll)
 		}
 	}
 }
 
-func isUnderWay(notice string) bool {
+func isUnderWay(notice string, now time.Time) bool {
 	_, announced := SizeAndChange(notice)
-	return time.Since(announced) < removalLasts && !isAbandoned(notice, time.Now())
+	return !announced.IsZero() && now.Sub(announced) < removalLasts && !isAbandoned(notice, now)
 }
