@@ -146,7 +146,7 @@ func testComposeMemoryLimit(t *testing.T, e *engine) {
 	sockets := filepath.Join(e.folder, "limited")
 	e = e.with("DATA_DIR="+data.Path, "SOCKET_DIR="+sockets, "TRAINER_USER=0:0", "COMPOSE_FILE=docker-compose.yml:"+write(t, t.TempDir(), "limits.yml", limits))
 	downAtEnd(t, e)
-	e.shell(t, "chmod -R a+rX $DATA_DIR && mkdir $SOCKET_DIR && docker compose up -d --build coordinator worker consumer")
+	e.shell(t, "chmod -R a+rX $DATA_DIR && mkdir -p $SOCKET_DIR && docker compose up -d --build coordinator worker consumer")
 	awaitWorkers(t, e, 2)
 	e.awaitOutput(t, "docker compose logs consumer | grep -c listening", "1")
 
