@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -57,7 +58,14 @@ type document struct {
 // serve returns the handler that answers requests for pages. Each has a goroutine, so that a large document delays no other.
 // find returns a document and the key that seals it, or no key if it has none.
 func serve[Q any](find func(Q) (doc []byte, key string)) nats.MsgHandler {
-	var documents sync.Map
+	return serveAtMost(math.MaxInt32, find)
+}
+
+// serveAtMost is serve with a bound on the answers that are being made or sent. Further requests wait.
+func serveAtMost[Q any](most int, find func(Q) (doc []byte, key string)) nats.MsgHandler {
+	// unanswered has the inboxes of the requests that are in hand, whose repeats need no answer of their own.
+	var documents, unanswered sync.Map
+	turns := make(chan struct{}, most)
 	answer := func(msg *nats.Msg) {
 		var request pageRequest
 		var query Q
@@ -84,7 +92,17 @@ func serve[Q any](find func(Q) (doc []byte, key string)) nats.MsgHandler {
 		}
 		_ = msg.Respond(reply) // It is asked for again.
 	}
-	return func(msg *nats.Msg) { go answer(msg) }
+	return func(msg *nats.Msg) {
+		if _, isRepeat := unanswered.LoadOrStore(msg.Reply, nil); isRepeat {
+			return
+		}
+		go func() {
+			defer unanswered.Delete(msg.Reply)
+			turns <- struct{}{}
+			defer func() { <-turns }()
+			answer(msg)
+		}()
+	}
 }
 
 // ask repeats a request until any copy is answered, so a late answer still counts. It fails at once if nobody listens.

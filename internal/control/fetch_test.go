@@ -3,6 +3,7 @@ package control
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"strings"
 	"sync/atomic"
@@ -56,6 +57,40 @@ func TestADocumentLargerThanAMessageIsBuiltOnce(t *testing.T) {
 	}
 	if _, err := b.fetch(t.Context(), "doc", testGroup.JobKey, struct{}{}, pageSize); err == nil || !strings.Contains(err.Error(), "limit") {
 		t.Errorf("past the limit: %v", err)
+	}
+}
+
+func TestAnswersAreBoundedAndARepeatInHandGetsNone(t *testing.T) {
+	const most, requests = 2, 6
+	b, gate := connect(t, startServer(t, &server.Options{})), make(chan struct{})
+	var begun atomic.Int64
+	handle := serveAtMost(most, func(int) ([]byte, string) {
+		begun.Add(1)
+		<-gate
+		return nil, testGroup.JobKey
+	})
+	replies, err := b.Conn.SubscribeSync("reply.*")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i := range 3 * requests {
+		handle(&nats.Msg{Sub: replies, Reply: fmt.Sprint("reply.", i%requests), Data: fmt.Appendf(nil, `{"query": %d}`, i%requests)})
+	}
+	for begun.Load() < most {
+		time.Sleep(time.Millisecond)
+	}
+	time.Sleep(50 * time.Millisecond) // A further answer would begin meanwhile.
+	if got := begun.Load(); got != most {
+		t.Errorf("%d answers are being made, want %d", got, most)
+	}
+	close(gate)
+	for range requests {
+		if _, err := replies.NextMsg(time.Minute); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if reply, err := replies.NextMsg(50 * time.Millisecond); err == nil {
+		t.Errorf("a repeat was answered, at %s", reply.Subject)
 	}
 }
 

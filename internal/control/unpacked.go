@@ -33,11 +33,19 @@ const (
 	MaxCopyRange = pageSize - copyHeader
 	// copiesInFlight keeps one worker's ranges from holding up the orders, which share their connection.
 	copiesInFlight = 16
+	// copiesServed bounds the ranges that the leader holds for all workers together.
+	copiesServed = 32
 )
 
 // ServeCopies answers queries until stop is called. read returns the group's key, or "" if the worker should ask again later.
-func (b *Bus) ServeCopies(read func(CopyQuery) (r CopyRange, key string)) (stop func()) {
-	return Subscribe(b.Conn, b.subject("unpacked", "leader"), serve(func(q CopyQuery) ([]byte, string) {
+//
+// The ranges have a connection of their own, since on a full link they would hold up the leader's other messages.
+func (b *Bus) ServeCopies(read func(CopyQuery) (r CopyRange, key string)) (stop func(), err error) {
+	conn, err := b.Dial(b.Dialer)
+	if err != nil {
+		return nil, err
+	}
+	Subscribe(conn, b.subject("unpacked", "leader"), serveAtMost(copiesServed, func(q CopyQuery) ([]byte, string) {
 		if q.Offset < 0 || q.Size < 0 || q.Size > MaxCopyRange {
 			return nil, ""
 		}
@@ -48,6 +56,7 @@ func (b *Bus) ServeCopies(read func(CopyQuery) (r CopyRange, key string)) (stop 
 		header := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, uint64(r.FileSize)), uint64(r.Modified))
 		return slices.Concat(header, r.Bytes), key
 	}))
+	return conn.Close, nil
 }
 
 // FetchCopy waits for the leader's answer.

@@ -103,7 +103,12 @@ func (c *coordinator) lead(ctx context.Context, term *lease.Term) {
 	defer c.Bus.Reports().Listen(func(r message.Report) { c.step(r) })()
 	defer c.Bus.Heartbeats().Listen(func(h message.Heartbeat) { c.step(h) })()
 	defer c.Bus.ServeOrders(c.findOrders)()
-	defer c.Bus.ServeCopies(func(q control.CopyQuery) (control.CopyRange, string) { return c.readCopy(ctx, q) })()
+	stopCopies, err := c.Bus.ServeCopies(func(q control.CopyQuery) (control.CopyRange, string) { return c.readCopy(ctx, q) })
+	if err != nil {
+		c.Log.Warn("stepping down", "error", err)
+		return
+	}
+	defer stopCopies()
 	roster := workerRoster{log: c.Log, ffmpeg: map[string]string{}}
 	c.Etcd.WatchPool(connected, func(r message.Records) {
 		roster.update(r)

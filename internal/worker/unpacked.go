@@ -35,7 +35,7 @@ func readCopy(ctx context.Context, bus *control.Bus, name string, p []byte, offs
 			return 0, info, err
 		}
 		if r.Failure != "" {
-			return 0, info, fmt.Errorf("neither this worker nor the coordinator has this unpacked copy (%s): open the job again", r.Failure)
+			return 0, info, fmt.Errorf("this worker lacks the unpacked copy, and the coordinator cannot read it (%s): open the job again", r.Failure)
 		}
 		n += copy(p[n:], r.Bytes)
 		if n == len(p) || len(r.Bytes) < q.Size {

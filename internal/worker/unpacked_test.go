@@ -36,9 +36,12 @@ func TestAReadAheadAsksTheLeaderForAsLongAsItsGroupLasts(t *testing.T) {
 
 	q, record := queue.New("worker", 1<<20, transport.ChunkSize, rand.New(rand.NewPCG(0, 0))), message.Group{OrderKey: control.NewOrderKey()}
 	g := q.SetLease("group", "test.group", &message.Lease{Share: message.Share{Lanes: message.AllLanes, Stride: 1}, Group: record})
-	stopLeader := bus.ServeCopies(func(query control.CopyQuery) (control.CopyRange, string) {
+	stopLeader, err := bus.ServeCopies(func(query control.CopyQuery) (control.CopyRange, string) {
 		return control.CopyRange{Bytes: []byte(query.Group)}, record.OrderKey
 	})
+	if err != nil {
+		t.Fatal(err)
+	}
 	// As that of a read ahead, this context has the group's values and outlives it.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(g.Context), time.Minute)
 	defer cancel()

@@ -108,7 +108,7 @@ func TestALostCopyFailsTheFeedAndTheCacheStaysClosed(t *testing.T) {
 		t.Fatal(err)
 	}
 	c.Worker()
-	if err := firstError(client); err == nil || !strings.Contains(err.Error(), "neither this worker nor the coordinator has this unpacked copy") {
+	if err := firstError(client); err == nil || !strings.Contains(err.Error(), "this worker lacks the unpacked copy, and the coordinator cannot read it") {
 		t.Errorf("got %v, want the lost copy", err)
 	}
 }
