@@ -19,6 +19,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -104,6 +105,8 @@ type Store struct {
 	monitor monitor
 	// readCopy is nil unless another host serves the unpacked archives that this one lacks.
 	readCopy CopyReader
+	// lackedCopy says that the last such archive that was looked for was not here.
+	lackedCopy atomic.Bool
 }
 
 func newStore(files *local, allowed []remotePath) *Store {
@@ -159,7 +162,7 @@ func withBackend[T any](ctx context.Context, s *Store, path string, do func(back
 
 // Open opens a file for ranged reads. A remote file reads ahead, and stops when ctx ends.
 func (s *Store) Open(ctx context.Context, path string) (File, error) {
-	if s.lacksCopy(path) {
+	if s.lacksCopy(ctx, path) {
 		return s.Fetch(ctx, Want{Path: path})
 	}
 	return withBackend(ctx, s, path, backend.open)

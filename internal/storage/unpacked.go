@@ -33,16 +33,24 @@ func (s *Store) OpenUnpacked(ctx context.Context, name string) (File, error) {
 	return s.Open(ctx, filepath.Join(s.local.unpacked, name))
 }
 
-// IsRemote reports whether a file comes from another host, so that [Store.Fetch] is the way to read it.
+// IsRemote reports whether a file is expected to come from another host, so that [Store.Fetch] is the best way to read it.
+// It touches no disk, which might stall, and so judges an unpacked copy by the last one that was looked for.
 func (s *Store) IsRemote(path string) bool {
-	return pathname.IsURL(path) || s.lacksCopy(path)
+	return pathname.IsURL(path) || s.lackedCopy.Load() && s.mayAskFor(path)
 }
 
-func (s *Store) lacksCopy(path string) bool {
-	if s.readCopy == nil || filepath.Base(filepath.Dir(path)) != cachedir.UnpackedFolder || !cachedir.IsCopy(filepath.Base(path)) {
+// mayAskFor reports whether a path is that of an unpacked copy, and another host serves those.
+func (s *Store) mayAskFor(path string) bool {
+	return s.readCopy != nil && filepath.Base(filepath.Dir(path)) == cachedir.UnpackedFolder && cachedir.IsCopy(filepath.Base(path))
+}
+
+// lacksCopy looks for an unpacked copy on this host, and notes the outcome for IsRemote.
+func (s *Store) lacksCopy(ctx context.Context, path string) bool {
+	if !s.mayAskFor(path) {
 		return false
 	}
-	_, err := s.Stat(context.Background(), path)
+	_, err := s.Stat(ctx, path)
+	s.lackedCopy.Store(err != nil)
 	return err != nil
 }
 
