@@ -16,7 +16,7 @@ import (
 type readAhead struct {
 	store *storage.Store
 	// A file counts in both until a row takes it. memory is the fetcher's, and share is
-	// the part of it that may be held here, so that a feed which pauses blocks no other.
+	// the part of it that may be held here, so that what a paused feed holds stops only the reading ahead.
 	memory, share *semaphore.Weighted
 
 	mu sync.Mutex
@@ -83,6 +83,9 @@ func (a *readAhead) add(ctx context.Context, wants []storage.Want) {
 			}
 		})
 		a.reads[keyOf(want)], added = e, append(added, e)
+	}
+	if added == nil {
+		return
 	}
 	turn, started := a.lastStarted, make(chan struct{})
 	a.lastStarted = started
