@@ -50,7 +50,8 @@ test-race: $(VENV)/.with-test
 	CGO_ENABLED=1 go test -race -short $$(go list ./... | grep -Ev '$(WITHOUT_RACES)')
 
 # These need root. Each starts a container engine of its own, which the machine's network and files do not notice.
-ISOLATED_TEST := go test -exec $(CURDIR)/tests/deploy/isolate -count 1 -timeout 40m -v ./tests/deploy
+# Both the shell and go split the value of -exec at spaces, so it is quoted twice.
+ISOLATED_TEST := go test -exec '"$(CURDIR)/tests/deploy/isolate"' -count 1 -timeout 40m -v ./tests/deploy
 test-compose: container-tools $(VENV)/.with-test
 	$(ISOLATED_TEST) -run TestImagesAndCompose
 
@@ -69,7 +70,7 @@ test-nemo: build .tools/nemo/.installed
 # the versions of other packages that they need. Plugins that the hidden versions declare would not load.
 OLDEST := accelerate==1.10.0 lightning==2.4.0 transformers==4.57.1 datasets==4.0.0 huggingface-hub==0.36.2 tokenizers==0.22.2
 test-oldest: build .tools/oldest/.installed
-	PYTHONPATH=$(CURDIR)/.tools/oldest PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
+	PYTHONPATH="$(CURDIR)/.tools/oldest" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
 		$(VENV)/bin/python -m pytest tests/python/test_huggingface.py tests/python/test_lightning.py
 
 test-arm64:
@@ -83,7 +84,7 @@ cross:
 
 lint: $(GOLANGCI_LINT) $(VENV)/.with-test
 	$(GOLANGCI_LINT) run
-	cd internal/dsp/gen && $(abspath $(GOLANGCI_LINT)) run
+	cd internal/dsp/gen && "$(abspath $(GOLANGCI_LINT))" run
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
@@ -147,16 +148,16 @@ SITE_PACKAGES := -c "import site; print(site.getsitepackages()[0])"
 	touch $@
 
 .tools/conda/.installed: Makefile
-	micromamba create --quiet --yes --prefix $(abspath $(@D)) --override-channels --channel conda-forge $(CONDA_TOOLS)
+	micromamba create --quiet --yes --prefix "$(abspath $(@D))" --override-channels --channel conda-forge $(CONDA_TOOLS)
 	touch $@
 
 # Debian's packages are only unpacked, since installing them would start an engine on this machine.
 .tools/containers/.installed: Makefile | $(VENV)/.with-numpy
 	rm -rf $(@D)
-	micromamba create --quiet --yes --prefix $(abspath $(@D))/conda --override-channels --channel conda-forge $(CONTAINER_TOOLS)
+	micromamba create --quiet --yes --prefix "$(abspath $(@D))/conda" --override-channels --channel conda-forge $(CONTAINER_TOOLS)
 	cd $(@D) && apt-get download -qq $(CONTAINER_PACKAGES) && for package in *.deb; do dpkg -x $$package debian && rm $$package || exit; done
 	$(VENV)/bin/pip download --quiet --only-binary :all: --dest $(@D)/wheels $(CONTAINER_WHEELS)
 	touch $@
 
 .tools/%/golangci-lint:
-	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
+	GOBIN="$(abspath $(@D))" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*

@@ -1,20 +1,24 @@
 package deploy
 
 import (
+	"crypto/tls"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"github.com/speechfeed/speechfeed/tests/e2e/cluster"
 )
 
 type service struct {
-	Command   []string
-	User      string
-	DependsOn map[string]struct{ Condition string } `json:"depends_on"`
-	Volumes   []composeVolume
-	Ports     []any
-	ReadOnly  bool     `json:"read_only"`
-	CapDrop   []string `json:"cap_drop"`
+	Command     []string
+	User        string
+	Environment map[string]string
+	DependsOn   map[string]struct{ Condition string } `json:"depends_on"`
+	Volumes     []composeVolume
+	Ports       []any
+	ReadOnly    bool     `json:"read_only"`
+	CapDrop     []string `json:"cap_drop"`
 }
 
 type composeVolume struct {
@@ -47,6 +51,18 @@ func TestComposeServicesAreConfined(t *testing.T) {
 	}
 	if len(p.Networks) != 1 || !p.Networks["default"].Internal {
 		t.Errorf("the networks are %v, want one internal one", p.Networks)
+	}
+}
+
+func TestComposesCertificateCoversTheDaemonsURLs(t *testing.T) {
+	t.Parallel()
+	p, folder := composeConfig(t), t.TempDir()
+	tool{t, cluster.Program("make-credentials"), nil}.run(folder)
+	pair, err := tls.LoadX509KeyPair(folder+"/tls/tls.crt", folder+"/tls/tls.key")
+	must(t, err)
+	for _, daemon := range daemons {
+		requireNamed(t, pair, p.Services[daemon].Environment["SPEECHFEED_ETCD"])
+		requireNamed(t, pair, p.Services[daemon].Environment["SPEECHFEED_NATS"])
 	}
 }
 

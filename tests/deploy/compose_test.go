@@ -9,8 +9,10 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/speechfeed/speechfeed/internal/job/jobtest"
+	"github.com/speechfeed/speechfeed/internal/storage/cachedir"
 	"github.com/speechfeed/speechfeed/tests/e2e/cluster"
 )
 
@@ -96,7 +98,10 @@ func testComposeOwnData(t *testing.T, e *engine) {
 	commands := strings.Join(fromManual(t, "export DATA_DIR="+dataFolder), "\n")
 	e.with("COMPOSE_FILE="+clone(t)+"/docker-compose.yml", "PYTHONPATH="+clone(t)+"/python").
 		expect(t, "cd "+quoted(trainer.Path)+"\ncp "+dataFolder+"/job.yaml .\n"+commands, "epoch 9: loss")
-	e.expect(t, "docker compose logs coordinator | grep -c 'unpacking into the cache'", "2")
+	if count := e.shell(t, "docker compose logs coordinator | grep -c 'unpacking into the cache'"); count != "2" {
+		t.Errorf("the coordinator has unpacked %s times, want once for each of the two archives", count)
+	}
+	requireSharedCache(t, e)
 
 	socket := filepath.Join(e.folder, ".speechfeed/consumer.sock")
 	ranks := cluster.Run(t, []string{socket, socket}, cluster.NewDump(t, dataFolder+"/job.yaml", 2, 3))
@@ -107,6 +112,22 @@ func testComposeOwnData(t *testing.T, e *engine) {
 		e.awaitOutput(t, inspect(service, "{{.RestartCount}} {{.State.Status}}")+" | grep -c '1 running'", "1")
 	}
 	requireSteps(t, ranks, "at the end")
+}
+
+// requireSharedCache follows a training on the archives. Workers that cannot open the unpacked
+// copies get the same audio from the leader, so only the leader's traffic tells the difference.
+func requireSharedCache(t *testing.T, e *engine) {
+	number := func(script string) int {
+		n, err := strconv.Atoi(e.shell(t, "pid=$("+inspect("coordinator", "{{.State.Pid}}")+")\n"+script))
+		must(t, err)
+		return n
+	}
+	unpacked := number("cat /proc/$pid/root/var/cache/speechfeed/" + cachedir.UnpackedFolder + "/* | wc -c")
+	sent := number(`awk '$1 == "eth0:" { print $10 }' /proc/$pid/net/dev`)
+	t.Logf("the coordinator has unpacked %d bytes, and sent %d", unpacked, sent)
+	if sent >= unpacked {
+		t.Error("the workers get the audio from the coordinator, and not from the cache that they should share")
+	}
 }
 
 func requireSteps(t *testing.T, ranks *cluster.Ranks, when string) {
@@ -152,12 +173,8 @@ func testComposeMemoryLimit(t *testing.T, e *engine) {
 
 	training := cluster.Train(t, sockets+"/consumer.sock", dump)
 	training.Take(1)
-	workers, made := addressesOf(t, e, "worker"), -1.0
-	await(t, "the workers to fill the prefetch", func() bool {
-		before := made
-		made = metric(t, workers[0], "speechfeed_worker_batches_total") + metric(t, workers[1], "speechfeed_worker_batches_total")
-		return made == before
-	})
+	// A quarter of the limit holds at least two batches for each rank, beyond the one that it has taken.
+	made := awaitFullPrefetch(t, addressesOf(t, e, "worker"), ranks*3)
 	t.Logf("%v batches are made, and the consumer holds %.0f MB", made, metric(t, addressesOf(t, e, "consumer")[0], "process_resident_memory_bytes")/1e6)
 	if made >= ranks*steps {
 		t.Errorf("the workers have made all %v batches ahead", made)
@@ -171,6 +188,24 @@ func testComposeMemoryLimit(t *testing.T, e *engine) {
 			t.Errorf("%s has been restarted or killed for its memory: %s", service, states)
 		}
 	}
+}
+
+// awaitFullPrefetch returns how many batches the workers have made, once those are at least as many as the prefetch
+// must hold and have stopped growing. A consumer that fetches too much would go on in the meantime.
+func awaitFullPrefetch(t *testing.T, workers []string, atLeast float64) (made float64) {
+	const quiet = 5 * time.Second
+	grewAt := time.Now()
+	await(t, fmt.Sprintf("the workers to make at least %v batches and then rest", atLeast), func() bool {
+		total := 0.0
+		for _, worker := range workers {
+			total += metric(t, worker, "speechfeed_worker_batches_total")
+		}
+		if total != made {
+			made, grewAt = total, time.Now()
+		}
+		return made >= atLeast && time.Since(grewAt) >= quiet
+	})
+	return made
 }
 
 func metric(t *testing.T, host, name string) float64 {

@@ -25,7 +25,9 @@ const longWait = 10 * time.Minute
 
 var daemons = []string{"coordinator", "worker", "consumer"}
 
-func TestMain(m *testing.M) { cluster.Main(m, "./check-epoch", "./lending-runc") }
+func TestMain(m *testing.M) {
+	cluster.Main(m, "./check-epoch", "./lending-runc", root+"/deploy/make-credentials")
+}
 
 // clone returns the absolute path of root.
 func clone(t *testing.T) string {

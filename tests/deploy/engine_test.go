@@ -34,7 +34,7 @@ type engine struct {
 	env []string
 }
 
-// startEngine skips the test if the host is not isolated, or if the engine ends before it answers.
+// startEngine skips the test if the host is not isolated. On one that is, an engine that does not start is a failure.
 func startEngine(t *testing.T) *engine {
 	if os.Getenv("ISOLATED") != "true" {
 		t.Skip("no engine starts here: " + cmp.Or(os.Getenv("NOT_ISOLATED"), "run `make test-compose` or `make test-kubernetes` as root"))
@@ -50,10 +50,10 @@ func startEngine(t *testing.T) *engine {
 	must(t, os.Mkdir(filepath.Join(folder, "cni"), 0o755))
 	config := write(t, folder, "containerd.toml", fmt.Sprintf(containerdConfig, folder, e.debian("usr/lib/cni")))
 	containerd := e.spawn(t, e.debian("usr/bin/containerd"), "--config", config, "--log-level", "warn")
-	e.awaitOrSkip(t, containerd, "ctr version")
+	e.awaitAnswer(t, containerd, "ctr version")
 	dockerd := e.spawn(t, e.debian("usr/sbin/dockerd"), "--data-root", filepath.Join(folder, "docker"), "--containerd", containerdSocket,
 		"--config-file", write(t, folder, "daemon.json", "{}"), "--log-level", "warn")
-	e.awaitOrSkip(t, dockerd, "docker info")
+	e.awaitAnswer(t, dockerd, "docker info")
 
 	// This script needs the developer's settings, to find Go's caches.
 	makeStandIns := tool{t, "./make-stand-ins", append(os.Environ(), "PATH="+e.folder+"/bin:"+os.Getenv("PATH"),
@@ -84,6 +84,9 @@ func (e *engine) findTools(t *testing.T) {
 	}
 	libraries, _ := filepath.Glob(e.debian("usr/lib/*-linux-gnu"))
 	more, _ := filepath.Glob(e.debian("lib/*-linux-gnu"))
+	if len(libraries) == 0 {
+		t.Fatalf("%s has no libraries: remove it and run `make container-tools`", e.tools)
+	}
 	e.env = []string{
 		"PATH=" + strings.Join([]string{bin, filepath.Dir(jobtest.Interpreter(t)), e.debian("usr/bin"), e.debian("usr/sbin"), os.Getenv("PATH")}, ":"),
 		"LD_LIBRARY_PATH=" + strings.Join(append(libraries, more...), ":"), "XTABLES_LIBDIR=" + libraries[0] + "/xtables",
@@ -102,10 +105,10 @@ func (e *engine) spawn(t *testing.T, program string, args ...string) *cluster.Pr
 	return cluster.SpawnWith(t, e.env, program, args...)
 }
 
-func (e *engine) awaitOrSkip(t *testing.T, daemon *cluster.Process, command string) {
+func (e *engine) awaitAnswer(t *testing.T, daemon *cluster.Process, command string) {
 	await(t, command, func() bool {
 		if daemon.HasEnded() {
-			t.Skipf("no engine starts here:\n%s", daemon.Output())
+			t.Fatalf("the daemon ended before it answered `%s`:\n%s", command, daemon.Output())
 		}
 		_, err := e.try(t, command)
 		return err == nil

@@ -60,16 +60,23 @@ type podSpec struct {
 	InitContainers, Containers   []container
 	AutomountServiceAccountToken *bool
 	SecurityContext              struct {
-		RunAsNonRoot bool
+		RunAsNonRoot       bool
+		SupplementalGroups []int
+	}
+	Volumes []struct {
+		Name     string
+		HostPath struct{ Path string }
 	}
 }
 
 type container struct {
 	Name         string
-	Env, Ports   []struct{ Name string }
+	Args         []string
+	Env          []struct{ Name, Value string }
+	Ports        []struct{ Name string }
 	VolumeMounts []struct {
-		MountPath string
-		ReadOnly  bool
+		Name, MountPath string
+		ReadOnly        bool
 	}
 	Resources       struct{ Limits map[string]any }
 	SecurityContext struct {
@@ -77,6 +84,26 @@ type container struct {
 		ReadOnlyRootFilesystem bool
 		Capabilities           struct{ Add, Drop []string }
 	}
+}
+
+// variable returns the value that the manifest itself gives a variable, or "".
+func (c container) variable(name string) string {
+	for _, v := range c.Env {
+		if v.Name == name {
+			return v.Value
+		}
+	}
+	return ""
+}
+
+// flag returns the value of the argument --name=value, or "".
+func (c container) flag(name string) string {
+	for _, arg := range c.Args {
+		if value, ok := strings.CutPrefix(arg, "--"+name+"="); ok {
+			return value
+		}
+	}
+	return ""
 }
 
 // pod returns the pod that o is or makes, if any.

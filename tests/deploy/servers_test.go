@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -43,11 +42,30 @@ func tryEtcd(address string, certificates ...tls.Certificate) error {
 	return err
 }
 
+// shakeHands uses TLS 1.2, whose handshake ends only once the server has judged the client's certificate.
+func shakeHands(address string, certificates ...tls.Certificate) error {
+	conn, err := tls.DialWithDialer(&net.Dialer{Timeout: cluster.Patience}, "tcp", address,
+		&tls.Config{InsecureSkipVerify: true, Certificates: certificates, MaxVersion: tls.VersionTLS12})
+	if err == nil {
+		conn.Close()
+	}
+	return err
+}
+
+// requireCertificateForEtcd asks the peers' port only for a handshake, since it may serve no address that the certificate does not name.
 func requireCertificateForEtcd(t *testing.T, host string, pair tls.Certificate) {
 	must(t, tryEtcd(host+":2379", pair))
-	for _, port := range []string{":2379", ":2380"} {
-		if err := tryEtcd(host + port); err == nil || errors.Is(err, syscall.ECONNREFUSED) {
-			t.Errorf("etcd at %s, without a certificate: %v, want a failed handshake", port, err)
+	for _, address := range []string{host + ":2379", host + ":2380"} {
+		if err := shakeHands(address, pair); err != nil {
+			t.Errorf("etcd at %s, with the certificate: %v", address, err)
+		}
+		// A remote error is the server's own alert, which a timeout or a closed port is not.
+		var refusal *net.OpError
+		if err := shakeHands(address); !errors.As(err, &refusal) || refusal.Op != "remote error" {
+			t.Errorf("etcd at %s, without a certificate: %v, want it to refuse the handshake", address, err)
+		}
+		if tryEtcd(address) == nil {
+			t.Errorf("etcd at %s answers a client without a certificate", address)
 		}
 	}
 }

@@ -1,7 +1,8 @@
 // Command lending-runc is runc for an engine that builds on stand-in images. It mounts the host's folders that an image's
 // variable BORROWED lists, so that no stand-in need hold a compiler's cache or PyTorch. It changes nothing else.
 //
-// BORROWED has entries of the form SOURCE[:TARGET[:rw]], with spaces between them. The real runc must be on PATH as real-runc.
+// BORROWED has entries of the form SOURCE[:TARGET[:rw]], with "|" between them, since a path may hold spaces.
+// The real runc must be on PATH as real-runc.
 package main
 
 import (
@@ -43,7 +44,7 @@ func addMounts(path string) error {
 	variables, _ := config["process"].(map[string]any)["env"].([]any)
 	for _, variable := range variables {
 		if list, found := strings.CutPrefix(variable.(string), "BORROWED="); found {
-			for entry := range strings.FieldsSeq(list) {
+			for entry := range strings.SplitSeq(list, "|") {
 				config["mounts"] = append(config["mounts"].([]any), mountOf(entry))
 			}
 		}
