@@ -24,6 +24,7 @@ var nemoSectionKeys = []string{
 var nemoSectionDefaults = map[string]any{
 	"channel_selector": "average", "sample_rate": nemoSampleRate, "noise_snr": nemoNoiseSNR, "noise_mix_prob": nemoNoiseChance,
 	"bucketing_2d_strict_mode": true, nemoTemperatureKey: 1,
+	"min_duration": nemoNoBound, "max_duration": nemoNoBound, "min_tps": nemoNoBound, "max_tps": nemoNoBound,
 }
 
 // checkEntry refuses the keys of an entry of input_cfg that would not do what they say.
@@ -39,10 +40,6 @@ func (s *nemoSources) checkEntry(entry *omegaconf.Node, kind string) {
 			// NeMo would end the entry after one pass, whatever its weight.
 			if value := entry.Get(key); !isOff(value) {
 				value.Failf("%s is not supported in an entry: remove it", key)
-			}
-		case key == "weight" && s.weighs:
-			if value := s.section.Get("force_finite"); !isOff(value) {
-				value.Failf("force_finite is not supported beside weights: remove the one or the others")
 			}
 		case belongsToAnotherType(key, kind):
 			if value := entry.Get(key); !value.IsEmpty() {

@@ -233,6 +233,10 @@ func (t *nemoTranslation) setData() {
 	} else {
 		t.Data = s.ofSection(fields)
 		dropUnreadTextTags(t.Data, s.fields)
+		// NeMo would end each source after one pass, whatever its weight.
+		if finite := t.section.Get("force_finite"); s.weighs && t.Mixes() && !isOff(finite) {
+			finite.Failf("force_finite is not supported where sources are mixed by weight: remove it")
+		}
 	}
 	if t.section.Err() != nil {
 		return
