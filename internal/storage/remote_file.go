@@ -37,7 +37,9 @@ type Want struct {
 
 // Fetch opens a remote file and reads the wanted bytes, with one request. The rest is read on demand.
 func (s *Store) Fetch(ctx context.Context, want Want) (File, error) {
-	s.lacksCopy(ctx, want.Path) // If copies are here again, the next rows will read them here.
+	if s.mayAskFor(want.Path) && !s.lacksCopy(ctx, want.Path) { // IsRemote has judged it by another copy.
+		return withBackend(ctx, s, want.Path, backend.open)
+	}
 	file, err := s.remote.fetch(ctx, want, minReadAhead, maxFetchedReadAhead)
 	if err != nil {
 		return nil, storageError(want.Path, err)

@@ -42,7 +42,7 @@ func TestACopyIsExpectedWhereTheLastOneWas(t *testing.T) {
 	if err := os.WriteFile(path, []byte("here"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if got := read() + read(); got != "th" {
-		t.Errorf("once the copy is here, two reads give %q", got)
+	if got := read(); got != "h" || s.IsRemote(path) {
+		t.Errorf("once the copy is here it gives %q, and is then remote: %t", got, s.IsRemote(path))
 	}
 }

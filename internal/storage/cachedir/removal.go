@@ -73,9 +73,12 @@ func awaitRemovals(claim string) {
 	// The claim has just been written, so it tells the time by the file server's clock, which need not be this host's.
 	_, written := SizeAndChange(claim)
 	folder, began := filepath.Dir(claim), time.Now()
+	if written.IsZero() {
+		written = began
+	}
 	entries, _ := os.ReadDir(folder) // Nobody removes anything where this cannot be read.
 	for _, entry := range entries {
-		for strings.HasPrefix(entry.Name(), removalPrefix) && time.Since(began) < removalLasts && isUnderWay(filepath.Join(folder, entry.Name()), written) {
+		for strings.HasPrefix(entry.Name(), removalPrefix) && time.Since(began) < removalLasts && isUnderWay(filepath.Join(folder, entry.Name()), written.Add(time.Since(began))) {
 			time.Sleep(removalPoll)
 		}
 	}
