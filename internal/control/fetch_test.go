@@ -160,6 +160,20 @@ func TestDroppedMessagesAreATrouble(t *testing.T) {
 	}
 }
 
+func TestARefusedConnectionForCopiesIsATrouble(t *testing.T) {
+	b := connect(t, startServer(t, &server.Options{MaxConn: 1}))
+	stop, err := b.ServeCopies(func(CopyQuery) (CopyRange, string) { return CopyRange{}, "" })
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer stop()
+	for deadline := time.Now().Add(time.Minute); !strings.Contains(b.Trouble(), "max_connections"); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("the trouble is %q", b.Trouble())
+		}
+	}
+}
+
 func TestALongReasonFitsInAStatus(t *testing.T) {
 	if got := FitText("the read of " + strings.Repeat("&", 1<<18) + " is slow"); len(got) > 2*maxText || !strings.HasSuffix(got, "is slow") {
 		t.Errorf("%d bytes are left", len(got))

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go"
 )
 
 // A CopyQuery asks the leader for a range of an unpacked copy of an archive, for a batch of a group.
@@ -56,7 +59,23 @@ func (b *Bus) ServeCopies(read func(CopyQuery) (r CopyRange, key string)) (stop 
 		header := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, uint64(r.FileSize)), uint64(r.Modified))
 		return slices.Concat(header, r.Bytes), key
 	}))
+	go b.watchSecondConnection(conn)
 	return conn.Close, nil
+}
+
+// watchSecondConnection makes it a trouble that conn stays down while the bus's own is up. It returns once conn is closed.
+func (b *Bus) watchSecondConnection(conn *nats.Conn) {
+	// After an outage, each connection comes back in its own time.
+	const poll, patience = time.Second, 5
+	for misses := 0; !conn.IsClosed(); time.Sleep(poll) {
+		misses++
+		if conn.IsConnected() || !b.Conn.IsConnected() {
+			misses = 0
+		}
+		if misses > patience {
+			b.faults.Note("NATS refuses a second connection, so workers get no unpacked archives from here: raise its max_connections", 3*poll)
+		}
+	}
 }
 
 // FetchCopy waits for the leader's answer.
