@@ -25,7 +25,7 @@ func TestTheStoredBytesChangeOnlyWithTheVersion(t *testing.T) {
 		}
 		sum.Write(data)
 	}
-	if got := fmt.Sprintf("version %d: %.8x", Version, sum.Sum(nil)); got != "version 7: c52863ce7e01b532" {
+	if got := fmt.Sprintf("version %d: %.8x", Version, sum.Sum(nil)); got != "version 8: 01465ac8984809a7" {
 		t.Errorf("got %q: if a layout has changed, raise Version before you record this", got)
 	}
 }
