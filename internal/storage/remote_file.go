@@ -36,8 +36,9 @@ type Want struct {
 }
 
 // Fetch opens a remote file and reads the wanted bytes, with one request. The rest is read on demand.
+// An unpacked copy that is on this host after all is opened here.
 func (s *Store) Fetch(ctx context.Context, want Want) (File, error) {
-	if s.mayAskFor(want.Path) && !s.lacksCopy(ctx, want.Path) { // IsRemote has judged it by another copy.
+	if s.mayAskFor(want.Path) && !s.lacksCopy(ctx, want.Path) {
 		return withBackend(ctx, s, want.Path, backend.open)
 	}
 	file, err := s.remote.fetch(ctx, want, minReadAhead, maxFetchedReadAhead)

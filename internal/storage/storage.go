@@ -162,7 +162,7 @@ func withBackend[T any](ctx context.Context, s *Store, path string, do func(back
 
 // Open opens a file for ranged reads. A remote file reads ahead, and stops when ctx ends.
 func (s *Store) Open(ctx context.Context, path string) (File, error) {
-	if s.lacksCopy(ctx, path) {
+	if s.mayAskFor(path) {
 		return s.Fetch(ctx, Want{Path: path})
 	}
 	return withBackend(ctx, s, path, backend.open)

@@ -46,9 +46,6 @@ func (s *Store) mayAskFor(path string) bool {
 
 // lacksCopy looks for an unpacked copy on this host, and notes the outcome for IsRemote.
 func (s *Store) lacksCopy(ctx context.Context, path string) bool {
-	if !s.mayAskFor(path) {
-		return false
-	}
 	_, err := s.Stat(ctx, path)
 	s.lackedCopy.Store(err != nil)
 	return err != nil
