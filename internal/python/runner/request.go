@@ -8,7 +8,7 @@ import (
 )
 
 // A callRequest is a request to call a function, as child.py reads it, while it is written. A stage sends one for every
-// row, where package json would cost a tenth as much as the row's features.
+// row, so it is written without package json's reflection.
 type callRequest struct {
 	memory *sharedMemory
 	line   []byte
